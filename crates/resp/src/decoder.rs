@@ -1,0 +1,143 @@
+//! Finds whole requests in a client's byte stream.
+//!
+//! The decoder never reserves memory for a length that a client merely announces, and never reads
+//! an argument twice, however the bytes are split.
+
+use bytes::{Buf, BytesMut};
+
+use crate::{Request, inline, parse_integer};
+
+/// The largest single argument.
+pub const MAX_ARGUMENT_BYTES: usize = 64 << 20;
+/// The largest request: the largest argument, with room for the command around it.
+pub const MAX_REQUEST_BYTES: usize = MAX_ARGUMENT_BYTES + (64 << 10);
+
+const MAX_LINE_BYTES: usize = 64 << 10;
+/// Redis calls a longer bulk string malformed rather than large.
+const MAX_WELL_FORMED_BULK: i64 = 512 << 20;
+const MAX_UNAUTHENTICATED_ARGUMENTS: i64 = 10;
+const MAX_UNAUTHENTICATED_BULK: i64 = 16 << 10;
+
+/// Input after which a connection cannot go on. It prints as the error to reply with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ProtocolError {
+    #[error("ERR Protocol error: invalid multibulk length")]
+    InvalidArrayLength,
+    #[error("ERR Protocol error: invalid bulk length")]
+    InvalidBulkLength,
+    #[error("ERR Protocol error: expected '$', got '{}'", char::from(*.0))]
+    ExpectedBulk(u8),
+    #[error("ERR Protocol error: too big inline request")]
+    InlineTooLong,
+    #[error("ERR Protocol error: too big mbulk count string")]
+    ArrayLengthTooLong,
+    #[error("ERR Protocol error: too big bulk count string")]
+    BulkLengthTooLong,
+    #[error("ERR Protocol error: unbalanced quotes in request")]
+    UnbalancedQuotes,
+    #[error("ERR Protocol error: unauthenticated multibulk length")]
+    UnauthenticatedArrayLength,
+    #[error("ERR Protocol error: unauthenticated bulk length")]
+    UnauthenticatedBulkLength,
+    #[error("ERR Protocol error: invalid bulk length, a request may be at most 64 MiB")]
+    TooLarge,
+}
+
+/// The state of one connection's input.
+#[derive(Debug, Default)]
+pub struct Decoder {
+    /// How much of the current array has been checked.
+    checked: usize,
+    /// How many of its arguments lie beyond that.
+    missing: usize,
+    unauthenticated: bool,
+}
+
+impl Decoder {
+    /// Until a client has authenticated, it may only send small requests.
+    pub fn set_authenticated(&mut self, authenticated: bool) {
+        self.unauthenticated = !authenticated;
+    }
+
+    /// Takes the next request off the front of `input`, if all of it has arrived.
+    pub fn decode(&mut self, input: &mut BytesMut) -> Result<Option<Request>, ProtocolError> {
+        while self.missing == 0 {
+            match input.first() {
+                None => return Ok(None),
+                Some(b'*') => {
+                    if !self.open_array(input)? {
+                        return Ok(None);
+                    }
+                }
+                Some(_) => {
+                    let Some(end) = find(b'\n', input, ProtocolError::InlineTooLong)? else {
+                        return Ok(None);
+                    };
+                    let words = inline::split(&input.split_to(end + 1))?;
+                    if !words.is_empty() {
+                        return Ok(Some(Request::new(&words)));
+                    }
+                }
+            }
+        }
+        while self.missing > 0 {
+            if !self.check_argument(input)? {
+                return Ok(None);
+            }
+        }
+        Ok(Some(Request { frame: input.split_to(self.checked).freeze() }))
+    }
+
+    /// Reads an array's header, and drops an empty array. False if more input is needed.
+    fn open_array(&mut self, input: &mut BytesMut) -> Result<bool, ProtocolError> {
+        let Some(line) = line(input, ProtocolError::ArrayLengthTooLong)? else { return Ok(false) };
+        let header_bytes = line.len() + 2;
+        match line.get(1..).and_then(parse_integer) {
+            Some(..=0) => input.advance(header_bytes),
+            Some(count @ ..=0x7fff_ffff) => {
+                if self.unauthenticated && count > MAX_UNAUTHENTICATED_ARGUMENTS {
+                    return Err(ProtocolError::UnauthenticatedArrayLength);
+                }
+                (self.checked, self.missing) = (header_bytes, count as usize);
+            }
+            _ => return Err(ProtocolError::InvalidArrayLength),
+        }
+        Ok(true)
+    }
+
+    /// Steps over one bulk string. False if more input is needed.
+    fn check_argument(&mut self, input: &[u8]) -> Result<bool, ProtocolError> {
+        let rest = &input[self.checked..];
+        let Some(line) = line(rest, ProtocolError::BulkLengthTooLong)? else { return Ok(false) };
+        let [b'$', digits @ ..] = line else { return Err(ProtocolError::ExpectedBulk(rest[0])) };
+        let Some(length @ 0..=MAX_WELL_FORMED_BULK) = parse_integer(digits) else {
+            return Err(ProtocolError::InvalidBulkLength);
+        };
+        if self.unauthenticated && length > MAX_UNAUTHENTICATED_BULK {
+            return Err(ProtocolError::UnauthenticatedBulkLength);
+        }
+        let end = self.checked + line.len() + 2 + length as usize + 2;
+        if length as usize > MAX_ARGUMENT_BYTES || end > MAX_REQUEST_BYTES {
+            return Err(ProtocolError::TooLarge);
+        }
+        if end > input.len() {
+            return Ok(false);
+        }
+        self.checked = end;
+        self.missing -= 1;
+        Ok(true)
+    }
+}
+
+/// The first line of `input` without its two-byte ending, once that has arrived.
+fn line(input: &[u8], too_long: ProtocolError) -> Result<Option<&[u8]>, ProtocolError> {
+    let end = find(b'\r', input, too_long)?;
+    Ok(end.filter(|end| end + 2 <= input.len()).map(|end| &input[..end]))
+}
+
+fn find(byte: u8, input: &[u8], too_long: ProtocolError) -> Result<Option<usize>, ProtocolError> {
+    match memchr::memchr(byte, &input[..input.len().min(MAX_LINE_BYTES + 1)]) {
+        None if input.len() > MAX_LINE_BYTES => Err(too_long),
+        position => Ok(position),
+    }
+}

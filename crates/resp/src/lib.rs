@@ -1,0 +1,33 @@
+//! The Redis wire protocol, without I/O.
+//!
+//! [`Decoder`] turns a client's bytes into [`Request`]s, and [`Reply`] writes answers in the
+//! client's [`Protocol`]. [`Value`] reads answers back.
+
+mod decoder;
+mod inline;
+mod reply;
+mod request;
+mod value;
+
+pub use decoder::{Decoder, MAX_ARGUMENT_BYTES, MAX_REQUEST_BYTES, ProtocolError};
+pub use reply::{OpenArray, Protocol, Reply};
+pub use request::{Arguments, Request, Requests};
+pub use value::{MalformedReply, Value};
+
+/// Parses a decimal integer as strictly as Redis does: no spaces, no `+`, no leading zeros.
+pub fn parse_integer(text: &[u8]) -> Option<i64> {
+    let (negative, digits) = match text {
+        [b'0'] => return Some(0),
+        [b'-', digits @ ..] => (true, digits),
+        digits => (false, digits),
+    };
+    if !matches!(digits.first(), Some(b'1'..=b'9')) {
+        return None;
+    }
+    // Accumulated below zero, where there is room for `i64::MIN`.
+    let below_zero = digits.iter().try_fold(0i64, |sum, digit| {
+        let digit = digit.is_ascii_digit().then(|| i64::from(digit - b'0'))?;
+        sum.checked_mul(10)?.checked_sub(digit)
+    })?;
+    if negative { Some(below_zero) } else { below_zero.checked_neg() }
+}

@@ -1,0 +1,74 @@
+//! Commands in their canonical form: a RESP array of bulk strings.
+
+use bytes::Bytes;
+use smallvec::SmallVec;
+
+use crate::{Protocol, Reply, parse_integer};
+
+/// A command's name and arguments.
+pub type Arguments<'a> = SmallVec<[&'a [u8]; 8]>;
+
+/// One whole command with at least a name, however the client spelled it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Request {
+    pub(crate) frame: Bytes,
+}
+
+impl Request {
+    pub fn new<T: AsRef<[u8]>>(arguments: &[T]) -> Self {
+        let mut frame = Reply::new(Protocol::Resp2);
+        frame.array(arguments.len());
+        for argument in arguments {
+            frame.bulk(argument);
+        }
+        Self { frame: frame.into_bytes() }
+    }
+
+    /// The encoded command. Frames laid end to end can be read with [`Requests`].
+    pub fn frame(&self) -> &Bytes {
+        &self.frame
+    }
+
+    pub fn arguments(&self) -> Arguments<'_> {
+        Requests::new(&self.frame).next().unwrap_or_default()
+    }
+}
+
+/// Iterates over frames laid end to end, and stops at anything else.
+#[derive(Clone, Debug)]
+pub struct Requests<'a> {
+    rest: &'a [u8],
+}
+
+impl<'a> Requests<'a> {
+    pub fn new(frames: &'a [u8]) -> Self {
+        Self { rest: frames }
+    }
+
+    /// The frames not yet read.
+    pub fn rest(&self) -> &'a [u8] {
+        self.rest
+    }
+
+    fn length(&mut self) -> Option<usize> {
+        let end = self.rest.iter().position(|&byte| byte == b'\r')?;
+        let length = parse_integer(self.rest.get(1..end)?)?;
+        self.rest = self.rest.get(end + 2..)?;
+        usize::try_from(length).ok()
+    }
+}
+
+impl<'a> Iterator for Requests<'a> {
+    type Item = Arguments<'a>;
+
+    fn next(&mut self) -> Option<Arguments<'a>> {
+        let mut arguments = Arguments::new();
+        for _ in 0..self.length()? {
+            let length = self.length()?;
+            let (argument, rest) = self.rest.split_at_checked(length)?;
+            arguments.push(argument);
+            self.rest = rest.get(2..)?;
+        }
+        Some(arguments)
+    }
+}
