@@ -1,0 +1,54 @@
+//! Which key holds what. Changing any of this changes the data format.
+//!
+//! ```text
+//! m a                                 how far the log has been applied
+//! m m                                 the cluster's membership
+//! m i                                 the last id given to a database or an object
+//! m d number                          a database: its id, hash seed and key count
+//! r slot                              the receipts of one batch
+//! d database-id h hash name           a Redis key's header
+//! d database-id e object-id …         its elements, laid out by its type
+//! ```
+
+use crate::Key;
+
+fn meta(kind: u8) -> Key {
+    Key::default().byte(b'm').byte(kind)
+}
+
+pub fn applied() -> Key {
+    meta(b'a')
+}
+
+pub fn membership() -> Key {
+    meta(b'm')
+}
+
+pub fn last_id() -> Key {
+    meta(b'i')
+}
+
+pub fn database(number: u8) -> Key {
+    meta(b'd').byte(number)
+}
+
+/// The prefix of all receipt slots.
+pub fn receipts() -> Key {
+    Key::default().byte(b'r')
+}
+
+/// The prefix of everything that a database holds.
+pub fn contents(database_id: u64) -> Key {
+    Key::default().byte(b'd').number(database_id)
+}
+
+/// Headers are ordered by a seeded hash, which can serve as a cursor on any node.
+pub fn header(database_id: u64, seed: u64, name: &[u8]) -> Key {
+    let hash = xxhash_rust::xxh3::xxh3_64_with_seed(name, seed);
+    contents(database_id).byte(b'h').number(hash).tail(name)
+}
+
+/// The prefix of an object's elements.
+pub fn elements(database_id: u64, object_id: u64) -> Key {
+    contents(database_id).byte(b'e').number(object_id)
+}

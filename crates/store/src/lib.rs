@@ -1,0 +1,55 @@
+//! The replicated state: an ordered map of bytes on RocksDB.
+//!
+//! Nothing here knows a command. A command reads and writes through a [`Txn`], which lays an
+//! [`Overlay`] of writes not yet applied over a [`View`] of RocksDB. The overlay yields
+//! [`Effect`]s, which travel through the Raft log and reach every node's [`Store::write`].
+//! [`layout`] says which key holds what.
+
+mod key;
+pub mod layout;
+mod options;
+mod overlay;
+mod scan;
+mod store;
+mod txn;
+mod view;
+
+pub use key::{Key, KeyRange, KeyReader};
+pub use overlay::{Effect, Overlay};
+pub use scan::{Direction, Scan};
+pub use store::{Checkpoint, Store};
+pub use txn::Txn;
+pub use view::{State, View};
+
+/// The state cannot be trusted, and the node must stop serving it.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("the state is damaged: {0}")]
+    Damaged(String),
+    #[error("cannot use the state: {0}")]
+    Io(String),
+}
+
+impl Error {
+    /// A stored record that does not decode, or that contradicts another.
+    pub fn damaged(what: impl std::fmt::Display) -> Self {
+        Self::Damaged(what.to_string())
+    }
+}
+
+impl From<rocksdb::Error> for Error {
+    fn from(error: rocksdb::Error) -> Self {
+        match error.kind() {
+            rocksdb::ErrorKind::Corruption => Self::Damaged(error.into_string()),
+            _ => Self::Io(error.into_string()),
+        }
+    }
+}
+
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        Self::Io(error.to_string())
+    }
+}
+
+pub type Result<T> = std::result::Result<T, Error>;

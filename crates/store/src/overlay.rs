@@ -1,0 +1,195 @@
+//! Writes that RocksDB does not have yet.
+//!
+//! The overlay is a stack of layers, one for each batch. The top one is *open*: commands write to
+//! it, and can be rolled back. Those below are *sealed*: proposed, and not yet applied.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::{Bound, Range};
+
+use bytes::{Bytes, BytesMut};
+
+use crate::KeyRange;
+
+/// What an effect takes in a log entry, beside its key and value.
+const EFFECT_OVERHEAD: usize = 16;
+
+/// One blind write.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Effect {
+    Put { key: Bytes, value: Bytes },
+    Delete { key: Bytes },
+    DeleteRange { start: Bytes, end: Bytes },
+}
+
+/// A value, or `None` for a deletion.
+pub(crate) type Slot = Option<Bytes>;
+
+#[derive(Debug, Default)]
+pub(crate) struct Layer {
+    /// These come before all of `points`, so a point inside one of them stands.
+    pub(crate) deleted_ranges: Vec<Range<Bytes>>,
+    pub(crate) points: BTreeMap<Bytes, Slot>,
+}
+
+impl Layer {
+    pub(crate) fn deleted_range_around(&self, key: &[u8]) -> Option<&Range<Bytes>> {
+        self.deleted_ranges.iter().find(|range| *range.start <= *key && *key < *range.end)
+    }
+
+    pub(crate) fn keys_in(&self, range: &KeyRange) -> impl DoubleEndedIterator<Item = &Bytes> {
+        let bounds = (Bound::Included(&*range.start), Bound::Excluded(&*range.end));
+        self.points.range::<[u8], _>(bounds).map(|(key, _)| key)
+    }
+}
+
+#[derive(Debug)]
+enum Undo {
+    Restore { key: Bytes, previous: Option<Slot> },
+    Truncate { key: Bytes, len: usize },
+    DropRange,
+}
+
+/// The open layer's totals, which a rollback restores.
+#[derive(Clone, Copy, Debug, Default)]
+struct Totals {
+    bytes: usize,
+    urgent_writes: u64,
+}
+
+#[derive(Debug, Default)]
+pub struct Overlay {
+    sealed: VecDeque<Layer>,
+    open: Layer,
+    totals: Totals,
+    totals_at_savepoint: Totals,
+    undo: Vec<Undo>,
+}
+
+impl Overlay {
+    /// About how many bytes the open layer's effects take.
+    pub fn open_bytes(&self) -> usize {
+        self.totals.bytes
+    }
+
+    pub fn open_is_empty(&self) -> bool {
+        self.open.points.is_empty() && self.open.deleted_ranges.is_empty()
+    }
+
+    /// How many writes to the open layer must be durable before anyone hears of them: all but
+    /// the lazy ones.
+    pub fn urgent_writes(&self) -> u64 {
+        self.totals.urgent_writes
+    }
+
+    /// Keeps what has been written so far.
+    pub fn savepoint(&mut self) {
+        self.undo.clear();
+        self.totals_at_savepoint = self.totals;
+    }
+
+    /// Takes back what has been written since the last savepoint.
+    pub fn rollback(&mut self) {
+        while let Some(undo) = self.undo.pop() {
+            match undo {
+                Undo::Restore { key, previous: Some(slot) } => {
+                    self.open.points.insert(key, slot);
+                }
+                Undo::Restore { key, previous: None } => {
+                    self.open.points.remove(&key);
+                }
+                Undo::Truncate { key, len } => {
+                    if let Some(Some(value)) = self.open.points.get_mut(&key) {
+                        value.truncate(len);
+                    }
+                }
+                Undo::DropRange => {
+                    self.open.deleted_ranges.pop();
+                }
+            }
+        }
+        self.totals = self.totals_at_savepoint;
+    }
+
+    /// Closes the open layer, and returns its effects.
+    pub fn seal(&mut self) -> Vec<Effect> {
+        let layer = std::mem::take(&mut self.open);
+        let ranges = layer.deleted_ranges.iter().cloned();
+        let ranges = ranges.map(|Range { start, end }| Effect::DeleteRange { start, end });
+        let points = layer.points.iter().map(|(key, slot)| match slot {
+            Some(value) => Effect::Put { key: key.clone(), value: value.clone() },
+            None => Effect::Delete { key: key.clone() },
+        });
+        let effects = ranges.chain(points).collect();
+        self.sealed.push_back(layer);
+        self.totals = Totals::default();
+        self.savepoint();
+        effects
+    }
+
+    /// Forgets the oldest sealed layer, now that RocksDB has it.
+    pub fn retire(&mut self) {
+        self.sealed.pop_front();
+    }
+
+    /// The layers, newest first.
+    pub(crate) fn layers(&self) -> impl Iterator<Item = &Layer> {
+        std::iter::once(&self.open).chain(self.sealed.iter().rev())
+    }
+
+    /// What the overlay says of `key`, or `None` if that is up to RocksDB.
+    pub(crate) fn get(&self, key: &[u8]) -> Option<Slot> {
+        self.layers().find_map(|layer| match layer.points.get(key) {
+            Some(slot) => Some(slot.clone()),
+            None => layer.deleted_range_around(key).map(|_| None),
+        })
+    }
+
+    pub(crate) fn open_value(&self, key: &[u8]) -> Option<&Bytes> {
+        self.open.points.get(key)?.as_ref()
+    }
+
+    pub(crate) fn set(&mut self, key: &[u8], slot: Slot, urgent: bool) {
+        self.totals.urgent_writes += u64::from(urgent);
+        self.totals.bytes += size(key, &slot);
+        let key = self.shared_key(key).unwrap_or_else(|| Bytes::copy_from_slice(key));
+        let previous = self.open.points.insert(key.clone(), slot);
+        self.totals.bytes -= previous.as_ref().map_or(0, |slot| size(&key, slot));
+        self.undo.push(Undo::Restore { key, previous });
+    }
+
+    /// Lengthens a value in the open layer. False if there is none.
+    pub(crate) fn extend(&mut self, key: &[u8], more: &[u8]) -> bool {
+        let Some(key) = self.shared_key(key) else { return false };
+        let Some(Some(value)) = self.open.points.get_mut(&key) else { return false };
+        self.undo.push(Undo::Truncate { key, len: value.len() });
+        // No copy is made unless a reader still holds the value.
+        let mut longer = BytesMut::from(std::mem::take(value));
+        longer.extend_from_slice(more);
+        *value = longer.freeze();
+        self.totals.bytes += more.len();
+        self.totals.urgent_writes += 1;
+        true
+    }
+
+    pub(crate) fn delete_range(&mut self, range: &KeyRange) {
+        for key in self.open.keys_in(range).cloned().collect::<Vec<_>>() {
+            let previous = self.open.points.remove(&key);
+            self.totals.bytes -= previous.as_ref().map_or(0, |slot| size(&key, slot));
+            self.undo.push(Undo::Restore { key, previous });
+        }
+        let copy = |key: &[u8]| Bytes::copy_from_slice(key);
+        self.open.deleted_ranges.push(copy(&range.start)..copy(&range.end));
+        self.undo.push(Undo::DropRange);
+        self.totals.bytes += range.start.len() + range.end.len() + EFFECT_OVERHEAD;
+        self.totals.urgent_writes += 1;
+    }
+
+    /// The open layer's own copy of `key`, which saves an allocation.
+    fn shared_key(&self, key: &[u8]) -> Option<Bytes> {
+        self.open.points.get_key_value(key).map(|(key, _)| key.clone())
+    }
+}
+
+fn size(key: &[u8], slot: &Slot) -> usize {
+    key.len() + slot.as_ref().map_or(0, Bytes::len) + EFFECT_OVERHEAD
+}

@@ -1,0 +1,139 @@
+//! The state's directory: opening it, writing to it, copying it and replacing it.
+//!
+//! RocksDB's own write-ahead log is off. After a crash the state is whatever was last flushed,
+//! which is always a whole number of [`Store::write`] calls, and the Raft log supplies the rest.
+//!
+//! The directory holds numbered generations. The highest is the state, so one rename installs a
+//! checkpoint. Anything else in there is left over from a crash, and is removed at start.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use parking_lot::RwLock;
+use rocksdb::{DB, Options, WriteBatch, WriteOptions};
+use tempfile::TempDir;
+
+use crate::{Effect, Result, State};
+
+/// A handle to the state. Clones share it.
+#[derive(Clone)]
+pub struct Store(Arc<Shared>);
+
+struct Shared {
+    root: PathBuf,
+    options: Options,
+    current: RwLock<(u64, Arc<State>)>,
+}
+
+/// A complete copy of a state, as files in one directory. Dropping it removes them.
+#[derive(Debug)]
+pub struct Checkpoint {
+    path: PathBuf,
+    _parent: TempDir,
+}
+
+impl Checkpoint {
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Opens the copy for reading, without changing its files.
+    pub fn open(&self) -> Result<State> {
+        let db = DB::open_for_read_only(&Options::default(), &self.path, false)?;
+        Ok(State::new(db, &self.path))
+    }
+}
+
+impl Store {
+    /// Opens the state under `root`, or makes an empty one. RocksDB gets `memory_bytes`.
+    pub fn open(root: &Path, memory_bytes: usize) -> Result<Self> {
+        fs::create_dir_all(root)?;
+        let paths = fs::read_dir(root)?.map(|entry| Ok(entry?.path()));
+        let paths = paths.collect::<Result<Vec<_>>>()?;
+        let generation_of = |path: &PathBuf| path.file_name()?.to_str()?.parse::<u64>().ok();
+        let newest = paths.iter().filter_map(generation_of).max();
+        for path in paths.iter().filter(|path| path.is_dir()) {
+            if newest.is_none() || generation_of(path) != newest {
+                fs::remove_dir_all(path)?;
+            }
+        }
+
+        let options = crate::options::options(memory_bytes);
+        let generation = newest.unwrap_or(0);
+        let path = root.join(generation.to_string());
+        if newest.is_none() {
+            // Made aside, so that a generation with files missing always means damage.
+            let empty = scratch(root)?;
+            let mut creating = options.clone();
+            creating.create_if_missing(true);
+            drop(DB::open(&creating, empty.path())?);
+            move_into_place(&empty, &path, root)?;
+        }
+        let current = RwLock::new((generation, Arc::new(State::open(&options, &path)?)));
+        Ok(Self(Arc::new(Shared { root: root.to_owned(), options, current })))
+    }
+
+    pub fn state(&self) -> Arc<State> {
+        self.0.current.read().1.clone()
+    }
+
+    /// Applies `effects` in order, atomically.
+    pub fn write(&self, effects: impl IntoIterator<Item = Effect>) -> Result<()> {
+        let mut batch = WriteBatch::default();
+        for effect in effects {
+            match effect {
+                Effect::Put { key, value } => batch.put(key, value),
+                Effect::Delete { key } => batch.delete(key),
+                Effect::DeleteRange { start, end } => batch.delete_range(start, end),
+            }
+        }
+        let mut options = WriteOptions::default();
+        options.disable_wal(true);
+        Ok(self.state().db.write_opt(batch, &options)?)
+    }
+
+    /// Makes every earlier write durable.
+    pub fn flush(&self) -> Result<()> {
+        Ok(self.state().db.flush()?)
+    }
+
+    /// Copies the state, by hard links for the most part. Writes may go on meanwhile.
+    pub fn checkpoint(&self) -> Result<Checkpoint> {
+        let checkpoint = scratch(&self.0.root)?;
+        let state = self.state();
+        rocksdb::checkpoint::Checkpoint::new(&state.db)?.create_checkpoint(checkpoint.path())?;
+        Ok(checkpoint)
+    }
+
+    /// An empty directory, to be filled with another node's checkpoint.
+    pub fn incoming_checkpoint(&self) -> Result<Checkpoint> {
+        let checkpoint = scratch(&self.0.root)?;
+        fs::create_dir(checkpoint.path())?;
+        Ok(checkpoint)
+    }
+
+    /// Replaces the state, atomically and durably. The checkpoint's files must be synced.
+    pub fn install(&self, checkpoint: Checkpoint) -> Result<()> {
+        let generation = self.0.current.read().0 + 1;
+        let path = self.0.root.join(generation.to_string());
+        move_into_place(&checkpoint, &path, &self.0.root)?;
+        let state = Arc::new(State::open(&self.0.options, &path)?);
+        let (_, old) = std::mem::replace(&mut *self.0.current.write(), (generation, state));
+        old.directory.replaced.store(true, Ordering::Relaxed);
+        Ok(())
+    }
+}
+
+/// A place for a checkpoint. RocksDB wants to make the directory itself.
+fn scratch(root: &Path) -> Result<Checkpoint> {
+    let parent = TempDir::with_prefix_in("checkpoint-", root)?;
+    Ok(Checkpoint { path: parent.path().join("files"), _parent: parent })
+}
+
+fn move_into_place(checkpoint: &Checkpoint, path: &Path, root: &Path) -> Result<()> {
+    File::open(checkpoint.path())?.sync_all()?;
+    fs::rename(checkpoint.path(), path)?;
+    Ok(File::open(root)?.sync_all()?)
+}

@@ -1,0 +1,81 @@
+//! What a command sees of the store: its own writes and all earlier ones, applied or not.
+
+use std::collections::BTreeSet;
+
+use bytes::Bytes;
+
+use crate::{Direction, KeyRange, Overlay, Result, Scan, View};
+
+/// Up to this many keys are deleted one by one, since every range delete slows later reads.
+const MAX_POINT_DELETES: usize = 256;
+
+pub struct Txn<'a> {
+    view: &'a View<'a>,
+    overlay: &'a mut Overlay,
+}
+
+impl<'a> Txn<'a> {
+    pub fn new(view: &'a View<'a>, overlay: &'a mut Overlay) -> Self {
+        Self { view, overlay }
+    }
+
+    pub fn overlay(&mut self) -> &mut Overlay {
+        self.overlay
+    }
+
+    pub fn get(&self, key: &[u8]) -> Result<Option<Bytes>> {
+        self.overlay.get(key).map_or_else(|| self.view.get(key), Ok)
+    }
+
+    /// The keys in `range` with their values. Each step pays for the tombstones that it passes,
+    /// so begin at a key known to be live.
+    pub fn scan(&self, range: KeyRange, direction: Direction) -> Scan<'_> {
+        Scan::new(self.view, self.overlay, range, direction)
+    }
+
+    pub fn put(&mut self, key: &[u8], value: impl Into<Bytes>) {
+        self.overlay.set(key, Some(value.into()), true);
+    }
+
+    /// A write that is not worth an fsync. The leader sees it at once, other nodes with the next
+    /// batch, and a failover before that loses it.
+    pub fn put_lazily(&mut self, key: &[u8], value: impl Into<Bytes>) {
+        self.overlay.set(key, Some(value.into()), false);
+    }
+
+    /// Appends to a value that the current batch wrote, if that leaves it at most `max_len`
+    /// long. Returns whether it did.
+    pub fn extend_in_batch(&mut self, key: &[u8], more: &[u8], max_len: usize) -> bool {
+        self.overlay.open_value(key).is_some_and(|value| value.len() + more.len() <= max_len)
+            && self.overlay.extend(key, more)
+    }
+
+    pub fn delete(&mut self, key: &[u8]) {
+        self.overlay.set(key, None, true);
+    }
+
+    /// Deletes every key in `range`, at a cost that does not grow with their number.
+    pub fn delete_range(&mut self, range: KeyRange) -> Result<()> {
+        if range.is_empty() {
+            return Ok(());
+        }
+        match self.few_keys(&range)? {
+            Some(keys) => keys.iter().for_each(|key| self.delete(key)),
+            None => self.overlay.delete_range(&range),
+        }
+        Ok(())
+    }
+
+    fn few_keys(&self, range: &KeyRange) -> Result<Option<BTreeSet<Bytes>>> {
+        let Some(applied) = self.view.few_keys(range, MAX_POINT_DELETES)? else { return Ok(None) };
+        let mut keys = BTreeSet::from_iter(applied);
+        for layer in self.overlay.layers() {
+            keys.extend(layer.keys_in(range).take(MAX_POINT_DELETES + 1).cloned());
+        }
+        if keys.len() > MAX_POINT_DELETES {
+            return Ok(None);
+        }
+        keys.retain(|key| self.overlay.get(key) != Some(None));
+        Ok(Some(keys))
+    }
+}

@@ -1,0 +1,92 @@
+//! Consistent reads of RocksDB.
+
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use bytes::Bytes;
+use rocksdb::{DB, DBRawIterator, ErrorKind, Options, ReadOptions, Snapshot};
+
+use crate::{KeyRange, Result};
+
+/// One open RocksDB. Installing a checkpoint replaces it, while reads under way keep the old one.
+pub struct State {
+    pub(crate) db: DB,
+    /// Declared after `db`, so that it is dropped after the files are closed.
+    pub(crate) directory: Directory,
+}
+
+pub(crate) struct Directory {
+    pub(crate) path: PathBuf,
+    pub(crate) replaced: AtomicBool,
+}
+
+impl Drop for Directory {
+    fn drop(&mut self) {
+        if self.replaced.load(Ordering::Relaxed)
+            && let Err(error) = std::fs::remove_dir_all(&self.path)
+        {
+            tracing::warn!(%error, path = ?self.path, "cannot remove a replaced state");
+        }
+    }
+}
+
+impl State {
+    pub(crate) fn new(db: DB, path: &Path) -> Self {
+        Self { db, directory: Directory { path: path.to_owned(), replaced: false.into() } }
+    }
+
+    pub(crate) fn open(options: &Options, path: &Path) -> Result<Self> {
+        Ok(Self::new(DB::open(options, path)?, path))
+    }
+
+    /// The state as it is now, unaffected by later writes.
+    pub fn view(&self) -> View<'_> {
+        View { db: &self.db, snapshot: self.db.snapshot() }
+    }
+}
+
+/// The applied state at one moment.
+pub struct View<'a> {
+    db: &'a DB,
+    snapshot: Snapshot<'a>,
+}
+
+impl View<'_> {
+    pub fn get(&self, key: &[u8]) -> Result<Option<Bytes>> {
+        Ok(self.snapshot.get(key)?.map(Bytes::from))
+    }
+
+    pub(crate) fn iterator(&self, range: &KeyRange) -> DBRawIterator<'_> {
+        self.db.raw_iterator_opt(self.bounded(range))
+    }
+
+    /// The keys in `range`, unless there are more than `limit` of them, or finding out would
+    /// mean stepping over many tombstones.
+    pub(crate) fn few_keys(&self, range: &KeyRange, limit: usize) -> Result<Option<Vec<Bytes>>> {
+        let mut options = self.bounded(range);
+        options.set_max_skippable_internal_keys(limit as u64 * 4);
+        let mut iterator = self.db.raw_iterator_opt(options);
+        let mut keys = Vec::new();
+        iterator.seek_to_first();
+        while let Some(key) = iterator.key() {
+            if keys.len() == limit {
+                return Ok(None);
+            }
+            keys.push(Bytes::copy_from_slice(key));
+            iterator.next();
+        }
+        match iterator.status() {
+            Ok(()) => Ok(Some(keys)),
+            Err(error) if error.kind() == ErrorKind::Incomplete => Ok(None),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    fn bounded(&self, range: &KeyRange) -> ReadOptions {
+        let mut options = ReadOptions::default();
+        options.set_snapshot(&self.snapshot);
+        options.set_iterate_lower_bound(&*range.start);
+        options.set_iterate_upper_bound(&*range.end);
+        options
+    }
+}

@@ -1,0 +1,174 @@
+#![allow(clippy::unwrap_used)]
+
+use std::collections::{BTreeMap, VecDeque};
+
+use bytes::Bytes;
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use store::{Direction, Effect, Key, Overlay, Store, Txn};
+
+fn open(directory: &tempfile::TempDir) -> Store {
+    Store::open(directory.path(), 16 << 20).unwrap()
+}
+
+fn put(store: &Store, key: &'static str, value: &'static str) {
+    store.write([Effect::Put { key: key.into(), value: value.into() }]).unwrap();
+}
+
+fn get(store: &Store, key: &str) -> Option<Bytes> {
+    store.state().view().get(key.as_bytes()).unwrap()
+}
+
+fn key(number: u64) -> Key {
+    Key::default().byte(b'k').number(number)
+}
+
+#[test]
+fn an_installed_checkpoint_replaces_the_state_but_not_under_a_reader() {
+    let (from, to) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let (source, target) = (open(&from), open(&to));
+    put(&source, "a", "copied");
+    put(&target, "b", "replaced");
+    let checkpoint = source.checkpoint().unwrap();
+    put(&source, "a", "too late");
+
+    let reader = target.state();
+    target.install(checkpoint).unwrap();
+    assert_eq!(reader.view().get(b"b").unwrap().unwrap(), "replaced");
+    drop((reader, target));
+
+    assert_eq!(std::fs::read_dir(&to).unwrap().count(), 1);
+    let target = open(&to);
+    assert_eq!((get(&target, "a"), get(&target, "b")), (Some("copied".into()), None));
+}
+
+#[test]
+fn only_a_large_range_becomes_a_range_delete() {
+    let directory = tempfile::tempdir().unwrap();
+    let state = open(&directory).state();
+    let view = state.view();
+    for (keys, expected_effects) in [(10, 10), (10_000, 1)] {
+        let mut overlay = Overlay::default();
+        let mut txn = Txn::new(&view, &mut overlay);
+        (0..keys).for_each(|number| txn.put(&key(number), "value"));
+        txn.overlay().seal();
+        txn.delete_range(key(0)..key(keys)).unwrap();
+        assert_eq!(overlay.seal().len(), expected_effects);
+    }
+}
+
+#[derive(Clone, Debug)]
+enum Step {
+    Fill(u64, u64, u8),
+    Extend(u64),
+    Delete(u64),
+    DeleteRange(u64, u64),
+    Scan(u64, u64),
+    Savepoint,
+    Rollback,
+    Seal,
+    Apply,
+}
+
+fn step() -> impl Strategy<Value = Step> {
+    let at = || prop_oneof![0..8u64, 0..700u64];
+    prop_oneof![
+        (at(), at(), any::<u8>()).prop_map(|(from, count, value)| Step::Fill(from, count, value)),
+        at().prop_map(Step::Extend),
+        at().prop_map(Step::Delete),
+        (at(), at()).prop_map(|(from, to)| Step::DeleteRange(from, to)),
+        (at(), at()).prop_map(|(from, to)| Step::Scan(from, to)),
+        proptest::sample::select(vec![Step::Savepoint, Step::Rollback]),
+        proptest::sample::select(vec![Step::Seal, Step::Apply]),
+    ]
+}
+
+fn parts() -> impl Strategy<Value = (Vec<u8>, u64, Vec<u8>)> {
+    let bytes = || vec(proptest::sample::select(vec![0, 1, 2, 0xff]), 0..4);
+    (bytes(), prop_oneof![0..3u64, any::<u64>()], bytes())
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(1),
+        cases: 128,
+        ..Default::default()
+    })]
+
+    #[test]
+    fn the_overlay_over_rocksdb_acts_as_one_map(steps in vec(step(), 0..60)) {
+        let directory = tempfile::tempdir().unwrap();
+        let store = open(&directory);
+        let (mut overlay, mut sealed) = (Overlay::default(), VecDeque::new());
+        let mut model = BTreeMap::<u64, Vec<u8>>::new();
+        let mut saved = model.clone();
+        for step in steps.into_iter().chain([Step::Scan(0, 2000)]) {
+            let state = store.state();
+            let view = state.view();
+            let mut txn = Txn::new(&view, &mut overlay);
+            match step {
+                Step::Fill(from, count, value) => for at in from..from + count {
+                    txn.put(&key(at), vec![value]);
+                    model.insert(at, vec![value]);
+                },
+                Step::Extend(at) => if txn.extend_in_batch(&key(at), b"+", 3) {
+                    model.get_mut(&at).unwrap().push(b'+');
+                    prop_assert!(model[&at].len() <= 3);
+                },
+                Step::Delete(at) => {
+                    txn.delete(&key(at));
+                    model.remove(&at);
+                }
+                Step::DeleteRange(from, to) => {
+                    txn.delete_range(key(from)..key(to)).unwrap();
+                    model.retain(|at, _| !(from..to).contains(at));
+                }
+                Step::Scan(from, to) => {
+                    let mut expected: Vec<_> = model.iter()
+                        .filter(|(at, _)| (from..to).contains(at))
+                        .map(|(at, value)| (key(*at).to_vec().into(), value.clone().into()))
+                        .collect();
+                    for direction in [Direction::Forward, Direction::Backward] {
+                        let found = txn.scan(key(from)..key(to), direction).map(Result::unwrap);
+                        prop_assert_eq!(&found.collect::<Vec<_>>(), &expected);
+                        expected.reverse();
+                    }
+                    let found = txn.get(&key(from)).unwrap().map(Vec::from);
+                    prop_assert_eq!(found.as_ref(), model.get(&from));
+                }
+                Step::Savepoint => {
+                    overlay.savepoint();
+                    saved = model.clone();
+                }
+                Step::Rollback => {
+                    overlay.rollback();
+                    model = saved.clone();
+                }
+                Step::Seal => {
+                    sealed.push_back(overlay.seal());
+                    saved = model.clone();
+                }
+                Step::Apply => if let Some(effects) = sealed.pop_front() {
+                    store.write(effects).unwrap();
+                    overlay.retire();
+                },
+            }
+        }
+    }
+
+    #[test]
+    fn keys_sort_as_their_parts_and_come_apart_again(a in parts(), b in parts()) {
+        let prefix = Key::default().byte(b'k');
+        let build = |(name, number, tail): &(Vec<u8>, u64, Vec<u8>)| {
+            prefix.clone().name(name).number(*number).tail(tail)
+        };
+        let built = build(&a);
+        prop_assert_eq!(built.cmp(&build(&b)), a.cmp(&b));
+        prop_assert_eq!(prefix.clone().name(&b.0).prefix_range().contains(&built), a.0 == b.0);
+
+        let mut reader = prefix.parts_of(&built).unwrap();
+        let read = (reader.name().unwrap(), reader.number().unwrap(), reader.tail().to_vec());
+        prop_assert_eq!(read, a);
+    }
+}
