@@ -1,0 +1,65 @@
+//! Reads a command's arguments from left to right.
+
+use crate::{Error, Result};
+
+/// A cursor over the arguments that follow the name of a command or subcommand.
+#[derive(Clone, Copy, Debug)]
+pub struct Args<'a> {
+    whole: &'a [&'a [u8]],
+    rest: &'a [&'a [u8]],
+}
+
+impl<'a> Args<'a> {
+    pub(crate) fn new(whole: &'a [&'a [u8]], name_words: usize) -> Self {
+        Self { whole, rest: whole.get(name_words..).unwrap_or_default() }
+    }
+
+    /// The command as it was sent, from its name on.
+    pub fn whole(&self) -> &'a [&'a [u8]] {
+        self.whole
+    }
+
+    /// The arguments not yet taken.
+    pub fn rest(&self) -> &'a [&'a [u8]] {
+        self.rest
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.rest.is_empty()
+    }
+
+    pub fn take_optional(&mut self) -> Option<&'a [u8]> {
+        self.rest.split_off_first().copied()
+    }
+
+    pub fn take(&mut self) -> Result<&'a [u8]> {
+        self.take_optional().ok_or_else(Error::syntax)
+    }
+
+    pub fn take_integer(&mut self) -> Result<i64> {
+        resp::parse_integer(self.take()?).ok_or_else(Error::not_an_integer)
+    }
+
+    /// Takes the next argument if it is `keyword`, in any letter case.
+    pub fn flag(&mut self, keyword: &str) -> bool {
+        let found = self.rest.first().is_some_and(|next| is_keyword(next, keyword));
+        if found {
+            self.take_optional();
+        }
+        found
+    }
+
+    /// If the next argument is `keyword` and a value follows, takes both and returns the value.
+    pub fn option(&mut self, keyword: &str) -> Option<&'a [u8]> {
+        if self.rest.len() >= 2 && self.flag(keyword) { self.take_optional() } else { None }
+    }
+
+    /// A syntax error if any argument is left.
+    pub fn finish(&self) -> Result<()> {
+        if self.is_empty() { Ok(()) } else { Err(Error::syntax()) }
+    }
+}
+
+pub(crate) fn is_keyword(argument: &[u8], keyword: &str) -> bool {
+    argument.eq_ignore_ascii_case(keyword.as_bytes())
+}

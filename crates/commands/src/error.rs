@@ -1,0 +1,71 @@
+use crate::limits::MAX_OUTPUT_BYTES;
+
+/// Why a command failed. Its effects are dropped either way.
+#[derive(Debug)]
+pub enum Error {
+    /// The client gets this message, which starts with its code.
+    Reply(Vec<u8>),
+    /// The node must stop.
+    Store(store::Error),
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+impl Error {
+    /// `message` starts with its code, such as `ERR`.
+    pub fn new(message: impl Into<Vec<u8>>) -> Self {
+        Self::Reply(message.into())
+    }
+
+    /// Fills each `{}` in `template` with text from the client. As in Redis, that text need not
+    /// be UTF-8, and ends at its first NUL.
+    pub fn quoting(template: &str, texts: &[&[u8]]) -> Self {
+        let mut texts = texts.iter();
+        let mut message = Vec::new();
+        for piece in template.split("{}") {
+            message.extend_from_slice(piece.as_bytes());
+            message.extend_from_slice(texts.next().map_or(&[], |text| until_nul(text)));
+        }
+        Self::Reply(message)
+    }
+
+    pub fn syntax() -> Self {
+        Self::new("ERR syntax error")
+    }
+
+    pub fn not_an_integer() -> Self {
+        Self::new("ERR value is not an integer or out of range")
+    }
+
+    pub fn wrong_type() -> Self {
+        Self::new("WRONGTYPE Operation against a key holding the wrong kind of value")
+    }
+
+    /// `command` is in lower case, as in `xgroup|create`.
+    pub fn arity(command: &str) -> Self {
+        Self::new(format!("ERR wrong number of arguments for '{command}' command"))
+    }
+
+    pub fn output_too_large() -> Self {
+        Self::new(format!(
+            "ERR the command's reply and changes would exceed {} MiB; ask for less at a time",
+            MAX_OUTPUT_BYTES >> 20
+        ))
+    }
+}
+
+pub(crate) fn until_nul(text: &[u8]) -> &[u8] {
+    text.split(|&byte| byte == 0).next().unwrap_or_default()
+}
+
+impl From<store::Error> for Error {
+    fn from(error: store::Error) -> Self {
+        Self::Store(error)
+    }
+}
+
+impl From<prost::DecodeError> for Error {
+    fn from(error: prost::DecodeError) -> Self {
+        Self::Store(store::Error::damaged(error))
+    }
+}

@@ -1,0 +1,24 @@
+//! What each command means. There is no async code, no network and no clock here: a [`Context`]
+//! brings the state, the time and the randomness.
+//!
+//! [`table`] declares the commands. Each data type has a module with its rows, its handlers and
+//! its layout in the store.
+
+mod args;
+pub mod connection;
+mod context;
+mod error;
+mod keys;
+mod keyspace;
+pub mod limits;
+mod stream;
+pub mod table;
+mod time;
+mod wait;
+
+pub use args::Args;
+pub use context::{Context, Touched};
+pub use error::{Error, Result};
+pub use keyspace::DATABASES;
+pub use time::Millis;
+pub use wait::{Flow, Wait};

@@ -1,0 +1,9 @@
+//! The sizes past which a command is refused.
+
+/// The most that one command may produce, effects and reply together. It leaves room to store
+/// and return the largest argument in one step.
+pub const MAX_OUTPUT_BYTES: usize = 144 << 20;
+
+/// `XREAD` and `XREADGROUP` stop adding entries to a reply at this size, so that any backlog can
+/// be drained.
+pub const READ_BUDGET_BYTES: usize = 32 << 20;

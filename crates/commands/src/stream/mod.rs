@@ -1,0 +1,5 @@
+//! Streams and their consumer groups.
+
+use crate::table::Command;
+
+pub(crate) const COMMANDS: &[Command] = &[];

@@ -1,0 +1,177 @@
+//! The command table. One row declares a command, and dispatch, routing, `COMMAND` and the
+//! documented list all come from it. Each module keeps its own rows.
+
+use std::sync::LazyLock;
+
+use foldhash::HashMap;
+use resp::Reply;
+
+use crate::args::is_keyword;
+use crate::connection::ConnectionCommand;
+use crate::error::until_nul;
+use crate::{Args, Context, Error, Flow, Result, connection, keys, stream};
+
+/// How much of a client's text an error repeats.
+const MAX_QUOTED_BYTES: usize = 128;
+const MAX_NAME_BYTES: usize = 32;
+
+/// The rows of each family, under Redis's name for it.
+pub const FAMILIES: &[(&str, &[Command])] = &[
+    ("connection", connection::CONNECTION_COMMANDS),
+    ("server", connection::SERVER_COMMANDS),
+    ("server", keys::DATABASE_COMMANDS),
+    ("generic", keys::KEY_COMMANDS),
+    ("stream", stream::COMMANDS),
+];
+
+#[derive(Debug)]
+pub struct Command {
+    /// In lower case. A subcommand's has both words, as in `xgroup|create`.
+    pub name: &'static str,
+    /// The number of words, names included. A negative number is a minimum.
+    pub arity: i32,
+    pub flags: Flags,
+    pub keys: Keys,
+    /// The arguments, in the notation of Redis's manual: `key [COUNT count] <A | B> id [id ...]`.
+    pub syntax: &'static str,
+    pub summary: &'static str,
+    pub handler: Handler,
+}
+
+bitflags::bitflags! {
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub struct Flags: u16 {
+        /// It may change data, so the leader runs it.
+        const WRITE = 1 << 0;
+        /// It reads data and changes none.
+        const READ = 1 << 1;
+        /// It is refused when the disk is nearly full.
+        const ADDS_DATA = 1 << 2;
+        /// It shows what the leader wrote lazily, so the leader runs it though it only reads.
+        const ON_LEADER = 1 << 3;
+        /// Redis counts it as fast.
+        const FAST = 1 << 4;
+        /// Redis counts it as dangerous.
+        const DANGEROUS = 1 << 5;
+        /// It may be used before authenticating.
+        const NO_AUTH = 1 << 6;
+    }
+}
+
+/// Where a command's keys are. The command's name is word 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Keys {
+    None,
+    At(usize),
+    /// This word and all that follow.
+    From(usize),
+    /// The first half of what follows `STREAMS`, which is looked for from this word on.
+    Streams(usize),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Handler {
+    Data(fn(&mut Context, Args, &mut Reply) -> Result<()>),
+    Blocking(fn(&mut Context, Args, &mut Reply) -> Result<Flow>),
+    /// It concerns the connection or the node, so the server answers it.
+    Connection(ConnectionCommand),
+    /// The second word picks one of these rows. A row with this row's own name serves the command
+    /// when it has no second word.
+    Subcommands(&'static [Command]),
+}
+
+impl Command {
+    pub fn runs_on_leader(&self) -> bool {
+        self.flags.intersects(Flags::WRITE | Flags::ON_LEADER)
+    }
+
+    fn accepts(&self, words: usize) -> bool {
+        let arity = self.arity.unsigned_abs() as usize;
+        if self.arity < 0 { words >= arity } else { words == arity }
+    }
+}
+
+static BY_NAME: LazyLock<HashMap<&[u8], &Command>> = LazyLock::new(|| {
+    let commands = FAMILIES.iter().flat_map(|(_, commands)| *commands);
+    commands.map(|command| (command.name.as_bytes(), command)).collect()
+});
+
+/// The top-level row called `name`, in any letter case.
+pub fn find(name: &[u8]) -> Option<&'static Command> {
+    let mut buffer = [0; MAX_NAME_BYTES];
+    let lower_case = buffer.get_mut(..name.len())?;
+    lower_case.copy_from_slice(name);
+    lower_case.make_ascii_lowercase();
+    BY_NAME.get(&*lower_case).copied()
+}
+
+/// The row that serves a command, with its arguments, once their number has been checked.
+pub fn lookup<'a>(words: &'a [&'a [u8]]) -> Result<(&'static Command, Args<'a>)> {
+    let (name, rest) = words.split_first().ok_or_else(Error::syntax)?;
+    let mut command = find(name).ok_or_else(|| unknown_command(name, rest))?;
+    let mut name_words = 1;
+    if let Handler::Subcommands(rows) = command.handler {
+        let named = |word: Option<&[u8]>| {
+            rows.iter().find(|row| match (row.name.split_once('|'), word) {
+                (Some((_, name)), Some(word)) => is_keyword(word, name),
+                (name, word) => name.is_none() && word.is_none(),
+            })
+        };
+        command = match rest.first() {
+            Some(word) => named(Some(word)).ok_or_else(|| unknown_subcommand(command, word))?,
+            None => named(None).ok_or_else(|| Error::arity(command.name))?,
+        };
+        name_words = words.len().min(2);
+    }
+    if !command.accepts(words.len()) {
+        return Err(Error::arity(command.name));
+    }
+    Ok((command, Args::new(words, name_words)))
+}
+
+fn unknown_command(name: &[u8], arguments: &[&[u8]]) -> Error {
+    let name = shortened(name, MAX_QUOTED_BYTES);
+    if arguments.is_empty() {
+        return Error::quoting("ERR unknown command '{}'", &[name]);
+    }
+    let mut quoted = Vec::new();
+    for argument in arguments {
+        let Some(room @ 1..) = MAX_QUOTED_BYTES.checked_sub(quoted.len()) else { break };
+        quoted.extend([b"'", shortened(argument, room), b"' "].concat());
+    }
+    Error::quoting("ERR unknown command '{}', with args beginning with: {}", &[name, &quoted])
+}
+
+fn unknown_subcommand(command: &Command, word: &[u8]) -> Error {
+    Error::quoting(
+        "ERR unknown subcommand '{}'. Try {} HELP.",
+        &[shortened(word, MAX_QUOTED_BYTES), command.name.to_uppercase().as_bytes()],
+    )
+}
+
+fn shortened(text: &[u8], max_bytes: usize) -> &[u8] {
+    until_nul(&text[..text.len().min(max_bytes)])
+}
+
+/// The handler of every `HELP` subcommand: describes its siblings from their rows.
+pub(crate) fn help(_: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
+    write_help(args, reply)
+}
+
+/// Replies to `<command> HELP`.
+pub fn write_help(args: Args, reply: &mut Reply) -> Result<()> {
+    let parent = args.whole().first().and_then(|name| find(name));
+    let Some(Command { name, handler: Handler::Subcommands(rows), .. }) = parent else {
+        return Err(Error::syntax());
+    };
+    reply.array(1 + 2 * rows.len());
+    let name = name.to_uppercase();
+    reply.simple(format!("{name} <subcommand> [<arg> [value] [opt] ...]. Subcommands are:"));
+    for row in *rows {
+        let word = row.name.split_once('|').map(|(_, word)| word.to_uppercase());
+        let word = word.as_deref().unwrap_or("(no subcommand)");
+        reply.simple(format!("{word} {}", row.syntax).trim_end());
+        reply.simple(format!("    {}", row.summary));
+    }
+    Ok(())
+}

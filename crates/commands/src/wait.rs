@@ -1,0 +1,36 @@
+//! How a command says that it blocks.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use resp::Request;
+
+use crate::Millis;
+
+/// How a command ended.
+#[must_use]
+#[derive(Debug)]
+pub enum Flow {
+    /// It wrote its reply.
+    Done,
+    /// It wrote no reply, and wants to run again when there may be something for it. Its effects
+    /// stand, so running it twice must do no harm.
+    Wait(Box<Wait>),
+}
+
+/// What a blocked command waits for. If it times out, its reply is a null array.
+#[derive(Clone, Debug)]
+pub struct Wait {
+    /// A change to any of these keys wakes it.
+    pub keys: Vec<Bytes>,
+    /// Waiters on one key with the same class want the same thing, such as the next entry for one
+    /// group. They are woken in the order they came, until one finds nothing.
+    pub class: Bytes,
+    /// `None` waits for ever.
+    pub timeout: Option<Duration>,
+    /// When the passing of time alone may give it something.
+    pub wake_at: Option<Millis>,
+    /// The command to run on waking. It differs from the original where that one depends on when
+    /// it first ran, as `$` does in `XREAD`.
+    pub retry: Request,
+}
