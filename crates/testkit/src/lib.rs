@@ -1,1 +1,24 @@
+//! Real servers for tests and benchmarks: a raftmq [`Cluster`] and a [`Redis`] to compare it
+//! with, each a set of processes on loopback, and a [`Client`] for both.
+//!
+//! Whatever goes wrong here panics, since that is how a test fails. Methods named `try_` return
+//! the failures that a test may expect.
 
+mod client;
+mod cluster;
+mod port;
+mod process;
+mod redis;
+mod scratch;
+mod value;
+mod wait;
+
+pub use client::Client;
+pub use cluster::{Cluster, Node, raftmq_command};
+pub use port::Port;
+pub use process::{Process, Signal};
+pub use redis::{Redis, tool};
+pub use resp::{Protocol, Value};
+pub use scratch::Scratch;
+pub use value::ValueExt;
+pub use wait::{PATIENCE, wait_for, wait_until};

@@ -1,0 +1,240 @@
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus};
+use std::{env, fs};
+
+use crate::{Client, Port, Process, Scratch, Signal, ValueExt, wait_for, wait_until};
+
+/// A command for the raftmq binary that ignores the settings of whoever runs the tests, except
+/// for the log filter.
+pub fn raftmq_command(binary: impl AsRef<Path>) -> Command {
+    let mut command = Command::new(binary.as_ref());
+    for (name, _) in env::vars_os() {
+        if name.as_encoded_bytes().starts_with(b"RAFTMQ_") && name != "RAFTMQ_LOG" {
+            command.env_remove(name);
+        }
+    }
+    command
+}
+
+/// Nodes that name each other as peers.
+#[derive(Debug)]
+pub struct Cluster {
+    pub nodes: Vec<Node>,
+    _scratch: Scratch,
+}
+
+impl Cluster {
+    /// Starts `size` nodes, and waits until each of them serves.
+    #[track_caller]
+    pub fn start(binary: impl AsRef<Path>, size: usize) -> Self {
+        let mut cluster = Self::new(binary, size);
+        cluster.start_all();
+        cluster
+    }
+
+    /// Lays out a cluster without starting it, so that its nodes can be configured first.
+    pub fn new(binary: impl AsRef<Path>, size: usize) -> Self {
+        let scratch = Scratch::new("cluster");
+        let node = |index| Node::new(binary.as_ref(), &scratch.join(format!("node-{index}")));
+        let mut cluster = Self { nodes: (0..size).map(node).collect(), _scratch: scratch };
+        cluster.advertise(|node| node.cluster_address().to_string());
+        cluster
+    }
+
+    /// Sets where the others reach each node, such as a name or a proxy, from its next start on.
+    pub fn advertise(&mut self, address: impl FnMut(&Node) -> String) {
+        let addresses: Vec<_> = self.nodes.iter().map(address).collect();
+        for (node, address) in self.nodes.iter_mut().zip(&addresses) {
+            node.advertise.clone_from(address);
+            node.peers = if addresses.len() > 1 { addresses.clone() } else { Vec::new() };
+        }
+    }
+
+    /// Starts the nodes that are stopped, and waits until they agree on a leader.
+    #[track_caller]
+    pub fn start_all(&mut self) {
+        self.nodes.iter_mut().filter(|node| !node.is_started()).for_each(Node::start);
+        self.leader();
+    }
+
+    /// Kills every node with SIGKILL, before any can react to the loss of another.
+    #[track_caller]
+    pub fn kill_all(&mut self) {
+        let mut processes: Vec<_> = self.nodes.iter_mut().flat_map(|n| n.process.take()).collect();
+        for process in &mut processes {
+            process.signal(Signal::KILL);
+        }
+    }
+
+    /// The leader's index, once every started node is linked to it.
+    #[track_caller]
+    pub fn leader(&self) -> usize {
+        wait_for("the nodes agree on a leader", || self.agreed_leader())
+    }
+
+    /// The indexes of the started nodes other than the leader.
+    #[track_caller]
+    pub fn followers(&self) -> Vec<usize> {
+        let leader = self.leader();
+        let follows = |&index: &usize| index != leader && self.nodes[index].is_started();
+        (0..self.nodes.len()).filter(follows).collect()
+    }
+
+    #[track_caller]
+    pub fn client(&self, index: usize) -> Client {
+        self.nodes[index].client()
+    }
+
+    fn agreed_leader(&self) -> Option<usize> {
+        let started = self.nodes.iter().enumerate().filter(|(_, node)| node.is_started());
+        let views: Vec<_> =
+            started.map(|(index, node)| Some((index, node.raft_info()?))).collect::<Option<_>>()?;
+        let (leader, _) = views.iter().find(|(_, view)| view["raft_role"] == "leader")?;
+        let agrees = |view: &BTreeMap<_, _>| {
+            view["raft_leader"] == self.nodes[*leader].advertise && view["raft_ready"] == "1"
+        };
+        views.iter().all(|(_, view)| agrees(view)).then_some(*leader)
+    }
+}
+
+/// One `raftmq serve`. Its ports and its data stay the same across restarts.
+#[derive(Debug)]
+pub struct Node {
+    /// More arguments for its next start.
+    pub flags: Vec<String>,
+    /// Environment variables for its next start.
+    pub environment: BTreeMap<String, String>,
+    /// The password that it asks of clients, and that [`Node::client`] gives.
+    pub password: Option<String>,
+    pub advertise: String,
+    pub peers: Vec<String>,
+    process: Option<Process>,
+    binary: PathBuf,
+    data_dir: PathBuf,
+    client_port: Port,
+    cluster_port: Port,
+}
+
+impl Node {
+    fn new(binary: &Path, data_dir: &Path) -> Self {
+        Self {
+            flags: Vec::new(),
+            environment: BTreeMap::new(),
+            password: None,
+            advertise: String::new(),
+            peers: Vec::new(),
+            process: None,
+            binary: binary.to_owned(),
+            data_dir: data_dir.to_owned(),
+            client_port: Port::reserve(),
+            cluster_port: Port::reserve(),
+        }
+    }
+
+    /// Where it listens for clients.
+    pub fn address(&self) -> SocketAddr {
+        self.client_port.address()
+    }
+
+    /// Where it listens for other nodes.
+    pub fn cluster_address(&self) -> SocketAddr {
+        self.cluster_port.address()
+    }
+
+    pub fn data_dir(&self) -> &Path {
+        &self.data_dir
+    }
+
+    /// What it has printed, over all its starts.
+    pub fn log(&self) -> String {
+        fs::read_to_string(self.log_path()).unwrap_or_default()
+    }
+
+    /// The command that [`start`](Self::start) runs.
+    pub fn command(&self) -> Command {
+        let mut command = raftmq_command(&self.binary);
+        command.arg("serve").arg("--data-dir").arg(&self.data_dir);
+        command.args(["--listen", &self.address().to_string()]);
+        command.args(["--cluster-listen", &self.cluster_address().to_string()]);
+        command.args(["--advertise", &self.advertise]);
+        if !self.peers.is_empty() {
+            command.args(["--peers", &self.peers.join(",")]);
+        }
+        command.args(self.password.iter().flat_map(|password| ["--password", password]));
+        command.args(&self.flags).envs(&self.environment);
+        command
+    }
+
+    /// Starts it, and waits until it answers clients. It may have no leader yet.
+    #[track_caller]
+    pub fn start(&mut self) {
+        assert!(!self.is_started(), "the node is already started");
+        let mut process = Process::spawn(&mut self.command(), &self.log_path());
+        wait_until("the node answers", || {
+            process.assert_running();
+            self.raft_info().is_some()
+        });
+        self.process = Some(process);
+    }
+
+    /// Whether the test has started it, and not stopped it since.
+    pub fn is_started(&self) -> bool {
+        self.process.is_some()
+    }
+
+    #[track_caller]
+    pub fn process(&mut self) -> &mut Process {
+        self.process.as_mut().expect("the node is not started")
+    }
+
+    /// Ends it with SIGKILL.
+    #[track_caller]
+    pub fn kill(&mut self) {
+        self.stop_with(Signal::KILL);
+    }
+
+    /// Ends it with SIGTERM.
+    #[track_caller]
+    pub fn terminate(&mut self) -> ExitStatus {
+        self.stop_with(Signal::TERM)
+    }
+
+    /// Kills it and starts it again.
+    #[track_caller]
+    pub fn restart(&mut self) {
+        self.kill();
+        self.start();
+    }
+
+    #[track_caller]
+    pub fn client(&self) -> Client {
+        self.try_client().expect("cannot connect to the node")
+    }
+
+    /// The fields of `INFO raft`, if it answers.
+    pub fn raft_info(&self) -> Option<BTreeMap<String, String>> {
+        self.try_client()?.try_info("raft").ok()
+    }
+
+    fn try_client(&self) -> Option<Client> {
+        let mut client = Client::try_connect(self.address()).ok()?;
+        if let Some(password) = &self.password {
+            assert_eq!(client.try_call(&["AUTH", password]).ok()?.text(), "OK");
+        }
+        Some(client)
+    }
+
+    #[track_caller]
+    fn stop_with(&mut self, signal: Signal) -> ExitStatus {
+        self.process().signal(signal);
+        let status = self.process().wait();
+        self.process = None;
+        status
+    }
+
+    fn log_path(&self) -> PathBuf {
+        self.data_dir.with_extension("log")
+    }
+}

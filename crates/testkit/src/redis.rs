@@ -1,0 +1,60 @@
+use std::env;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::{Client, Port, Process, Scratch, Value, wait_until};
+
+/// A program that `scripts/setup` installs, such as `bin/redis-cli`.
+#[track_caller]
+pub fn tool(name: &str) -> PathBuf {
+    // Cargo sets the variable. Its value at build time serves a test binary run by hand.
+    let tools = env::var_os("RAFTMQ_TOOLS").or(option_env!("RAFTMQ_TOOLS").map(Into::into));
+    match tools.map(|tools| Path::new(&tools).join(name)) {
+        Some(path) if path.exists() => path,
+        _ => panic!("$RAFTMQ_TOOLS/{name} is missing: run scripts/setup first"),
+    }
+}
+
+/// A real Redis server, which keeps nothing on disk unless told to.
+#[derive(Debug)]
+pub struct Redis {
+    process: Process,
+    port: Port,
+    _scratch: Scratch,
+}
+
+impl Redis {
+    #[track_caller]
+    pub fn start() -> Self {
+        Self::start_with(&[])
+    }
+
+    /// Starts it with more arguments, such as `["--appendonly", "yes"]`, and waits until it serves.
+    #[track_caller]
+    pub fn start_with(arguments: &[&str]) -> Self {
+        let (port, scratch) = (Port::reserve(), Scratch::new("redis"));
+        let mut command = Command::new(tool("bin/redis-server"));
+        command.current_dir(scratch.path());
+        command.args(["--bind", "127.0.0.1", "--port", &port.number().to_string(), "--save", ""]);
+        let process = Process::spawn(command.args(arguments), &scratch.join("redis.log"));
+        let mut redis = Self { process, port, _scratch: scratch };
+        wait_until("Redis serves", || {
+            redis.process.assert_running();
+            match Client::try_connect(redis.address()).and_then(|mut it| it.try_run("DBSIZE")) {
+                Ok(Value::Error(message)) => !message.starts_with(b"LOADING"),
+                reply => reply.is_ok(),
+            }
+        });
+        redis
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.port.address()
+    }
+
+    #[track_caller]
+    pub fn client(&self) -> Client {
+        Client::connect(self.address())
+    }
+}
