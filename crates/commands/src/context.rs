@@ -119,6 +119,7 @@ impl<'a> Context<'a> {
         let flow = match command.handler {
             Handler::Data(handler) => handler(self, args, reply).map(|()| Flow::Done),
             Handler::Blocking(handler) => handler(self, args, reply),
+            Handler::Pure(handler) => handler(args, reply).map(|()| Flow::Done),
             Handler::Connection(_) | Handler::Subcommands(_) => {
                 Err(Error::new(format!("ERR '{}' is not allowed here", command.name)))
             }

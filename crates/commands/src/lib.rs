@@ -8,6 +8,8 @@ mod args;
 pub mod connection;
 mod context;
 mod error;
+mod glob;
+mod introspection;
 mod keys;
 mod keyspace;
 pub mod limits;

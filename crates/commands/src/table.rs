@@ -9,7 +9,7 @@ use resp::Reply;
 use crate::args::is_keyword;
 use crate::connection::ConnectionCommand;
 use crate::error::until_nul;
-use crate::{Args, Context, Error, Flow, Result, connection, keys, stream};
+use crate::{Args, Context, Error, Flow, Result, connection, introspection, keys, stream};
 
 /// How much of a client's text an error repeats.
 const MAX_QUOTED_BYTES: usize = 128;
@@ -19,6 +19,7 @@ const MAX_NAME_BYTES: usize = 32;
 pub const FAMILIES: &[(&str, &[Command])] = &[
     ("connection", connection::CONNECTION_COMMANDS),
     ("server", connection::SERVER_COMMANDS),
+    ("server", introspection::COMMANDS),
     ("server", keys::DATABASE_COMMANDS),
     ("generic", keys::KEY_COMMANDS),
     ("stream", stream::COMMANDS),
@@ -69,10 +70,29 @@ pub enum Keys {
     Streams(usize),
 }
 
+impl Keys {
+    /// The keys among a command's words.
+    pub fn among<'a>(self, words: &'a [&'a [u8]]) -> &'a [&'a [u8]] {
+        let from = |index: usize| words.get(index..).unwrap_or_default();
+        match self {
+            Keys::None => &[],
+            Keys::At(index) => words.get(index..=index).unwrap_or_default(),
+            Keys::From(index) => from(index),
+            Keys::Streams(index) => {
+                let keyword = from(index).iter().position(|word| is_keyword(word, "STREAMS"));
+                let keys_and_ids = keyword.map(|at| from(index + at + 1)).unwrap_or_default();
+                &keys_and_ids[..keys_and_ids.len() / 2]
+            }
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub enum Handler {
     Data(fn(&mut Context, Args, &mut Reply) -> Result<()>),
     Blocking(fn(&mut Context, Args, &mut Reply) -> Result<Flow>),
+    /// Its reply follows from its arguments alone, so it needs no leader.
+    Pure(fn(Args, &mut Reply) -> Result<()>),
     /// It concerns the connection or the node, so the server answers it.
     Connection(ConnectionCommand),
     /// The second word picks one of these rows. A row with this row's own name serves the command
@@ -85,7 +105,7 @@ impl Command {
         self.flags.intersects(Flags::WRITE | Flags::ON_LEADER)
     }
 
-    fn accepts(&self, words: usize) -> bool {
+    pub(crate) fn accepts(&self, words: usize) -> bool {
         let arity = self.arity.unsigned_abs() as usize;
         if self.arity < 0 { words >= arity } else { words == arity }
     }
@@ -107,26 +127,24 @@ pub fn find(name: &[u8]) -> Option<&'static Command> {
 
 /// The row that serves a command, with its arguments, once their number has been checked.
 pub fn lookup<'a>(words: &'a [&'a [u8]]) -> Result<(&'static Command, Args<'a>)> {
-    let (name, rest) = words.split_first().ok_or_else(Error::syntax)?;
-    let mut command = find(name).ok_or_else(|| unknown_command(name, rest))?;
-    let mut name_words = 1;
-    if let Handler::Subcommands(rows) = command.handler {
-        let named = |word: Option<&[u8]>| {
-            rows.iter().find(|row| match (row.name.split_once('|'), word) {
-                (Some((_, name)), Some(word)) => is_keyword(word, name),
-                (name, word) => name.is_none() && word.is_none(),
-            })
-        };
-        command = match rest.first() {
-            Some(word) => named(Some(word)).ok_or_else(|| unknown_subcommand(command, word))?,
-            None => named(None).ok_or_else(|| Error::arity(command.name))?,
-        };
-        name_words = words.len().min(2);
-    }
+    let (command, name_words) = resolve(words)?;
     if !command.accepts(words.len()) {
         return Err(Error::arity(command.name));
     }
     Ok((command, Args::new(words, name_words)))
+}
+
+/// The row that a command's first words name, and how many words that took.
+pub(crate) fn resolve(words: &[&[u8]]) -> Result<(&'static Command, usize)> {
+    let (name, rest) = words.split_first().ok_or_else(Error::syntax)?;
+    let command = find(name).ok_or_else(|| unknown_command(name, rest))?;
+    let Handler::Subcommands(rows) = command.handler else { return Ok((command, 1)) };
+    let Some(word) = rest.first() else {
+        return Ok((rows.iter().find(|row| row.name == command.name).unwrap_or(command), 1));
+    };
+    let is_named =
+        |row: &&Command| row.name.split_once('|').is_some_and(|(_, it)| is_keyword(word, it));
+    Ok((rows.iter().find(is_named).ok_or_else(|| unknown_subcommand(command, word))?, 2))
 }
 
 fn unknown_command(name: &[u8], arguments: &[&[u8]]) -> Error {

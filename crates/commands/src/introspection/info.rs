@@ -1,0 +1,120 @@
+//! One command's part of the reply to `COMMAND INFO`.
+
+use resp::Reply;
+
+use super::Row;
+use crate::table::{Command, Flags, Handler, Keys};
+
+pub(super) fn write(row: Row, reply: &mut Reply) {
+    let command = row.command;
+    reply.array(10);
+    reply.bulk(command.name);
+    reply.integer(command.arity);
+    write_set(&flags(command), "", reply);
+    let first_last_step = match command.keys {
+        Keys::None | Keys::Streams(_) => [0, 0, 0],
+        Keys::At(index) => [index as i64, index as i64, 1],
+        Keys::From(index) => [index as i64, -1, 1],
+    };
+    for number in first_last_step {
+        reply.integer(number);
+    }
+    write_set(&categories(row), "@", reply);
+    // Tips tell a client how to spread a command over shards, and there are none.
+    reply.set(0);
+    write_key_specifications(command, reply);
+    match row.subcommands().count() {
+        0 => reply.set(0),
+        count => reply.array(count),
+    }
+    for subcommand in row.subcommands() {
+        write(subcommand, reply);
+    }
+}
+
+fn flags(command: &Command) -> Vec<&'static str> {
+    let has = |flag| command.flags.contains(flag);
+    those_that_apply([
+        ("write", has(Flags::WRITE)),
+        ("readonly", has(Flags::READ)),
+        ("denyoom", has(Flags::ADDS_DATA)),
+        ("blocking", matches!(command.handler, Handler::Blocking(_))),
+        ("fast", has(Flags::FAST)),
+        ("no_auth", has(Flags::NO_AUTH)),
+        ("movablekeys", matches!(command.keys, Keys::Streams(_))),
+    ])
+}
+
+/// The command's ACL categories, in Redis's order.
+pub(super) fn categories(Row { family, command }: Row) -> Vec<&'static str> {
+    let has = |flag| command.flags.contains(flag);
+    if matches!(command.handler, Handler::Subcommands(_)) && command.arity != -1 {
+        return vec!["slow"];
+    }
+    let touches_data = command.flags.intersects(Flags::READ | Flags::WRITE);
+    let is_data_type = !matches!(family, "generic" | "server" | "connection");
+    those_that_apply([
+        ("keyspace", touches_data && !is_data_type),
+        ("read", has(Flags::READ)),
+        ("write", has(Flags::WRITE)),
+        (family, is_data_type),
+        ("fast", has(Flags::FAST)),
+        ("slow", !has(Flags::FAST)),
+        ("blocking", matches!(command.handler, Handler::Blocking(_))),
+        ("dangerous", has(Flags::DANGEROUS)),
+        ("connection", family == "connection" || command.name.starts_with("command")),
+    ])
+}
+
+fn those_that_apply<const N: usize>(names: [(&'static str, bool); N]) -> Vec<&'static str> {
+    names.into_iter().filter_map(|(name, applies)| applies.then_some(name)).collect()
+}
+
+fn write_set(names: &[&str], prefix: &str, reply: &mut Reply) {
+    reply.set(names.len());
+    for name in names {
+        reply.simple(format!("{prefix}{name}"));
+    }
+}
+
+fn write_key_specifications(command: &Command, reply: &mut Reply) {
+    let (start, last_key, limit) = match command.keys {
+        Keys::None => return reply.set(0),
+        Keys::At(start) => (start, 0, 0),
+        Keys::From(start) => (start, -1, 0),
+        Keys::Streams(start) => (start, -1, 2),
+    };
+    reply.set(1);
+    reply.map(3);
+
+    reply.bulk("flags");
+    let writes = command.flags.contains(Flags::WRITE);
+    write_set(if writes { &["RW", "access", "update"] } else { &["RO", "access"] }, "", reply);
+
+    if let Keys::Streams(_) = command.keys {
+        open_step("begin_search", "keyword", 2, reply);
+        reply.bulk("keyword");
+        reply.bulk("STREAMS");
+        reply.bulk("startfrom");
+    } else {
+        open_step("begin_search", "index", 1, reply);
+        reply.bulk("index");
+    }
+    reply.integer(start);
+
+    open_step("find_keys", "range", 3, reply);
+    for (name, value) in [("lastkey", last_key), ("keystep", 1), ("limit", limit)] {
+        reply.bulk(name);
+        reply.integer(value);
+    }
+}
+
+/// Begins one step of the search for keys. Its `parameters` pairs must follow.
+fn open_step(step: &str, kind: &str, parameters: usize, reply: &mut Reply) {
+    reply.bulk(step);
+    reply.map(2);
+    reply.bulk("type");
+    reply.bulk(kind);
+    reply.bulk("spec");
+    reply.map(parameters);
+}
