@@ -1,1 +1,99 @@
+//! Executes commands on the leader, and applies their effects on every node.
+//!
+//! Nothing here does network I/O, reads a clock or knows of Raft. An [`Engine`] takes [`Event`]s,
+//! committed entries and the time, and gives [`Output`]s, so a simulation can drive it through any
+//! order of proposal, loss and resend.
+//!
+//! A write travels like this:
+//!
+//! 1. Its node puts the *run* in its [`Outbox`], and sends it over a *link* to the leader.
+//! 2. The leader's executor runs it, and proposes a *batch*: its *effects* and its *receipt*.
+//! 3. Every node applies the batch. The run's own node finds the reply in the receipt.
+//!
+//! An executor lives for one *reign*, which begins when its *opening* is applied. On any doubt
+//! about a batch the reign ends, and all that the executor held is dropped. Nodes then link to the
+//! next reign and send their unanswered runs again, and receipts keep those from executing twice.
 
+mod apply;
+mod engine;
+mod executor;
+mod held;
+mod links;
+mod open_batch;
+mod outbox;
+mod read;
+mod receipts;
+mod round;
+mod runs;
+mod waiters;
+
+use std::time::Duration;
+
+use commands::Millis;
+
+pub use apply::{Applied, Committed};
+pub use engine::{Engine, Event, Output};
+pub use outbox::Outbox;
+pub use read::{Read, read};
+
+/// The messages of `proto/engine.proto`.
+pub mod proto {
+    include!(concat!(env!("OUT_DIR"), "/raftmq.engine.rs"));
+}
+
+/// A batch, or the reply to a run, ends between commands once it has grown to this size.
+const FULL_BYTES: usize = 2 << 20;
+
+/// Drawn when a node's data directory is made, and never reused.
+pub type NodeId = u64;
+
+/// Names a link for as long as it is open.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct LinkId(pub u64);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+struct RunId {
+    node: NodeId,
+    boot: u64,
+    sequence: u64,
+}
+
+impl RunId {
+    fn all_of(node: NodeId) -> std::ops::RangeInclusive<RunId> {
+        RunId { node, boot: 0, sequence: 0 }..=RunId { node, boot: u64::MAX, sequence: u64::MAX }
+    }
+}
+
+/// The time, on both clocks.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Now {
+    /// What commands see.
+    pub time: Millis,
+    /// Measures timeouts, from any fixed start.
+    pub monotonic: Duration,
+}
+
+impl proto::Run {
+    fn protocol(&self) -> resp::Protocol {
+        if self.resp3 { resp::Protocol::Resp3 } else { resp::Protocol::Resp2 }
+    }
+
+    fn database(&self) -> u8 {
+        u8::try_from(self.db).unwrap_or_default()
+    }
+
+    fn answer(&self, executed: u32, reply: resp::Reply) -> proto::Answer {
+        proto::Answer { run: self.sequence, executed, replies: reply.into_bytes() }
+    }
+
+    /// The answer when this run's first command has waited in vain.
+    pub fn timed_out(&self) -> proto::Answer {
+        let mut reply = resp::Reply::new(self.protocol());
+        reply.null_array();
+        self.answer(1, reply)
+    }
+}
+
+fn decode<M: prost::Message + Default>(bytes: bytes::Bytes) -> store::Result<M> {
+    M::decode(bytes).map_err(store::Error::damaged)
+}

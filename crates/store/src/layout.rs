@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! m a                                 how far the log has been applied
+//! m b                                 the last batch applied
 //! m m                                 the cluster's membership
 //! m i                                 the last id given to a database or an object
 //! m d number                          a database: its id, hash seed and key count
@@ -18,6 +19,10 @@ fn meta(kind: u8) -> Key {
 
 pub fn applied() -> Key {
     meta(b'a')
+}
+
+pub fn progress() -> Key {
+    meta(b'b')
 }
 
 pub fn membership() -> Key {

@@ -21,6 +21,16 @@ pub enum Effect {
     DeleteRange { start: Bytes, end: Bytes },
 }
 
+impl Effect {
+    pub fn put(key: &[u8], value: impl Into<Bytes>) -> Self {
+        Self::Put { key: Bytes::copy_from_slice(key), value: value.into() }
+    }
+
+    pub fn delete(key: &[u8]) -> Self {
+        Self::Delete { key: Bytes::copy_from_slice(key) }
+    }
+}
+
 /// A value, or `None` for a deletion.
 pub(crate) type Slot = Option<Bytes>;
 

@@ -12,10 +12,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use parking_lot::RwLock;
-use rocksdb::{DB, Options, WriteBatch, WriteOptions};
+use rocksdb::{DB, Options, ReadOptions, WriteBatch, WriteOptions};
 use tempfile::TempDir;
 
 use crate::{Effect, Result, State};
+
+const CHECKPOINT_MEMORY_BYTES: usize = 16 << 20;
 
 /// A handle to the state. Clones share it.
 #[derive(Clone)]
@@ -39,9 +41,26 @@ impl Checkpoint {
         &self.path
     }
 
+    /// Reads every record, which checks every checksum on the way.
+    pub fn verify(&self) -> Result<()> {
+        let state = self.open()?;
+        let mut options = ReadOptions::default();
+        options.fill_cache(false);
+        let mut records = state.db.raw_iterator_opt(options);
+        records.seek_to_first();
+        while records.valid() {
+            records.next();
+        }
+        Ok(records.status()?)
+    }
+
     /// Opens the copy for reading, without changing its files.
     pub fn open(&self) -> Result<State> {
-        let db = DB::open_for_read_only(&Options::default(), &self.path, false)?;
+        let db = DB::open_for_read_only(
+            &crate::options::options(CHECKPOINT_MEMORY_BYTES),
+            &self.path,
+            false,
+        )?;
         Ok(State::new(db, &self.path))
     }
 }
@@ -97,6 +116,12 @@ impl Store {
     /// Makes every earlier write durable.
     pub fn flush(&self) -> Result<()> {
         Ok(self.state().db.flush()?)
+    }
+
+    /// About how much disk the state takes.
+    pub fn disk_bytes(&self) -> Result<u64> {
+        let property = rocksdb::properties::LIVE_SST_FILES_SIZE;
+        Ok(self.state().db.property_int_value(property)?.unwrap_or(0))
     }
 
     /// Copies the state, by hard links for the most part. Writes may go on meanwhile.

@@ -1,0 +1,209 @@
+//! One node's engine: it always applies, and has an executor while it reigns.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use bytes::Bytes;
+use prost::Message;
+use store::{Effect, Store};
+
+use crate::apply::{self, Applied, Committed};
+use crate::executor::Executor;
+use crate::proto::{self, Hello, Progress, ToLeader, ToNode, proposal};
+use crate::{LinkId, NodeId, Now};
+
+/// How long to wait before proposing another opening, when Raft has refused one.
+const REOPEN_DELAY: Duration = Duration::from_millis(5);
+
+#[derive(Debug)]
+pub enum Event {
+    /// Whether this node leads, with a majority in touch. A wrong belief costs time, not safety.
+    Leading(bool),
+    /// An [`Output::Propose`] or an [`Output::Confirm`] failed, or may have.
+    Failed {
+        nonce: u64,
+    },
+    /// The outstanding [`Output::Confirm`] succeeded.
+    Confirmed {
+        nonce: u64,
+    },
+    LinkOpened(LinkId, Hello),
+    LinkMessage(LinkId, ToLeader),
+    LinkClosed(LinkId),
+    /// The receipts of any other node can go.
+    Members(BTreeSet<NodeId>),
+    DiskFull(bool),
+}
+
+#[derive(Debug)]
+pub enum Output {
+    /// Append this to the log, after what was proposed before. `nonce` names the attempt to reign.
+    Propose {
+        nonce: u64,
+        proposal: Bytes,
+    },
+    /// Have a majority confirm that this node leads, and apply all that was committed by then.
+    Confirm {
+        nonce: u64,
+    },
+    Send(LinkId, ToNode),
+    Close(LinkId),
+}
+
+enum Role {
+    Following,
+    Opening { nonce: u64 },
+    Reigning(Box<Executor>),
+}
+
+pub struct Engine {
+    node: NodeId,
+    store: Store,
+    random: fastrand::Rng,
+    progress: Progress,
+    role: Role,
+    leading: bool,
+    reopen_at: Duration,
+    disk_full: bool,
+    members: Option<BTreeSet<NodeId>>,
+    outputs: Vec<Output>,
+}
+
+impl Engine {
+    pub fn new(node: NodeId, store: Store, random_seed: u64) -> store::Result<Self> {
+        Ok(Self {
+            node,
+            progress: apply::load_progress(&store)?,
+            store,
+            random: fastrand::Rng::with_seed(random_seed),
+            role: Role::Following,
+            leading: false,
+            reopen_at: Duration::ZERO,
+            disk_full: false,
+            members: None,
+            outputs: Vec::new(),
+        })
+    }
+
+    pub fn progress(&self) -> Progress {
+        self.progress
+    }
+
+    pub fn take_outputs(&mut self) -> Vec<Output> {
+        std::mem::take(&mut self.outputs)
+    }
+
+    /// Takes note of an event. The work that it brings is done by [`Self::work`].
+    pub fn handle(&mut self, event: Event, monotonic: Duration) {
+        let outputs = &mut self.outputs;
+        match (event, &mut self.role) {
+            (Event::Leading(leading), _) => {
+                self.leading = leading;
+                if !leading {
+                    self.abdicate();
+                }
+            }
+            (Event::Failed { nonce }, role) if role.nonce() == Some(nonce) => {
+                self.reopen_at = monotonic + REOPEN_DELAY;
+                self.abdicate();
+            }
+            (Event::Confirmed { nonce }, Role::Reigning(executor)) if executor.nonce() == nonce => {
+                executor.confirmed(outputs);
+            }
+            (Event::LinkOpened(link, hello), Role::Reigning(executor)) => {
+                executor.open_link(link, &hello, outputs);
+            }
+            (Event::LinkOpened(link, _), _) => outputs.push(Output::Close(link)),
+            (Event::LinkMessage(link, message), Role::Reigning(executor)) => {
+                executor.receive(link, message);
+            }
+            (Event::LinkClosed(link), Role::Reigning(executor)) => executor.close_link(link),
+            (Event::Members(members), role) => {
+                if let Role::Reigning(executor) = role {
+                    executor.retain_nodes(&members, outputs);
+                }
+                self.members = Some(members);
+            }
+            (Event::DiskFull(disk_full), _) => self.disk_full = disk_full,
+            // What remains concerns a reign that has ended.
+            _ => {}
+        }
+    }
+
+    /// Executes what can be executed. Returns how soon to call again if nothing else happens.
+    pub fn work(&mut self, now: Now) -> store::Result<Option<Duration>> {
+        match &mut self.role {
+            Role::Reigning(executor) => {
+                let state = self.store.state();
+                executor.work(&state.view(), now, self.disk_full, &mut self.outputs)
+            }
+            Role::Following if self.leading && now.monotonic < self.reopen_at => {
+                Ok(Some(self.reopen_at - now.monotonic))
+            }
+            Role::Following if self.leading => {
+                let nonce = self.random.u64(..);
+                let opening = proto::Opening { leader: self.node, nonce };
+                self.outputs.push(Output::propose(nonce, proposal::Kind::Opening(opening)));
+                self.role = Role::Opening { nonce };
+                Ok(None)
+            }
+            Role::Following | Role::Opening { .. } => Ok(None),
+        }
+    }
+
+    /// Applies entries, in the same atomic write as `also`.
+    pub fn apply(&mut self, entries: Vec<Committed>, also: Vec<Effect>) -> store::Result<Applied> {
+        let applied = apply::apply(&self.store, self.node, &mut self.progress, entries, also)?;
+        let opened = |nonce: u64| applied.openings.iter().any(|opening| opening.nonce == nonce);
+        match (&mut self.role, applied.openings.last()) {
+            (Role::Opening { nonce }, Some(opening)) if *nonce == opening.nonce => {
+                let state = self.store.state();
+                let (nonce, random) = (opening.nonce, self.random.fork());
+                let mut executor = Executor::new(&state.view(), self.progress, nonce, random)?;
+                if let Some(members) = &self.members {
+                    executor.retain_nodes(members, &mut self.outputs);
+                }
+                self.role = Role::Reigning(Box::new(executor));
+            }
+            (Role::Opening { nonce }, _) if opened(*nonce) => self.abdicate(),
+            (Role::Reigning(executor), None) if !applied.broken_chain => {
+                executor.applied(self.progress.sequence, &mut self.outputs);
+            }
+            (Role::Reigning(_), _) => self.abdicate(),
+            (Role::Following | Role::Opening { .. }, _) => {}
+        }
+        Ok(applied)
+    }
+
+    /// Starts afresh from the store, whose state has been replaced.
+    pub fn reload(&mut self) -> store::Result<()> {
+        self.abdicate();
+        self.progress = apply::load_progress(&self.store)?;
+        Ok(())
+    }
+
+    fn abdicate(&mut self) {
+        if let Role::Reigning(executor) = std::mem::replace(&mut self.role, Role::Following) {
+            self.outputs.extend(executor.open_links().map(Output::Close));
+        }
+    }
+}
+
+impl Role {
+    fn nonce(&self) -> Option<u64> {
+        match self {
+            Role::Following => None,
+            Role::Opening { nonce } => Some(*nonce),
+            Role::Reigning(executor) => Some(executor.nonce()),
+        }
+    }
+}
+
+impl Output {
+    pub(crate) fn propose(nonce: u64, kind: proposal::Kind) -> Self {
+        Self::Propose {
+            nonce,
+            proposal: proto::Proposal { kind: Some(kind) }.encode_to_vec().into(),
+        }
+    }
+}

@@ -1,0 +1,178 @@
+//! The leader's executor: turns runs into batches, for one reign.
+//!
+//! There is no batching timer. Runs execute into the open batch as they come, and that batch is
+//! proposed whenever there is room in flight, so batches grow with the load.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use commands::{Context, Millis};
+use foldhash::HashSet;
+use store::{Overlay, Txn, View};
+
+use crate::proto::{Batch, Hello, Progress, ToLeader, ToNode, proposal};
+use crate::receipts::Receipts;
+use crate::round::Round;
+use crate::runs::Runs;
+use crate::{FULL_BYTES, LinkId, NodeId, Now, Output, RunId};
+
+/// With two, one batch can travel while the last is being synced. More only makes them smaller.
+const MAX_BATCHES_IN_FLIGHT: u64 = 2;
+/// How long lazy writes wait for a batch to ride on.
+const MAX_LAZY_DELAY: Duration = Duration::from_secs(10);
+
+pub(crate) struct Executor {
+    reign: u64,
+    nonce: u64,
+    /// The sequence numbers of the last batch proposed, and of the last applied.
+    proposed: u64,
+    applied: u64,
+    time: Millis,
+    random: fastrand::Rng,
+    overlay: Overlay,
+    lazy_since: Option<Duration>,
+    runs: Runs,
+}
+
+impl Executor {
+    pub(crate) fn new(
+        view: &View,
+        progress: Progress,
+        nonce: u64,
+        random: fastrand::Rng,
+    ) -> store::Result<Self> {
+        Ok(Self {
+            reign: progress.reign,
+            nonce,
+            proposed: 0,
+            applied: 0,
+            time: Millis(progress.time),
+            random,
+            overlay: Overlay::default(),
+            lazy_since: None,
+            runs: Runs { receipts: Receipts::load(view)?, ..Runs::default() },
+        })
+    }
+
+    pub(crate) fn nonce(&self) -> u64 {
+        self.nonce
+    }
+
+    pub(crate) fn open_links(&self) -> impl Iterator<Item = LinkId> {
+        self.runs.links.iter().map(|(_, link)| link)
+    }
+
+    pub(crate) fn open_link(&mut self, link: LinkId, hello: &Hello, outputs: &mut Vec<Output>) {
+        if hello.reign != self.reign || !self.runs.links.is_newer(hello) {
+            return outputs.push(Output::Close(link));
+        }
+        outputs.extend(self.runs.disconnect(hello.node).map(Output::Close));
+        self.runs.links.open(link, hello);
+        let unanswered: HashSet<u64> = hello.unanswered.iter().copied().collect();
+        self.runs.receipts.release_where(|run| {
+            run.node == hello.node
+                && (run.boot != hello.boot || !unanswered.contains(&run.sequence))
+        });
+        outputs.push(Output::Send(link, ToNode::default()));
+    }
+
+    pub(crate) fn close_link(&mut self, link: LinkId) {
+        if let Some(RunId { node, .. }) = self.runs.links.run_id(link, 0) {
+            self.runs.disconnect(node);
+        }
+    }
+
+    pub(crate) fn retain_nodes(&mut self, members: &BTreeSet<NodeId>, outputs: &mut Vec<Output>) {
+        let linked: Vec<NodeId> = self.runs.links.iter().map(|(node, _)| node).collect();
+        for node in linked.into_iter().filter(|node| !members.contains(node)) {
+            outputs.extend(self.runs.disconnect(node).map(Output::Close));
+        }
+        self.runs.receipts.release_where(|run| !members.contains(&run.node));
+    }
+
+    pub(crate) fn receive(&mut self, link: LinkId, message: ToLeader) {
+        let runs = &mut self.runs;
+        let Some(origin) = runs.links.run_id(link, 0) else { return };
+        for run in message.runs {
+            let id = RunId { sequence: run.sequence, ..origin };
+            if let Some(answer) = runs.receipts.get(id) {
+                let batch_follows = self.overlay.urgent_writes() > 0;
+                runs.held.push(link, answer.clone(), self.proposed, batch_follows);
+            } else {
+                runs.order.push_back((id, link));
+                runs.queued.insert((id, link), run);
+            }
+        }
+        for sequence in message.released {
+            let id = RunId { sequence, ..origin };
+            runs.queued.remove(&(id, link));
+            runs.waiters.remove(id);
+            runs.receipts.release(id);
+        }
+    }
+
+    pub(crate) fn applied(&mut self, sequence: u64, outputs: &mut Vec<Output>) {
+        (self.applied..sequence).for_each(|_| self.overlay.retire());
+        self.applied = sequence;
+        self.runs.held.release(self.applied, outputs);
+    }
+
+    pub(crate) fn confirmed(&mut self, outputs: &mut Vec<Output>) {
+        self.runs.held.confirmed();
+        self.runs.held.release(self.applied, outputs);
+    }
+
+    /// Fills the open batch, and proposes it if it may. Returns how soon there is more to do.
+    pub(crate) fn work(
+        &mut self,
+        view: &View,
+        now: Now,
+        disk_full: bool,
+        outputs: &mut Vec<Output>,
+    ) -> store::Result<Option<Duration>> {
+        self.time = self.time.max(now.time);
+        let now = Now { time: self.time, ..now };
+        let txn = Txn::new(view, &mut self.overlay);
+        let mut ctx = Context::new(txn, now.time, self.random.u64(..));
+        ctx.set_disk_full(disk_full);
+        let blocked = Round::new(ctx, &mut self.runs, now, self.proposed).fill()?;
+        outputs.extend(blocked.into_iter().map(|(link, message)| Output::Send(link, message)));
+
+        if !self.overlay.open_is_empty() {
+            self.lazy_since.get_or_insert(now.monotonic);
+        }
+        let lazy_due = |since: Duration| (since + MAX_LAZY_DELAY).saturating_sub(now.monotonic);
+        let due = self.overlay.urgent_writes() > 0
+            || self.overlay.open_bytes() >= FULL_BYTES
+            || self.lazy_since.map(lazy_due) == Some(Duration::ZERO);
+        let room = self.proposed - self.applied < MAX_BATCHES_IN_FLIGHT;
+        if due && room {
+            outputs.push(Output::propose(self.nonce, proposal::Kind::Batch(self.seal())));
+        }
+        if self.runs.held.start_confirmation(self.proposed) {
+            outputs.push(Output::Confirm { nonce: self.nonce });
+        }
+
+        // An apply or a confirmation is on its way in these cases, and will bring another call.
+        if self.runs.is_full(&self.overlay, 0) {
+            return Ok(None);
+        }
+        let lazy = self.lazy_since.filter(|_| room).map(lazy_due);
+        let queued = self.runs.order.front().map(|_| Duration::ZERO);
+        Ok([queued, self.runs.waiters.next_due(now), lazy].into_iter().flatten().min())
+    }
+
+    fn seal(&mut self) -> Batch {
+        self.proposed += 1;
+        self.lazy_since = None;
+        let (receipt_slot, cleared_slots) = self.runs.receipts.seal();
+        Batch {
+            reign: self.reign,
+            sequence: self.proposed,
+            time: self.time.0,
+            effects: self.overlay.seal().into_iter().chain(cleared_slots).map(Into::into).collect(),
+            receipt_slot,
+            ..self.runs.batch.take()
+        }
+    }
+}

@@ -1,0 +1,44 @@
+//! The stages that a run passes through in the executor.
+
+use std::collections::VecDeque;
+
+use foldhash::HashMap;
+use store::Overlay;
+
+use crate::held::Held;
+use crate::links::Links;
+use crate::open_batch::OpenBatch;
+use crate::proto::Run;
+use crate::receipts::Receipts;
+use crate::waiters::Waiters;
+use crate::{FULL_BYTES, LinkId, NodeId, RunId};
+
+const MAX_HELD_BYTES: usize = 32 << 20;
+
+/// Every run that the executor knows of, in whatever stage.
+#[derive(Default)]
+pub(crate) struct Runs {
+    pub(crate) links: Links,
+    /// The order of arrival. An id that is not in `queued` has been withdrawn.
+    pub(crate) order: VecDeque<(RunId, LinkId)>,
+    pub(crate) queued: HashMap<(RunId, LinkId), Run>,
+    pub(crate) waiters: Waiters,
+    pub(crate) receipts: Receipts,
+    pub(crate) batch: OpenBatch,
+    pub(crate) held: Held,
+}
+
+impl Runs {
+    /// Forgets a node's runs that have not executed. If it lives, it will send them again.
+    pub(crate) fn disconnect(&mut self, node: NodeId) -> Option<LinkId> {
+        self.queued.retain(|(id, _), _| id.node != node);
+        self.waiters.remove_node(node);
+        self.links.close(node)
+    }
+
+    /// Whether to stop executing, given the size of a reply that is being written.
+    pub(crate) fn is_full(&self, overlay: &Overlay, reply_bytes: usize) -> bool {
+        overlay.open_bytes() + self.batch.bytes() + reply_bytes >= FULL_BYTES
+            || self.held.bytes() >= MAX_HELD_BYTES
+    }
+}

@@ -1,0 +1,154 @@
+//! Blocked writes, first come first served.
+//!
+//! Waiters stand in one *line* for each key and class. A change to a key makes only the head of
+//! each of its lines *ready* to try again, and the next is tried when the head leaves. So a
+//! command costs the same whether ten clients wait or ten thousand.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use bytes::Bytes;
+use commands::{Millis, Touched, Wait};
+use foldhash::HashMap;
+
+use crate::proto::Run;
+use crate::{NodeId, Now, RunId};
+
+/// A place in line. A waiter sent again after a failover keeps its place, give or take the
+/// network's delay.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Ticket {
+    waiting_since_micros: i128,
+    number: u64,
+    run: RunId,
+}
+
+#[derive(Debug)]
+pub(crate) struct Waiter {
+    /// Its commands are the one to try again.
+    pub(crate) run: Run,
+    ticket: Ticket,
+    keys: Vec<Bytes>,
+    class: Bytes,
+    deadline: Option<Duration>,
+    wake_at: Option<Millis>,
+}
+
+type Lines = HashMap<Bytes, BTreeSet<Ticket>>;
+
+#[derive(Debug, Default)]
+pub(crate) struct Waiters {
+    by_run: BTreeMap<RunId, Waiter>,
+    by_key: HashMap<(u8, Bytes), Lines>,
+    ready: BTreeSet<Ticket>,
+    deadlines: BTreeSet<(Duration, RunId)>,
+    wakes: BTreeSet<(Millis, Ticket)>,
+    tickets_issued: u64,
+}
+
+impl Waiters {
+    pub(crate) fn add(&mut self, id: RunId, run: Run, wait: Wait, now: Now) {
+        let waited = Duration::from_millis(run.waited_ms);
+        self.tickets_issued += 1;
+        let ticket = Ticket {
+            waiting_since_micros: now.monotonic.as_micros() as i128 - waited.as_micros() as i128,
+            number: self.tickets_issued,
+            run: id,
+        };
+        for key in &wait.keys {
+            let lines = self.by_key.entry((run.database(), key.clone())).or_default();
+            lines.entry(wait.class.clone()).or_default().insert(ticket);
+        }
+        let remaining = wait.timeout.map(|timeout| timeout.saturating_sub(waited));
+        let deadline = remaining.and_then(|remaining| now.monotonic.checked_add(remaining));
+        self.deadlines.extend(deadline.map(|deadline| (deadline, id)));
+
+        let run = Run { commands: wait.retry.frame().clone(), ..run };
+        let (keys, class) = (wait.keys, wait.class);
+        self.by_run.insert(id, Waiter { run, ticket, keys, class, deadline, wake_at: None });
+        self.set_wake(id, wait.wake_at);
+    }
+
+    pub(crate) fn set_wake(&mut self, id: RunId, wake_at: Option<Millis>) {
+        let Some(waiter) = self.by_run.get_mut(&id) else { return };
+        if let Some(old) = std::mem::replace(&mut waiter.wake_at, wake_at) {
+            self.wakes.remove(&(old, waiter.ticket));
+        }
+        self.wakes.extend(wake_at.map(|time| (time, waiter.ticket)));
+    }
+
+    pub(crate) fn remove(&mut self, id: RunId) -> Option<Waiter> {
+        self.set_wake(id, None);
+        let waiter = self.by_run.remove(&id)?;
+        self.ready.remove(&waiter.ticket);
+        if let Some(deadline) = waiter.deadline {
+            self.deadlines.remove(&(deadline, id));
+        }
+        for key in &waiter.keys {
+            let key = (waiter.run.database(), key.clone());
+            let Some(lines) = self.by_key.get_mut(&key) else { continue };
+            let Some(line) = lines.get_mut(&waiter.class) else { continue };
+            line.remove(&waiter.ticket);
+            match line.first() {
+                Some(head) => self.ready.insert(*head),
+                None => lines.remove(&waiter.class).is_some(),
+            };
+            if lines.is_empty() {
+                self.by_key.remove(&key);
+            }
+        }
+        Some(waiter)
+    }
+
+    pub(crate) fn remove_node(&mut self, node: NodeId) {
+        let ids: Vec<RunId> = self.by_run.range(RunId::all_of(node)).map(|(id, _)| *id).collect();
+        for id in ids {
+            self.remove(id);
+        }
+    }
+
+    pub(crate) fn wake(&mut self, touched: &Touched) {
+        if self.by_key.is_empty() {
+            return;
+        }
+        let mut wake =
+            |lines: &Lines| self.ready.extend(lines.values().filter_map(BTreeSet::first));
+        match &touched.key {
+            Some(key) => self.by_key.get(&(touched.db, key.clone())).into_iter().for_each(wake),
+            None => {
+                let in_db = self.by_key.iter().filter(|((db, _), _)| *db == touched.db);
+                in_db.for_each(|(_, lines)| wake(lines));
+            }
+        }
+    }
+
+    /// Readies the waiters that asked to be woken by `time`.
+    pub(crate) fn wake_due(&mut self, time: Millis) {
+        while let Some(&(at, ticket)) = self.wakes.first()
+            && at <= time
+        {
+            self.set_wake(ticket.run, None);
+            self.ready.insert(ticket);
+        }
+    }
+
+    /// The earliest ready waiter. It stays in its lines until it is removed.
+    pub(crate) fn next_ready(&mut self) -> Option<(RunId, Run)> {
+        let id = self.ready.pop_first()?.run;
+        Some((id, self.by_run.get(&id)?.run.clone()))
+    }
+
+    pub(crate) fn next_expired(&mut self, now: Now) -> Option<(RunId, Waiter)> {
+        let &(_, id) = self.deadlines.first().filter(|(at, _)| *at <= now.monotonic)?;
+        Some((id, self.remove(id)?))
+    }
+
+    /// How soon a waiter needs attention, if nothing is written meanwhile.
+    pub(crate) fn next_due(&self, now: Now) -> Option<Duration> {
+        let timeout = self.deadlines.first().map(|(at, _)| at.saturating_sub(now.monotonic));
+        let wake =
+            self.wakes.first().map(|(at, _)| Duration::from_millis(at.since(now.time).max(1)));
+        let ready = self.ready.first().map(|_| Duration::ZERO);
+        [timeout, wake, ready].into_iter().flatten().min()
+    }
+}
