@@ -1,1 +1,32 @@
+//! Makes one [`Node`] of a cluster out of the engine, openraft and gRPC.
+//!
+//! - `log` and `raft` give openraft its storage and its network.
+//! - `rpc` is how nodes reach and trust each other.
+//! - `serving` takes clients' runs to the engine: writes to the leader's, reads to this node's.
+//! - `upkeep` holds the tasks that run for as long as the node does: forming the cluster, mending
+//!   its membership, noticing a dead leader and keeping the disk in bounds.
 
+mod clock;
+mod config;
+mod data_dir;
+mod error;
+mod health;
+mod log;
+mod member;
+mod node;
+mod raft;
+mod rpc;
+mod serving;
+mod start;
+mod upkeep;
+
+pub use config::Config;
+pub use error::Error;
+pub use member::{Role, Status};
+pub use node::Node;
+pub use serving::{Outcome, Run, Unavailable};
+
+/// The messages and services of `proto/cluster.proto`.
+mod proto {
+    include!(concat!(env!("OUT_DIR"), "/raftmq.cluster.rs"));
+}

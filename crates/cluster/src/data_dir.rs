@@ -1,0 +1,187 @@
+//! The data directory: its lock, and the file that says whose it is.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use engine::NodeId;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use crate::Error;
+
+/// The version of everything in the directory.
+const FORMAT: u32 = 1;
+
+const IDENTITY: &str = "raftmq.json";
+const NEW_IDENTITY: &str = "raftmq.json.new";
+const LOG: &str = "raftmq-log";
+const STATE: &str = "raftmq-state";
+const SET_ASIDE_PREFIX: &str = "raftmq-set-aside-";
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Identity {
+    pub(crate) node: NodeId,
+    pub(crate) address: String,
+    /// `None` while the node is empty. It is stored before the node takes any part in Raft.
+    pub(crate) cluster: Option<u64>,
+    /// How often the node has started.
+    pub(crate) boot: u64,
+    /// The first voters, from when this node resolves to found a cluster until it has.
+    pub(crate) founding: Option<BTreeMap<NodeId, String>>,
+    /// Why the data cannot be trusted.
+    pub(crate) damage: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct IdentityFile {
+    format: u32,
+    identity: serde_json::Value,
+    checksum: u32,
+}
+
+/// A directory that this process holds.
+#[derive(Debug)]
+pub(crate) struct DataDir {
+    path: PathBuf,
+    /// The directory itself, locked.
+    handle: File,
+    identity: Mutex<Identity>,
+}
+
+impl DataDir {
+    /// Locks the directory, making it and the node's identity if need be.
+    pub(crate) fn open(path: &Path) -> Result<Self, Error> {
+        let failed = || Error::while_trying(format!("use the data directory {path:?}"));
+        fs::create_dir_all(path).map_err(failed())?;
+        let handle = File::open(path).map_err(failed())?;
+        handle.try_lock().map_err(|error| match error {
+            TryLockError::WouldBlock => {
+                Error::Config(format!("the data directory {path:?} is locked by another process"))
+            }
+            TryLockError::Error(error) => failed()(error),
+        })?;
+
+        let identity = match fs::read(path.join(IDENTITY)) {
+            Ok(text) => parse_identity(&text, path)?,
+            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(failed()(error)),
+            Err(_) if path.join(LOG).exists() || path.join(STATE).exists() => {
+                unknown_identity("is missing")
+            }
+            Err(_) => {
+                let names = names_in(path).map_err(failed())?;
+                if let Some(name) = names.iter().find(|name| is_foreign(name)) {
+                    return Err(Error::Config(format!(
+                        "{path:?} is not a raftmq data directory, and not empty: it holds {name:?}"
+                    )));
+                }
+                let absolute = fs::canonicalize(path).map_err(failed())?;
+                sync_directory(absolute.parent().unwrap_or(&absolute)).map_err(failed())?;
+                fresh_identity()
+            }
+        };
+        Ok(Self { path: path.to_owned(), handle, identity: Mutex::new(identity) })
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(crate) fn log_path(&self) -> PathBuf {
+        self.path.join(LOG)
+    }
+
+    pub(crate) fn state_path(&self) -> PathBuf {
+        self.path.join(STATE)
+    }
+
+    pub(crate) fn identity(&self) -> Identity {
+        self.identity.lock().clone()
+    }
+
+    /// Changes the identity, atomically and durably.
+    pub(crate) fn update(&self, change: impl FnOnce(&mut Identity)) -> Result<(), Error> {
+        let mut identity = self.identity.lock();
+        let mut changed = identity.clone();
+        change(&mut changed);
+        self.store(&changed).map_err(Error::while_trying(format!("write to {:?}", self.path)))?;
+        *identity = changed;
+        Ok(())
+    }
+
+    /// Moves the data out of the way, in place of any set aside before, and becomes a new, empty
+    /// node. Returns where the data went.
+    pub(crate) fn set_aside(&self) -> Result<PathBuf, Error> {
+        let name = format!("{SET_ASIDE_PREFIX}{:016x}", self.identity.lock().node);
+        let target = self.path.join(&name);
+        let moved = || -> io::Result<()> {
+            for earlier in names_in(&self.path)? {
+                if earlier.starts_with(SET_ASIDE_PREFIX) && earlier != name {
+                    fs::remove_dir_all(self.path.join(earlier))?;
+                }
+            }
+            fs::create_dir_all(&target)?;
+            // The identity goes last: until then, a crash leaves a directory that looks damaged.
+            for name in [LOG, STATE, IDENTITY] {
+                if self.path.join(name).exists() {
+                    fs::rename(self.path.join(name), target.join(name))?;
+                    self.handle.sync_all()?;
+                }
+            }
+            sync_directory(&target)
+        };
+        moved().map_err(Error::while_trying(format!("set aside the data in {:?}", self.path)))?;
+        *self.identity.lock() = fresh_identity();
+        Ok(target)
+    }
+
+    fn store(&self, identity: &Identity) -> io::Result<()> {
+        let identity = serde_json::to_value(identity)?;
+        let content = IdentityFile { format: FORMAT, checksum: checksum(&identity), identity };
+        let mut file = File::create(self.path.join(NEW_IDENTITY))?;
+        file.write_all(format!("{}\n", serde_json::to_string_pretty(&content)?).as_bytes())?;
+        file.sync_all()?;
+        fs::rename(self.path.join(NEW_IDENTITY), self.path.join(IDENTITY))?;
+        self.handle.sync_all()
+    }
+}
+
+pub(crate) fn sync_directory(path: &Path) -> io::Result<()> {
+    File::open(path)?.sync_all()
+}
+
+fn parse_identity(text: &[u8], path: &Path) -> Result<Identity, Error> {
+    match serde_json::from_slice::<IdentityFile>(text).ok() {
+        Some(file) if file.format != FORMAT => Err(Error::Config(format!(
+            "the data directory {path:?} has format {}, and this version reads format {FORMAT}",
+            file.format
+        ))),
+        file => Ok(file
+            .filter(|file| file.checksum == checksum(&file.identity))
+            .and_then(|file| serde_json::from_value(file.identity).ok())
+            .unwrap_or_else(|| unknown_identity("is damaged"))),
+    }
+}
+
+fn checksum(identity: &serde_json::Value) -> u32 {
+    crc32fast::hash(identity.to_string().as_bytes())
+}
+
+fn fresh_identity() -> Identity {
+    Identity { node: crate::member::random_id(), ..Identity::default() }
+}
+
+fn unknown_identity(problem: &str) -> Identity {
+    Identity { damage: Some(format!("{IDENTITY} {problem}")), ..fresh_identity() }
+}
+
+/// A fresh volume has `lost+found`, and file managers leave hidden files about.
+fn is_foreign(name: &str) -> bool {
+    let own = name == NEW_IDENTITY || name.starts_with(SET_ASIDE_PREFIX);
+    !(own || name == "lost+found" || name.starts_with('.'))
+}
+
+fn names_in(path: &Path) -> io::Result<Vec<String>> {
+    fs::read_dir(path)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
+}

@@ -1,0 +1,74 @@
+//! The content of an entry, which may be in memory or only on disk.
+//!
+//! openraft gathers whole ranges of entries, such as all that are committed and not yet applied.
+//! Since an entry holds only this handle, such a range costs little however large its content.
+
+use std::fmt;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+
+use super::segment::Location;
+use crate::Error;
+use crate::proto::log_record::Kind;
+use crate::proto::{Entry, entry};
+
+/// An encoded `engine::proto::Proposal`. Clones share it.
+#[derive(Clone)]
+pub(crate) struct Proposal(Arc<Shared>);
+
+struct Shared {
+    len: usize,
+    place: Mutex<Place>,
+}
+
+#[derive(Clone)]
+enum Place {
+    Memory(Bytes),
+    Disk(Location),
+}
+
+impl Proposal {
+    pub(crate) fn new(bytes: Bytes) -> Self {
+        Self(Arc::new(Shared { len: bytes.len(), place: Mutex::new(Place::Memory(bytes)) }))
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.0.len
+    }
+
+    pub(crate) fn is_in_memory(&self) -> bool {
+        matches!(*self.0.place.lock(), Place::Memory(_))
+    }
+
+    /// May read from disk.
+    pub(crate) fn load(&self) -> Result<Bytes, Error> {
+        let place = self.0.place.lock().clone();
+        match place {
+            Place::Memory(bytes) => Ok(bytes),
+            Place::Disk(location) => match location.read()? {
+                Some(Kind::Entry(Entry {
+                    payload: Some(entry::Payload::Proposal(bytes)), ..
+                })) => Ok(bytes),
+                _ => Err(location.segment.damaged("has another record in place of an entry")),
+            },
+        }
+    }
+
+    pub(super) fn evict(&self, written_at: Location) {
+        *self.0.place.lock() = Place::Disk(written_at);
+    }
+}
+
+impl fmt::Display for Proposal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} bytes", self.len())
+    }
+}
+
+impl fmt::Debug for Proposal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

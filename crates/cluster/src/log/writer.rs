@@ -1,0 +1,168 @@
+//! The thread that writes the log. Whatever queued up during one fsync shares the next.
+
+use std::collections::VecDeque;
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+use std::sync::{Arc, mpsc};
+use std::{fs, io};
+
+use engine::NodeId;
+use openraft::EntryPayload;
+
+use super::Proposal;
+use super::segment::{Location, Segment};
+use crate::data_dir::sync_directory;
+use crate::health::Health;
+use crate::proto::log_record::{Kind, Start};
+use crate::raft::{Entry, LogId, Vote};
+use crate::{Error, proto};
+
+/// How much of the log's tail stays in memory, for replication and apply.
+const CACHED_BYTES: usize = 16 << 20;
+const BUFFER_BYTES: usize = 4 << 20;
+
+pub(super) enum Change {
+    Append(Vec<Entry>),
+    Vote(Vote),
+    TruncateFrom(u64),
+    Purge(LogId),
+}
+
+pub(super) struct Job {
+    pub(super) change: Change,
+    /// Called once the change is durable, or has failed.
+    pub(super) done: Box<dyn FnOnce(io::Result<()>) + Send>,
+}
+
+/// A file, and the index after the highest entry that was ever written to it.
+pub(super) struct Written {
+    pub(super) segment: Arc<Segment>,
+    pub(super) end_index: u64,
+}
+
+pub(super) struct Writer {
+    pub(super) directory: PathBuf,
+    pub(super) node: NodeId,
+    /// What the next file starts with.
+    pub(super) start: Start,
+    pub(super) full: VecDeque<Written>,
+    pub(super) current: Written,
+    /// How much of the current file is written, and how much of that is synced.
+    pub(super) written: usize,
+    pub(super) synced: usize,
+    pub(super) buffer: Vec<u8>,
+    pub(super) cached: VecDeque<(Proposal, Location)>,
+    pub(super) cached_bytes: usize,
+}
+
+impl Writer {
+    /// Serves jobs until their sender is dropped. After one failure nothing more is written,
+    /// since a second fsync can succeed without the data of the first being on disk.
+    pub(super) fn run(mut self, jobs: &mpsc::Receiver<Job>, health: &Health) {
+        let mut outcome = Ok(());
+        while let Ok(first) = jobs.recv() {
+            let jobs = std::iter::once(first).chain(jobs.try_iter());
+            let (changes, done): (Vec<_>, Vec<_>) = jobs.map(|job| (job.change, job.done)).unzip();
+            outcome =
+                outcome.and_then(|()| self.commit(changes).map_err(|error| health.fail(error)));
+            done.into_iter().for_each(|done| done(outcome.clone().map_err(io::Error::from)));
+        }
+    }
+
+    fn commit(&mut self, changes: Vec<Change>) -> Result<(), Error> {
+        let failed = Error::while_trying("write the Raft log");
+        changes
+            .into_iter()
+            .try_for_each(|change| self.stage(change))
+            .and_then(|()| self.finish())
+            .map_err(failed)
+    }
+
+    fn stage(&mut self, change: Change) -> io::Result<()> {
+        let kind = match change {
+            Change::Append(entries) => {
+                return entries.iter().try_for_each(|it| self.stage_entry(it));
+            }
+            Change::TruncateFrom(index) => Kind::TruncateFrom(index),
+            Change::Vote(vote) => Kind::Ballot(*self.start.ballot.insert(vote.into())),
+            Change::Purge(through) => Kind::Purge(*self.start.purged.insert(through.into())),
+        };
+        self.record(Some(kind));
+        Ok(())
+    }
+
+    fn stage_entry(&mut self, entry: &Entry) -> io::Result<()> {
+        if (self.written + self.buffer.len()) as u64 >= self.start.file_bytes {
+            self.next_file()?;
+        }
+        let location = self.record(Some(Kind::Entry(entry.try_into()?)));
+        self.current.end_index = self.current.end_index.max(entry.log_id.index + 1);
+        if let EntryPayload::Normal(proposal) = &entry.payload {
+            self.cached_bytes += cached_weight(proposal);
+            self.cached.push_back((proposal.clone(), location));
+        }
+        if self.buffer.len() >= BUFFER_BYTES { self.write() } else { Ok(()) }
+    }
+
+    fn finish(&mut self) -> io::Result<()> {
+        self.sync()?;
+        // Without this, damage to the last records would pass for a torn write.
+        self.record(None);
+        self.write()?;
+
+        while self.cached_bytes > CACHED_BYTES
+            && let Some((proposal, location)) = self.cached.pop_front()
+        {
+            self.cached_bytes -= cached_weight(&proposal);
+            proposal.evict(location);
+        }
+        let kept_from = self.start.purged.map_or(0, |purged| purged.index + 1);
+        while let Some(purged) = self.full.pop_front_if(|file| file.end_index <= kept_from) {
+            fs::remove_file(&purged.segment.path)?;
+            // One at a time, so that a crash leaves no gap in the numbers.
+            sync_directory(&self.directory)?;
+        }
+        Ok(())
+    }
+
+    /// The next file exists before the current one says so, and is used only afterwards.
+    fn next_file(&mut self) -> io::Result<()> {
+        self.sync()?;
+        let number = self.current.segment.number + 1;
+        let (segment, used) = Segment::create(&self.directory, number, self.node, self.start)?;
+        self.record(Some(Kind::Continued(proto::Empty {})));
+        self.sync()?;
+        let next = Written { segment: Arc::new(segment), end_index: 0 };
+        self.full.push_back(std::mem::replace(&mut self.current, next));
+        (self.written, self.synced) = (used, used);
+        Ok(())
+    }
+
+    fn record(&mut self, kind: Option<Kind>) -> Location {
+        let segment = self.current.segment.clone();
+        let before = self.buffer.len();
+        let offset = self.written + before;
+        segment.encode(kind, offset, self.synced, &mut self.buffer);
+        Location { segment, offset: offset as u32, len: (self.buffer.len() - before) as u32 }
+    }
+
+    fn write(&mut self) -> io::Result<()> {
+        self.current.segment.file.write_all_at(&self.buffer, self.written as u64)?;
+        self.written += self.buffer.len();
+        self.buffer.clear();
+        self.buffer.shrink_to(2 * BUFFER_BYTES);
+        Ok(())
+    }
+
+    fn sync(&mut self) -> io::Result<()> {
+        self.write()?;
+        self.current.segment.file.sync_data()?;
+        self.synced = self.written;
+        Ok(())
+    }
+}
+
+/// A small proposal may keep alive the larger network buffer that it is a slice of.
+fn cached_weight(proposal: &Proposal) -> usize {
+    proposal.len().max(4 << 10)
+}

@@ -1,0 +1,193 @@
+//! One node, as the server sees it.
+
+use std::sync::Arc;
+
+use commands::{Context, DATABASES, Millis};
+use futures::FutureExt;
+use store::{Overlay, Txn};
+use tokio::net::TcpListener;
+use tokio::task::spawn_blocking;
+use tokio_util::sync::CancellationToken;
+
+use crate::clock::Clock;
+use crate::data_dir::DataDir;
+use crate::health::Health;
+use crate::member::Member;
+use crate::raft::network::Network;
+use crate::raft::state_machine::StateMachine;
+use crate::raft::{self, Raft};
+use crate::rpc::{self, Dialer};
+use crate::serving::barrier::Barrier;
+use crate::serving::driver::Driver;
+use crate::serving::reader::Reader;
+use crate::serving::{link, proposer};
+use crate::upkeep::disk::{self, Disks};
+use crate::upkeep::{formation, handover, membership};
+use crate::{Config, Error, Outcome, Run, Status, Unavailable, start};
+
+/// A handle to a running node. Clones share it.
+#[derive(Clone)]
+pub struct Node {
+    member: Arc<Member>,
+    reader: Arc<Reader>,
+    stop: CancellationToken,
+}
+
+impl Node {
+    /// Opens the data directory and starts listening for peers, without waiting for them. Only a
+    /// node whose data is damaged waits here, for a majority to copy from.
+    pub async fn start(config: Config) -> Result<Self, Error> {
+        config.check_addresses().await?;
+        let data_dir = Arc::new(DataDir::open(&config.data_dir)?);
+        // Tried now, so that a port in use is reported before any data is made.
+        drop(listen(&config).await?);
+        let (dialer, health) = (Arc::new(Dialer::new(config.secret.clone())), Health::default());
+        let (log, store) = start::open_or_replace(&config, &data_dir, &dialer, &health).await?;
+        let listener = listen(&config).await?;
+
+        let identity = data_dir.identity();
+        identity.cluster.into_iter().for_each(|cluster| dialer.enter_cluster(cluster));
+        let (clock, disks) = (Arc::new(Clock::new()), Arc::<Disks>::default());
+        let (driver, raft_jobs) = Driver::start(
+            identity.node,
+            identity.boot,
+            store.clone(),
+            clock.clone(),
+            health.clone(),
+        )?;
+        let state_machine = StateMachine::new(store.clone(), driver.clone(), health.clone())?;
+        let network = Network {
+            dialer: dialer.clone(),
+            clock: clock.clone(),
+            disks: disks.clone(),
+            health: health.clone(),
+        };
+        let raft = Raft::new(
+            identity.node,
+            Arc::new(raft::settings()),
+            network,
+            log.clone(),
+            state_machine,
+        );
+        let member = Arc::new(Member {
+            id: identity.node,
+            config,
+            data_dir,
+            raft: raft.await.map_err(Error::failed)?,
+            log,
+            store,
+            driver,
+            dialer,
+            clock,
+            disks,
+            health,
+            roll: Default::default(),
+            changing: Default::default(),
+        });
+
+        let (barrier, serve_barrier) = Barrier::new(member.clone());
+        let reader = Arc::new(Reader::new(member.clone(), barrier));
+        let node = Self { member: member.clone(), reader, stop: CancellationToken::new() };
+        node.spawn(rpc::serve(member.clone(), listener));
+        node.spawn(serve_barrier);
+        node.spawn(proposer::run_jobs(member.clone(), raft_jobs));
+        node.spawn(proposer::follow_raft(member.clone()));
+        node.spawn(link::keep_linked(member.clone()));
+        node.spawn(link::watch_for_cut_off(member.clone()));
+        node.spawn(formation::take_part(member.clone()));
+        node.spawn(membership::keep_reconciled(member.clone()));
+        node.spawn(disk::keep_in_bounds(member));
+        Ok(node)
+    }
+
+    /// Executes a run, holding it through a change of leader. It may end early, at a size limit or
+    /// around a command that blocks; the caller then sends the rest as its next run.
+    ///
+    /// `on_blocked` is called if the first command begins to wait. Dropping the future cancels
+    /// such a command, and leaves it unknown whether any other has executed.
+    pub async fn execute(
+        &self,
+        run: Run,
+        on_blocked: impl FnOnce() + Send,
+    ) -> Result<Outcome, Unavailable> {
+        if self.member.health.has_failed() {
+            return Err(Unavailable::CutOff);
+        }
+        let answer = if run.on_leader {
+            let forwarder = &self.member.driver.clients.forwarder;
+            forwarder.execute(run.into(), self.member.config.request_timeout, on_blocked).await
+        } else {
+            self.reader.execute(run.into(), on_blocked).await
+        };
+        answer.map(Outcome::from)
+    }
+
+    pub fn status(&self) -> Status {
+        self.member.status()
+    }
+
+    /// How many keys each database holds, as far as this node has applied the log.
+    pub async fn key_counts(&self) -> Vec<u64> {
+        let state = self.member.store.state();
+        let counted = spawn_blocking(move || {
+            let (view, mut overlay) = (state.view(), Overlay::default());
+            let ctx = Context::new(Txn::new(&view, &mut overlay), Millis::default(), 0);
+            (0..DATABASES).map_while(|db| ctx.key_count(db).ok()).collect()
+        });
+        counted.await.unwrap_or_default()
+    }
+
+    /// If this node leads, has another take over. It goes on serving its clients.
+    pub async fn hand_over(&self) {
+        self.member.raft.runtime_config().elect(false);
+        if self.member.metrics().state.is_leader() && self.status().voters > 1 {
+            match handover::hand_over(&self.member, None).await {
+                Ok(leader) => tracing::info!(to = leader.address, "handed over the leadership"),
+                Err(error) => tracing::warn!(%error, "cannot hand over the leadership"),
+            }
+        }
+    }
+
+    /// Hands over, stops, and flushes the state so that the next start has little to replay.
+    pub async fn shutdown(&self) {
+        self.hand_over().await;
+        self.stop.cancel();
+        self.member.raft.shutdown().await.ok();
+        let store = self.member.store.clone();
+        if let Ok(Err(error)) = spawn_blocking(move || store.flush()).await {
+            tracing::warn!(%error, "cannot flush the state; the log will be replayed instead");
+        }
+    }
+
+    /// Resolves if the node cannot go on. After [`Error::Damaged`], starting it again heals it.
+    pub async fn failed(&self) -> Error {
+        let error = self.member.health.failed().await;
+        self.stop.cancel();
+        if let Error::Damaged(damage) = &error
+            && let Err(unrecorded) =
+                self.member.data_dir.update(|it| it.damage = Some(damage.clone()))
+        {
+            return Error::Failed(format!("{damage}, and {unrecorded}"));
+        }
+        error
+    }
+
+    /// Runs a task until the node stops. If it fails or panics, so does the node.
+    fn spawn(&self, task: impl Future<Output = Result<(), Error>> + Send + 'static) {
+        let (health, stop) = (self.member.health.clone(), self.stop.clone());
+        let task = std::panic::AssertUnwindSafe(task).catch_unwind();
+        tokio::spawn(async move {
+            let outcome = stop.run_until_cancelled(task).await.filter(|_| !stop.is_cancelled());
+            match outcome {
+                Some(Ok(Err(error))) => drop(health.fail(error)),
+                Some(Err(_)) => drop(health.fail(Error::failed("a task has panicked"))),
+                Some(Ok(Ok(()))) | None => {}
+            }
+        });
+    }
+}
+
+async fn listen(config: &Config) -> Result<TcpListener, Error> {
+    let failed = Error::while_trying(format!("listen for other nodes on {}", config.listen));
+    TcpListener::bind(&config.listen).await.map_err(failed)
+}

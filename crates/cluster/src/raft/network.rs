@@ -1,0 +1,249 @@
+//! openraft's calls to other nodes. Its suggested deadlines are far too short for a large entry or
+//! a slow disk, so the ones here are our own.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use commands::Millis;
+use engine::NodeId;
+use futures::future::BoxFuture;
+use futures::stream::{BoxStream, FuturesUnordered};
+use futures::{FutureExt, Stream, StreamExt};
+use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
+use openraft::network::RPCOption;
+use openraft::raft::{
+    AppendEntriesRequest, AppendResult, SnapshotResponse, TransferLeaderRequest,
+    TransferLeaderResponse, VoteRequest, VoteResponse,
+};
+use openraft::{BasicNode, EntryPayload, RaftNetworkFactory, RaftNetworkV2};
+use tokio::sync::Semaphore;
+use tokio::time::{sleep, timeout};
+
+use super::state_machine::{Snapshot, SnapshotData};
+use super::{HEARTBEAT_INTERVAL, Types, Vote, snapshot};
+use crate::clock::Clock;
+use crate::health::Health;
+use crate::rpc::{Dialer, Lane, PeerClient, call};
+use crate::upkeep::disk::Disks;
+use crate::{Error, proto};
+
+/// How many requests may be on their way to a follower, which holds them until they are synced.
+const WINDOW: usize = 16;
+/// A follower that holds requests this long without answering any is given up on, for now.
+const STALL_LIMIT: Duration = Duration::from_secs(30);
+const MAX_OPEN_HEARTBEATS: usize = 32;
+
+type RpcResult<T> = Result<T, RPCError<Types>>;
+
+#[derive(Clone)]
+pub(crate) struct Network {
+    pub(crate) dialer: Arc<Dialer>,
+    pub(crate) clock: Arc<Clock>,
+    pub(crate) disks: Arc<Disks>,
+    pub(crate) health: Health,
+}
+
+impl Network {
+    fn client(&self, target: NodeId, node: &BasicNode, heartbeats: bool) -> Client {
+        Client { network: self.clone(), target, address: node.addr.clone(), heartbeats }
+    }
+}
+
+impl RaftNetworkFactory<Types> for Network {
+    type Network = Client;
+
+    async fn new_client(&mut self, target: NodeId, node: &BasicNode) -> Client {
+        self.client(target, node, false)
+    }
+
+    async fn new_heartbeat_client(&mut self, target: NodeId, node: &BasicNode) -> Client {
+        self.client(target, node, true)
+    }
+}
+
+pub(crate) struct Client {
+    network: Network,
+    target: NodeId,
+    address: String,
+    heartbeats: bool,
+}
+
+impl Client {
+    fn on(&self, lane: Lane) -> RpcResult<PeerClient> {
+        self.network.dialer.peer(self.target, &self.address, lane).map_err(unreachable)
+    }
+
+    fn note(&self, reply: proto::AppendReply) -> RpcResult<AppendResult<Types>> {
+        self.network.clock.report(self.target, Millis(reply.clock));
+        self.network.disks.report(self.target, reply.disk_full);
+        Ok(reply.outcome.ok_or_else(|| unreachable(Error::failed("an empty reply")))?.into())
+    }
+
+    /// A follower answers only once its log is synced, and openraft sends the next heartbeat only
+    /// after that. So this one is repeated meanwhile, or a slow disk would cause an election.
+    async fn heartbeat(
+        &self,
+        request: AppendEntriesRequest<Types>,
+    ) -> RpcResult<AppendResult<Types>> {
+        let request = proto::AppendRequest::try_from(request).map_err(unreachable)?;
+        let mut open = FuturesUnordered::new();
+        while open.len() < MAX_OPEN_HEARTBEATS {
+            let (mut client, request) = (self.on(Lane::Control)?, request.clone());
+            open.push(async move { client.heartbeat(request).await });
+            if let Ok(Some(reply)) = timeout(HEARTBEAT_INTERVAL, open.next()).await {
+                return self.note(reply.map_err(unreachable)?.into_inner());
+            }
+        }
+        Err(unreachable(Error::failed("no reply to heartbeats")))
+    }
+
+    async fn replicate(
+        &self,
+        requests: impl Stream<Item = AppendEntriesRequest<Types>> + Send + Unpin + 'static,
+    ) -> RpcResult<BoxStream<'_, RpcResult<AppendResult<Types>>>> {
+        let window = Arc::new(Semaphore::new(WINDOW));
+        let sending = (requests, window.clone(), self.network.health.clone());
+        let requests = futures::stream::unfold(sending, |(mut requests, window, health)| async {
+            // Room first, so that the request takes in all that was appended meanwhile.
+            let room = window.acquire().await.ok()?;
+            let request = encode(requests.next().await?).await.map_err(|error| health.fail(error));
+            room.forget();
+            Some((request.ok()?, (requests, window, health)))
+        });
+        let mut client = self.on(Lane::Replication)?;
+        let replies = call(client.append(requests)).await.map_err(unreachable)?;
+
+        let replies = futures::stream::unfold(
+            (replies, Window(window)),
+            move |(mut replies, window)| async move {
+                let reply = tokio::select! {
+                    biased;
+                    reply = replies.message() => reply.transpose()?.map_err(unreachable),
+                    () = window.stalled() => Err(unreachable(Error::failed("replication has stalled"))),
+                };
+                window.0.add_permits(1);
+                Some((reply.and_then(|reply| self.note(reply)), (replies, window)))
+            },
+        );
+        Ok(replies.boxed())
+    }
+}
+
+/// Ends the stream of requests when the stream of replies is dropped.
+struct Window(Arc<Semaphore>);
+
+impl Window {
+    async fn stalled(&self) {
+        // One permit is held for the request that is being waited for.
+        let in_use = || self.0.available_permits() < WINDOW - 1;
+        loop {
+            let was_in_use = in_use();
+            sleep(STALL_LIMIT / 2).await;
+            if was_in_use {
+                return sleep(STALL_LIMIT / 2).await;
+            }
+        }
+    }
+}
+
+impl Drop for Window {
+    fn drop(&mut self) {
+        self.0.close();
+    }
+}
+
+async fn encode(request: AppendEntriesRequest<Types>) -> Result<proto::AppendRequest, Error> {
+    let on_disk = request.entries.iter().any(|entry| {
+        matches!(&entry.payload, EntryPayload::Normal(proposal) if !proposal.is_in_memory())
+    });
+    if on_disk {
+        tokio::task::spawn_blocking(|| request.try_into()).await?
+    } else {
+        request.try_into()
+    }
+}
+
+fn unreachable(error: impl std::error::Error + 'static) -> RPCError<Types> {
+    RPCError::Unreachable(Unreachable::new(&error))
+}
+
+impl RaftNetworkV2<Types> for Client {
+    type SnapshotData = SnapshotData;
+
+    async fn append_entries(
+        &mut self,
+        request: AppendEntriesRequest<Types>,
+        _: RPCOption,
+    ) -> RpcResult<AppendResult<Types>> {
+        self.heartbeat(request).await
+    }
+
+    fn stream_append<'s, S>(
+        &'s mut self,
+        requests: S,
+        option: RPCOption,
+    ) -> BoxFuture<'s, RpcResult<BoxStream<'s, RpcResult<AppendResult<Types>>>>>
+    where
+        S: Stream<Item = AppendEntriesRequest<Types>> + Send + Unpin + 'static,
+    {
+        if self.heartbeats {
+            openraft::network::stream_append_sequential(self, requests, option)
+        } else {
+            self.replicate(requests).boxed()
+        }
+    }
+
+    async fn vote(
+        &mut self,
+        request: VoteRequest<Types>,
+        _: RPCOption,
+    ) -> RpcResult<VoteResponse<Types>> {
+        let request = proto::VoteRequest::from(request);
+        Ok(call(self.on(Lane::Control)?.vote(request)).await.map_err(unreachable)?.into())
+    }
+
+    async fn pre_vote(
+        &mut self,
+        request: VoteRequest<Types>,
+        _: RPCOption,
+    ) -> RpcResult<VoteResponse<Types>> {
+        let request = proto::VoteRequest::from(request);
+        Ok(call(self.on(Lane::Control)?.pre_vote(request)).await.map_err(unreachable)?.into())
+    }
+
+    async fn transfer_leader(
+        &mut self,
+        request: TransferLeaderRequest<Types>,
+        _: RPCOption,
+    ) -> RpcResult<TransferLeaderResponse<Types>> {
+        let request = proto::TakeOverRequest::from(request);
+        call(self.on(Lane::Control)?.take_over(request)).await.map_err(unreachable)?;
+        Ok(Ok(()))
+    }
+
+    async fn full_snapshot(
+        &mut self,
+        vote: Vote,
+        snapshot: Snapshot,
+        cancel: impl Future<Output = ReplicationClosed> + Send + 'static,
+        _: RPCOption,
+    ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
+        // A checkpoint costs a flush, so none is made for a node that is down.
+        let greeting = proto::AppendRequest { ballot: Some(vote.into()), ..Default::default() };
+        if let Err(openraft::raft::AppendError::HigherVote(vote)) =
+            self.heartbeat(greeting.into()).await?
+        {
+            return Ok(SnapshotResponse::new(vote));
+        }
+        tracing::info!(to = self.address, "sending a snapshot");
+        let health = self.network.health.clone();
+        let sent = snapshot::send(self.on(Lane::Snapshot)?, vote, snapshot.snapshot, health);
+        tokio::select! {
+            closed = cancel => Err(closed.into()),
+            sent = sent => {
+                let sent = sent.inspect_err(|error| tracing::warn!(to = self.address, %error, "cannot send a snapshot"));
+                Ok(SnapshotResponse::new(sent.map_err(unreachable)?))
+            }
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! Sends a checkpoint to another node, a piece at a time.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::path::Path;
+use std::time::Duration;
+
+use store::{Checkpoint, Store};
+use tokio::sync::mpsc;
+use tokio::task::spawn_blocking;
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::Streaming;
+
+use super::Vote;
+use super::state_machine::{Snapshot, SnapshotData, position};
+use crate::Error;
+use crate::health::Health;
+use crate::proto::SnapshotPiece;
+use crate::rpc::PeerClient;
+
+const PIECE_BYTES: u64 = 1 << 20;
+/// The receiver syncs as it goes, since one large fsync would hold up those of its log.
+const SYNC_EVERY_PIECES: usize = 16;
+const STALL_LIMIT: Duration = Duration::from_secs(30);
+
+/// Sends the state as it is now, and returns the receiver's vote.
+pub(crate) async fn send(
+    mut client: PeerClient,
+    vote: Vote,
+    data: SnapshotData,
+    health: Health,
+) -> Result<Vote, Error> {
+    let checkpoint =
+        data.into_checkpoint().await.map_err(|error| fail_if_damaged(error, &health))?;
+    let (pieces, queue) = mpsc::channel(2);
+    let reader = spawn_blocking(move || {
+        // Damage here must stop this node, rather than spread to the next.
+        checkpoint.verify().map_err(|error| fail_if_damaged(error.into(), &health))?;
+        read_pieces(checkpoint.path(), vote, &pieces)
+            .map_err(Error::while_trying("read a checkpoint"))
+    });
+    let reply = client.install_snapshot(ReceiverStream::new(queue)).await;
+    let reply = reply.map_err(Error::failed)?;
+    reader.await??;
+    Ok(reply.into_inner().into())
+}
+
+fn fail_if_damaged(error: Error, health: &Health) -> Error {
+    if matches!(error, Error::Damaged(_)) { health.fail(error) } else { error }
+}
+
+fn read_pieces(
+    directory: &Path,
+    vote: Vote,
+    pieces: &mpsc::Sender<SnapshotPiece>,
+) -> io::Result<()> {
+    let send = |piece| pieces.blocking_send(piece).map_err(|_| io::ErrorKind::BrokenPipe);
+    for entry in fs::read_dir(directory)? {
+        let entry = entry?;
+        let file = File::open(entry.path())?;
+        let mut more = true;
+        while more {
+            let mut data = Vec::with_capacity(PIECE_BYTES as usize);
+            more = (&file).take(PIECE_BYTES).read_to_end(&mut data)? as u64 == PIECE_BYTES;
+            send(SnapshotPiece {
+                file: entry.file_name().to_string_lossy().into_owned(),
+                checksum: crc32fast::hash(&data),
+                data: data.into(),
+                ballot: None,
+            })?;
+        }
+    }
+    Ok(send(SnapshotPiece { ballot: Some(vote.into()), ..SnapshotPiece::default() })?)
+}
+
+/// Stores a checkpoint durably beside the state, and checks it. Returns the sender's vote too.
+pub(crate) async fn receive(
+    store: Store,
+    mut pieces: Streaming<SnapshotPiece>,
+) -> Result<(Vote, Snapshot), Error> {
+    let (sender, mut queue) = mpsc::channel(2);
+    let writer = spawn_blocking(move || {
+        let checkpoint = store.incoming_checkpoint()?;
+        let vote = write_pieces(&checkpoint, &mut queue)
+            .map_err(Error::while_trying("store a snapshot"))?;
+        checkpoint.verify()?;
+        let meta = position(&checkpoint.open()?.view())?;
+        Ok((vote, Snapshot { meta, snapshot: SnapshotData::Received(checkpoint) }))
+    });
+    while let Ok(Ok(Some(piece))) = tokio::time::timeout(STALL_LIMIT, pieces.message()).await
+        && sender.send(piece).await.is_ok()
+    {}
+    drop(sender);
+    writer.await?
+}
+
+fn write_pieces(
+    checkpoint: &Checkpoint,
+    pieces: &mut mpsc::Receiver<SnapshotPiece>,
+) -> io::Result<Vote> {
+    let mut current: Option<(String, File)> = None;
+    for count in 1.. {
+        let Some(piece) = pieces.blocking_recv() else { break };
+        if let Some((_, finished)) = current.take_if(|(name, _)| *name != piece.file) {
+            finished.sync_all()?;
+        }
+        if let Some(ballot) = piece.ballot {
+            return Ok(ballot.into());
+        }
+        let is_plain_name = Path::new(&piece.file).file_name() == Some(piece.file.as_ref());
+        if !is_plain_name || crc32fast::hash(&piece.data) != piece.checksum {
+            return Err(io::Error::other("a piece arrived damaged"));
+        }
+        let (_, file) = match &mut current {
+            Some(current) => current,
+            None => {
+                let file = File::create_new(checkpoint.path().join(&piece.file))?;
+                current.insert((piece.file, file))
+            }
+        };
+        file.write_all(&piece.data)?;
+        if count % SYNC_EVERY_PIECES == 0 {
+            file.sync_data()?;
+        }
+    }
+    Err(io::Error::other("the transfer broke off"))
+}

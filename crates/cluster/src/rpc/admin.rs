@@ -1,0 +1,46 @@
+//! Answers operators, and nodes that want to join.
+
+use std::sync::Arc;
+
+use tonic::{Request, Response, Status};
+
+use crate::Error;
+use crate::member::Member;
+use crate::proto::admin_server::Admin;
+use crate::proto::{self, Description, Empty, JoinReply, JoinRequest, MemberRequest};
+use crate::upkeep::membership;
+
+type Reply<T> = Result<Response<T>, Status>;
+
+pub(super) struct AdminService(pub(super) Arc<Member>);
+
+#[tonic::async_trait]
+impl Admin for AdminService {
+    async fn describe(&self, _: Request<Empty>) -> Reply<Description> {
+        Ok(Response::new(self.0.describe()))
+    }
+
+    async fn join(&self, request: Request<JoinRequest>) -> Reply<JoinReply> {
+        let member = membership::join(&self.0, request.into_inner()).await;
+        Ok(Response::new(JoinReply { member: member.map_err(refusal)? }))
+    }
+
+    async fn remove_member(&self, request: Request<MemberRequest>) -> Reply<Empty> {
+        membership::remove(&self.0, &request.into_inner().member).await.map_err(refusal)?;
+        Ok(Response::new(Empty {}))
+    }
+
+    async fn transfer_leader(&self, request: Request<MemberRequest>) -> Reply<proto::Member> {
+        let name = request.into_inner().member;
+        let name = Some(name.as_str()).filter(|name| !name.is_empty());
+        Ok(Response::new(crate::upkeep::handover::hand_over(&self.0, name).await.map_err(refusal)?))
+    }
+}
+
+/// Tells a request that is wrong from one that is worth another try.
+fn refusal(error: Error) -> Status {
+    match error {
+        Error::Config(message) => Status::failed_precondition(message),
+        other => super::unavailable(other),
+    }
+}

@@ -1,0 +1,54 @@
+//! What a call carries to show that it belongs here.
+
+use engine::NodeId;
+use subtle::ConstantTimeEq;
+use tonic::metadata::BinaryMetadataValue;
+use tonic::service::Interceptor;
+use tonic::{Request, Status};
+
+const SECRET: &str = "raftmq-secret-bin";
+const ADDRESSEE: &str = "raftmq-addressee-bin";
+
+#[derive(Clone)]
+pub(crate) struct Credentials {
+    secret: BinaryMetadataValue,
+    /// The ids of the cluster and of the node called. A node with a wiped disk has the address of
+    /// a voter but not its memory, and must not answer for it.
+    addressee: Option<BinaryMetadataValue>,
+}
+
+impl Credentials {
+    pub(super) fn new(secret: &str) -> Self {
+        let mut secret = BinaryMetadataValue::from_bytes(secret.as_bytes());
+        secret.set_sensitive(true);
+        Self { secret, addressee: None }
+    }
+
+    pub(super) fn for_member(self, cluster: u64, node: NodeId) -> Self {
+        let ids = [cluster, node].map(u64::to_be_bytes);
+        Self { addressee: Some(BinaryMetadataValue::from_bytes(ids.as_flattened())), ..self }
+    }
+
+    /// Lets a request pass if it carries these credentials.
+    pub(super) fn check(&self, request: Request<()>) -> Result<Request<()>, Status> {
+        let metadata = request.metadata();
+        let secret = metadata.get_bin(SECRET).map_or(&[][..], |secret| secret.as_encoded_bytes());
+        if !bool::from(secret.ct_eq(self.secret.as_encoded_bytes())) {
+            return Err(Status::unauthenticated("the cluster secret is wrong"));
+        }
+        if self.addressee.is_some() && metadata.get_bin(ADDRESSEE) != self.addressee.as_ref() {
+            return Err(Status::not_found("another node has this address now"));
+        }
+        Ok(request)
+    }
+}
+
+impl Interceptor for Credentials {
+    fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
+        request.metadata_mut().insert_bin(SECRET, self.secret.clone());
+        if let Some(addressee) = &self.addressee {
+            request.metadata_mut().insert_bin(ADDRESSEE, addressee.clone());
+        }
+        Ok(request)
+    }
+}

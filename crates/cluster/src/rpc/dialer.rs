@@ -1,0 +1,113 @@
+//! Connections to other nodes. Each is made when first used, and again after it breaks, with a
+//! fresh look-up of the name.
+
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use engine::NodeId;
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use tonic::service::interceptor::InterceptedService;
+use tonic::transport::{Channel, Endpoint};
+
+use super::credentials::Credentials;
+use super::{MAX_FRAME_BYTES, MAX_MESSAGE_BYTES, PING_INTERVAL, PING_TIMEOUT, WINDOW_BYTES};
+use crate::{Error, proto};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
+
+pub(crate) type PeerClient =
+    proto::peer_client::PeerClient<InterceptedService<Channel, Credentials>>;
+pub(crate) type AdminClient =
+    proto::admin_client::AdminClient<InterceptedService<Channel, Credentials>>;
+
+/// Each has its own connection, so that a large message never delays a heartbeat.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Lane {
+    Control,
+    Replication,
+    Forwarding,
+    Snapshot,
+}
+
+pub(crate) struct Dialer {
+    secret: String,
+    cluster: OnceLock<u64>,
+    channels: Mutex<HashMap<(String, Lane), Channel>>,
+}
+
+impl Dialer {
+    pub(crate) fn new(secret: Option<String>) -> Self {
+        Self {
+            secret: secret.unwrap_or_default(),
+            cluster: OnceLock::new(),
+            channels: Mutex::default(),
+        }
+    }
+
+    pub(super) fn secret(&self) -> &str {
+        &self.secret
+    }
+
+    pub(crate) fn cluster(&self) -> Option<u64> {
+        self.cluster.get().copied()
+    }
+
+    /// From here on the node takes part in Raft, so the id must be on disk.
+    pub(crate) fn enter_cluster(&self, cluster: u64) {
+        self.cluster.get_or_init(|| cluster);
+    }
+
+    pub(crate) fn peer(
+        &self,
+        node: NodeId,
+        address: &str,
+        lane: Lane,
+    ) -> Result<PeerClient, Error> {
+        let cluster = self.cluster().ok_or_else(|| Error::failed("not in a cluster yet"))?;
+        let credentials = Credentials::new(&self.secret).for_member(cluster, node);
+        let service = InterceptedService::new(self.channel(address, lane)?, credentials);
+        Ok(PeerClient::new(service).max_decoding_message_size(MAX_MESSAGE_BYTES))
+    }
+
+    pub(crate) fn admin(&self, address: &str) -> Result<AdminClient, Error> {
+        let channel = self.channel(address, Lane::Control)?;
+        Ok(AdminClient::new(InterceptedService::new(channel, Credentials::new(&self.secret))))
+    }
+
+    /// Asks the node at `address` about itself.
+    pub(crate) async fn describe(
+        &self,
+        address: &str,
+    ) -> Result<proto::Description, tonic::Status> {
+        super::call(self.admin(address).map_err(super::unavailable)?.describe(proto::Empty {}))
+            .await
+    }
+
+    fn channel(&self, address: &str, lane: Lane) -> Result<Channel, Error> {
+        let mut channels = self.channels.lock();
+        let key = (address.to_owned(), lane);
+        if let Some(channel) = channels.get(&key) {
+            return Ok(channel.clone());
+        }
+        Ok(channels.entry(key).or_insert(endpoint(address)?.connect_lazy()).clone())
+    }
+}
+
+pub(crate) fn endpoint(address: &str) -> Result<Endpoint, Error> {
+    let is_plain = |endpoint: &Endpoint| {
+        let uri = endpoint.uri();
+        let (host, port) = (uri.host().unwrap_or_default(), uri.port_u16().unwrap_or_default());
+        !host.is_empty() && port != 0 && format!("{host}:{port}") == address
+    };
+    let endpoint = Endpoint::from_shared(format!("http://{address}")).ok().filter(is_plain);
+    let endpoint =
+        endpoint.ok_or_else(|| Error::Config(format!("{address:?} is not HOST:PORT")))?;
+    Ok(endpoint
+        .connect_timeout(CONNECT_TIMEOUT)
+        .http2_keep_alive_interval(PING_INTERVAL)
+        .keep_alive_timeout(PING_TIMEOUT)
+        .initial_stream_window_size(WINDOW_BYTES)
+        .initial_connection_window_size(WINDOW_BYTES)
+        .max_frame_size(MAX_FRAME_BYTES))
+}

@@ -1,0 +1,70 @@
+//! How nodes reach each other, and what they check of a caller.
+
+mod admin;
+mod credentials;
+mod dialer;
+mod peer;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::net::TcpListener;
+use tonic::service::interceptor::InterceptedService;
+use tonic::transport::Server;
+use tonic::transport::server::TcpIncoming;
+use tonic::{Response, Status};
+
+use self::credentials::Credentials;
+pub(crate) use self::dialer::{Dialer, Lane, PeerClient, endpoint};
+use crate::Error;
+use crate::member::Member;
+use crate::proto::admin_server::AdminServer;
+use crate::proto::peer_server::PeerServer;
+
+/// Above the largest entry, which is one command's output on top of a full batch, with the names
+/// of the keys that it touched.
+const MAX_MESSAGE_BYTES: usize = 256 << 20;
+const WINDOW_BYTES: u32 = 8 << 20;
+const MAX_FRAME_BYTES: u32 = 1 << 20;
+/// A connection that has been quiet this long is pinged, and dropped if no answer comes.
+const PING_INTERVAL: Duration = Duration::from_secs(1);
+const PING_TIMEOUT: Duration = Duration::from_secs(2);
+const CALL_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// Gives a short call its deadline.
+pub(crate) async fn call<T>(
+    call: impl Future<Output = Result<Response<T>, Status>>,
+) -> Result<T, Status> {
+    let reply = tokio::time::timeout(CALL_TIMEOUT, call).await;
+    Ok(reply.map_err(|_| Status::deadline_exceeded("no answer"))??.into_inner())
+}
+
+pub(crate) async fn serve(member: Arc<Member>, listener: TcpListener) -> Result<(), Error> {
+    let peer = PeerServer::new(peer::PeerService::new(member.clone()))
+        .max_decoding_message_size(MAX_MESSAGE_BYTES);
+    let (dialer, node) = (member.dialer.clone(), member.id);
+    let peer = InterceptedService::new(peer, move |request| {
+        let cluster =
+            dialer.cluster().ok_or_else(|| Status::unavailable("not in a cluster yet"))?;
+        Credentials::new(dialer.secret()).for_member(cluster, node).check(request)
+    });
+    let credentials = Credentials::new(member.dialer.secret());
+    let admin = AdminServer::new(admin::AdminService(member));
+    let admin = InterceptedService::new(admin, move |request| credentials.check(request));
+
+    Server::builder()
+        .initial_stream_window_size(WINDOW_BYTES)
+        .initial_connection_window_size(WINDOW_BYTES)
+        .max_frame_size(MAX_FRAME_BYTES)
+        .http2_keepalive_interval(Some(PING_INTERVAL))
+        .http2_keepalive_timeout(Some(PING_TIMEOUT))
+        .add_service(peer)
+        .add_service(admin)
+        .serve_with_incoming(TcpIncoming::from(listener).with_nodelay(Some(true)))
+        .await
+        .map_err(Error::failed)
+}
+
+fn unavailable(error: impl ToString) -> Status {
+    Status::unavailable(error.to_string())
+}

@@ -1,0 +1,114 @@
+//! Answers the calls of the cluster's other members.
+
+use std::sync::Arc;
+
+use engine::proto::{ToLeader, ToNode};
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
+use openraft::raft::{AppendError, AppendResult};
+use tokio::sync::Mutex;
+use tokio_stream::wrappers::UnboundedReceiverStream;
+use tonic::{Request, Response, Status, Streaming};
+
+use super::unavailable;
+use crate::Error;
+use crate::clock::Clock;
+use crate::member::Member;
+use crate::proto::peer_server::Peer;
+use crate::proto::{self, AppendReply, AppendRequest, Empty, VoteReply, VoteRequest};
+use crate::raft::{Types, snapshot};
+
+type Reply<T> = Result<Response<T>, Status>;
+
+pub(super) struct PeerService {
+    member: Arc<Member>,
+    /// One snapshot at a time, since each takes as much disk as the state.
+    receiving: Mutex<()>,
+}
+
+impl PeerService {
+    pub(super) fn new(member: Arc<Member>) -> Self {
+        Self { member, receiving: Mutex::default() }
+    }
+}
+
+fn append_reply(member: &Member, result: AppendResult<Types>) -> AppendReply {
+    AppendReply {
+        outcome: Some(result.into()),
+        clock: Clock::wall().0,
+        disk_full: member.disks.own_is_full(),
+    }
+}
+
+#[tonic::async_trait]
+impl Peer for PeerService {
+    type AppendStream = BoxStream<'static, Result<AppendReply, Status>>;
+    type LinkStream = BoxStream<'static, Result<ToNode, Status>>;
+
+    async fn vote(&self, request: Request<VoteRequest>) -> Reply<VoteReply> {
+        let response = self.member.raft.vote(request.into_inner().into()).await;
+        Ok(Response::new(response.map_err(unavailable)?.into()))
+    }
+
+    async fn pre_vote(&self, request: Request<VoteRequest>) -> Reply<VoteReply> {
+        let response = self.member.raft.pre_vote(request.into_inner().into()).await;
+        Ok(Response::new(response.map_err(unavailable)?.into()))
+    }
+
+    async fn heartbeat(&self, request: Request<AppendRequest>) -> Reply<AppendReply> {
+        let result = self.member.raft.append_entries(request.into_inner().into()).await;
+        match result.map_err(unavailable)? {
+            // A heartbeat names an entry that this node has acknowledged. A node that forgets
+            // such entries, as on a disk restored from a copy, must not vote again.
+            Err(AppendError::Conflict { .. }) => Err(unavailable(self.member.health.fail(
+                Error::Damaged("the Raft log has lost entries that this node acknowledged".into()),
+            ))),
+            result => Ok(Response::new(append_reply(&self.member, result))),
+        }
+    }
+
+    async fn append(
+        &self,
+        request: Request<Streaming<AppendRequest>>,
+    ) -> Reply<Self::AppendStream> {
+        let requests = tokio_stream::StreamExt::map_while(request.into_inner(), Result::ok);
+        let member = self.member.clone();
+        let results = self.member.raft.stream_append(requests.map(Into::into));
+        let replies = results.map_ok(move |result| append_reply(&member, result));
+        Ok(Response::new(replies.map_err(unavailable).boxed()))
+    }
+
+    async fn install_snapshot(
+        &self,
+        request: Request<Streaming<proto::SnapshotPiece>>,
+    ) -> Reply<proto::Ballot> {
+        let _only_one = self.receiving.lock().await;
+        let received = snapshot::receive(self.member.store.clone(), request.into_inner()).await;
+        let (vote, snapshot) = received.map_err(unavailable)?;
+        let response = self.member.raft.install_full_snapshot(vote, snapshot).await;
+        Ok(Response::new(response.map_err(unavailable)?.vote.into()))
+    }
+
+    async fn take_over(&self, request: Request<proto::TakeOverRequest>) -> Reply<Empty> {
+        let response = self.member.raft.handle_transfer_leader(request.into_inner().into()).await;
+        response.map_err(unavailable)?.map_err(unavailable)?;
+        Ok(Response::new(Empty {}))
+    }
+
+    async fn read_index(&self, _: Request<Empty>) -> Reply<proto::ReadIndexReply> {
+        Ok(Response::new(self.member.read_index().await.map_err(unavailable)?))
+    }
+
+    async fn link(&self, request: Request<Streaming<ToLeader>>) -> Reply<Self::LinkStream> {
+        let mut messages = request.into_inner();
+        let hello = messages.message().await?.and_then(|first| first.hello);
+        let hello = hello.ok_or_else(|| Status::invalid_argument("a link starts with a hello"))?;
+        let (link, replies) = self.member.driver.open_link(hello);
+        tokio::spawn(async move {
+            while let Ok(Some(message)) = messages.message().await {
+                link.send(message);
+            }
+        });
+        Ok(Response::new(UnboundedReceiverStream::new(replies).map(Ok).boxed()))
+    }
+}

@@ -1,0 +1,239 @@
+//! The thread that runs the engine.
+//!
+//! Executing and applying share it, so neither ever sees the other half done, and neither a slow
+//! command nor a stall in RocksDB holds up the network or Raft's heartbeats.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use commands::Millis;
+use engine::proto::{Hello, ToLeader, ToNode};
+use engine::{Committed, Engine, Event, LinkId, NodeId, Output};
+use foldhash::HashMap;
+use store::{Checkpoint, Effect, Store};
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio::sync::{oneshot, watch};
+
+use super::forwarder::Forwarder;
+use super::proposer::RaftJob;
+use super::watchers::Watchers;
+use crate::Error;
+use crate::clock::Clock;
+use crate::health::Health;
+use crate::log::Proposal;
+use crate::raft::state_machine::position;
+
+/// Committed entries to apply as one write, together with `also`.
+pub(crate) struct Step {
+    pub(crate) last_index: u64,
+    pub(crate) proposals: Vec<(u64, Proposal)>,
+    pub(crate) also: Vec<Effect>,
+}
+
+/// The reign that this node last saw open, and so the one to link to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Reign {
+    pub(crate) index: u64,
+    pub(crate) leader: NodeId,
+}
+
+/// What the engine's thread keeps up to date for this node's clients.
+pub(crate) struct Clients {
+    pub(crate) forwarder: Forwarder,
+    pub(crate) watchers: Watchers,
+    pub(crate) applied_index: watch::Sender<u64>,
+    /// Also sent when a snapshot is installed, since that skips receipts.
+    pub(crate) reign: watch::Sender<Reign>,
+}
+
+enum Message {
+    Event(Event),
+    OpenLink(LinkId, Hello, UnboundedSender<ToNode>),
+    Apply(Step, oneshot::Sender<()>),
+    Install(Checkpoint, u64, oneshot::Sender<()>),
+}
+
+/// A handle to the thread, which ends with the last of them.
+#[derive(Clone)]
+pub(crate) struct Driver {
+    inbox: mpsc::Sender<Message>,
+    pub(crate) clients: Arc<Clients>,
+}
+
+/// A node's way in to the executor. Dropping it closes the link.
+pub(crate) struct Link {
+    id: LinkId,
+    driver: Driver,
+}
+
+impl Driver {
+    /// Starts the thread. Returns it with what it will want of Raft.
+    pub(crate) fn start(
+        node: NodeId,
+        boot: u64,
+        store: Store,
+        clock: Arc<Clock>,
+        health: Health,
+    ) -> Result<(Self, UnboundedReceiver<RaftJob>), Error> {
+        let engine = Engine::new(node, store.clone(), crate::member::random_id())?;
+        let applied = position(&store.state().view())?.last_log_id.map_or(0, |id| id.index);
+        let clients = Arc::new(Clients {
+            forwarder: Forwarder::new(node, boot),
+            watchers: Watchers::default(),
+            applied_index: watch::Sender::new(applied),
+            reign: watch::Sender::new(reign_of(&engine)),
+        });
+        clock.witness(Millis(engine.progress().time));
+        let (inbox, messages) = mpsc::channel();
+        let (raft_jobs, jobs) = unbounded_channel();
+        let links = HashMap::default();
+        let mut thread =
+            EngineThread { engine, store, clock, clients: clients.clone(), raft_jobs, links };
+        let builder = std::thread::Builder::new().name("engine".into());
+        let spawned =
+            builder.spawn(move || thread.run(&messages).map_err(|error| health.fail(error)));
+        spawned.map_err(Error::while_trying("start a thread"))?;
+        Ok((Self { inbox, clients }, jobs))
+    }
+
+    pub(crate) fn send(&self, event: Event) {
+        self.post(Message::Event(event));
+    }
+
+    /// The executor accepts the link with an empty message, or closes it.
+    pub(crate) fn open_link(&self, hello: Hello) -> (Link, UnboundedReceiver<ToNode>) {
+        static LINKS_OPENED: AtomicU64 = AtomicU64::new(0);
+        let id = LinkId(LINKS_OPENED.fetch_add(1, Ordering::Relaxed));
+        let (sender, receiver) = unbounded_channel();
+        self.post(Message::OpenLink(id, hello, sender));
+        (Link { id, driver: self.clone() }, receiver)
+    }
+
+    pub(crate) async fn apply(&self, step: Step) -> Result<(), Error> {
+        self.ask(|done| Message::Apply(step, done)).await
+    }
+
+    /// Replaces the state with one that has applied the log up to `index`.
+    pub(crate) async fn install(&self, checkpoint: Checkpoint, index: u64) -> Result<(), Error> {
+        self.ask(|done| Message::Install(checkpoint, index, done)).await
+    }
+
+    async fn ask(&self, message: impl FnOnce(oneshot::Sender<()>) -> Message) -> Result<(), Error> {
+        let (done, finished) = oneshot::channel();
+        self.post(message(done));
+        finished.await.map_err(|_| Error::failed("the engine has stopped"))
+    }
+
+    /// If the thread has stopped, it has reported why, and the node is on its way down.
+    fn post(&self, message: Message) {
+        self.inbox.send(message).ok();
+    }
+}
+
+impl Link {
+    pub(crate) fn send(&self, message: ToLeader) {
+        self.driver.send(Event::LinkMessage(self.id, message));
+    }
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        self.driver.send(Event::LinkClosed(self.id));
+    }
+}
+
+struct EngineThread {
+    engine: Engine,
+    store: Store,
+    clock: Arc<Clock>,
+    clients: Arc<Clients>,
+    raft_jobs: UnboundedSender<RaftJob>,
+    links: HashMap<LinkId, UnboundedSender<ToNode>>,
+}
+
+impl EngineThread {
+    fn run(&mut self, messages: &mpsc::Receiver<Message>) -> Result<(), Error> {
+        let mut idle_for = None;
+        loop {
+            let first = match messages.recv_timeout(idle_for.unwrap_or(Duration::MAX)) {
+                Err(mpsc::RecvTimeoutError::Disconnected) => return Ok(()),
+                received => received.ok(),
+            };
+            for message in first.into_iter().chain(messages.try_iter()) {
+                self.handle(message)?;
+                self.dispatch();
+            }
+            idle_for = self.engine.work(self.clock.now())?;
+            self.dispatch();
+        }
+    }
+
+    fn handle(&mut self, message: Message) -> Result<(), Error> {
+        match message {
+            Message::Event(event) => {
+                if let Event::LinkClosed(link) = &event {
+                    self.links.remove(link);
+                }
+                self.engine.handle(event, self.clock.monotonic());
+            }
+            Message::OpenLink(link, hello, replies) => {
+                self.links.insert(link, replies);
+                self.engine.handle(Event::LinkOpened(link, hello), self.clock.monotonic());
+            }
+            Message::Apply(Step { last_index, proposals, also }, done) => {
+                let load = |(index, proposal): (u64, Proposal)| {
+                    Ok(Committed { index, proposal: proposal.load()? })
+                };
+                let entries = proposals.into_iter().map(load).collect::<Result<_, Error>>()?;
+                let applied = self.engine.apply(entries, also)?;
+                self.clients.forwarder.deliver(applied.receipts);
+                self.clients.watchers.wake(&applied.touched);
+                self.announce(last_index, false);
+                done.send(()).ok();
+            }
+            Message::Install(checkpoint, index, done) => {
+                self.store.install(checkpoint)?;
+                self.engine.reload()?;
+                self.clients.watchers.wake_all();
+                self.announce(index, true);
+                tracing::info!(index, "installed a snapshot");
+                done.send(()).ok();
+            }
+        }
+        Ok(())
+    }
+
+    fn announce(&self, applied_index: u64, relink: bool) {
+        self.clock.witness(Millis(self.engine.progress().time));
+        self.clients.applied_index.send_replace(applied_index);
+        let reign = reign_of(&self.engine);
+        self.clients
+            .reign
+            .send_if_modified(|known| std::mem::replace(known, reign) != reign || relink);
+    }
+
+    /// A receiver that has gone needs nothing: its link's end, or the node's, is on its way.
+    fn dispatch(&mut self) {
+        for output in self.engine.take_outputs() {
+            match output {
+                Output::Propose { nonce, proposal } => {
+                    self.raft_jobs.send(RaftJob::Propose { nonce, proposal }).ok();
+                }
+                Output::Confirm { nonce } => {
+                    self.raft_jobs.send(RaftJob::Confirm { nonce }).ok();
+                }
+                Output::Send(link, message) => {
+                    self.links.get(&link).map(|replies| replies.send(message));
+                }
+                Output::Close(link) => {
+                    self.links.remove(&link);
+                }
+            }
+        }
+    }
+}
+
+fn reign_of(engine: &Engine) -> Reign {
+    Reign { index: engine.progress().reign, leader: engine.progress().leader }
+}

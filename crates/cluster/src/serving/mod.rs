@@ -1,0 +1,57 @@
+//! Takes clients' runs to the engine, and brings back their replies.
+
+pub(crate) mod barrier;
+pub(crate) mod driver;
+pub(crate) mod forwarder;
+pub(crate) mod link;
+pub(crate) mod proposer;
+pub(crate) mod reader;
+pub(crate) mod watchers;
+
+use bytes::Bytes;
+use resp::Protocol;
+
+/// Commands from one connection, to be executed in order.
+#[derive(Clone, Debug)]
+pub struct Run {
+    pub db: u8,
+    pub protocol: Protocol,
+    /// Request frames, end to end.
+    pub commands: Bytes,
+    /// Whether any of them needs the leader.
+    pub on_leader: bool,
+}
+
+/// The replies to the first `executed` commands of a run. The others have not run.
+#[derive(Clone, Debug)]
+pub struct Outcome {
+    pub replies: Bytes,
+    pub executed: usize,
+}
+
+/// Why a run has no outcome. It prints as the error to reply with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Unavailable {
+    #[error("CLUSTERDOWN this node cannot reach a majority; the command was not executed")]
+    ClusterDown,
+    #[error(
+        "TIMEOUT no answer from a majority in time; the command may or may not have been executed"
+    )]
+    Timeout,
+    /// The run was blocked. Closing its connection sends the client to look for another node.
+    #[error("TIMEOUT this node has lost touch with the cluster")]
+    CutOff,
+}
+
+impl From<Run> for engine::proto::Run {
+    fn from(run: Run) -> Self {
+        let resp3 = run.protocol == Protocol::Resp3;
+        Self { db: run.db.into(), resp3, commands: run.commands, ..Self::default() }
+    }
+}
+
+impl From<engine::proto::Answer> for Outcome {
+    fn from(answer: engine::proto::Answer) -> Self {
+        Self { replies: answer.replies, executed: answer.executed as usize }
+    }
+}

@@ -1,0 +1,95 @@
+//! Between the engine and Raft: tells the engine when it leads, and does what it asks of Raft.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use engine::Event;
+use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
+use openraft::async_runtime::WatchReceiver;
+use openraft::impls::ProgressResponder;
+use openraft::{ReadPolicy, ServerState};
+use tokio::sync::mpsc::UnboundedReceiver;
+use tokio::time::timeout;
+
+use crate::Error;
+use crate::log::Proposal;
+use crate::member::{Member, is_leading};
+use crate::raft::HEARTBEAT_INTERVAL;
+
+pub(crate) enum RaftJob {
+    Propose { nonce: u64, proposal: Bytes },
+    Confirm { nonce: u64 },
+}
+
+pub(crate) async fn run_jobs(
+    member: Arc<Member>,
+    mut jobs: UnboundedReceiver<RaftJob>,
+) -> Result<(), Error> {
+    let raft = &member.raft;
+    let mut outcomes = FuturesUnordered::new();
+    loop {
+        tokio::select! {
+            Some(outcome) = outcomes.next() => {
+                if let Some(event) = outcome {
+                    member.driver.send(event);
+                }
+            }
+            job = jobs.recv() => match job.ok_or_else(|| Error::failed("the engine has stopped"))? {
+                RaftJob::Propose { nonce, proposal } => {
+                    let (responder, written) = ProgressResponder::complete_only();
+                    let proposed = raft.client_write_ff(Proposal::new(proposal), Some(responder));
+                    proposed.await.map_err(Error::failed)?;
+                    // Success needs no event: the engine sees the entry applied.
+                    let outcome = written.map(move |written| {
+                        (!matches!(written, Ok(Ok(_)))).then_some(Event::Failed { nonce })
+                    });
+                    outcomes.push(outcome.left_future());
+                }
+                RaftJob::Confirm { nonce } => {
+                    let outcome = raft.ensure_linearizable(ReadPolicy::ReadIndex).map(move |it| {
+                        Some(if it.is_ok() { Event::Confirmed { nonce } } else { Event::Failed { nonce } })
+                    });
+                    outcomes.push(outcome.right_future());
+                }
+            },
+        }
+    }
+}
+
+/// Keeps the engine and the clock told of this node's role and of the membership.
+pub(crate) async fn follow_raft(member: Arc<Member>) -> Result<(), Error> {
+    let (mut changes, mut any_changes) = (member.raft.server_metrics(), member.raft.metrics());
+    let (mut leading, mut disk_full, mut membership, mut leader) = (false, false, None, None);
+    loop {
+        changes.borrow_and_update();
+        let metrics = any_changes.borrow_and_update().clone();
+        metrics.running_state.clone().map_err(Error::failed)?;
+
+        if membership.as_ref() != Some(&metrics.membership_config) {
+            let current = membership.insert(metrics.membership_config.clone());
+            member
+                .clock
+                .set_other_voters(current.voter_ids().filter(|id| *id != member.id).collect());
+        }
+        if std::mem::replace(&mut disk_full, member.disks.any_is_full()) != disk_full {
+            member.driver.send(Event::DiskFull(disk_full));
+        }
+        if std::mem::replace(&mut leading, is_leading(&metrics)) != leading {
+            member.driver.send(Event::Leading(leading));
+        }
+        if std::mem::replace(&mut leader, metrics.current_leader) != leader
+            && let Some(leader) = member.leader()
+        {
+            tracing::info!(leader = leader.address, term = metrics.current_term, "new leader");
+        }
+
+        // The full metrics change with every entry, so they are followed only while a leader
+        // waits to hear from its majority. The timeout notices the loss of one.
+        if metrics.state == ServerState::Leader && !leading {
+            timeout(HEARTBEAT_INTERVAL, any_changes.changed()).await.ok();
+        } else {
+            timeout(HEARTBEAT_INTERVAL, changes.changed()).await.ok();
+        }
+    }
+}

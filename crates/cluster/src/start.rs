@@ -1,0 +1,101 @@
+//! Opens a node's data, or gives it up if it is damaged and the cluster can do without it.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use store::Store;
+use tokio::task::spawn_blocking;
+
+use crate::data_dir::DataDir;
+use crate::health::Health;
+use crate::log::Log;
+use crate::proto::join_request::Purpose;
+use crate::raft::state_machine::position;
+use crate::rpc::Dialer;
+use crate::upkeep::formation::{Reminder, Survey};
+use crate::{Config, Error, proto};
+
+const ASK_INTERVAL: Duration = Duration::from_millis(250);
+
+pub(crate) async fn open_or_replace(
+    config: &Config,
+    data_dir: &Arc<DataDir>,
+    dialer: &Dialer,
+    health: &Health,
+) -> Result<(Log, Store), Error> {
+    let damage = match open(config, data_dir, health).await {
+        Err(Error::Damaged(damage)) => damage,
+        opened => return opened,
+    };
+    let peers: BTreeSet<String> = config.peers.iter().cloned().collect();
+    if peers.len() < 2 {
+        return Err(Error::Failed(format!("{damage}, and this node has no peers to copy from")));
+    }
+
+    tracing::warn!("{damage}; this node will join afresh once a majority is in touch");
+    let mut reminder = Reminder::new();
+    while let Err(error) = confirm_majority(dialer, &peers, data_dir.identity().cluster).await {
+        reminder.waiting(format!("this node's data is unusable, and {error}"));
+        tokio::time::sleep(ASK_INTERVAL).await;
+    }
+    let directory = data_dir.clone();
+    let kept_in = spawn_blocking(move || directory.set_aside()).await??;
+    tracing::warn!(?kept_in, "set the old data aside");
+    open(config, data_dir, health).await
+}
+
+/// This node answers no calls yet, so a leader that confirms itself has a majority without it.
+async fn confirm_majority(
+    dialer: &Dialer,
+    peers: &BTreeSet<String>,
+    cluster: Option<u64>,
+) -> Result<(), Error> {
+    let survey = Survey::take(dialer, peers).await;
+    let cluster = cluster.or(survey.cluster()).ok_or_else(|| Error::failed("no peer has any"))?;
+    survey.ask_leader(dialer, cluster, proto::Member::default(), Purpose::Ask).await.map(drop)
+}
+
+pub(crate) async fn open(
+    config: &Config,
+    data_dir: &Arc<DataDir>,
+    health: &Health,
+) -> Result<(Log, Store), Error> {
+    let (config, data_dir, health) = (config.clone(), data_dir.clone(), health.clone());
+    let opened = spawn_blocking(move || open_files(&config, &data_dir, health));
+    let (mut log, store) = opened.await??;
+    let applied = position(&store.state().view())?.last_log_id;
+    log.align_with(applied).await?;
+    Ok((log, store))
+}
+
+fn open_files(config: &Config, data_dir: &DataDir, health: Health) -> Result<(Log, Store), Error> {
+    let identity = data_dir.identity();
+    if let Some(damage) = identity.damage {
+        return Err(Error::Damaged(damage));
+    }
+    let is_empty = identity.cluster.is_none();
+    if is_empty {
+        data_dir.update(|_| {})?;
+        Log::create(&data_dir.log_path(), identity.node, config.max_log_bytes)?;
+    }
+    let log = Log::open(&data_dir.log_path(), identity.node, config.max_log_bytes, health)?;
+    let store = Store::open(&data_dir.state_path(), config.memory_bytes)?;
+
+    let applied = position(&store.state().view())?.last_membership;
+    let has_company =
+        log.last_membership().unwrap_or_else(|| applied.membership().clone()).nodes().count() > 1;
+    if has_company && identity.address != config.advertise {
+        return Err(Error::Config(format!(
+            "the data directory {:?} belongs to the node at {}, not {}",
+            data_dir.path(),
+            identity.address,
+            config.advertise
+        )));
+    }
+    data_dir.update(|identity| {
+        identity.boot += 1;
+        identity.address.clone_from(&config.advertise);
+    })?;
+    Ok((log, store))
+}

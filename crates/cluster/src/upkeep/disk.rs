@@ -1,0 +1,101 @@
+//! Keeps the log within its size, and notices a disk that is filling up.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use engine::NodeId;
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use tokio::time::sleep;
+
+use crate::Error;
+use crate::member::{Member, is_in_touch, matched};
+
+const CHECK_INTERVAL: Duration = Duration::from_millis(200);
+/// A follower's word that its disk is full lapses if it is not repeated.
+const REPORT_LIFE: Duration = Duration::from_secs(2);
+/// For a follower that is catching up, the log may grow to this many times its usual limit, plus
+/// the size of the state that may have to be sent first.
+const CATCH_UP_FACTOR: u64 = 4;
+
+/// Which of the cluster's disks are nearly full.
+#[derive(Debug, Default)]
+pub(crate) struct Disks {
+    own_full: AtomicBool,
+    reported_full: Mutex<HashMap<NodeId, Instant>>,
+}
+
+impl Disks {
+    pub(crate) fn own_is_full(&self) -> bool {
+        self.own_full.load(Ordering::Relaxed)
+    }
+
+    /// Every node stores everything, so one full disk is enough to stop taking more.
+    pub(crate) fn any_is_full(&self) -> bool {
+        let mut reported = self.reported_full.lock();
+        reported.retain(|_, at| at.elapsed() < REPORT_LIFE);
+        self.own_is_full() || !reported.is_empty()
+    }
+
+    pub(crate) fn report(&self, node: NodeId, full: bool) {
+        let mut reported = self.reported_full.lock();
+        if full {
+            reported.insert(node, Instant::now())
+        } else {
+            reported.remove(&node)
+        };
+    }
+}
+
+pub(crate) async fn keep_in_bounds(member: Arc<Member>) -> Result<(), Error> {
+    loop {
+        check_free_space(&member)?;
+        purge_log(&member).await?;
+        sleep(CHECK_INTERVAL).await;
+    }
+}
+
+fn check_free_space(member: &Member) -> Result<(), Error> {
+    let disk = rustix::fs::statvfs(member.data_dir.path());
+    let disk = disk.map_err(|error| Error::while_trying("measure the disk")(error.into()))?;
+    let (free, total) = (disk.f_bavail * disk.f_frsize, disk.f_blocks * disk.f_frsize);
+    let full = free < (total / 10).min(1 << 30);
+    if member.disks.own_full.swap(full, Ordering::Relaxed) != full {
+        match full {
+            true => {
+                tracing::warn!(free, "the disk is nearly full; refusing commands that add data")
+            }
+            false => tracing::info!(free, "the disk has room again"),
+        }
+    }
+    Ok(())
+}
+
+/// Once the log passes its limit, flushes the state and purges the older half.
+async fn purge_log(member: &Member) -> Result<(), Error> {
+    let limit = member.config.max_log_bytes;
+    if member.log.bytes() <= limit {
+        return Ok(());
+    }
+    let metrics = member.metrics();
+    let mut cut = member.log.cut_leaving(limit / 2).min(metrics.last_applied.map(|id| id.index));
+    if metrics.state.is_leader() && !member.disks.own_is_full() {
+        let members = metrics.membership_config.nodes().map(|(id, _)| *id);
+        let slowest =
+            members.filter(|id| is_in_touch(&metrics, *id)).map(|id| matched(&metrics, id)).min();
+        let budget = limit * CATCH_UP_FACTOR + member.store.disk_bytes()?;
+        cut = cut.min(slowest.flatten().max(member.log.cut_leaving(budget)));
+    }
+    let Some(cut) = cut.filter(|cut| Some(*cut) > metrics.purged.map(|id| id.index)) else {
+        return Ok(());
+    };
+    // openraft purges no further than its snapshot, which is what the state has flushed.
+    if metrics.snapshot.map(|id| id.index) < Some(cut) {
+        member.raft.trigger().snapshot().await.map_err(Error::failed)?;
+        let flushed =
+            |metrics: &crate::raft::Metrics| metrics.snapshot.map(|id| id.index) >= Some(cut);
+        member.raft.wait(Some(CHECK_INTERVAL)).metrics(flushed, "flush").await.ok();
+    }
+    member.raft.trigger().purge_log(cut).await.map_err(Error::failed)
+}

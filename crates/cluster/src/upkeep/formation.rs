@@ -1,0 +1,225 @@
+//! How a node comes to be in a cluster.
+//!
+//! An empty node asks its peers. If any of them is in a cluster, that is the cluster. Only when
+//! all of them say that they are empty, and agree on who they all are, does the one with the
+//! lowest address found a new one. So a node that has lost its disk never starts a second cluster.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use engine::NodeId;
+use futures::future::join_all;
+use openraft::BasicNode;
+use tokio::time::sleep;
+use tonic::Code;
+
+use crate::Error;
+use crate::member::{Member, random_id};
+use crate::proto::join_request::Purpose;
+use crate::proto::{self, Description, JoinRequest};
+use crate::rpc::{Dialer, call};
+
+const ASK_INTERVAL: Duration = Duration::from_millis(100);
+const CHECK_INTERVAL: Duration = Duration::from_millis(500);
+const REMINDER_INTERVAL: Duration = Duration::from_secs(10);
+
+/// What some nodes said of themselves.
+pub(crate) struct Survey {
+    pub(crate) answers: Vec<Description>,
+    /// Those that gave no answer, each with the reason.
+    silent: Vec<String>,
+}
+
+impl Survey {
+    pub(crate) async fn take(dialer: &Dialer, addresses: &BTreeSet<String>) -> Self {
+        let replies = join_all(addresses.iter().map(|address| dialer.describe(address))).await;
+        let mut survey = Self { answers: Vec::new(), silent: Vec::new() };
+        for (address, reply) in addresses.iter().zip(replies) {
+            match reply {
+                Ok(description) => survey.answers.push(description),
+                Err(status) if status.code() == Code::Unauthenticated => {
+                    survey.silent.push(format!("{address} (it has another cluster secret)"));
+                }
+                Err(_) => survey.silent.push(address.clone()),
+            }
+        }
+        survey
+    }
+
+    /// Puts a request to the leader that these nodes know of. Says whether `node` is a member.
+    pub(crate) async fn ask_leader(
+        &self,
+        dialer: &Dialer,
+        cluster: u64,
+        node: proto::Member,
+        purpose: Purpose,
+    ) -> Result<bool, Error> {
+        let known =
+            self.answers.iter().filter(|it| it.cluster == Some(cluster) && it.leader.is_some());
+        let leader = known.max_by_key(|it| it.term).and_then(|it| it.leader.as_ref());
+        let leader = leader.ok_or_else(|| Error::failed("no peer knows of a leader"))?;
+        let request = JoinRequest { cluster, node: Some(node), purpose: purpose.into() };
+        let reply = call(dialer.admin(&leader.address)?.join(request)).await;
+        Ok(reply.map_err(|status| Error::failed(status.message()))?.member)
+    }
+
+    /// The cluster that most of these nodes are in.
+    pub(crate) fn cluster(&self) -> Option<u64> {
+        let size =
+            |cluster: &u64| self.answers.iter().filter(|it| it.cluster == Some(*cluster)).count();
+        self.answers.iter().filter_map(|it| it.cluster).max_by_key(size)
+    }
+}
+
+/// Says why a node is waiting, now and then.
+pub(crate) struct Reminder(Instant);
+
+impl Reminder {
+    pub(crate) fn new() -> Self {
+        Self(Instant::now() + REMINDER_INTERVAL / 5)
+    }
+
+    pub(crate) fn waiting(&mut self, reason: impl std::fmt::Display) {
+        if Instant::now() >= self.0 {
+            tracing::warn!("waiting: {reason}");
+            self.0 = Instant::now() + REMINDER_INTERVAL;
+        }
+    }
+}
+
+/// Founds or joins a cluster, and then watches that this node stays a member of it.
+pub(crate) async fn take_part(member: Arc<Member>) -> Result<(), Error> {
+    let peers: BTreeSet<String> = member.config.peers.iter().cloned().collect();
+    let mut reminder = Reminder::new();
+    let cluster = loop {
+        if let Some(cluster) = member.dialer.cluster() {
+            break cluster;
+        }
+        if let Some(reason) = choose_cluster(&member, &peers).await? {
+            reminder.waiting(reason);
+            sleep(ASK_INTERVAL).await;
+        }
+    };
+    finish_founding(&member).await?;
+
+    let (mut was_member, mut peers_checked) = (false, peers.is_empty());
+    loop {
+        let metrics = member.metrics();
+        let in_touch = member.status().leader.is_some();
+        was_member |= in_touch && metrics.membership_config.get_node(&member.id).is_some();
+        if in_touch && peers_checked {
+            sleep(CHECK_INTERVAL).await;
+            continue;
+        }
+
+        let members = metrics.membership_config.nodes().map(|(_, node)| node.addr.clone());
+        let survey = Survey::take(&member.dialer, &members.chain(peers.clone()).collect()).await;
+        peers_checked = peers_checked || check_peers(&member, cluster, &peers).await?;
+        let is_empty = metrics.last_log_index.is_none();
+        let purpose = if is_empty && !was_member { Purpose::Join } else { Purpose::Ask };
+        match survey.ask_leader(&member.dialer, cluster, member.own_entry(), purpose).await {
+            Ok(true) => was_member |= !is_empty,
+            // Joining again by itself would undo what the operator has just done.
+            Ok(false) if was_member => {
+                tracing::warn!(
+                    "this node has been removed from the cluster; restart it to join again"
+                );
+                return Ok(());
+            }
+            Ok(false) => {
+                return Err(Error::Damaged("this node has been removed from the cluster".into()));
+            }
+            Err(_) if in_touch => {}
+            Err(error) if survey.silent.is_empty() => reminder.waiting(error),
+            Err(error) => {
+                reminder.waiting(format!("{error}; no answer from {}", survey.silent.join(", ")))
+            }
+        }
+        sleep(if is_empty { ASK_INTERVAL } else { CHECK_INTERVAL }).await;
+    }
+}
+
+/// One attempt by an empty node to settle on a cluster. Returns why it could not.
+async fn choose_cluster(
+    member: &Member,
+    peers: &BTreeSet<String>,
+) -> Result<Option<String>, Error> {
+    let survey = Survey::take(&member.dialer, peers).await;
+    if let Some(cluster) = survey.cluster() {
+        tracing::info!("joining cluster {cluster:016x}");
+        return enter(member, cluster, None).await.map(|()| None);
+    }
+    if !survey.silent.is_empty() {
+        member.roll.lock().clear();
+        let silent = survey.silent.join(", ");
+        return Ok(Some(format!("a new cluster needs all its peers; no answer from {silent}")));
+    }
+
+    let nodes = survey.answers.iter().filter_map(|it| it.node.clone()).chain([member.own_entry()]);
+    let nodes: BTreeMap<NodeId, String> = nodes.map(|node| (node.id, node.address)).collect();
+    let roll: Vec<NodeId> = nodes.keys().copied().collect();
+    *member.roll.lock() = roll.clone();
+    if survey.answers.iter().any(|it| it.roll != roll) {
+        return Ok(Some("the peers do not all have, or cannot all reach, the same --peers".into()));
+    }
+    if nodes.values().collect::<BTreeSet<_>>().len() < nodes.len() {
+        return Err(Error::Config("two of the peers have the same --advertise address".into()));
+    }
+    if nodes.values().min() != Some(&member.config.advertise) {
+        return Ok(Some("the peer with the lowest address has yet to found the cluster".into()));
+    }
+    let cluster = random_id();
+    tracing::info!(nodes = nodes.len(), "founding cluster {cluster:016x}");
+    enter(member, cluster, Some(nodes)).await.map(|()| None)
+}
+
+async fn enter(
+    member: &Member,
+    cluster: u64,
+    founding: Option<BTreeMap<NodeId, String>>,
+) -> Result<(), Error> {
+    let data_dir = member.data_dir.clone();
+    let stored =
+        move || data_dir.update(|it| (it.cluster, it.founding) = (Some(cluster), founding));
+    tokio::task::spawn_blocking(stored).await??;
+    member.dialer.enter_cluster(cluster);
+    Ok(())
+}
+
+/// Writes the first entry, also if a crash came between resolving to and doing so.
+async fn finish_founding(member: &Member) -> Result<(), Error> {
+    let Some(nodes) = member.data_dir.identity().founding else { return Ok(()) };
+    if !member.raft.is_initialized().await.map_err(Error::failed)? {
+        let nodes: BTreeMap<_, _> =
+            nodes.into_iter().map(|(id, it)| (id, BasicNode::new(it))).collect();
+        member.raft.initialize(nodes).await.map_err(Error::failed)?;
+    }
+    let data_dir = member.data_dir.clone();
+    tokio::task::spawn_blocking(move || data_dir.update(|it| it.founding = None)).await??;
+
+    // The others take no calls until they have heard of the cluster, so the first tries fail.
+    while member.leader().is_none() && member.metrics().current_term <= 1 {
+        member.raft.trigger().elect(true).await.map_err(Error::failed)?;
+        tokio::time::timeout(ASK_INTERVAL, member.leader_is_not(None)).await.ok();
+    }
+    Ok(())
+}
+
+/// Whether most of `--peers` are known to be in this node's cluster. An error if most are not.
+async fn check_peers(
+    member: &Member,
+    cluster: u64,
+    peers: &BTreeSet<String>,
+) -> Result<bool, Error> {
+    let survey = Survey::take(&member.dialer, peers).await;
+    let clusters = survey.answers.iter().filter_map(|it| it.cluster);
+    let (own, foreign): (Vec<u64>, Vec<u64>) = clusters.partition(|id| *id == cluster);
+    if foreign.len() > peers.len() / 2 {
+        return Err(Error::Config(format!(
+            "the data directory {:?} belongs to cluster {cluster:016x}, and most of --peers to another",
+            member.data_dir.path()
+        )));
+    }
+    Ok(own.len() > peers.len() / 2)
+}

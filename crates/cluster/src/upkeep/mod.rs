@@ -1,0 +1,7 @@
+//! The tasks that keep a cluster whole without an operator.
+
+pub(crate) mod disk;
+pub(crate) mod failover;
+pub(crate) mod formation;
+pub(crate) mod handover;
+pub(crate) mod membership;
