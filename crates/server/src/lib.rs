@@ -1,1 +1,17 @@
+//! The side of a node that clients see: the listener, and one task for each connection.
+//!
+//! A connection gathers the data commands that have arrived into a *run*, hands it to the
+//! cluster, and writes the replies before it starts the next. Commands about the connection or
+//! the node are answered here, each in its place in the order.
 
+mod connection;
+mod info;
+mod listener;
+mod session;
+mod shared;
+mod wire;
+
+pub use listener::{Config, Server};
+
+/// The version of Redis whose commands and replies this server follows.
+const REDIS_VERSION: &str = "8.8.0";

@@ -1,0 +1,125 @@
+//! Accepts clients, and at shutdown lets them finish.
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use cluster::Node;
+use socket2::{SockRef, TcpKeepalive};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use tracing::{debug, warn};
+
+use crate::connection::Connection;
+use crate::shared::Shared;
+
+/// Room for a whole fleet of clients that reconnect at once.
+const BACKLOG: u32 = 4096;
+const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
+/// Finds a client that vanished without a word within about a minute and a half.
+const KEEPALIVE: TcpKeepalive = TcpKeepalive::new()
+    .with_time(Duration::from_secs(60))
+    .with_interval(Duration::from_secs(10))
+    .with_retries(3);
+
+pub struct Config {
+    /// What clients must give to `AUTH`. `None` lets everyone in.
+    pub password: Option<String>,
+    pub max_clients: usize,
+    /// How long connections get, at shutdown, to finish the commands that have arrived.
+    pub drain_timeout: Duration,
+}
+
+/// A bound port. Clients that connect wait until it [serves](Self::serve).
+pub struct Server {
+    listener: TcpListener,
+    address: SocketAddr,
+    config: Config,
+}
+
+impl Server {
+    pub fn bind(address: SocketAddr, config: Config) -> io::Result<Self> {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(true)?;
+        socket.bind(address)?;
+        let listener = socket.listen(BACKLOG)?;
+        Ok(Self { address: listener.local_addr()?, listener, config })
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// Serves clients until `shutdown` resolves, then drains their connections.
+    pub async fn serve(self, node: Node, shutdown: impl Future<Output = ()>) {
+        let Self { listener, address, config } = self;
+        let clients = Clients {
+            shared: Arc::new(Shared::new(node, config, address.port())),
+            tasks: TaskTracker::new(),
+            draining: CancellationToken::new(),
+        };
+        tokio::select! {
+            () = clients.accept_for_ever(listener) => {}
+            () = shutdown => {}
+        }
+        clients.drain().await;
+    }
+}
+
+struct Clients {
+    shared: Arc<Shared>,
+    tasks: TaskTracker,
+    draining: CancellationToken,
+}
+
+impl Clients {
+    async fn accept_for_ever(&self, listener: TcpListener) {
+        let mut failing = false;
+        loop {
+            match listener.accept().await {
+                Ok((stream, peer)) => {
+                    failing = false;
+                    if let Err(error) = self.admit(stream, peer) {
+                        debug!(%peer, %error, "dropped a new connection");
+                    }
+                }
+                // Usually the process is out of files, which passes as clients leave.
+                Err(error) => {
+                    if !failing {
+                        warn!(%error, "cannot accept clients for now");
+                    }
+                    failing = true;
+                    sleep(ACCEPT_RETRY_DELAY).await;
+                }
+            }
+        }
+    }
+
+    fn admit(&self, stream: TcpStream, peer: SocketAddr) -> io::Result<()> {
+        let shared = &self.shared;
+        let socket = SockRef::from(&stream);
+        if shared.connected_clients.get() >= shared.config.max_clients {
+            shared.connections_rejected.add(1);
+            // A new socket has room for this, so a client that is refused costs no task.
+            return socket.send(b"-ERR max number of clients reached\r\n").map(drop);
+        }
+        socket.set_tcp_nodelay(true)?;
+        socket.set_tcp_keepalive(&KEEPALIVE)?;
+        let connection =
+            Connection::new(stream, peer, Arc::clone(shared), self.draining.child_token())?;
+        shared.connections_received.add(1);
+        self.tasks.spawn(connection.serve());
+        Ok(())
+    }
+
+    async fn drain(self) {
+        self.draining.cancel();
+        self.tasks.close();
+        if timeout(self.shared.config.drain_timeout, self.tasks.wait()).await.is_err() {
+            warn!(clients = self.tasks.len(), "stopping before every client has its replies");
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! What all connections have in common.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::time::Instant;
+
+use cluster::Node;
+
+use crate::Config;
+
+/// Ids start below this, which keeps them exact as doubles, for JavaScript and Lua.
+const FIRST_CLIENT_ID_BOUND: u64 = 1 << 52;
+
+pub(crate) struct Shared {
+    pub node: Node,
+    pub config: Config,
+    pub port: u16,
+    pub started: Instant,
+    /// Tells this process from any other.
+    pub run_id: String,
+    pub connected_clients: Gauge,
+    pub blocked_clients: Gauge,
+    pub connections_received: Counter,
+    pub connections_rejected: Counter,
+    pub commands_processed: Counter,
+    next_client_id: AtomicU64,
+}
+
+impl Shared {
+    pub fn new(node: Node, config: Config, port: u16) -> Self {
+        Self {
+            node,
+            config,
+            port,
+            started: Instant::now(),
+            run_id: (0..40).map(|_| fastrand::digit(16)).collect(),
+            connected_clients: Gauge::default(),
+            blocked_clients: Gauge::default(),
+            connections_received: Counter::default(),
+            connections_rejected: Counter::default(),
+            commands_processed: Counter::default(),
+            // From random starts, the nodes' ids do not meet, and no node has to ask another.
+            next_client_id: AtomicU64::new(fastrand::u64(1..FIRST_CLIENT_ID_BOUND)),
+        }
+    }
+
+    pub fn new_client_id(&self) -> u64 {
+        self.next_client_id.fetch_add(1, Relaxed)
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Counter(AtomicU64);
+
+impl Counter {
+    pub fn add(&self, count: usize) {
+        self.0.fetch_add(count as u64, Relaxed);
+    }
+
+    pub fn get(&self) -> u64 {
+        self.0.load(Relaxed)
+    }
+}
+
+/// Counts things for as long as they last, however they end.
+#[derive(Default)]
+pub(crate) struct Gauge(Arc<AtomicUsize>);
+
+impl Gauge {
+    pub fn enter(&self) -> Counted {
+        self.0.fetch_add(1, Relaxed);
+        Counted(Arc::clone(&self.0))
+    }
+
+    pub fn get(&self) -> usize {
+        self.0.load(Relaxed)
+    }
+}
+
+#[must_use = "it counts only until it is dropped"]
+pub(crate) struct Counted(Arc<AtomicUsize>);
+
+impl Drop for Counted {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Relaxed);
+    }
+}
