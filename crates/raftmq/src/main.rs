@@ -1,1 +1,85 @@
-fn main() {}
+//! The `raftmq` program.
+
+mod address;
+mod cli;
+mod dev;
+mod serve;
+mod signals;
+
+use std::io::{self, IsTerminal, Write};
+use std::process::ExitCode;
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use clap::Parser;
+use tracing_subscriber::EnvFilter;
+
+use crate::cli::{Cli, Command};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// How every fatal error begins. `dev` looks for it in its nodes' logs.
+const ERROR_PREFIX: &str = "raftmq: ";
+const USAGE_ERROR: u8 = 2;
+/// A name lookup cannot be cancelled, and must not hold up the exit.
+const RUNTIME_SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(1);
+
+fn main() -> ExitCode {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => {
+            let Some(mistake) = cli::describe_mistake(&error) else { error.exit() };
+            print_error(&mistake);
+            return ExitCode::from(USAGE_ERROR);
+        }
+    };
+    match run(cli.command) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            print_error(&format!("{error:#}"));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(command: Command) -> Result<()> {
+    start_logging()?;
+    // The other half of the cores is for the executor, the log and RocksDB, which have threads of
+    // their own.
+    let workers = thread::available_parallelism().map_or(1, |cores| (cores.get() / 2).max(1));
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(workers)
+        .enable_all()
+        .build()
+        .context("cannot start threads")?;
+    let result = match command {
+        Command::Serve(options) => runtime.block_on(serve::run(*options)),
+        Command::Dev(options) => runtime.block_on(dev::run(options)),
+    };
+    runtime.shutdown_timeout(RUNTIME_SHUTDOWN_TIMEOUT);
+    result
+}
+
+fn start_logging() -> Result<()> {
+    let wanted = std::env::var("RAFTMQ_LOG").unwrap_or_default();
+    // Later directives win, so openraft stays off unless it is asked for by name.
+    let filter = EnvFilter::builder().parse(format!("info,openraft=off,{wanted}"));
+    let filter = filter.map_err(|error| anyhow::anyhow!("invalid RAFTMQ_LOG: {error}"))?;
+    tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(io::stderr)
+        .with_ansi(io::stderr().is_terminal())
+        .log_internal_errors(false)
+        .init();
+    Ok(())
+}
+
+/// Prints one line, whatever is in the paths and values that `message` quotes.
+fn print_error(message: &str) {
+    let visible =
+        |c: char| if c.is_control() { c.escape_default().collect() } else { String::from(c) };
+    let line: String = message.chars().map(visible).collect();
+    let _ = writeln!(io::stderr(), "{ERROR_PREFIX}{line}");
+}

@@ -1,0 +1,178 @@
+//! The command line. Every flag can also be set by its `RAFTMQ_` variable.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, ensure};
+use bytesize::ByteSize;
+use clap::error::{ContextKind, ContextValue, ErrorKind};
+use clap::{Args, Parser, Subcommand, value_parser};
+
+use crate::address::{Address, Peers};
+
+/// A message broker that speaks the Redis protocol and replicates with Raft.
+#[derive(Parser)]
+#[command(name = "raftmq", version)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run a whole cluster on this machine, to try it or to develop against
+    Dev(Dev),
+    /// Run one node
+    #[command(after_help = SERVE_EXAMPLES)]
+    Serve(Box<Serve>),
+}
+
+const SERVE_EXAMPLES: &str = "\
+Examples:
+  A broker of one node, for clients on this machine:
+    raftmq serve --data-dir data
+
+  Node mq1 of three:
+    raftmq serve --data-dir /var/lib/raftmq \\
+      --listen 0.0.0.0:6379 --password-file /etc/raftmq/password \\
+      --cluster-listen 0.0.0.0:7379 --cluster-secret-file /etc/raftmq/secret \\
+      --advertise mq1:7379 --peers mq1:7379,mq2:7379,mq3:7379";
+
+#[derive(Args)]
+pub struct Dev {
+    /// How many nodes to run
+    #[arg(long, env = "RAFTMQ_NODES", default_value_t = 3, value_parser = value_parser!(u16).range(1..=9))]
+    pub nodes: u16,
+
+    /// The first node's client port. The others follow it, and cluster ports are 1000 higher
+    #[arg(long, env = "RAFTMQ_PORT", default_value_t = 6379, value_parser = value_parser!(u16).range(1..=64_500))]
+    pub port: u16,
+
+    /// Where the nodes keep their data and logs
+    #[arg(long, env = "RAFTMQ_DATA_DIR", value_name = "DIR", default_value = "raftmq-data")]
+    pub data_dir: PathBuf,
+}
+
+/// It holds secrets, so it is not `Debug`.
+#[derive(Args)]
+pub struct Serve {
+    /// Where this node keeps its data. It is made if it does not exist
+    #[arg(long, env = "RAFTMQ_DATA_DIR", value_name = "DIR")]
+    pub data_dir: PathBuf,
+
+    /// Where to listen for clients
+    #[arg(long, env = "RAFTMQ_LISTEN", value_name = "HOST:PORT", default_value = "127.0.0.1:6379")]
+    pub listen: Address,
+
+    /// Where to listen for other nodes
+    #[arg(long, env = "RAFTMQ_CLUSTER_LISTEN", value_name = "HOST:PORT")]
+    #[arg(default_value = "127.0.0.1:7379")]
+    pub cluster_listen: Address,
+
+    /// Where other nodes reach this one [default: the value of --cluster-listen]
+    #[arg(long, env = "RAFTMQ_ADVERTISE", value_name = "HOST:PORT")]
+    pub advertise: Option<Address>,
+
+    /// The advertised addresses of all nodes, this one included [default: a cluster of one]
+    #[arg(long, env = "RAFTMQ_PEERS", value_name = "HOST:PORT,...")]
+    pub peers: Option<Peers>,
+
+    /// What clients must give to AUTH. Required unless --listen is on loopback
+    #[arg(long, env = "RAFTMQ_PASSWORD", hide_env_values = true, allow_hyphen_values = true)]
+    pub password: Option<String>,
+
+    /// A file that holds the password
+    #[arg(long, env = "RAFTMQ_PASSWORD_FILE", value_name = "FILE", conflicts_with = "password")]
+    pub password_file: Option<PathBuf>,
+
+    /// What nodes must give to each other. Required unless --cluster-listen is on loopback
+    #[arg(long, env = "RAFTMQ_CLUSTER_SECRET", value_name = "SECRET")]
+    #[arg(hide_env_values = true, allow_hyphen_values = true)]
+    pub cluster_secret: Option<String>,
+
+    /// A file that holds the cluster's secret
+    #[arg(long, env = "RAFTMQ_CLUSTER_SECRET_FILE", value_name = "FILE")]
+    #[arg(conflicts_with = "cluster_secret")]
+    pub cluster_secret_file: Option<PathBuf>,
+
+    /// How long a command waits for the cluster before it gets CLUSTERDOWN or TIMEOUT
+    #[arg(long, env = "RAFTMQ_REQUEST_TIMEOUT", value_name = "DURATION", default_value = "4s")]
+    #[arg(value_parser = request_timeout)]
+    pub request_timeout: Duration,
+
+    /// The memory for RocksDB's cache, indexes and write buffers
+    #[arg(long, env = "RAFTMQ_MEMORY", value_name = "SIZE", default_value = "192MiB")]
+    #[arg(value_parser = size_of_at_least(ByteSize::mib(16)))]
+    pub memory: ByteSize,
+
+    /// The size past which the Raft log is shortened
+    #[arg(long, env = "RAFTMQ_MAX_LOG_SIZE", value_name = "SIZE", default_value = "256MiB")]
+    #[arg(value_parser = size_of_at_least(ByteSize::mib(1)))]
+    pub max_log_size: ByteSize,
+
+    /// The most clients at once [default: 50000, or as many as the open-file limit allows]
+    #[arg(long, env = "RAFTMQ_MAX_CLIENTS", value_name = "COUNT")]
+    #[arg(value_parser = value_parser!(u32).range(1..))]
+    pub max_clients: Option<u32>,
+
+    /// For `dev`: print a line when ready, and stop when the standard input closes
+    #[arg(long, hide = true)]
+    pub supervised: bool,
+}
+
+fn request_timeout(text: &str) -> Result<Duration> {
+    let timeout = humantime::parse_duration(text)?;
+    let allowed = Duration::from_millis(10)..=Duration::from_secs(3600);
+    ensure!(allowed.contains(&timeout), "it must be from 10ms to 1h");
+    Ok(timeout)
+}
+
+fn size_of_at_least(minimum: ByteSize) -> impl Fn(&str) -> Result<ByteSize> + Clone {
+    const MAXIMUM: ByteSize = ByteSize::tib(16);
+    move |text| {
+        let size = text.parse().map_err(|_| anyhow!("expected a size such as 512MiB or 2GiB"))?;
+        ensure!((minimum..=MAXIMUM).contains(&size), "it must be from {minimum} to {MAXIMUM}");
+        Ok(size)
+    }
+}
+
+/// What is wrong with the command line, in one line. `None` if it only asks for help.
+pub fn describe_mistake(error: &clap::Error) -> Option<String> {
+    if !error.use_stderr() || error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand {
+        return None;
+    }
+    let text = error.to_string();
+    let cause = text.trim_start_matches("error: ").lines().take_while(|line| !line.is_empty());
+    let cause = cause.map(str::trim).collect::<Vec<_>>().join(" ");
+    let similar =
+        match (error.get(ContextKind::SuggestedArg), error.get(ContextKind::SuggestedSubcommand)) {
+            (Some(ContextValue::String(flag)), _) => Some(flag),
+            // The most similar comes last.
+            (_, Some(ContextValue::Strings(subcommands))) => subcommands.last(),
+            _ => None,
+        };
+    Some(match similar {
+        Some(similar) => format!("{cause} (did you mean '{similar}'?)"),
+        None => format!("{cause} (see --help)"),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    #[test]
+    fn every_flag_has_its_variable_and_is_documented() {
+        let manual = include_str!("../../../docs/configuration.md");
+        let cli = Cli::command();
+        let flags = cli.get_subcommands().flat_map(|command| command.get_arguments());
+        for flag in flags.filter(|flag| !flag.is_hide_set()) {
+            let name = flag.get_long().unwrap();
+            let variable = format!("RAFTMQ_{}", name.to_uppercase().replace('-', "_"));
+            assert_eq!(flag.get_env(), Some(variable.as_ref()));
+            assert!(manual.contains(&format!("| `--{name}`")), "--{name} is not documented");
+        }
+    }
+}

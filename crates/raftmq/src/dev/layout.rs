@@ -1,0 +1,120 @@
+//! The ports and the directory of a `dev` cluster.
+
+use std::fs::{self, File, TryLockError};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::{Deserialize, Serialize};
+
+use crate::cli::Dev;
+
+const CLUSTER_PORT_OFFSET: u16 = 1000;
+const RECORD_FILE: &str = "dev.json";
+
+/// What the nodes' membership depends on, and so cannot change for a directory.
+#[derive(Serialize, Deserialize)]
+struct Record {
+    nodes: u16,
+    first_cluster_port: u16,
+}
+
+pub struct Layout {
+    pub seats: Vec<Seat>,
+    _lock: File,
+}
+
+/// Where one node runs.
+pub struct Seat {
+    pub number: u16,
+    pub listen: SocketAddr,
+    pub cluster_listen: SocketAddr,
+    pub data_dir: PathBuf,
+    pub log: PathBuf,
+}
+
+impl Layout {
+    /// Locks the directory, and checks that it and the ports can hold this cluster.
+    pub fn claim(options: &Dev) -> Result<Self> {
+        let directory = &options.data_dir;
+        let lock = lock(directory)?;
+        let stored = Record::read(directory)?;
+        let is_new = stored.is_none();
+        let record = stored.unwrap_or(Record {
+            nodes: options.nodes,
+            first_cluster_port: options.port + CLUSTER_PORT_OFFSET,
+        });
+        ensure!(
+            record.nodes == options.nodes,
+            "{} holds a cluster made with --nodes {}: pass that, or another --data-dir",
+            directory.display(),
+            record.nodes,
+        );
+
+        let seat = |index: u16| Seat {
+            number: index + 1,
+            listen: (Ipv4Addr::LOCALHOST, options.port + index).into(),
+            cluster_listen: (Ipv4Addr::LOCALHOST, record.first_cluster_port.saturating_add(index))
+                .into(),
+            data_dir: directory.join(format!("node-{}", index + 1)),
+            log: directory.join(format!("node-{}.log", index + 1)),
+        };
+        let seats: Vec<_> = (0..record.nodes).map(seat).collect();
+        // Checked before anything is recorded, so that trying another port starts afresh.
+        for address in seats.iter().flat_map(|seat| [seat.listen, seat.cluster_listen]) {
+            TcpListener::bind(address)
+                .with_context(|| format!("cannot listen on {address} (see --port)"))?;
+        }
+        if is_new {
+            record.write(directory)?;
+        }
+        Ok(Self { seats, _lock: lock })
+    }
+
+    pub fn peers(&self) -> String {
+        let addresses = self.seats.iter().map(|seat| seat.cluster_listen.to_string());
+        addresses.collect::<Vec<_>>().join(",")
+    }
+}
+
+fn lock(directory: &Path) -> Result<File> {
+    let cannot = || format!("cannot use {} for data", directory.display());
+    fs::create_dir_all(directory).with_context(cannot)?;
+    let file = File::open(directory).with_context(cannot)?;
+    match file.try_lock() {
+        Ok(()) => Ok(file),
+        Err(TryLockError::WouldBlock) => {
+            bail!("{} is in use by another raftmq", directory.display())
+        }
+        Err(TryLockError::Error(error)) => Err(error).with_context(cannot),
+    }
+}
+
+impl Record {
+    /// `None` for an empty directory.
+    fn read(directory: &Path) -> Result<Option<Self>> {
+        let path = directory.join(RECORD_FILE);
+        let cannot = || format!("cannot read {}", path.display());
+        if path.exists() {
+            return serde_json::from_slice(&fs::read(&path).with_context(cannot)?)
+                .with_context(cannot);
+        }
+        let mut entries = fs::read_dir(directory).with_context(cannot)?.flatten();
+        ensure!(
+            entries.all(|entry| entry.file_name() == "lost+found"),
+            "{} is not empty, and was not made by raftmq dev",
+            directory.display()
+        );
+        Ok(None)
+    }
+
+    fn write(&self, directory: &Path) -> Result<()> {
+        let path = directory.join(RECORD_FILE);
+        let write = || -> Result<()> {
+            let file = File::create(&path)?;
+            serde_json::to_writer_pretty(&file, self)?;
+            Ok(file.sync_all()?)
+        };
+        write().with_context(|| format!("cannot write {}", path.display()))
+    }
+}

@@ -1,0 +1,154 @@
+//! `raftmq serve`: checks the configuration, runs one node, and stops it in order.
+
+use std::io::{self, Write};
+use std::path::Path;
+use std::time::Duration;
+use std::{fs, thread};
+
+use anyhow::{Context, Result, ensure};
+use cluster::Node;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use server::Server;
+use tokio::sync::oneshot;
+use tracing::{info, warn};
+
+use crate::cli::Serve;
+use crate::signals;
+
+const DEFAULT_MAX_CLIENTS: u64 = 50_000;
+/// Kept from clients, so that RocksDB, the log and the peers never run out.
+const RESERVED_FILES: u64 = 2048;
+/// What macOS grants when it calls the hard limit unlimited.
+const FALLBACK_OPEN_FILES: u64 = 10_240;
+/// Time to write the last replies, on top of the time that their commands may take.
+const DRAIN_MARGIN: Duration = Duration::from_secs(1);
+const READY_POLL_INTERVAL: Duration = Duration::from_millis(20);
+
+pub async fn run(options: Serve) -> Result<()> {
+    let signalled = signals::stop_requested()?;
+    let cluster_config = cluster_config(&options).await?;
+    // The port comes first, so that a start that fails here leaves no data directory behind.
+    let server = bind_server(&options).await?;
+    let node = Node::start(cluster_config).await?;
+    info!(version = env!("CARGO_PKG_VERSION"), address = %server.address(), "serving clients");
+    if options.supervised {
+        tokio::spawn(announce_when_ready(node.clone()));
+    }
+
+    let stop = async {
+        tokio::select! {
+            () = signalled => {}
+            () = stdin_closed(), if options.supervised => {}
+        }
+        info!("stopping");
+        // Clients are still served meanwhile, and their last commands go to the new leader.
+        node.hand_over().await;
+    };
+    tokio::select! {
+        () = server.serve(node.clone(), stop) => {}
+        error = node.failed() => return Err(error.into()),
+    }
+    node.shutdown().await;
+    Ok(())
+}
+
+async fn cluster_config(options: &Serve) -> Result<cluster::Config> {
+    let file = options.cluster_secret_file.as_deref();
+    let secret = secret("--cluster-secret", options.cluster_secret.as_deref(), file)?;
+    let listen = options.cluster_listen.resolve().await.context("--cluster-listen")?;
+    ensure!(
+        secret.is_some() || listen.ip().is_loopback(),
+        "--cluster-listen {listen} is not on loopback, so it needs --cluster-secret or \
+         --cluster-secret-file"
+    );
+
+    let advertise = options.advertise.as_ref().unwrap_or(&options.cluster_listen);
+    let peers = options.peers.clone().unwrap_or_default().0;
+    if !peers.is_empty() {
+        ensure!(
+            !advertise.is_wildcard(),
+            "other nodes cannot reach {advertise}: set --advertise to this node's name in --peers"
+        );
+        ensure!(
+            peers.contains(advertise),
+            "--peers must include this node's own address, {advertise}, spelled as in --advertise"
+        );
+    }
+    Ok(cluster::Config {
+        data_dir: options.data_dir.clone(),
+        listen: listen.to_string(),
+        advertise: advertise.to_string(),
+        peers: peers.iter().map(ToString::to_string).collect(),
+        secret,
+        request_timeout: options.request_timeout,
+        memory_bytes: usize::try_from(options.memory.as_u64()).context("--memory is too large")?,
+        max_log_bytes: options.max_log_size.as_u64(),
+    })
+}
+
+async fn bind_server(options: &Serve) -> Result<Server> {
+    let file = options.password_file.as_deref();
+    let password = secret("--password", options.password.as_deref(), file)?;
+    let listen = options.listen.resolve().await.context("--listen")?;
+    ensure!(
+        password.is_some() || listen.ip().is_loopback(),
+        "--listen {listen} is not on loopback, so it needs --password or --password-file"
+    );
+    let config = server::Config {
+        password,
+        max_clients: max_clients(options.max_clients),
+        drain_timeout: options.request_timeout + DRAIN_MARGIN,
+    };
+    Server::bind(listen, config).with_context(|| format!("cannot listen for clients on {listen}"))
+}
+
+/// The secret given by `flag`, or by its `-file` form.
+fn secret(flag: &str, value: Option<&str>, file: Option<&Path>) -> Result<Option<String>> {
+    let Some(file) = file else {
+        ensure!(value != Some(""), "{flag} is empty");
+        return Ok(value.map(str::to_owned));
+    };
+    let source = format!("{flag}-file {}", file.display());
+    let text = fs::read_to_string(file).with_context(|| format!("cannot read {source}"))?;
+    let secret = text.trim_end_matches(['\r', '\n']);
+    ensure!(!secret.is_empty(), "{source} is empty");
+    Ok(Some(secret.to_owned()))
+}
+
+fn max_clients(wanted: Option<u32>) -> usize {
+    let open_files = raise_open_file_limit();
+    let room = open_files - RESERVED_FILES.min(open_files / 2);
+    let allowed = wanted.map_or(DEFAULT_MAX_CLIENTS, u64::from).min(room);
+    if wanted.is_some_and(|wanted| u64::from(wanted) > allowed) {
+        warn!(open_files, allowed, "the open-file limit allows fewer clients than --max-clients");
+    }
+    allowed as usize
+}
+
+/// Raises the limit as far as it goes, and returns it.
+fn raise_open_file_limit() -> u64 {
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let current = current.unwrap_or(u64::MAX);
+    let granted = |&files: &u64| {
+        files > current
+            && setrlimit(Resource::Nofile, Rlimit { current: Some(files), maximum }).is_ok()
+    };
+    [maximum.unwrap_or(1 << 20), FALLBACK_OPEN_FILES].into_iter().find(granted).unwrap_or(current)
+}
+
+async fn announce_when_ready(node: Node) {
+    while !node.status().ready {
+        tokio::time::sleep(READY_POLL_INTERVAL).await;
+    }
+    let _ = writeln!(io::stdout(), "ready");
+}
+
+/// The supervisor holds the other end, which closes however the supervisor ends.
+async fn stdin_closed() {
+    let (closed, on_closed) = oneshot::channel();
+    thread::spawn(|| {
+        let _ = io::copy(&mut io::stdin(), &mut io::sink());
+        let _ = closed.send(());
+    });
+    let _ = on_closed.await;
+}

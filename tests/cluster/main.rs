@@ -1,0 +1,15 @@
+//! raftmq as its users see it: real processes, driven through their ports and signals.
+
+// A helper that fails should fail its test, as a test's own code does.
+#![allow(clippy::unwrap_used)]
+
+mod bad_input;
+mod blocking;
+mod clients;
+mod connection;
+mod dev;
+mod durability;
+mod formation;
+mod pipelines;
+mod start_up;
+mod support;

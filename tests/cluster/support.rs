@@ -1,0 +1,76 @@
+use std::process::Command;
+
+use testkit::{Client, Cluster, Process, Scratch, Value, ValueExt, wait_until};
+
+pub const BINARY: &str = env!("CARGO_BIN_EXE_raftmq");
+
+pub fn one_node() -> Cluster {
+    Cluster::start(BINARY, 1)
+}
+
+pub fn three_nodes() -> Cluster {
+    Cluster::start(BINARY, 3)
+}
+
+/// One node, started with more `flags`.
+pub fn one_node_with(flags: &[&str]) -> Cluster {
+    let mut cluster = Cluster::new(BINARY, 1);
+    cluster.nodes[0].flags.extend(flags.iter().map(ToString::to_string));
+    cluster.start_all();
+    cluster
+}
+
+/// The ids in a list of stream entries.
+#[track_caller]
+pub fn ids(entries: &Value) -> Vec<String> {
+    entries.items().iter().map(|entry| entry.items()[0].text().to_owned()).collect()
+}
+
+/// The entries in a RESP2 reply to `XREAD` or `XREADGROUP` of one stream.
+#[track_caller]
+pub fn entries(reply: &Value) -> &Value {
+    &reply.items()[0].items()[1]
+}
+
+#[track_caller]
+pub fn wait_for_blocked_clients(cluster: &Cluster, node: usize, count: usize) {
+    let mut client = cluster.client(node);
+    wait_until(&format!("node {node} has {count} blocked clients"), || {
+        client.info("clients")["blocked_clients"] == count.to_string()
+    });
+}
+
+/// A new client of `node`, once it is blocked in `command`.
+#[track_caller]
+pub fn block(cluster: &Cluster, node: usize, command: &str) -> Client {
+    let mut client = cluster.client(node);
+    let before: usize = client.info("clients")["blocked_clients"].parse().unwrap();
+    client.begin(command);
+    wait_for_blocked_clients(cluster, node, before + 1);
+    client
+}
+
+/// Runs a program to its end. Returns whether it succeeded, and all that it printed.
+#[track_caller]
+pub fn finish(command: &mut Command) -> (bool, String) {
+    let scratch = Scratch::new("command");
+    let mut process = Process::spawn(command, &scratch.join("output"));
+    (process.wait().success(), process.output())
+}
+
+#[track_caller]
+pub fn output_of(command: &mut Command) -> String {
+    let (succeeded, output) = finish(command);
+    assert!(succeeded, "{command:?} failed:\n{output}");
+    output
+}
+
+/// Checks that raftmq fails to start, with one line that holds `cause`. Returns that line.
+#[track_caller]
+pub fn assert_refuses(command: &mut Command, cause: &str) -> String {
+    let (succeeded, output) = finish(command);
+    assert!(!succeeded, "{command:?} succeeded:\n{output}");
+    assert_eq!(output.lines().count(), 1, "{output}");
+    assert!(output.starts_with("raftmq: ") && output.contains(cause), "no {cause:?} in {output}");
+    output
+}
