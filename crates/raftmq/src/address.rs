@@ -17,11 +17,6 @@ impl Address {
         let found = tokio::net::lookup_host(&self.0).await.with_context(cannot)?;
         found.min_by_key(SocketAddr::is_ipv6).with_context(cannot)
     }
-
-    /// Whether it means "every interface", and so names no machine.
-    pub fn is_wildcard(&self) -> bool {
-        self.0.parse().is_ok_and(|address: SocketAddr| address.ip().is_unspecified())
-    }
 }
 
 impl FromStr for Address {

@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 use std::path::Path;
+use std::pin::pin;
 use std::time::Duration;
 use std::{fs, thread};
 
@@ -25,21 +26,22 @@ const DRAIN_MARGIN: Duration = Duration::from_secs(1);
 const READY_POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 pub async fn run(options: Serve) -> Result<()> {
-    let signalled = signals::stop_requested()?;
+    let mut stop_requested = pin!(stop_requested(options.supervised)?);
     let cluster_config = cluster_config(&options).await?;
     // The port comes first, so that a start that fails here leaves no data directory behind.
     let server = bind_server(&options).await?;
-    let node = Node::start(cluster_config).await?;
+    // A node with damaged data does not start until its peers can replace it.
+    let node = tokio::select! {
+        node = Node::start(cluster_config) => node?,
+        () = &mut stop_requested => return Ok(()),
+    };
     info!(version = env!("CARGO_PKG_VERSION"), address = %server.address(), "serving clients");
     if options.supervised {
         tokio::spawn(announce_when_ready(node.clone()));
     }
 
     let stop = async {
-        tokio::select! {
-            () = signalled => {}
-            () = stdin_closed(), if options.supervised => {}
-        }
+        stop_requested.await;
         info!("stopping");
         // Clients are still served meanwhile, and their last commands go to the new leader.
         node.hand_over().await;
@@ -64,16 +66,6 @@ async fn cluster_config(options: &Serve) -> Result<cluster::Config> {
 
     let advertise = options.advertise.as_ref().unwrap_or(&options.cluster_listen);
     let peers = options.peers.clone().unwrap_or_default().0;
-    if !peers.is_empty() {
-        ensure!(
-            !advertise.is_wildcard(),
-            "other nodes cannot reach {advertise}: set --advertise to this node's name in --peers"
-        );
-        ensure!(
-            peers.contains(advertise),
-            "--peers must include this node's own address, {advertise}, spelled as in --advertise"
-        );
-    }
     Ok(cluster::Config {
         data_dir: options.data_dir.clone(),
         listen: listen.to_string(),
@@ -141,6 +133,16 @@ async fn announce_when_ready(node: Node) {
         tokio::time::sleep(READY_POLL_INTERVAL).await;
     }
     let _ = writeln!(io::stdout(), "ready");
+}
+
+fn stop_requested(supervised: bool) -> Result<impl Future<Output = ()>> {
+    let signalled = signals::stop_requested()?;
+    Ok(async move {
+        tokio::select! {
+            () = signalled => {}
+            () = stdin_closed(), if supervised => {}
+        }
+    })
 }
 
 /// The supervisor holds the other end, which closes however the supervisor ends.
