@@ -3,7 +3,7 @@
 //! Nothing here knows a command. A command reads and writes through a [`Txn`], which lays an
 //! [`Overlay`] of writes not yet applied over a [`View`] of RocksDB. The overlay yields
 //! [`Effect`]s, which travel through the Raft log and reach every node's [`Store::write`].
-//! [`layout`] says which key holds what.
+//! [`layout`] says which key holds what, and a [`Tree`] keeps an index clear of tombstones.
 
 mod key;
 pub mod layout;
@@ -11,13 +11,16 @@ mod options;
 mod overlay;
 mod scan;
 mod store;
+mod tree;
 mod txn;
+pub mod varint;
 mod view;
 
 pub use key::{Key, KeyRange, KeyReader};
 pub use overlay::{Effect, Overlay};
 pub use scan::{Direction, Scan};
 pub use store::{Checkpoint, Store};
+pub use tree::Tree;
 pub use txn::Txn;
 pub use view::{State, View};
 

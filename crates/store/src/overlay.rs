@@ -3,7 +3,7 @@
 //! The overlay is a stack of layers, one for each batch. The top one is *open*: commands write to
 //! it, and can be rolled back. Those below are *sealed*: proposed, and not yet applied.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::ops::{Bound, Range};
 
 use bytes::{Bytes, BytesMut};
@@ -12,6 +12,9 @@ use crate::KeyRange;
 
 /// What an effect takes in a log entry, beside its key and value.
 const EFFECT_OVERHEAD: usize = 16;
+
+/// Up to this many undo records, one for every write is cheaper than looking for repeats.
+const SHORT_UNDO_LOG: usize = 64;
 
 /// One blind write.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -73,6 +76,9 @@ pub struct Overlay {
     totals: Totals,
     totals_at_savepoint: Totals,
     undo: Vec<Undo>,
+    /// Keys that `undo` is known to restore. Without this, a command that rewrites one value a
+    /// million times would keep every version.
+    restorable: HashSet<Bytes>,
 }
 
 impl Overlay {
@@ -94,6 +100,7 @@ impl Overlay {
     /// Keeps what has been written so far.
     pub fn savepoint(&mut self) {
         self.undo.clear();
+        self.restorable = HashSet::new();
         self.totals_at_savepoint = self.totals;
     }
 
@@ -117,6 +124,7 @@ impl Overlay {
                 }
             }
         }
+        self.restorable = HashSet::new();
         self.totals = self.totals_at_savepoint;
     }
 
@@ -164,7 +172,9 @@ impl Overlay {
         let key = self.shared_key(key).unwrap_or_else(|| Bytes::copy_from_slice(key));
         let previous = self.open.points.insert(key.clone(), slot);
         self.totals.bytes -= previous.as_ref().map_or(0, |slot| size(&key, slot));
-        self.undo.push(Undo::Restore { key, previous });
+        if self.undo.len() < SHORT_UNDO_LOG || self.restorable.insert(key.clone()) {
+            self.undo.push(Undo::Restore { key, previous });
+        }
     }
 
     /// Lengthens a value in the open layer. False if there is none.

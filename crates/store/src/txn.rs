@@ -23,6 +23,11 @@ impl<'a> Txn<'a> {
         self.overlay
     }
 
+    /// About how many bytes the current batch's effects take.
+    pub fn open_bytes(&self) -> usize {
+        self.overlay.open_bytes()
+    }
+
     pub fn get(&self, key: &[u8]) -> Result<Option<Bytes>> {
         self.overlay.get(key).map_or_else(|| self.view.get(key), Ok)
     }
