@@ -37,7 +37,12 @@ impl<'a> Args<'a> {
     }
 
     pub fn take_integer(&mut self) -> Result<i64> {
-        resp::parse_integer(self.take()?).ok_or_else(Error::not_an_integer)
+        integer(self.take()?)
+    }
+
+    /// Takes the next `count` arguments, if there are that many.
+    pub fn take_many(&mut self, count: usize) -> Option<&'a [&'a [u8]]> {
+        self.rest.split_off(..count)
     }
 
     /// Takes the next argument if it is `keyword`, in any letter case.
@@ -58,6 +63,15 @@ impl<'a> Args<'a> {
     pub fn finish(&self) -> Result<()> {
         if self.is_empty() { Ok(()) } else { Err(Error::syntax()) }
     }
+}
+
+pub(crate) fn integer(argument: &[u8]) -> Result<i64> {
+    resp::parse_integer(argument).ok_or_else(Error::not_an_integer)
+}
+
+/// As [`integer`], where Redis has its own `message` for a bad one.
+pub(crate) fn integer_or(argument: &[u8], message: &str) -> Result<i64> {
+    resp::parse_integer(argument).ok_or_else(|| Error::new(message))
 }
 
 pub(crate) fn is_keyword(argument: &[u8], keyword: &str) -> bool {

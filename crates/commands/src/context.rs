@@ -97,12 +97,12 @@ impl<'a> Context<'a> {
     }
 
     /// How many bytes of effects and reply the current command has produced.
-    pub(crate) fn output_bytes(&mut self, reply: &Reply) -> usize {
-        (self.overlay().open_bytes() + reply.len()).saturating_sub(self.output_before)
+    pub(crate) fn output_bytes(&self, reply: &Reply) -> usize {
+        (self.txn.open_bytes() + reply.len()).saturating_sub(self.output_before)
     }
 
     /// A handler whose output has no bound calls this as it goes, to stop in good time.
-    pub(crate) fn check_output(&mut self, reply: &Reply) -> Result<()> {
+    pub(crate) fn check_output(&self, reply: &Reply) -> Result<()> {
         if self.output_bytes(reply) > MAX_OUTPUT_BYTES {
             return Err(Error::output_too_large());
         }

@@ -37,6 +37,10 @@ impl Error {
         Self::new("ERR value is not an integer or out of range")
     }
 
+    pub fn no_such_key() -> Self {
+        Self::new("ERR no such key")
+    }
+
     pub fn wrong_type() -> Self {
         Self::new("WRONGTYPE Operation against a key holding the wrong kind of value")
     }

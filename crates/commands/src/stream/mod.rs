@@ -1,5 +1,42 @@
 //! Streams and their consumer groups.
+//!
+//! [`handlers`] parse commands and shape replies. The other modules are the data type, and read
+//! well in this order:
+//!
+//! - [`layout`]: which key holds what.
+//! - [`header`]: a stream's counters.
+//! - [`chunk`] and [`entries`]: how entries are stored, found and removed.
+//! - [`group`], [`pending`] and [`lag`]: cursors, consumers, and what they have yet to acknowledge.
+//! - [`trim`]: deleting entries with regard to the groups.
+//! - [`idempotence`]: recognising a message that its producer sends twice.
 
-use crate::table::Command;
+mod chunk;
+mod entries;
+mod group;
+mod handlers;
+mod header;
+mod id;
+mod idempotence;
+mod lag;
+mod layout;
+mod pending;
+mod trim;
 
-pub(crate) const COMMANDS: &[Command] = &[];
+pub(crate) use handlers::COMMANDS;
+
+use crate::Result;
+
+/// The items of an iterator that could fail to be made, or else that failure.
+fn flatten<T>(items: Result<impl Iterator<Item = Result<T>>>) -> impl Iterator<Item = Result<T>> {
+    let (items, failure) = match items {
+        Ok(items) => (Some(items), None),
+        Err(error) => (None, Some(Err(error))),
+    };
+    items.into_iter().flatten().chain(failure)
+}
+
+/// Turns a test of items into one of results that lets failures through, so that `filter` and
+/// `take_while` do not swallow them.
+fn failed_or<T>(test: impl Fn(&T) -> bool) -> impl Fn(&Result<T>) -> bool {
+    move |item| item.as_ref().map_or(true, &test)
+}

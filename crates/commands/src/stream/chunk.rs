@@ -1,0 +1,128 @@
+//! Chunks: the entries that one batch appended to one stream, as one value.
+//!
+//! A chunk is keyed by its first id, and never changes once its batch is sealed. All its numbers
+//! are varints:
+//!
+//! ```text
+//! chunk = number first-position entry…
+//! entry = ms-since-the-first-id seq body-length body
+//! body  = word-count (length bytes)…
+//! ```
+
+use bytes::Bytes;
+use prost::Message;
+use resp::Reply;
+use store::varint;
+
+use super::id::StreamId;
+use crate::Result;
+
+/// Reading one entry costs its whole chunk, so chunks are small. A larger entry is a chunk alone.
+pub const MAX_CHUNK_BYTES: usize = 4096;
+pub const MAX_CHUNK_ENTRIES: u64 = 128;
+
+/// Where an entry is. Positions and chunk numbers count up by one within a span, so the amount
+/// between two places is a subtraction.
+#[derive(Clone, Copy, PartialEq, Eq, Message)]
+pub struct Place {
+    #[prost(message, required, tag = "1")]
+    pub id: StreamId,
+    #[prost(uint64, tag = "2")]
+    pub position: u64,
+    /// The first id of its chunk.
+    #[prost(message, required, tag = "3")]
+    pub chunk: StreamId,
+    #[prost(uint64, tag = "4")]
+    pub chunk_number: u64,
+}
+
+#[derive(Debug)]
+pub struct Entry {
+    pub place: Place,
+    body: Bytes,
+}
+
+impl Entry {
+    pub fn id(&self) -> StreamId {
+        self.place.id
+    }
+
+    pub fn size(&self) -> usize {
+        self.body.len()
+    }
+
+    /// Writes `[id, [field, value, …]]`.
+    pub fn write(&self, reply: &mut Reply) -> Result<()> {
+        reply.array(2);
+        self.write_id_and_fields(reply)
+    }
+
+    pub fn write_id_and_fields(&self, reply: &mut Reply) -> Result<()> {
+        self.id().write(reply);
+        let mut body = &*self.body;
+        reply.array(varint::take(&mut body)? as usize);
+        while !body.is_empty() {
+            reply.bulk(varint::take_bytes(&mut body)?);
+        }
+        Ok(())
+    }
+}
+
+/// The bytes that put an entry at `place`: a new chunk if it is the first of its chunk, and
+/// otherwise what to add to that chunk.
+pub fn encode(place: Place, words: &[&[u8]]) -> Vec<u8> {
+    let prefix = prost::length_delimiter_len;
+    let words_bytes: usize = words.iter().map(|word| prefix(word.len()) + word.len()).sum();
+    let body_bytes = prefix(words.len()) + words_bytes;
+
+    let mut bytes = Vec::with_capacity(body_bytes + 32);
+    if place.id == place.chunk {
+        varint::put(&mut bytes, place.chunk_number);
+        varint::put(&mut bytes, place.position);
+    }
+    varint::put(&mut bytes, place.id.ms - place.chunk.ms);
+    varint::put(&mut bytes, place.id.seq);
+    varint::put(&mut bytes, body_bytes as u64);
+    varint::put(&mut bytes, words.len() as u64);
+    for word in words {
+        varint::put_bytes(&mut bytes, word);
+    }
+    bytes
+}
+
+#[derive(Debug)]
+pub struct Chunk {
+    pub first_id: StreamId,
+    pub bytes: Bytes,
+}
+
+impl Chunk {
+    /// The entries whose places are `wanted`, oldest first. Deleted entries stay in a chunk until
+    /// all of it goes, so the caller must tell them apart.
+    pub fn entries<F: Fn(&Place) -> bool>(
+        self,
+        wanted: F,
+    ) -> Result<impl Iterator<Item = Result<Entry>>> {
+        let Self { first_id: chunk, bytes } = self;
+        let mut rest = &*bytes;
+        let chunk_number = varint::take(&mut rest)?;
+        let mut position = varint::take(&mut rest)?;
+        let mut offset = bytes.len() - rest.len();
+
+        let mut step = move || {
+            let mut rest = &bytes[offset..];
+            while !rest.is_empty() {
+                let ms = chunk.ms + varint::take(&mut rest)?;
+                let id = StreamId { ms, seq: varint::take(&mut rest)? };
+                let body = varint::take_bytes(&mut rest)?;
+                let place = Place { id, position, chunk, chunk_number };
+                (position, offset) = (position + 1, bytes.len() - rest.len());
+                if wanted(&place) {
+                    return Ok(Some(Entry { place, body: bytes.slice_ref(body) }));
+                }
+            }
+            Ok(None)
+        };
+        Ok(std::iter::from_fn(move || step().transpose()))
+    }
+}

@@ -1,0 +1,175 @@
+//! Consumer groups and their consumers.
+
+use bytes::Bytes;
+use prost::Message;
+use store::Txn;
+
+use super::header::Stream;
+use super::id::StreamId;
+use super::layout::GroupKeys;
+use crate::{Error, Millis, Result};
+
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct GroupState {
+    /// The cursor: entries above it are new to the group.
+    #[prost(message, required, tag = "1")]
+    pub last_delivered: StreamId,
+    /// How many entries were ever added up to the cursor, where that is known.
+    #[prost(uint64, optional, tag = "2")]
+    pub entries_read: Option<u64>,
+    #[prost(uint64, tag = "3")]
+    pub consumers: u64,
+    #[prost(uint64, tag = "4")]
+    pub pending: u64,
+    /// How many of the pending entries have no owner.
+    #[prost(uint64, tag = "5")]
+    pub released: u64,
+    /// Numbers the deliveries, to order those made in one millisecond.
+    #[prost(uint64, tag = "6")]
+    pub last_sequence: u64,
+}
+
+/// An open group. Whoever changes it must [`save`](Self::save) it.
+#[derive(Debug)]
+pub struct Group {
+    pub name: Bytes,
+    pub state: GroupState,
+    pub keys: GroupKeys,
+    saved: Option<GroupState>,
+}
+
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Consumer {
+    #[prost(uint64, tag = "1")]
+    seen_at: u64,
+    #[prost(uint64, optional, tag = "2")]
+    active_at: Option<u64>,
+    #[prost(uint64, tag = "3")]
+    pub pending: u64,
+}
+
+impl Consumer {
+    /// When it last asked for entries.
+    pub fn last_seen(&self) -> Millis {
+        Millis(self.seen_at)
+    }
+
+    /// When it last took charge of any.
+    pub fn last_active(&self) -> Option<Millis> {
+        self.active_at.map(Millis)
+    }
+}
+
+impl Stream<'_> {
+    pub(super) fn group(&self, txn: &Txn, name: &[u8]) -> Result<Option<Group>> {
+        let keys = self.keys().group(name);
+        let Some(bytes) = txn.get(&keys.record())? else { return Ok(None) };
+        let state = GroupState::decode(bytes)?;
+        Ok(Some(Group { name: Bytes::copy_from_slice(name), state, keys, saved: Some(state) }))
+    }
+
+    /// All groups, in order of name.
+    pub(super) fn groups(&self, txn: &Txn) -> Result<Vec<Group>> {
+        let names = self.keys().group_names().items_from(txn, b"");
+        names.map(|item| self.group(txn, &item?.0)?.ok_or_else(|| missing("group"))).collect()
+    }
+
+    /// Makes a group whose cursor is at the start.
+    pub(super) fn create_group(&mut self, txn: &mut Txn, name: &[u8]) -> Result<Group> {
+        if self.group(txn, name)?.is_some() {
+            return Err(Error::new("BUSYGROUP Consumer Group name already exists"));
+        }
+        self.keys().group_names().put(txn, name, b"")?;
+        self.meta.groups += 1;
+        let (keys, state) = (self.keys().group(name), GroupState::default());
+        Ok(Group { name: Bytes::copy_from_slice(name), state, keys, saved: None })
+    }
+
+    pub(super) fn destroy_group(&mut self, txn: &mut Txn, group: Group) -> Result<()> {
+        self.keys().group_names().delete(txn, &group.name)?;
+        self.meta.groups -= 1;
+        Ok(txn.delete_range(group.keys.all())?)
+    }
+}
+
+impl Group {
+    /// Writes the group's state, if it has changed.
+    pub fn save(&mut self, txn: &mut Txn) {
+        if self.saved.replace(self.state) != Some(self.state) {
+            txn.put(&self.keys.record(), self.state.encode_to_vec());
+        }
+    }
+
+    pub fn consumer(&self, txn: &Txn, name: &[u8]) -> Result<Option<Consumer>> {
+        Ok(txn.get(&self.keys.consumer(name))?.map(Consumer::decode).transpose()?)
+    }
+
+    /// A consumer that an index names.
+    pub fn known_consumer(&self, txn: &Txn, name: &[u8]) -> Result<Consumer> {
+        self.consumer(txn, name)?.ok_or_else(|| missing("consumer"))
+    }
+
+    /// All consumers, in order of name.
+    pub fn consumers<'a>(
+        &'a self,
+        txn: &'a Txn<'a>,
+    ) -> impl Iterator<Item = Result<(Bytes, Consumer)>> + 'a {
+        self.keys.consumer_names().items_from(txn, b"").map(move |item| {
+            let (name, _) = item?;
+            self.known_consumer(txn, &name).map(|consumer| (name, consumer))
+        })
+    }
+
+    /// Makes a consumer that does not exist.
+    pub fn create_consumer(&mut self, txn: &mut Txn, name: &[u8], now: Millis) -> Result<()> {
+        let consumer = Consumer { seen_at: now.0, ..Consumer::default() };
+        txn.put(&self.keys.consumer(name), consumer.encode_to_vec());
+        self.state.consumers += 1;
+        Ok(self.keys.consumer_names().put(txn, name, b"")?)
+    }
+
+    /// Deletes a consumer, and returns how many pending entries went with it.
+    pub fn delete_consumer(&mut self, txn: &mut Txn, name: &[u8]) -> Result<u64> {
+        let Some(consumer) = self.consumer(txn, name)? else { return Ok(0) };
+        self.forget_owned_by(txn, name)?;
+        txn.delete(&self.keys.consumer(name));
+        self.keys.consumer_names().delete(txn, name)?;
+        self.state.consumers -= 1;
+        Ok(consumer.pending)
+    }
+
+    /// Notes that a consumer asks for entries, and makes it if it is new. For one that exists the
+    /// write is lazy, so that an empty poll costs no fsync.
+    pub fn mark_seen(&mut self, txn: &mut Txn, name: &[u8], now: Millis) -> Result<()> {
+        match self.consumer(txn, name)? {
+            None => self.create_consumer(txn, name, now)?,
+            Some(consumer) if consumer.last_seen() == now => {}
+            Some(consumer) => {
+                let seen = Consumer { seen_at: now.0, ..consumer };
+                txn.put_lazily(&self.keys.consumer(name), seen.encode_to_vec());
+            }
+        }
+        Ok(())
+    }
+
+    /// Notes that a consumer has taken charge of entries.
+    pub fn mark_active(&self, txn: &mut Txn, name: &[u8], now: Millis) -> Result<()> {
+        self.update_consumer(txn, name, |consumer| consumer.active_at = Some(now.0))
+    }
+
+    pub fn update_consumer(
+        &self,
+        txn: &mut Txn,
+        name: &[u8],
+        update: impl FnOnce(&mut Consumer),
+    ) -> Result<()> {
+        let mut consumer = self.known_consumer(txn, name)?;
+        update(&mut consumer);
+        txn.put(&self.keys.consumer(name), consumer.encode_to_vec());
+        Ok(())
+    }
+}
+
+fn missing(what: &str) -> Error {
+    store::Error::damaged(format_args!("a stream's {what} is missing")).into()
+}

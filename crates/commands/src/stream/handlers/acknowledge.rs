@@ -1,0 +1,173 @@
+//! Acknowledging, releasing and listing pending entries.
+
+use resp::Reply;
+
+use super::{at_least_zero, count_or_all, find_group, open_group, write_array};
+use crate::args::{integer, is_keyword};
+use crate::stream::failed_or;
+use crate::stream::group::Group;
+use crate::stream::id::{IdRange, StreamId};
+use crate::stream::pending::{Delivery, Pending};
+use crate::{Args, Context, Error, Result};
+
+pub fn xack(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
+    let mut acknowledged = 0;
+    if let Some((_, mut group)) = find_group(ctx, args.take()?, args.take()?)? {
+        let mut ids = StreamId::parse_all(args.rest())?;
+        ids.sort_unstable();
+        acknowledged = group.acknowledge(&mut ctx.txn, &ids)?.len();
+        group.save(&mut ctx.txn);
+    }
+    reply.integer(acknowledged);
+    Ok(())
+}
+
+pub fn xnack(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
+    let (stream, mut group) = open_group(ctx, args.take()?, args.take()?)?;
+    let nack = Nack::parse(args)?;
+    let mut total = 0;
+    // An id given twice must see what the first mention did.
+    for ids in nack.ids.chunk_by(|a, b| a < b) {
+        let mut released = Vec::new();
+        for &id in ids {
+            let count = match group.delivery(&ctx.txn, id)? {
+                Some(delivery) => delivery.count,
+                None if nack.force && stream.entry(&ctx.txn, id)?.is_some() => 0,
+                None => continue,
+            };
+            released.push(Pending { id, delivery: Delivery::released(nack.recount.apply(count)) });
+        }
+        group.assign_each(&mut ctx.txn, &released)?;
+        total += released.len();
+    }
+    if total > 0 {
+        group.save(&mut ctx.txn);
+        ctx.touch(stream.name);
+    }
+    reply.integer(total);
+    Ok(())
+}
+
+struct Nack {
+    ids: Vec<StreamId>,
+    recount: Recount,
+    /// Also release entries that are not pending.
+    force: bool,
+}
+
+/// What releasing an entry does to its delivery count.
+#[derive(Clone, Copy)]
+enum Recount {
+    Decrement,
+    Keep,
+    Set(u64),
+}
+
+impl Recount {
+    fn apply(self, count: u64) -> u64 {
+        match self {
+            Self::Decrement => count.saturating_sub(1),
+            Self::Keep => count,
+            Self::Set(count) => count,
+        }
+    }
+}
+
+impl Nack {
+    fn parse(mut args: Args) -> Result<Self> {
+        let mut recount = match args.take()? {
+            mode if is_keyword(mode, "SILENT") => Recount::Decrement,
+            mode if is_keyword(mode, "FAIL") => Recount::Keep,
+            mode if is_keyword(mode, "FATAL") => Recount::Set(i64::MAX as u64),
+            _ => return Err(Error::new("ERR mode must be SILENT, FAIL, or FATAL")),
+        };
+        let (mut ids, mut force) = (None, false);
+        while !args.is_empty() {
+            if let Some(count) = args.option("IDS") {
+                let count = resp::parse_integer(count).filter(|&count| count > 0);
+                let count =
+                    count.ok_or_else(|| Error::new("ERR numids must be a positive integer"))?;
+                let given = args.take_many(count_or_all(count));
+                ids = Some(
+                    given.ok_or_else(|| Error::new("ERR number of IDs doesn't match numids"))?,
+                );
+            } else if let Some(count) = args.option("RETRYCOUNT") {
+                let count = u64::try_from(integer(count)?)
+                    .map_err(|_| Error::new("ERR Invalid RETRYCOUNT value, must be >= 0"))?;
+                recount = Recount::Set(count);
+            } else if args.flag("FORCE") {
+                force = true;
+            } else {
+                return Err(Error::quoting("ERR Unrecognized XNACK option '{}'", &[args.take()?]));
+            }
+        }
+        let ids = ids.ok_or_else(|| Error::new("ERR syntax error, expected IDS keyword"))?;
+        Ok(Self { ids: StreamId::parse_all(ids)?, recount, force })
+    }
+}
+
+pub fn xpending(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
+    let (key, name) = (args.take()?, args.take()?);
+    let query = if args.is_empty() { None } else { Some(Query::parse(args)?) };
+    let (_, group) = open_group(ctx, key, name)?;
+    let Some(query) = query else { return write_summary(ctx, &group, reply) };
+
+    let entries: Box<dyn Iterator<Item = _>> = match query.owner {
+        Some(owner) => Box::new(group.pending_of(&ctx.txn, owner, query.ids)),
+        None => Box::new(group.pending(&ctx.txn, query.ids)),
+    };
+    let idle = failed_or(|entry: &Pending| entry.delivery.is_idle_for(query.min_idle, ctx.now));
+    write_array(ctx, reply, entries.filter(idle).take(query.count), |entry, reply| {
+        let Pending { id, delivery } = entry;
+        reply.array(4);
+        id.write(reply);
+        reply.bulk(delivery.owner.as_deref().unwrap_or_default());
+        match delivery.owner {
+            Some(_) => reply.integer(ctx.now.since(delivery.at)),
+            None => reply.integer(-1),
+        }
+        reply.integer(delivery.count);
+        Ok(())
+    })
+}
+
+/// Which entries `XPENDING` is to list.
+struct Query<'a> {
+    min_idle: u64,
+    ids: IdRange,
+    count: usize,
+    owner: Option<&'a [u8]>,
+}
+
+impl<'a> Query<'a> {
+    fn parse(mut args: Args<'a>) -> Result<Self> {
+        if !(3..=6).contains(&args.rest().len()) {
+            return Err(Error::syntax());
+        }
+        let min_idle = at_least_zero(args.option("IDLE").map_or(Ok(0), integer)?);
+        let (start, end, count) = (args.take()?, args.take()?, args.take_integer()?);
+        let count = usize::try_from(count).unwrap_or(0);
+        let ids = StreamId::parse_start(start)?..=StreamId::parse_end(end)?;
+        Ok(Self { min_idle, ids, count, owner: args.take_optional() })
+    }
+}
+
+fn write_summary(ctx: &Context, group: &Group, reply: &mut Reply) -> Result<()> {
+    reply.array(4);
+    reply.integer(group.state.pending);
+    let Some(ids) = group.pending_ids(&ctx.txn)? else {
+        reply.null();
+        reply.null();
+        reply.null_array();
+        return Ok(());
+    };
+    ids.start().write(reply);
+    ids.end().write(reply);
+    let owners = group.owners(&ctx.txn)?.into_iter().map(Ok);
+    write_array(ctx, reply, owners, |(name, consumer), reply| {
+        reply.array(2);
+        reply.bulk(name);
+        reply.bulk(consumer.pending.to_string());
+        Ok(())
+    })
+}

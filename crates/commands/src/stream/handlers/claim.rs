@@ -1,0 +1,197 @@
+//! Handing pending entries to another consumer.
+
+use bytes::Bytes;
+use resp::Reply;
+
+use super::{at_least_zero, count_or_all, open_group};
+use crate::args::integer_or;
+use crate::stream::chunk::Entry;
+use crate::stream::group::Group;
+use crate::stream::header::increment;
+use crate::stream::id::StreamId;
+use crate::stream::pending::{Delivery, Pending};
+use crate::{Args, Context, Error, Millis, Result};
+
+const DEFAULT_AUTOCLAIM_COUNT: usize = 100;
+const MAX_AUTOCLAIM_COUNT: i64 = i64::MAX / 16;
+/// `XAUTOCLAIM` looks at this many pending entries for each one that it may return.
+const AUTOCLAIM_ATTEMPTS: usize = 10;
+
+pub fn xclaim(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
+    let (stream, mut group) = open_group(ctx, args.take()?, args.take()?)?;
+    let mut claim = Claim::parse(&mut args, "XCLAIM", ctx.now)?;
+    let ids: Vec<_> = args.rest().iter().map_while(|id| StreamId::parse(id).ok()).collect();
+    args.take_many(ids.len());
+    let options = claim.parse_options(args, ctx.now)?;
+
+    group.state.last_delivered = group.state.last_delivered.max(options.last_id);
+    group.mark_seen(&mut ctx.txn, &claim.consumer, ctx.now)?;
+    let (array, mut total) = (reply.open_array(), 0);
+    // An id given twice must see what the first mention did.
+    for ids in ids.chunk_by(|a, b| a < b) {
+        let mut found = Found::default();
+        for &id in ids {
+            let earlier = group.delivery(&ctx.txn, id)?;
+            let forced = || options.force.then(|| Delivery::released(1));
+            let Some(delivery) = earlier.or_else(forced) else { continue };
+            let entry = stream.entry(&ctx.txn, id)?;
+            claim.consider(ctx, Pending { id, delivery }, entry, &mut found, reply)?;
+        }
+        claim.apply(ctx, &mut group, &found)?;
+        total += found.claimed.len();
+    }
+    group.save(&mut ctx.txn);
+    if total > 0 && claim.delivered_at < ctx.now {
+        // The entries become idle sooner than a blocked `CLAIM` expects.
+        ctx.touch(stream.name);
+    }
+    reply.close_array(array, total);
+    Ok(())
+}
+
+pub fn xautoclaim(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
+    let (key, name) = (args.take()?, args.take()?);
+    let mut claim = Claim::parse(&mut args, "XAUTOCLAIM", ctx.now)?;
+    let start = StreamId::parse_start(args.take()?)?;
+    let mut count = DEFAULT_AUTOCLAIM_COUNT;
+    while !args.is_empty() {
+        if let Some(value) = args.option("COUNT") {
+            let value =
+                resp::parse_integer(value).filter(|n| (1..=MAX_AUTOCLAIM_COUNT).contains(n));
+            count = count_or_all(value.ok_or_else(|| Error::new("ERR COUNT must be > 0"))?);
+        } else if args.flag("JUSTID") {
+            claim.just_id = true;
+        } else {
+            return Err(Error::syntax());
+        }
+    }
+    let (stream, mut group) = open_group(ctx, key, name)?;
+    group.mark_seen(&mut ctx.txn, &claim.consumer, ctx.now)?;
+
+    // The reply starts with the cursor, which is known last.
+    let (mut found, mut entries) = (Found::default(), Reply::new(reply.protocol()));
+    let mut candidates = group.pending(&ctx.txn, start..=StreamId::MAX);
+    for pending in candidates.by_ref().take(count.saturating_mul(AUTOCLAIM_ATTEMPTS)) {
+        let pending = pending?;
+        let entry = stream.entry(&ctx.txn, pending.id)?;
+        claim.consider(ctx, pending, entry, &mut found, &mut entries)?;
+        if found.claimed.len() + found.deleted.len() == count {
+            break;
+        }
+    }
+    let cursor = candidates.next().transpose()?.map_or(StreamId::ZERO, |next| next.id);
+    drop(candidates);
+    claim.apply(ctx, &mut group, &found)?;
+    group.save(&mut ctx.txn);
+
+    reply.array(3);
+    cursor.write(reply);
+    reply.array(found.claimed.len());
+    reply.raw(entries.as_bytes());
+    reply.array(found.deleted.len());
+    found.deleted.iter().for_each(|id| id.write(reply));
+    Ok(())
+}
+
+/// Who claims, and on what terms.
+struct Claim {
+    consumer: Bytes,
+    min_idle: u64,
+    delivered_at: Millis,
+    retry_count: Option<u64>,
+    /// Reply with ids alone, and do not count this as a delivery.
+    just_id: bool,
+}
+
+/// What only `XCLAIM` can ask for.
+#[derive(Default)]
+struct Options {
+    /// Also claim entries that are not pending.
+    force: bool,
+    /// Move the group's cursor at least this far.
+    last_id: StreamId,
+}
+
+#[derive(Default)]
+struct Found {
+    claimed: Vec<Pending>,
+    /// Pending, but no longer in the stream.
+    deleted: Vec<StreamId>,
+}
+
+impl Claim {
+    /// Parses `consumer min-idle-time`.
+    fn parse(args: &mut Args, command: &str, now: Millis) -> Result<Self> {
+        let consumer = Bytes::copy_from_slice(args.take()?);
+        let min_idle = resp::parse_integer(args.take()?).map(at_least_zero).ok_or_else(|| {
+            Error::new(format!("ERR Invalid min-idle-time argument for {command}"))
+        })?;
+        Ok(Self { consumer, min_idle, delivered_at: now, retry_count: None, just_id: false })
+    }
+
+    fn parse_options(&mut self, mut args: Args, now: Millis) -> Result<Options> {
+        // A time before 1970 or in the future stands for now, as the client's clock may be off.
+        let past = |ms: Option<u64>| ms.map_or(now, Millis).min(now);
+        let mut options = Options::default();
+        while !args.is_empty() {
+            if args.flag("FORCE") {
+                options.force = true;
+            } else if args.flag("JUSTID") {
+                self.just_id = true;
+            } else if let Some(idle) = args.option("IDLE") {
+                let idle = integer_or(idle, "ERR Invalid IDLE option argument for XCLAIM")?;
+                self.delivered_at = past(now.0.checked_sub_signed(idle));
+            } else if let Some(time) = args.option("TIME") {
+                let time = integer_or(time, "ERR Invalid TIME option argument for XCLAIM")?;
+                self.delivered_at = past(time.try_into().ok());
+            } else if let Some(count) = args.option("RETRYCOUNT") {
+                let count = integer_or(count, "ERR Invalid RETRYCOUNT option argument for XCLAIM")?;
+                self.retry_count = count.try_into().ok();
+            } else if let Some(id) = args.option("LASTID") {
+                options.last_id = StreamId::parse(id)?;
+            } else {
+                return Err(Error::quoting("ERR Unrecognized XCLAIM option '{}'", &[args.take()?]));
+            }
+        }
+        Ok(options)
+    }
+
+    /// Decides on one pending entry, and adds it to the reply if it is claimed.
+    fn consider(
+        &self,
+        ctx: &Context,
+        Pending { id, delivery }: Pending,
+        entry: Option<Entry>,
+        found: &mut Found,
+        reply: &mut Reply,
+    ) -> Result<()> {
+        let Some(entry) = entry else {
+            found.deleted.push(id);
+            return Ok(());
+        };
+        if !delivery.is_idle_for(self.min_idle, ctx.now) {
+            return Ok(());
+        }
+        let count = if self.just_id {
+            id.write(reply);
+            delivery.count
+        } else {
+            entry.write(reply)?;
+            increment(delivery.count)
+        };
+        let (owner, count) = (Some(self.consumer.clone()), self.retry_count.unwrap_or(count));
+        found
+            .claimed
+            .push(Pending { id, delivery: Delivery { owner, at: self.delivered_at, count } });
+        ctx.check_output(reply)
+    }
+
+    fn apply(&self, ctx: &mut Context, group: &mut Group, found: &Found) -> Result<()> {
+        group.acknowledge(&mut ctx.txn, &found.deleted)?;
+        if !found.claimed.is_empty() {
+            group.assign_each(&mut ctx.txn, &found.claimed)?;
+            group.mark_active(&mut ctx.txn, &self.consumer, ctx.now)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,78 @@
+//! The stream commands. Each checks its arguments and its key in the order that Redis does, since
+//! that decides which error a client sees.
+
+mod acknowledge;
+mod append;
+mod claim;
+mod delete;
+mod groups;
+mod info;
+mod range;
+mod read;
+mod read_group;
+mod rows;
+
+use resp::Reply;
+pub(crate) use rows::COMMANDS;
+
+use super::group::Group;
+use super::header::Stream;
+use crate::{Args, Context, Error, Result};
+
+/// A stream and one of its groups, if both exist.
+fn find_group<'k>(
+    ctx: &mut Context,
+    key: &'k [u8],
+    name: &[u8],
+) -> Result<Option<(Stream<'k>, Group)>> {
+    let Some(stream) = Stream::open(ctx, key)? else { return Ok(None) };
+    Ok(stream.group(&ctx.txn, name)?.map(|group| (stream, group)))
+}
+
+fn open_group<'k>(ctx: &mut Context, key: &'k [u8], name: &[u8]) -> Result<(Stream<'k>, Group)> {
+    find_group(ctx, key, name)?.ok_or_else(|| {
+        Error::quoting("NOGROUP No such key '{}' or consumer group '{}'", &[key, name])
+    })
+}
+
+/// A group of a stream that is known to exist.
+fn group_of(ctx: &Context, stream: &Stream, name: &[u8]) -> Result<Group> {
+    stream.group(&ctx.txn, name)?.ok_or_else(|| {
+        let template = "NOGROUP No such consumer group '{}' for key name '{}'";
+        Error::quoting(template, &[name, stream.name])
+    })
+}
+
+fn subcommand_syntax(args: Args, command: &str) -> Error {
+    Error::quoting(
+        "ERR unknown subcommand or wrong number of arguments for '{}'. Try {} HELP.",
+        &[args.whole().get(1).copied().unwrap_or_default(), command.as_bytes()],
+    )
+}
+
+/// For counts and idle times, where Redis takes a negative number as zero.
+fn at_least_zero(number: i64) -> u64 {
+    number.max(0).unsigned_abs()
+}
+
+/// A `COUNT` for which zero means no limit.
+fn count_or_all(count: i64) -> usize {
+    usize::try_from(count).ok().filter(|&count| count > 0).unwrap_or(usize::MAX)
+}
+
+/// Replies with an array of `items`, however many there turn out to be.
+fn write_array<T>(
+    ctx: &Context,
+    reply: &mut Reply,
+    items: impl IntoIterator<Item = Result<T>>,
+    mut write: impl FnMut(T, &mut Reply) -> Result<()>,
+) -> Result<()> {
+    let (array, mut len) = (reply.open_array(), 0);
+    for item in items {
+        write(item?, reply)?;
+        ctx.check_output(reply)?;
+        len += 1;
+    }
+    reply.close_array(array, len);
+    Ok(())
+}

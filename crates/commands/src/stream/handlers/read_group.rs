@@ -1,0 +1,197 @@
+//! `XREADGROUP`.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use resp::{Reply, Request};
+use store::{Direction, Txn};
+
+use super::find_group;
+use super::read::{Answer, Read};
+use crate::stream::chunk::Entry;
+use crate::stream::group::Group;
+use crate::stream::header::{Stream, increment};
+use crate::stream::id::StreamId;
+use crate::stream::pending::{Delivery, Pending};
+use crate::{Args, Context, Error, Flow, Millis, Result};
+
+/// How often at most a blocked `CLAIM` looks for entries delivered to others since it blocked.
+const MIN_CLAIM_RECHECK: Duration = Duration::from_secs(1);
+
+pub fn xreadgroup(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<Flow> {
+    let read = Read::parse(args, true, ctx.now)?;
+    let (group_name, consumer) = read
+        .group_and_consumer
+        .ok_or_else(|| Error::new("ERR Missing GROUP option for XREADGROUP"))?;
+    let reader = Reader {
+        consumer: Bytes::copy_from_slice(consumer),
+        now: ctx.now,
+        claim_min_idle: read.claim_min_idle,
+        no_ack: read.no_ack,
+    };
+
+    let mut answer = Answer::new(reply, read.count);
+    let mut next_claim = None;
+    // An error at a later stream takes back what was done at the earlier ones.
+    for (key, id) in read.keys.iter().zip(read.ids) {
+        let found = find_group(ctx, key, group_name)?;
+        let (stream, mut group) = found.ok_or_else(|| no_group(key, group_name))?;
+        let history_after = parse_id(id)?;
+        let txn = &mut ctx.txn;
+        group.mark_seen(txn, consumer, reader.now)?;
+        answer.section(key, history_after.is_some(), |section| {
+            if let Some(after) = history_after {
+                return reader.repeat(txn, &stream, &mut group, after, section);
+            }
+            let due = reader.claim_idle(txn, &stream, &mut group, section)?;
+            next_claim = next_claim.into_iter().chain(due).min();
+            reader.deliver_new(txn, &stream, &mut group, section)
+        })?;
+        group.save(txn);
+    }
+    if answer.finish(read.block.is_some()) {
+        return Ok(Flow::Done);
+    }
+
+    let min_idle = read.claim_min_idle.map(|ms| ms.to_string()).unwrap_or_default();
+    let class = Request::new(&[b"group", group_name, min_idle.as_bytes()]).frame().clone();
+    Ok(read.wait(class, next_claim, Request::new(args.whole())))
+}
+
+/// `None` stands for `>`.
+fn parse_id(id: &[u8]) -> Result<Option<StreamId>> {
+    match id {
+        b">" => Ok(None),
+        b"$" | b"+" => Err(Error::quoting(
+            "ERR The {} ID is meaningless in the context of XREADGROUP: you want to read the \
+             history of this consumer by specifying a proper ID, or use the > ID to get new \
+             messages. The {} ID would just return an empty result set.",
+            &[id, id],
+        )),
+        _ => StreamId::parse(id).map(Some),
+    }
+}
+
+fn no_group(key: &[u8], group: &[u8]) -> Error {
+    Error::quoting(
+        "NOGROUP No such key '{}' or consumer group '{}' in XREADGROUP with GROUP option",
+        &[key, group],
+    )
+}
+
+/// A consumer, and how it asked to be served.
+struct Reader {
+    consumer: Bytes,
+    now: Millis,
+    claim_min_idle: Option<u64>,
+    no_ack: bool,
+}
+
+impl Reader {
+    /// Delivers the entries after the group's cursor.
+    fn deliver_new(
+        &self,
+        txn: &mut Txn,
+        stream: &Stream,
+        group: &mut Group,
+        section: &mut Answer,
+    ) -> Result<()> {
+        let mut ids = Vec::new();
+        let mut entries =
+            stream.entries(txn, group.state.last_delivered.onward(), Direction::Forward);
+        while section.has_room()
+            && let Some(entry) = entries.next().transpose()?
+        {
+            match self.claim_min_idle {
+                Some(_) => write_with_delivery(section.add(), &entry, 0, 0)?,
+                None => entry.write(section.add())?,
+            }
+            ids.push(entry.id());
+        }
+        drop(entries);
+        if ids.is_empty() {
+            return Ok(());
+        }
+
+        let extent = stream.extent(txn)?;
+        ids.iter().for_each(|&id| extent.advance(&mut group.state, id));
+        if !self.no_ack {
+            group.assign(txn, &ids, &self.delivery_after(0))?;
+            group.mark_active(txn, &self.consumer, self.now)?;
+        }
+        Ok(())
+    }
+
+    /// With `CLAIM`, takes over idle entries, and returns when there may be more.
+    fn claim_idle(
+        &self,
+        txn: &mut Txn,
+        stream: &Stream,
+        group: &mut Group,
+        section: &mut Answer,
+    ) -> Result<Option<Millis>> {
+        let Some(min_idle) = self.claim_min_idle else { return Ok(None) };
+        let wait = Duration::from_millis(min_idle);
+        // A delivery to another consumer wakes nobody, but takes this long to become idle.
+        let mut due = self.now + wait.max(MIN_CLAIM_RECHECK);
+        let mut claimed = Vec::new();
+        for pending in group.pending_by_time(txn) {
+            let Pending { id, delivery } = pending?;
+            let idle = self.now.since(delivery.at);
+            if idle < min_idle || !section.has_room() {
+                due = due.min(delivery.at + wait);
+                break;
+            }
+            if let Some(entry) = stream.entry(txn, id)? {
+                write_with_delivery(section.add(), &entry, idle, delivery.count)?;
+                claimed.push(Pending { id, delivery: self.delivery_after(delivery.count) });
+            }
+        }
+        if !claimed.is_empty() {
+            group.assign_each(txn, &claimed)?;
+            group.mark_active(txn, &self.consumer, self.now)?;
+        }
+        Ok(Some(due))
+    }
+
+    /// Delivers the consumer's own pending entries again.
+    fn repeat(
+        &self,
+        txn: &mut Txn,
+        stream: &Stream,
+        group: &mut Group,
+        after: StreamId,
+        section: &mut Answer,
+    ) -> Result<()> {
+        let mut repeated = Vec::new();
+        for pending in group.pending_of(txn, &self.consumer, after.onward()) {
+            if !section.has_room() {
+                break;
+            }
+            let (Pending { id, delivery }, reply) = (pending?, section.add());
+            if let Some(entry) = stream.entry(txn, id)? {
+                entry.write(reply)?;
+                repeated.push(Pending { id, delivery: self.delivery_after(delivery.count) });
+            } else {
+                reply.array(2);
+                id.write(reply);
+                reply.null_array();
+            }
+        }
+        group.assign_each(txn, &repeated)
+    }
+
+    fn delivery_after(&self, earlier_deliveries: u64) -> Delivery {
+        let owner = Some(self.consumer.clone());
+        Delivery { owner, at: self.now, count: increment(earlier_deliveries) }
+    }
+}
+
+/// With `CLAIM`, an entry also says how long it was idle and how often it was delivered before.
+fn write_with_delivery(reply: &mut Reply, entry: &Entry, idle: u64, count: u64) -> Result<()> {
+    reply.array(4);
+    entry.write_id_and_fields(reply)?;
+    reply.integer(idle);
+    reply.integer(count);
+    Ok(())
+}

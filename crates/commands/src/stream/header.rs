@@ -1,0 +1,93 @@
+//! A stream as a whole: opening it, and the counters in its header.
+
+use prost::Message;
+use store::Txn;
+
+use super::entries::Span;
+use super::id::StreamId;
+use super::idempotence::Idempotence;
+use super::layout::StreamKeys;
+use crate::keyspace::{Kind, Meta, Object};
+use crate::{Context, Error, Result};
+
+/// All that an append needs to know, so that it reads nothing else.
+#[derive(Clone, PartialEq, Message)]
+pub struct Header {
+    #[prost(uint64, tag = "1")]
+    pub length: u64,
+    /// New ids are above this one, even once its entry is gone.
+    #[prost(message, required, tag = "2")]
+    pub last_id: StreamId,
+    #[prost(uint64, tag = "3")]
+    pub entries_added: u64,
+    /// The highest id deleted by name, as opposed to trimmed.
+    #[prost(message, required, tag = "4")]
+    pub max_deleted_id: StreamId,
+    /// The span that ends with the entry appended last, unless that entry is gone.
+    #[prost(message, optional, tag = "5")]
+    pub tail: Option<Span>,
+    #[prost(uint64, tag = "6")]
+    pub chunks: u64,
+    /// The size of the entry appended last, as a guess at the size of the others.
+    #[prost(uint64, tag = "7")]
+    pub entry_bytes: u64,
+    #[prost(uint64, tag = "8")]
+    pub groups: u64,
+    #[prost(message, required, tag = "9")]
+    pub idempotence: Idempotence,
+}
+
+impl Meta for Header {
+    const KIND: Kind = Kind::Stream;
+}
+
+/// An open stream. Whoever changes its header must pass it to [`Context::save`].
+pub type Stream<'k> = Object<'k, Header>;
+
+impl<'k> Stream<'k> {
+    pub(super) fn open(ctx: &mut Context, name: &'k [u8]) -> Result<Option<Self>> {
+        ctx.open(name)
+    }
+
+    pub(super) fn open_existing(ctx: &mut Context, name: &'k [u8]) -> Result<Self> {
+        ctx.open(name)?.ok_or_else(Error::no_such_key)
+    }
+
+    pub(super) fn keys(&self) -> StreamKeys {
+        StreamKeys(self.elements())
+    }
+
+    /// Overwrites the counters, as when a stream is restored from a copy.
+    pub(super) fn set_counters(
+        &mut self,
+        txn: &Txn,
+        last_id: StreamId,
+        entries_added: Option<u64>,
+        max_deleted_id: Option<StreamId>,
+    ) -> Result<()> {
+        if last_id < self.meta.max_deleted_id {
+            return Err(Error::new(
+                "ERR The ID specified in XSETID is smaller than current max_deleted_entry_id",
+            ));
+        }
+        if self.newest_id(txn)?.is_some_and(|newest| last_id < newest) {
+            return Err(Error::new(
+                "ERR The ID specified in XSETID is smaller than the target stream top item",
+            ));
+        }
+        if entries_added.is_some_and(|added| added < self.meta.length) {
+            return Err(Error::new(
+                "ERR The entries_added specified in XSETID is smaller than the target stream length",
+            ));
+        }
+        self.meta.last_id = last_id;
+        self.meta.entries_added = entries_added.unwrap_or(self.meta.entries_added);
+        self.meta.max_deleted_id = max_deleted_id.unwrap_or(self.meta.max_deleted_id);
+        Ok(())
+    }
+}
+
+/// Adds one to a counter that clients can set, and that replies show as a signed number.
+pub fn increment(counter: u64) -> u64 {
+    counter.saturating_add(1).min(i64::MAX as u64)
+}

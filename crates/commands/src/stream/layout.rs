@@ -1,0 +1,115 @@
+//! Which key holds what, below a stream's own prefix. Changing any of this changes the data format.
+//!
+//! ```text
+//! c first-id              a chunk of entries
+//! s                       tree: last id → span, for all spans but the header's
+//! n                       tree: the groups' names
+//! g group r               a group's cursor and counters
+//! g group n               tree: its consumers' names
+//! g group c consumer      a consumer's times and pending count
+//! g group p               tree: last id → pending record
+//! g group o               tree: consumer, last id          (the same records, by owner)
+//! g group t               tree: time, sequence, last id    (and by delivery time)
+//! i k producer message    the entry that an idempotent message became
+//! i c producer            how many of a producer's messages are remembered
+//! i p                     tree: producer, entry id → message
+//! i a                     tree: entry id → producer
+//! ```
+//!
+//! An id is two big-endian numbers. Only chunks are ever scanned, and only within a span, where
+//! there are no tombstones. Everything else that has an order is in a [`Tree`].
+
+use store::{Key, KeyRange, Tree};
+
+use super::id::StreamId;
+
+/// The keys of one stream.
+#[derive(Clone, Debug)]
+pub struct StreamKeys(pub Key);
+
+impl StreamKeys {
+    pub fn chunk(&self, first_id: StreamId) -> Key {
+        self.0.clone().byte(b'c').tail(&first_id.to_bytes())
+    }
+
+    pub fn spans(&self) -> Tree {
+        Tree::at(self.0.clone().byte(b's'))
+    }
+
+    pub fn group_names(&self) -> Tree {
+        Tree::at(self.0.clone().byte(b'n'))
+    }
+
+    pub fn group(&self, name: &[u8]) -> GroupKeys {
+        GroupKeys(self.0.clone().byte(b'g').name(name))
+    }
+
+    pub fn idempotence(&self) -> IdempotenceKeys {
+        IdempotenceKeys(self.0.clone().byte(b'i'))
+    }
+}
+
+/// The keys of one consumer group.
+#[derive(Clone, Debug)]
+pub struct GroupKeys(Key);
+
+impl GroupKeys {
+    pub fn all(&self) -> KeyRange {
+        self.0.clone().prefix_range()
+    }
+
+    pub fn record(&self) -> Key {
+        self.0.clone().byte(b'r')
+    }
+
+    pub fn consumer_names(&self) -> Tree {
+        Tree::at(self.0.clone().byte(b'n'))
+    }
+
+    pub fn consumer(&self, name: &[u8]) -> Key {
+        self.0.clone().byte(b'c').tail(name)
+    }
+
+    pub fn pending(&self) -> Tree {
+        Tree::at(self.0.clone().byte(b'p'))
+    }
+
+    pub fn pending_by_owner(&self) -> Tree {
+        Tree::at(self.0.clone().byte(b'o'))
+    }
+
+    pub fn pending_by_time(&self) -> Tree {
+        Tree::at(self.0.clone().byte(b't'))
+    }
+}
+
+/// The keys of what a stream remembers of idempotent messages.
+#[derive(Clone, Debug)]
+pub struct IdempotenceKeys(Key);
+
+impl IdempotenceKeys {
+    pub fn all(&self) -> KeyRange {
+        self.0.clone().prefix_range()
+    }
+
+    pub fn message(&self, producer: &[u8], message: &[u8]) -> Key {
+        self.0.clone().byte(b'k').name(producer).tail(message)
+    }
+
+    pub fn count(&self, producer: &[u8]) -> Key {
+        self.0.clone().byte(b'c').tail(producer)
+    }
+
+    pub fn by_producer(&self) -> Tree {
+        Tree::at(self.0.clone().byte(b'p'))
+    }
+
+    pub fn by_age(&self) -> Tree {
+        Tree::at(self.0.clone().byte(b'a'))
+    }
+}
+
+/// A key in a tree that is ordered by a name and then by id.
+pub fn name_and_id(name: &[u8], id: StreamId) -> Key {
+    Key::default().name(name).tail(&id.to_bytes())
+}

@@ -1,0 +1,342 @@
+//! A group's pending list: the entries that were delivered and not yet acknowledged.
+//!
+//! Entries delivered together share one record, so reading or acknowledging a batch costs about
+//! what one entry does. Records never interleave: each covers a range of ids that no other
+//! reaches into, and is split when an entry inside it changes hands. So the record that may hold
+//! an id is the first whose last id is not below it.
+//!
+//! Two indexes order the same records by owner and by delivery time.
+
+use bytes::Bytes;
+use prost::Message;
+use store::{Key, Txn};
+
+use super::group::{Consumer, Group};
+use super::id::{IdRange, StreamId};
+use super::layout::name_and_id;
+use super::{failed_or, flatten};
+use crate::{Millis, Result};
+
+/// Acknowledging one entry rewrites its record.
+const MAX_RECORD_ENTRIES: usize = 128;
+
+/// What is known of a pending entry.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Delivery {
+    /// `None` once `XNACK` has released it.
+    pub owner: Option<Bytes>,
+    pub at: Millis,
+    pub count: u64,
+}
+
+impl Delivery {
+    pub fn released(count: u64) -> Self {
+        Self { owner: None, at: Millis(0), count }
+    }
+
+    /// Whether it may be taken from its owner, if it has one.
+    pub fn is_idle_for(&self, min_idle: u64, now: Millis) -> bool {
+        self.owner.is_none() || now.since(self.at) >= min_idle
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Pending {
+    pub id: StreamId,
+    pub delivery: Delivery,
+}
+
+#[derive(Clone, Debug)]
+struct Record {
+    /// Ascending, and never empty in the store.
+    ids: Vec<StreamId>,
+    delivery: Delivery,
+    sequence: u64,
+}
+
+#[derive(Message)]
+struct StoredRecord {
+    /// For each id, the milliseconds since the one before, and its sequence number.
+    #[prost(uint64, repeated, tag = "1")]
+    ids: Vec<u64>,
+    #[prost(bytes = "bytes", optional, tag = "2")]
+    owner: Option<Bytes>,
+    #[prost(uint64, tag = "3")]
+    delivered_at: u64,
+    #[prost(uint64, tag = "4")]
+    deliveries: u64,
+    #[prost(uint64, tag = "5")]
+    sequence: u64,
+}
+
+impl Record {
+    fn decode(bytes: Bytes) -> Result<Self> {
+        let StoredRecord { ids, owner, delivered_at, deliveries, sequence } =
+            StoredRecord::decode(bytes)?;
+        let mut ms = 0;
+        let ids = ids.as_chunks().0.iter().map(|&[step, seq]| {
+            ms += step;
+            StreamId { ms, seq }
+        });
+        let delivery = Delivery { owner, at: Millis(delivered_at), count: deliveries };
+        Ok(Self { ids: ids.collect(), delivery, sequence })
+    }
+
+    fn encode(&self) -> Vec<u8> {
+        let mut ms = 0;
+        let ids =
+            self.ids.iter().flat_map(|id| [id.ms - std::mem::replace(&mut ms, id.ms), id.seq]);
+        let Delivery { owner, at, count } = self.delivery.clone();
+        let (ids, sequence) = (ids.collect(), self.sequence);
+        StoredRecord { ids, owner, delivered_at: at.0, deliveries: count, sequence }.encode_to_vec()
+    }
+
+    fn last(&self) -> StreamId {
+        self.ids.last().copied().unwrap_or_default()
+    }
+
+    fn with_ids(&self, ids: Vec<StreamId>) -> Self {
+        Self { ids, delivery: self.delivery.clone(), sequence: self.sequence }
+    }
+
+    fn owner_key(&self) -> Option<Key> {
+        self.delivery.owner.as_ref().map(|owner| name_and_id(owner, self.last()))
+    }
+
+    /// Released entries come first, even before those whose time was set to zero.
+    fn time_key(&self) -> Key {
+        let rank = self.delivery.owner.as_ref().map_or(0, |_| self.delivery.at.0.saturating_add(1));
+        Key::default().number(rank).number(self.sequence).tail(&self.last().to_bytes())
+    }
+
+    fn into_entries(self) -> impl Iterator<Item = Result<Pending>> {
+        self.ids.into_iter().map(move |id| Ok(Pending { id, delivery: self.delivery.clone() }))
+    }
+}
+
+/// Reading the list.
+impl Group {
+    pub fn delivery(&self, txn: &Txn, id: StreamId) -> Result<Option<Delivery>> {
+        let record = self.record_from(txn, id)?;
+        Ok(record.filter(|record| record.ids.contains(&id)).map(|record| record.delivery))
+    }
+
+    /// The lowest and the highest pending id.
+    pub fn pending_ids(&self, txn: &Txn) -> Result<Option<IdRange>> {
+        let first = self.pending(txn, StreamId::ALL).next().transpose()?;
+        let last = self.keys.pending().last_through(txn, &StreamId::MAX.to_bytes())?;
+        let Some((first, (last, _))) = first.zip(last) else { return Ok(None) };
+        Ok(Some(first.id..=StreamId::from_key(&last)?))
+    }
+
+    /// The pending entries in `range`, in order of id.
+    pub fn pending<'a>(
+        &self,
+        txn: &'a Txn<'a>,
+        range: IdRange,
+    ) -> impl Iterator<Item = Result<Pending>> + use<'a> {
+        let items = self.keys.pending().items_from(txn, &range.start().to_bytes());
+        entries_within(items.map(|item| Record::decode(item?.1)), range)
+    }
+
+    /// The entries in `range` that one consumer holds, in order of id.
+    pub fn pending_of<'a>(
+        &'a self,
+        txn: &'a Txn<'a>,
+        owner: &[u8],
+        range: IdRange,
+    ) -> impl Iterator<Item = Result<Pending>> + use<'a> {
+        entries_within(self.records_of(txn, owner, *range.start()), range)
+    }
+
+    /// All pending entries: the released ones, and then the others from the longest idle on.
+    pub fn pending_by_time<'a>(
+        &'a self,
+        txn: &'a Txn<'a>,
+    ) -> impl Iterator<Item = Result<Pending>> + 'a {
+        let keys = self.keys.pending_by_time().items_from(txn, b"");
+        keys.map(move |item| self.indexed_record(txn, &item?.0))
+            .flat_map(|record| flatten(record.map(Record::into_entries)))
+    }
+
+    /// The consumers that hold any entry, in order of name.
+    pub fn owners(&self, txn: &Txn) -> Result<Vec<(Vec<u8>, Consumer)>> {
+        let (mut owners, mut from) = (Vec::new(), Key::default());
+        while let Some((key, _)) = self.keys.pending_by_owner().first_from(txn, &from)? {
+            let name = Key::default().parts_of(&key)?.name()?;
+            from = name_and_id(&name, StreamId::MAX).successor();
+            let consumer = self.known_consumer(txn, &name)?;
+            owners.push((name, consumer));
+        }
+        Ok(owners)
+    }
+
+    /// The record that may hold `id`, or else the next one.
+    fn record_from(&self, txn: &Txn, id: StreamId) -> Result<Option<Record>> {
+        let item = self.keys.pending().first_from(txn, &id.to_bytes())?;
+        item.map(|(_, bytes)| Record::decode(bytes)).transpose()
+    }
+
+    fn records_of<'a>(
+        &'a self,
+        txn: &'a Txn<'a>,
+        owner: &[u8],
+        from: StreamId,
+    ) -> impl Iterator<Item = Result<Record>> + use<'a> {
+        let prefix = Key::default().name(owner);
+        let items = self.keys.pending_by_owner().items_from(txn, &name_and_id(owner, from));
+        items
+            .map(|item| Ok(item?.0))
+            .take_while(failed_or(move |key: &Bytes| key.starts_with(&prefix)))
+            .map(move |key| self.indexed_record(txn, &key?))
+    }
+
+    fn indexed_record(&self, txn: &Txn, index_key: &[u8]) -> Result<Record> {
+        let last = StreamId::from_key(index_key)?;
+        let record = self.record_from(txn, last)?.filter(|record| record.last() == last);
+        Ok(record.ok_or_else(|| store::Error::damaged("a pending record is missing"))?)
+    }
+}
+
+/// Changing the list.
+impl Group {
+    /// Makes entries pending, in place of whatever was known of them. `ids` must ascend, and the
+    /// owner must exist.
+    pub fn assign(&mut self, txn: &mut Txn, ids: &[StreamId], delivery: &Delivery) -> Result<()> {
+        if ids.is_empty() {
+            return Ok(());
+        }
+        self.acknowledge(txn, ids)?;
+        self.state.last_sequence += 1;
+        let sequence = self.state.last_sequence;
+        let mut rest = ids;
+        while let Some(&first) = rest.first() {
+            let next_taken = self.split_around(txn, first)?;
+            let free = rest.partition_point(|&id| next_taken.is_none_or(|taken| id < taken));
+            let ids;
+            (ids, rest) = rest.split_at(free.min(MAX_RECORD_ENTRIES));
+            self.insert(txn, &Record { ids: ids.to_vec(), delivery: delivery.clone(), sequence })?;
+        }
+        self.count(txn, delivery, ids.len() as i64)
+    }
+
+    /// As [`Self::assign`] for each entry in turn, sharing records where it can.
+    pub fn assign_each(&mut self, txn: &mut Txn, entries: &[Pending]) -> Result<()> {
+        for alike in entries.chunk_by(|a, b| a.id < b.id && a.delivery == b.delivery) {
+            let ids: Vec<_> = alike.iter().map(|entry| entry.id).collect();
+            self.assign(txn, &ids, &alike[0].delivery)?;
+        }
+        Ok(())
+    }
+
+    /// Takes entries off the list, and returns those that were on it. `ids` must be sorted.
+    pub fn acknowledge(&mut self, txn: &mut Txn, mut ids: &[StreamId]) -> Result<Vec<StreamId>> {
+        let mut removed = Vec::new();
+        while let Some(&first) = ids.first()
+            && let Some(record) = self.record_from(txn, first)?
+        {
+            let within;
+            (within, ids) = ids.split_at(ids.partition_point(|&id| id <= record.last()));
+            removed.extend(self.remove_from(txn, &record, |id| within.binary_search(id).is_ok())?);
+        }
+        Ok(removed)
+    }
+
+    /// Takes every entry in `range` off the list.
+    pub fn forget(&mut self, txn: &mut Txn, range: &IdRange) -> Result<()> {
+        while let Some(record) = self.record_from(txn, *range.start())? {
+            self.remove_from(txn, &record, |id| range.contains(id))?;
+            if record.last() >= *range.end() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn forget_owned_by(&mut self, txn: &mut Txn, owner: &[u8]) -> Result<()> {
+        loop {
+            let record = self.records_of(txn, owner, StreamId::ZERO).next().transpose()?;
+            let Some(record) = record else { return Ok(()) };
+            self.remove_from(txn, &record, |_| true)?;
+        }
+    }
+
+    /// Removes the chosen ids from a record, and returns them.
+    fn remove_from(
+        &mut self,
+        txn: &mut Txn,
+        record: &Record,
+        chosen: impl Fn(&StreamId) -> bool,
+    ) -> Result<Vec<StreamId>> {
+        let (removed, kept): (Vec<_>, Vec<_>) = record.ids.iter().copied().partition(chosen);
+        if removed.is_empty() {
+            return Ok(removed);
+        }
+        let kept = record.with_ids(kept);
+        if kept.ids.last() == record.ids.last() {
+            self.rewrite(txn, &kept)?;
+        } else {
+            self.delete(txn, record)?;
+            if !kept.ids.is_empty() {
+                self.insert(txn, &kept)?;
+            }
+        }
+        self.count(txn, &record.delivery, -(removed.len() as i64))?;
+        Ok(removed)
+    }
+
+    /// Makes sure that no record reaches across `id`, which is not pending, and returns the next
+    /// id that is.
+    fn split_around(&self, txn: &mut Txn, id: StreamId) -> Result<Option<StreamId>> {
+        let Some(record) = self.record_from(txn, id)? else { return Ok(None) };
+        let (below, above) = record.ids.split_at(record.ids.partition_point(|&other| other < id));
+        if !below.is_empty() {
+            self.insert(txn, &record.with_ids(below.to_vec()))?;
+            self.rewrite(txn, &record.with_ids(above.to_vec()))?;
+        }
+        Ok(above.first().copied())
+    }
+
+    fn insert(&self, txn: &mut Txn, record: &Record) -> Result<()> {
+        if let Some(key) = record.owner_key() {
+            self.keys.pending_by_owner().put(txn, &key, b"")?;
+        }
+        self.keys.pending_by_time().put(txn, &record.time_key(), b"")?;
+        self.rewrite(txn, record)
+    }
+
+    /// Stores a record whose last id, and so whose place in the indexes, has not changed.
+    fn rewrite(&self, txn: &mut Txn, record: &Record) -> Result<()> {
+        Ok(self.keys.pending().put(txn, &record.last().to_bytes(), &record.encode())?)
+    }
+
+    fn delete(&self, txn: &mut Txn, record: &Record) -> Result<()> {
+        if let Some(key) = record.owner_key() {
+            self.keys.pending_by_owner().delete(txn, &key)?;
+        }
+        self.keys.pending_by_time().delete(txn, &record.time_key())?;
+        Ok(self.keys.pending().delete(txn, &record.last().to_bytes())?)
+    }
+
+    /// Keeps the counters in step with the list.
+    fn count(&mut self, txn: &mut Txn, delivery: &Delivery, change: i64) -> Result<()> {
+        let apply = |counter: &mut u64| *counter = counter.saturating_add_signed(change);
+        apply(&mut self.state.pending);
+        match &delivery.owner {
+            Some(owner) => self.update_consumer(txn, owner, |owner| apply(&mut owner.pending))?,
+            None => apply(&mut self.state.released),
+        }
+        Ok(())
+    }
+}
+
+fn entries_within(
+    records: impl Iterator<Item = Result<Record>>,
+    range: IdRange,
+) -> impl Iterator<Item = Result<Pending>> {
+    let (start, end) = range.into_inner();
+    records
+        .flat_map(|record| flatten(record.map(Record::into_entries)))
+        .filter(failed_or(move |entry: &Pending| entry.id >= start))
+        .take_while(failed_or(move |entry: &Pending| entry.id <= end))
+}

@@ -1,0 +1,190 @@
+//! Trimming and deleting entries, with regard to the groups that refer to them.
+
+use store::{Direction, Txn};
+
+use super::failed_or;
+use super::group::Group;
+use super::header::Stream;
+use super::id::{IdRange, StreamId};
+use super::pending::Pending;
+use crate::Result;
+
+/// Approximate trimming waits until this much can go, which is when Redis would free a node.
+const WORTHWHILE_ENTRIES: u64 = 100;
+const WORTHWHILE_BYTES: u64 = 4096;
+
+/// What to do about groups when an entry is to go.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum References {
+    /// `KEEPREF`: its id stays in their pending lists.
+    #[default]
+    Keep,
+    /// `DELREF`: it leaves their pending lists too.
+    Delete,
+    /// `ACKED`: it stays unless every group has read and acknowledged it.
+    Respect,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Threshold {
+    MaxLen(u64),
+    MinId(StreamId),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Trim {
+    pub threshold: Threshold,
+    pub approximate: bool,
+    /// The most entries to remove.
+    pub limit: u64,
+    pub references: References,
+}
+
+/// What came of deleting one entry.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Deletion {
+    NotFound,
+    Deleted,
+    StillReferenced,
+}
+
+impl Stream<'_> {
+    /// Removes old entries, and returns how many.
+    pub(super) fn trim(&mut self, txn: &mut Txn, trim: Trim) -> Result<u64> {
+        let (end, excess) = match trim.threshold {
+            Threshold::MaxLen(max) => (StreamId::MAX, self.meta.length.saturating_sub(max)),
+            Threshold::MinId(min) => (min.previous().unwrap_or_default(), self.meta.length),
+        };
+        let (range, limit) = (StreamId::ZERO..=end, excess.min(trim.limit));
+        if limit == 0 || trim.approximate && !self.is_worth_trimming(txn, &range, excess, limit)? {
+            return Ok(0);
+        }
+        let mut groups = self.groups_affected(txn, trim.references)?;
+        if trim.references == References::Respect {
+            self.remove_unreferenced(txn, &groups, end, limit)
+        } else {
+            self.remove(txn, &mut groups, &range, limit)
+        }
+    }
+
+    /// Deletes entries by id.
+    pub(super) fn delete(
+        &mut self,
+        txn: &mut Txn,
+        ids: &[StreamId],
+        references: References,
+    ) -> Result<Vec<Deletion>> {
+        let mut groups = self.groups_affected(txn, references)?;
+        if references == References::Delete {
+            let mut sorted = ids.to_vec();
+            sorted.sort_unstable();
+            for group in &mut groups {
+                group.acknowledge(txn, &sorted)?;
+                group.save(txn);
+            }
+        }
+        let delete_one = |&id: &StreamId| {
+            if references == References::Respect && is_referenced(txn, &groups, id)? {
+                return Ok(Deletion::StillReferenced);
+            }
+            if self.remove_oldest(txn, &(id..=id), 1)?.is_none() {
+                return Ok(Deletion::NotFound);
+            }
+            self.meta.max_deleted_id = self.meta.max_deleted_id.max(id);
+            Ok(Deletion::Deleted)
+        };
+        ids.iter().map(delete_one).collect()
+    }
+
+    fn groups_affected(&self, txn: &Txn, references: References) -> Result<Vec<Group>> {
+        if references == References::Keep { Ok(Vec::new()) } else { self.groups(txn) }
+    }
+
+    /// `excess` entries of `range` are past the threshold, of which `limit` may go at once.
+    fn is_worth_trimming(
+        &self,
+        txn: &Txn,
+        range: &IdRange,
+        excess: u64,
+        limit: u64,
+    ) -> Result<bool> {
+        let enough =
+            WORTHWHILE_ENTRIES.min(WORTHWHILE_BYTES.div_ceil(self.meta.entry_bytes.max(1)));
+        let enough = if limit == self.meta.length { enough.min(limit) } else { enough };
+        Ok(excess >= enough && self.count(txn, range.clone(), enough)? == enough)
+    }
+
+    /// Removes up to `limit` of the oldest entries in `range`, also from the lists of `groups`.
+    fn remove(
+        &mut self,
+        txn: &mut Txn,
+        groups: &mut [Group],
+        range: &IdRange,
+        limit: u64,
+    ) -> Result<u64> {
+        let mut removed = 0;
+        while let Some(span) = self.remove_oldest(txn, range, limit - removed)? {
+            removed += span.len();
+            for group in &mut *groups {
+                group.forget(txn, &span.ids())?;
+                group.save(txn);
+            }
+        }
+        Ok(removed)
+    }
+
+    /// Removes up to `limit` entries through `end`, passing over those that a group still needs.
+    fn remove_unreferenced(
+        &mut self,
+        txn: &mut Txn,
+        groups: &[Group],
+        end: StreamId,
+        limit: u64,
+    ) -> Result<u64> {
+        let end = groups.iter().map(|group| group.state.last_delivered).fold(end, Ord::min);
+        let (mut start, mut removed) = (Some(StreamId::ZERO), 0);
+        while let Some(from) = start.filter(|_| removed < limit)
+            && let Some(free) = self.next_unreferenced(txn, groups, from..=end)?
+        {
+            removed += self.remove(txn, &mut [], &free, limit - removed)?;
+            start = free.end().next();
+        }
+        Ok(removed)
+    }
+
+    /// The first stretch of `range` that starts with an entry and has no pending one.
+    fn next_unreferenced(
+        &self,
+        txn: &Txn,
+        groups: &[Group],
+        range: IdRange,
+    ) -> Result<Option<IdRange>> {
+        let mut lists: Vec<_> =
+            groups.iter().map(|group| group.pending(txn, range.clone()).peekable()).collect();
+        for entry in self.entries(txn, range.clone(), Direction::Forward) {
+            let id = entry?.id();
+            let mut end = *range.end();
+            for list in &mut lists {
+                let behind = failed_or(|pending: &Pending| pending.id < id);
+                while list.next_if(&behind).transpose()?.is_some() {}
+                if let Some(Ok(next)) = list.peek() {
+                    end = end.min(next.id.previous().unwrap_or_default());
+                }
+            }
+            if id <= end {
+                return Ok(Some(id..=end));
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// Whether any group has yet to read or to acknowledge `id`.
+fn is_referenced(txn: &Txn, groups: &[Group], id: StreamId) -> Result<bool> {
+    for group in groups {
+        if id > group.state.last_delivered || group.delivery(txn, id)?.is_some() {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
