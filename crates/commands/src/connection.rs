@@ -2,7 +2,7 @@
 
 use resp::Reply;
 
-use crate::table::{Command, Flags, Handler, Keys, write_help};
+use crate::table::{Command, Flags, Handler, Keys, help};
 use crate::{Args, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -150,7 +150,7 @@ const CLIENT_SUBCOMMANDS: &[Command] = &[
         keys: Keys::None,
         syntax: "",
         summary: "Lists the subcommands.",
-        handler: Handler::Pure(write_help),
+        handler: Handler::Pure(help),
     },
 ];
 

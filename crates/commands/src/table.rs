@@ -172,12 +172,7 @@ fn shortened(text: &[u8], max_bytes: usize) -> &[u8] {
 }
 
 /// The handler of every `HELP` subcommand: describes its siblings from their rows.
-pub(crate) fn help(_: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
-    write_help(args, reply)
-}
-
-/// Replies to `<command> HELP`.
-pub fn write_help(args: Args, reply: &mut Reply) -> Result<()> {
+pub(crate) fn help(args: Args, reply: &mut Reply) -> Result<()> {
     let parent = args.whole().first().and_then(|name| find(name));
     let Some(Command { name, handler: Handler::Subcommands(rows), .. }) = parent else {
         return Err(Error::syntax());

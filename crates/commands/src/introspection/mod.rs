@@ -8,7 +8,7 @@ use resp::Reply;
 
 use crate::args::is_keyword;
 use crate::limits::MAX_OUTPUT_BYTES;
-use crate::table::{self, Command, FAMILIES, Flags, Handler, Keys, write_help};
+use crate::table::{self, Command, FAMILIES, Flags, Handler, Keys, help};
 use crate::{Args, Error, Result, glob};
 
 pub(crate) const COMMANDS: &[Command] = &[Command {
@@ -83,7 +83,7 @@ const SUBCOMMANDS: &[Command] = &[
         keys: Keys::None,
         syntax: "",
         summary: "Lists the subcommands.",
-        handler: Handler::Pure(write_help),
+        handler: Handler::Pure(help),
     },
 ];
 

@@ -236,7 +236,7 @@ const XGROUP: &[Command] = &[
         keys: Keys::None,
         syntax: "",
         summary: "Lists the subcommands.",
-        handler: Handler::Data(table::help),
+        handler: Handler::Pure(table::help),
     },
 ];
 
@@ -275,6 +275,6 @@ const XINFO: &[Command] = &[
         keys: Keys::None,
         syntax: "",
         summary: "Lists the subcommands.",
-        handler: Handler::Data(table::help),
+        handler: Handler::Pure(table::help),
     },
 ];
