@@ -1,5 +1,6 @@
 //! What was acknowledged stays, and every node shows it.
 
+use std::iter;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
@@ -89,6 +90,23 @@ fn a_leader_told_to_stop_costs_the_other_nodes_clients_no_error() {
     producers.wait_for_progress();
     cluster.start_all();
     assert_eq!(producers.stop_and_check(&cluster), Vec::<String>::new());
+}
+
+#[test]
+fn a_node_told_to_stop_answers_every_command_that_it_executed() {
+    let mut cluster = three_nodes();
+    for node in 0..3 {
+        let (mut producer, mut observer) = (cluster.client(node), cluster.client((node + 1) % 3));
+        let producer = thread::spawn(move || {
+            let replies = iter::repeat_with(|| producer.try_run("XADD s * f v"));
+            replies.map_while(Result::ok).map(|id| id.text().to_owned()).collect::<Vec<_>>()
+        });
+        wait_until("it is under load", || observer.run("XLEN s").integer() >= 20);
+        assert!(cluster.nodes[node].terminate().success(), "{}", cluster.nodes[node].log());
+        assert_eq!(ids(&observer.run("XRANGE s - +")), producer.join().unwrap());
+        observer.run("DEL s");
+        cluster.start_all();
+    }
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Many commands at once, and large ones.
 
+use std::io::ErrorKind;
 use std::net::Shutdown;
 
 use resp::Request;
@@ -51,6 +52,16 @@ fn a_client_may_write_a_huge_pipeline_before_it_reads() {
         assert_eq!(pair[0].text(), id);
         assert_eq!(pair[1].items()[0].items()[1].field("f").text(), payload);
     }
+}
+
+#[test]
+fn a_client_that_never_reads_is_closed_rather_than_buffered_without_limit() {
+    let cluster = one_node();
+    let mut client = cluster.client(0);
+    let megabyte = Request::new(&["ECHO", &"x".repeat(1 << 20)]);
+    let error = (0..400).try_for_each(|_| client.try_send_raw(megabyte.frame())).unwrap_err();
+    assert!(matches!(error.kind(), ErrorKind::ConnectionReset | ErrorKind::BrokenPipe), "{error}");
+    assert_eq!(cluster.client(0).run("PING").text(), "PONG");
 }
 
 #[test]

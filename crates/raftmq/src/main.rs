@@ -7,9 +7,8 @@ mod serve;
 mod signals;
 
 use std::io::{self, IsTerminal, Write};
-use std::process::ExitCode;
+use std::mem::ManuallyDrop;
 use std::thread;
-use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::Parser;
@@ -22,26 +21,19 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// How every fatal error begins. `dev` looks for it in its nodes' logs.
 const ERROR_PREFIX: &str = "raftmq: ";
-const USAGE_ERROR: u8 = 2;
-/// A name lookup cannot be cancelled, and must not hold up the exit.
-const RUNTIME_SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(1);
 
-fn main() -> ExitCode {
-    let cli = match Cli::try_parse() {
-        Ok(cli) => cli,
-        Err(error) => {
-            let Some(mistake) = cli::describe_mistake(&error) else { error.exit() };
-            print_error(&mistake);
-            return ExitCode::from(USAGE_ERROR);
-        }
+fn main() {
+    let (status, error) = match Cli::try_parse().map(|cli| run(cli.command)) {
+        Ok(Ok(())) => (0, None),
+        Ok(Err(failure)) => (1, Some(format!("{failure:#}"))),
+        Err(usage) => (2, Some(cli::describe_mistake(&usage).unwrap_or_else(|| usage.exit()))),
     };
-    match run(cli.command) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            print_error(&format!("{error:#}"));
-            ExitCode::FAILURE
-        }
+    if let Some(error) = error {
+        print_error(&error);
     }
+    // An ordinary exit destroys RocksDB's globals under the threads that still use them, which
+    // aborts the process. All that must last is on disk by now.
+    signal_hook::low_level::exit(status)
 }
 
 fn run(command: Command) -> Result<()> {
@@ -54,12 +46,12 @@ fn run(command: Command) -> Result<()> {
         .enable_all()
         .build()
         .context("cannot start threads")?;
-    let result = match command {
+    // Dropping it would wait for name lookups, which cannot be cancelled.
+    let runtime = ManuallyDrop::new(runtime);
+    match command {
         Command::Serve(options) => runtime.block_on(serve::run(*options)),
         Command::Dev(options) => runtime.block_on(dev::run(options)),
-    };
-    runtime.shutdown_timeout(RUNTIME_SHUTDOWN_TIMEOUT);
-    result
+    }
 }
 
 fn start_logging() -> Result<()> {
