@@ -51,6 +51,11 @@ impl Clock {
         self.reckoning.lock().reports.insert(node, Reading { time, at: self.monotonic() });
     }
 
+    /// Only a leader hears from the others, so what it heard in an earlier term is stale.
+    pub(crate) fn forget_reports(&self) {
+        self.reckoning.lock().reports.clear();
+    }
+
     /// Notes a time that is in the log.
     pub(crate) fn witness(&self, time: Millis) {
         self.reckoning.lock().raise_floor(time, self.monotonic());

@@ -14,7 +14,9 @@ mod health;
 mod log;
 mod member;
 mod node;
+mod operator;
 mod raft;
+mod recovery;
 mod rpc;
 mod serving;
 mod start;
@@ -24,6 +26,8 @@ pub use config::Config;
 pub use error::Error;
 pub use member::{Role, Status};
 pub use node::Node;
+pub use operator::{ClusterReport, NodeReport, Operator};
+pub use recovery::Recovery;
 pub use serving::{Outcome, Run, Unavailable};
 
 /// The messages and services of `proto/cluster.proto`.

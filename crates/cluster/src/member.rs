@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use engine::NodeId;
+use futures::future::join_all;
 use openraft::async_runtime::WatchReceiver;
 use openraft::{Instant, ReadPolicy, ServerState};
 use parking_lot::Mutex;
@@ -82,9 +83,26 @@ impl Member {
     }
 
     /// Whom Raft takes for the leader, rightly or not.
+    pub(crate) fn leader_id(&self) -> Option<NodeId> {
+        self.raft.server_metrics().borrow_watched().current_leader
+    }
+
+    /// A node that has just joined knows the leader's id before it knows its address.
     pub(crate) fn leader(&self) -> Option<proto::Member> {
-        let leader = self.raft.metrics().borrow_watched().current_leader;
-        self.entry_of(leader?)
+        self.entry_of(self.leader_id()?)
+    }
+
+    /// Those of `nodes` that answer right now, as themselves.
+    pub(crate) async fn answering(&self, nodes: impl IntoIterator<Item = NodeId>) -> Vec<NodeId> {
+        let probe = async |id: NodeId| {
+            let entry = self.entry_of(id)?;
+            if id == self.id {
+                return Some(id);
+            }
+            let answer = tokio::time::timeout(LEASE, self.dialer.describe(&entry.address)).await;
+            (answer.ok()?.ok()?.node == Some(entry)).then_some(id)
+        };
+        join_all(nodes.into_iter().map(probe)).await.into_iter().flatten().collect()
     }
 
     pub(crate) fn status(&self) -> Status {
@@ -119,6 +137,7 @@ impl Member {
             applied_index: status.applied_index,
             role: status.role.to_string(),
             disk_full: self.disks.own_is_full(),
+            last_log_index: self.metrics().last_log_index.unwrap_or(0),
         }
     }
 

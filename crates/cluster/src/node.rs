@@ -36,9 +36,10 @@ pub struct Node {
 impl Node {
     /// Opens the data directory and starts listening for peers, without waiting for them. Only a
     /// node whose data is damaged waits here, for a majority to copy from.
-    pub async fn start(config: Config) -> Result<Self, Error> {
+    pub async fn start(mut config: Config) -> Result<Self, Error> {
         config.check_addresses().await?;
         let data_dir = Arc::new(DataDir::open(&config.data_dir)?);
+        config.max_log_bytes = config.max_log_bytes.min(disk::room_for_log(data_dir.path())?);
         // Tried now, so that a port in use is reported before any data is made.
         drop(listen(&config).await?);
         let (dialer, health) = (Arc::new(Dialer::new(config.secret.clone())), Health::default());
@@ -96,7 +97,8 @@ impl Node {
         node.spawn(link::watch_for_cut_off(member.clone()));
         node.spawn(formation::take_part(member.clone()));
         node.spawn(membership::keep_reconciled(member.clone()));
-        node.spawn(disk::keep_in_bounds(member));
+        node.spawn(disk::keep_in_bounds(member.clone()));
+        node.spawn(disk::reclaim_when_full(member));
         Ok(node)
     }
 
@@ -143,7 +145,7 @@ impl Node {
         if self.member.metrics().state.is_leader() && self.status().voters > 1 {
             match handover::hand_over(&self.member, None).await {
                 Ok(leader) => tracing::info!(to = leader.address, "handed over the leadership"),
-                Err(error) => tracing::warn!(%error, "cannot hand over the leadership"),
+                Err(error) => tracing::info!(%error, "stopping without a successor"),
             }
         }
     }

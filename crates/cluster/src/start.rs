@@ -13,7 +13,7 @@ use crate::log::Log;
 use crate::proto::join_request::Purpose;
 use crate::raft::state_machine::position;
 use crate::rpc::Dialer;
-use crate::upkeep::formation::{Reminder, Survey};
+use crate::upkeep::survey::{Reminder, Survey};
 use crate::{Config, Error, proto};
 
 const ASK_INTERVAL: Duration = Duration::from_millis(250);
@@ -35,7 +35,7 @@ pub(crate) async fn open_or_replace(
 
     tracing::warn!("{damage}; this node will join afresh once a majority is in touch");
     let mut reminder = Reminder::new();
-    while let Err(error) = confirm_majority(dialer, &peers, data_dir.identity().cluster).await {
+    while let Err(error) = confirm_majority(dialer, &peers).await {
         reminder.waiting(format!("this node's data is unusable, and {error}"));
         tokio::time::sleep(ASK_INTERVAL).await;
     }
@@ -46,17 +46,12 @@ pub(crate) async fn open_or_replace(
 }
 
 /// This node answers no calls yet, so a leader that confirms itself has a majority without it.
-async fn confirm_majority(
-    dialer: &Dialer,
-    peers: &BTreeSet<String>,
-    cluster: Option<u64>,
-) -> Result<(), Error> {
+async fn confirm_majority(dialer: &Dialer, peers: &BTreeSet<String>) -> Result<(), Error> {
     let survey = Survey::take(dialer, peers).await;
-    let cluster = cluster.or(survey.cluster()).ok_or_else(|| Error::failed("no peer has any"))?;
-    survey.ask_leader(dialer, cluster, proto::Member::default(), Purpose::Ask).await.map(drop)
+    survey.ask_leader(dialer, None, proto::Member::default(), Purpose::Ask).await.map(drop)
 }
 
-pub(crate) async fn open(
+async fn open(
     config: &Config,
     data_dir: &Arc<DataDir>,
     health: &Health,
@@ -83,8 +78,7 @@ fn open_files(config: &Config, data_dir: &DataDir, health: Health) -> Result<(Lo
     let store = Store::open(&data_dir.state_path(), config.memory_bytes)?;
 
     let applied = position(&store.state().view())?.last_membership;
-    let has_company =
-        log.last_membership().unwrap_or_else(|| applied.membership().clone()).nodes().count() > 1;
+    let has_company = log.membership_after(&applied).nodes().count() > 1;
     if has_company && identity.address != config.advertise {
         return Err(Error::Config(format!(
             "the data directory {:?} belongs to the node at {}, not {}",

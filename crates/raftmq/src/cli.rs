@@ -9,6 +9,8 @@ use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Args, Parser, Subcommand, value_parser};
 
 use crate::address::{Address, Peers};
+use crate::operate::{Member, Recover, Status, TransferLeader};
+use crate::secret::ClusterSecret;
 
 /// A message broker that speaks the Redis protocol and replicates with Raft.
 #[derive(Parser)]
@@ -25,6 +27,15 @@ pub enum Command {
     /// Run one node
     #[command(after_help = SERVE_EXAMPLES)]
     Serve(Box<Serve>),
+    /// Show the nodes of a cluster, their roles and their lag
+    Status(Status),
+    /// Change which nodes are in a cluster
+    #[command(subcommand)]
+    Member(Member),
+    /// Make another node the leader
+    TransferLeader(TransferLeader),
+    /// Make one stopped node a new cluster, when a majority is gone for good
+    Recover(Recover),
 }
 
 const SERVE_EXAMPLES: &str = "\
@@ -85,15 +96,8 @@ pub struct Serve {
     #[arg(long, env = "RAFTMQ_PASSWORD_FILE", value_name = "FILE", conflicts_with = "password")]
     pub password_file: Option<PathBuf>,
 
-    /// What nodes must give to each other. Required unless --cluster-listen is on loopback
-    #[arg(long, env = "RAFTMQ_CLUSTER_SECRET", value_name = "SECRET")]
-    #[arg(hide_env_values = true, allow_hyphen_values = true)]
-    pub cluster_secret: Option<String>,
-
-    /// A file that holds the cluster's secret
-    #[arg(long, env = "RAFTMQ_CLUSTER_SECRET_FILE", value_name = "FILE")]
-    #[arg(conflicts_with = "cluster_secret")]
-    pub cluster_secret_file: Option<PathBuf>,
+    #[command(flatten)]
+    pub cluster_secret: ClusterSecret,
 
     /// How long a command waits for the cluster before it gets CLUSTERDOWN or TIMEOUT
     #[arg(long, env = "RAFTMQ_REQUEST_TIMEOUT", value_name = "DURATION", default_value = "4s")]
@@ -164,10 +168,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_flag_has_its_variable_and_is_documented() {
+    fn every_flag_of_a_node_has_its_variable_and_is_documented() {
         let manual = include_str!("../../../docs/configuration.md");
         let cli = Cli::command();
-        let flags = cli.get_subcommands().flat_map(|command| command.get_arguments());
+        let flags = ["dev", "serve"]
+            .into_iter()
+            .flat_map(|name| cli.find_subcommand(name).unwrap().get_arguments());
         for flag in flags.filter(|flag| !flag.is_hide_set()) {
             let name = flag.get_long().unwrap();
             let variable = format!("RAFTMQ_{}", name.to_uppercase().replace('-', "_"));

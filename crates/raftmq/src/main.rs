@@ -3,11 +3,14 @@
 mod address;
 mod cli;
 mod dev;
+mod operate;
+mod secret;
 mod serve;
 mod signals;
 
 use std::io::{self, IsTerminal, Write};
 use std::mem::ManuallyDrop;
+use std::os::unix::process::CommandExt;
 use std::thread;
 
 use anyhow::{Context, Result};
@@ -48,10 +51,28 @@ fn run(command: Command) -> Result<()> {
         .context("cannot start threads")?;
     // Dropping it would wait for name lookups, which cannot be cancelled.
     let runtime = ManuallyDrop::new(runtime);
-    match command {
+    let result = match command {
         Command::Serve(options) => runtime.block_on(serve::run(*options)),
         Command::Dev(options) => runtime.block_on(dev::run(options)),
+        Command::Status(options) => runtime.block_on(operate::status(options)),
+        Command::Member(options) => runtime.block_on(operate::member(options)),
+        Command::TransferLeader(options) => runtime.block_on(operate::transfer_leader(options)),
+        Command::Recover(options) => runtime.block_on(operate::recover(options)),
+    };
+    match result.as_ref().err().and_then(anyhow::Error::downcast_ref) {
+        Some(serve::Restart(damage)) => {
+            tracing::error!("{damage}; restarting");
+            start_again()
+        }
+        None => result,
     }
+}
+
+/// Replaces this process with a new run of the same command, which keeps its id and its pipes.
+fn start_again() -> Result<()> {
+    let mut arguments = std::env::args_os();
+    let program = arguments.next().context("cannot restart: the program has no name")?;
+    Err(std::process::Command::new(program).args(arguments).exec()).context("cannot restart")
 }
 
 fn start_logging() -> Result<()> {

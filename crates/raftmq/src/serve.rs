@@ -1,10 +1,9 @@
 //! `raftmq serve`: checks the configuration, runs one node, and stops it in order.
 
 use std::io::{self, Write};
-use std::path::Path;
 use std::pin::pin;
+use std::thread;
 use std::time::Duration;
-use std::{fs, thread};
 
 use anyhow::{Context, Result, ensure};
 use cluster::Node;
@@ -14,6 +13,7 @@ use tokio::sync::oneshot;
 use tracing::{info, warn};
 
 use crate::cli::Serve;
+use crate::secret::secret;
 use crate::signals;
 
 const DEFAULT_MAX_CLIENTS: u64 = 50_000;
@@ -24,6 +24,11 @@ const FALLBACK_OPEN_FILES: u64 = 10_240;
 /// Time to write the last replies, on top of the time that their commands may take.
 const DRAIN_MARGIN: Duration = Duration::from_secs(1);
 const READY_POLL_INTERVAL: Duration = Duration::from_millis(20);
+
+/// The node has found its data damaged. It replaces that data when it starts again.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Restart(pub String);
 
 pub async fn run(options: Serve) -> Result<()> {
     let mut stop_requested = pin!(stop_requested(options.supervised)?);
@@ -48,15 +53,17 @@ pub async fn run(options: Serve) -> Result<()> {
     };
     tokio::select! {
         () = server.serve(node.clone(), stop) => {}
-        error = node.failed() => return Err(error.into()),
+        error = node.failed() => return Err(match error {
+            cluster::Error::Damaged(damage) => Restart(damage).into(),
+            other => other.into(),
+        }),
     }
     node.shutdown().await;
     Ok(())
 }
 
 async fn cluster_config(options: &Serve) -> Result<cluster::Config> {
-    let file = options.cluster_secret_file.as_deref();
-    let secret = secret("--cluster-secret", options.cluster_secret.as_deref(), file)?;
+    let secret = options.cluster_secret.read()?;
     let listen = options.cluster_listen.resolve().await.context("--cluster-listen")?;
     ensure!(
         secret.is_some() || listen.ip().is_loopback(),
@@ -92,19 +99,6 @@ async fn bind_server(options: &Serve) -> Result<Server> {
         drain_timeout: options.request_timeout + DRAIN_MARGIN,
     };
     Server::bind(listen, config).with_context(|| format!("cannot listen for clients on {listen}"))
-}
-
-/// The secret given by `flag`, or by its `-file` form.
-fn secret(flag: &str, value: Option<&str>, file: Option<&Path>) -> Result<Option<String>> {
-    let Some(file) = file else {
-        ensure!(value != Some(""), "{flag} is empty");
-        return Ok(value.map(str::to_owned));
-    };
-    let source = format!("{flag}-file {}", file.display());
-    let text = fs::read_to_string(file).with_context(|| format!("cannot read {source}"))?;
-    let secret = text.trim_end_matches(['\r', '\n']);
-    ensure!(!secret.is_empty(), "{source} is empty");
-    Ok(Some(secret.to_owned()))
 }
 
 fn max_clients(wanted: Option<u32>) -> usize {

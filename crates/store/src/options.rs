@@ -29,6 +29,9 @@ pub(crate) fn options(memory_bytes: usize) -> Options {
     );
     options.set_compression_type(DBCompressionType::Lz4);
     options.set_max_open_files(512);
+    // A compaction needs this much free disk while it runs.
+    options.set_target_file_size_base(32 << 20);
+    options.set_max_compaction_bytes(256 << 20);
     // A flush that leaves all its syncing to the end holds up the log's fsyncs.
     options.set_bytes_per_sync(1 << 20);
     options.set_log_level(rocksdb::LogLevel::Warn);

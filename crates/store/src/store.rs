@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use parking_lot::RwLock;
-use rocksdb::{DB, Options, ReadOptions, WriteBatch, WriteOptions};
+use rocksdb::{DB, Options, WriteBatch, WriteOptions, properties};
 use tempfile::TempDir;
 
 use crate::{Effect, Result, State};
@@ -39,19 +39,6 @@ pub struct Checkpoint {
 impl Checkpoint {
     pub fn path(&self) -> &Path {
         &self.path
-    }
-
-    /// Reads every record, which checks every checksum on the way.
-    pub fn verify(&self) -> Result<()> {
-        let state = self.open()?;
-        let mut options = ReadOptions::default();
-        options.fill_cache(false);
-        let mut records = state.db.raw_iterator_opt(options);
-        records.seek_to_first();
-        while records.valid() {
-            records.next();
-        }
-        Ok(records.status()?)
     }
 
     /// Opens the copy for reading, without changing its files.
@@ -118,10 +105,19 @@ impl Store {
         Ok(self.state().db.flush()?)
     }
 
+    /// About how much disk a flush would take.
+    pub fn unflushed_bytes(&self) -> Result<u64> {
+        self.property(properties::CUR_SIZE_ALL_MEM_TABLES)
+    }
+
+    /// Pushes deletions down through the files, to give back the space of what they deleted.
+    pub fn compact(&self) {
+        self.state().db.compact_range(None::<&[u8]>, None::<&[u8]>);
+    }
+
     /// About how much disk the state takes.
     pub fn disk_bytes(&self) -> Result<u64> {
-        let property = rocksdb::properties::LIVE_SST_FILES_SIZE;
-        Ok(self.state().db.property_int_value(property)?.unwrap_or(0))
+        self.property(properties::LIVE_SST_FILES_SIZE)
     }
 
     /// Copies the state, by hard links for the most part. Writes may go on meanwhile.
@@ -148,6 +144,10 @@ impl Store {
         let (_, old) = std::mem::replace(&mut *self.0.current.write(), (generation, state));
         old.directory.replaced.store(true, Ordering::Relaxed);
         Ok(())
+    }
+
+    fn property(&self, name: &properties::PropName) -> Result<u64> {
+        Ok(self.state().db.property_int_value(name)?.unwrap_or(0))
     }
 }
 

@@ -39,6 +39,18 @@ impl State {
         Ok(Self::new(DB::open(options, path)?, path))
     }
 
+    /// Reads every record, which checks every checksum on the way.
+    pub fn verify(&self) -> Result<()> {
+        let mut options = ReadOptions::default();
+        options.fill_cache(false);
+        let mut records = self.db.raw_iterator_opt(options);
+        records.seek_to_first();
+        while records.valid() {
+            records.next();
+        }
+        Ok(records.status()?)
+    }
+
     /// The state as it is now, unaffected by later writes.
     pub fn view(&self) -> View<'_> {
         View { db: &self.db, snapshot: self.db.snapshot() }

@@ -8,7 +8,7 @@ mod proposal;
 mod recovery;
 mod segment;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 mod writer;
 
 use std::fmt::Debug;
@@ -29,7 +29,7 @@ pub(crate) use self::proposal::Proposal;
 use self::writer::{Change, Job};
 use crate::Error;
 use crate::health::Health;
-use crate::raft::{Entry, LogId, Membership, Types, Vote};
+use crate::raft::{Entry, LogId, Membership, StoredMembership, Types, Vote};
 
 /// A request to a follower takes no more entries once it is this large.
 const REQUEST_BYTES: usize = 1 << 20;
@@ -72,11 +72,14 @@ impl Log {
         self.index.read().cut_leaving(bytes)
     }
 
-    pub(crate) fn last_membership(&self) -> Option<Membership> {
-        self.index.read().range(0..u64::MAX).rev().find_map(|entry| match &entry.payload {
-            EntryPayload::Membership(membership) => Some(membership.clone()),
+    /// The latest membership, given the one that the state has applied.
+    pub(crate) fn membership_after(&self, applied: &StoredMembership) -> Membership {
+        let index = self.index.read();
+        let in_log = index.range(0..u64::MAX).rev().find_map(|entry| match &entry.payload {
+            EntryPayload::Membership(membership) => Some(membership),
             EntryPayload::Blank | EntryPayload::Normal(_) => None,
-        })
+        });
+        in_log.unwrap_or(applied.membership()).clone()
     }
 
     /// Squares the log with a state that has applied up to `applied`.

@@ -78,10 +78,7 @@ pub(super) fn recover(
     if index.first().is_some_and(|first| first.index > index.purged.next_index()) {
         return Err(segment.damaged("belongs to a log whose first files are missing"));
     }
-    // After a mere kill, what was just read may not be on disk yet. From now on it counts as such.
-    let torn = vec![0; last.dirty_bytes - last.good_bytes];
-    segment.file.write_all_at(&torn, last.good_bytes as u64).map_err(failed())?;
-    segment.file.sync_all().map_err(failed())?;
+    settle(&last).map_err(failed())?;
 
     let (ballot, purged) = (index.vote.map(Into::into), index.purged.map(Into::into));
     let writer = Writer {
@@ -97,6 +94,18 @@ pub(super) fn recover(
         cached_bytes: 0,
     };
     Ok((index, writer))
+}
+
+/// Makes the last file's good records durable, and erases what follows them.
+///
+/// They are written anew, because after a failed fsync the kernel may show data that it has given
+/// up on, and report success for the next.
+fn settle(last: &Replayed) -> io::Result<()> {
+    let file = &last.file.segment.file;
+    let mut content = vec![0; last.dirty_bytes];
+    file.read_exact_at(&mut content[..last.good_bytes], 0)?;
+    file.write_all_at(&content, 0)?;
+    file.sync_all()
 }
 
 fn numbers(directory: &Path) -> io::Result<Vec<u64>> {

@@ -62,15 +62,19 @@ fn used_bytes(content: &[u8]) -> usize {
     content.iter().rposition(|&byte| byte != 0).unwrap() + 1
 }
 
+pub(crate) fn new_storage() -> (TempDir, Log, StateMachine) {
+    let (directory, log) = new_log();
+    let store = store::Store::open(&directory.path().join("state"), 16 << 20).unwrap();
+    let clock = Arc::new(Clock::new());
+    let (driver, _) = Driver::start(NODE, 1, store.clone(), clock, Health::default()).unwrap();
+    (directory, log, StateMachine::new(store, driver, Health::default()).unwrap())
+}
+
 struct Builder;
 
 impl StoreBuilder<Types, Log, StateMachine, TempDir> for Builder {
     async fn build(&self) -> Result<(TempDir, Log, StateMachine), openraft::StorageError<Types>> {
-        let (directory, log) = new_log();
-        let store = store::Store::open(&directory.path().join("state"), 16 << 20).unwrap();
-        let clock = Arc::new(Clock::new());
-        let (driver, _) = Driver::start(NODE, 1, store.clone(), clock, Health::default()).unwrap();
-        Ok((directory, log, StateMachine::new(store, driver, Health::default()).unwrap()))
+        Ok(new_storage())
     }
 }
 

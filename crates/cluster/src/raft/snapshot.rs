@@ -35,7 +35,8 @@ pub(crate) async fn send(
     let (pieces, queue) = mpsc::channel(2);
     let reader = spawn_blocking(move || {
         // Damage here must stop this node, rather than spread to the next.
-        checkpoint.verify().map_err(|error| fail_if_damaged(error.into(), &health))?;
+        let verified = checkpoint.open().and_then(|state| state.verify());
+        verified.map_err(|error| fail_if_damaged(error.into(), &health))?;
         read_pieces(checkpoint.path(), vote, &pieces)
             .map_err(Error::while_trying("read a checkpoint"))
     });
@@ -83,8 +84,9 @@ pub(crate) async fn receive(
         let checkpoint = store.incoming_checkpoint()?;
         let vote = write_pieces(&checkpoint, &mut queue)
             .map_err(Error::while_trying("store a snapshot"))?;
-        checkpoint.verify()?;
-        let meta = position(&checkpoint.open()?.view())?;
+        let state = checkpoint.open()?;
+        state.verify()?;
+        let meta = position(&state.view())?;
         Ok((vote, Snapshot { meta, snapshot: SnapshotData::Received(checkpoint) }))
     });
     while let Ok(Ok(Some(piece))) = tokio::time::timeout(STALL_LIMIT, pieces.message()).await

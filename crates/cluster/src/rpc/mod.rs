@@ -15,7 +15,7 @@ use tonic::transport::server::TcpIncoming;
 use tonic::{Response, Status};
 
 use self::credentials::Credentials;
-pub(crate) use self::dialer::{Dialer, Lane, PeerClient, endpoint};
+pub(crate) use self::dialer::{AdminClient, Dialer, Lane, PeerClient, endpoint};
 use crate::Error;
 use crate::member::Member;
 use crate::proto::admin_server::AdminServer;

@@ -103,10 +103,20 @@ impl Peer for PeerService {
         let mut messages = request.into_inner();
         let hello = messages.message().await?.and_then(|first| first.hello);
         let hello = hello.ok_or_else(|| Status::invalid_argument("a link starts with a hello"))?;
+        let node = self.member.entry_of(hello.node).unwrap_or_default().address;
         let (link, replies) = self.member.driver.open_link(hello);
         tokio::spawn(async move {
+            let mut was_used = false;
             while let Ok(Some(message)) = messages.message().await {
                 link.send(message);
+                was_used = true;
+            }
+            drop(link);
+            if was_used {
+                tracing::info!(
+                    node,
+                    "lost the link from a node; its waiters take nothing until it links again"
+                );
             }
         });
         Ok(Response::new(UnboundedReceiverStream::new(replies).map(Ok).boxed()))

@@ -46,10 +46,9 @@ async fn serve(member: Arc<Member>, mut requests: UnboundedReceiver<Waiting>) ->
         }
         waiting.extend(std::iter::from_fn(|| requests.try_recv().ok()));
 
-        let leader = member.leader();
-        let leader_id = leader.as_ref().map(|leader| leader.id);
+        let leader_id = member.leader_id();
         let asked = async {
-            let leader = leader?;
+            let leader = member.entry_of(leader_id?)?;
             if leader.id == member.id {
                 return member.read_index().await.ok();
             }

@@ -72,14 +72,17 @@ pub(crate) async fn follow_raft(member: Arc<Member>) -> Result<(), Error> {
                 .clock
                 .set_other_voters(current.voter_ids().filter(|id| *id != member.id).collect());
         }
+        if metrics.state != ServerState::Leader {
+            member.clock.forget_reports();
+        }
         if std::mem::replace(&mut disk_full, member.disks.any_is_full()) != disk_full {
             member.driver.send(Event::DiskFull(disk_full));
         }
         if std::mem::replace(&mut leading, is_leading(&metrics)) != leading {
             member.driver.send(Event::Leading(leading));
         }
-        if std::mem::replace(&mut leader, metrics.current_leader) != leader
-            && let Some(leader) = member.leader()
+        if std::mem::replace(&mut leader, member.leader()) != leader
+            && let Some(leader) = &leader
         {
             tracing::info!(leader = leader.address, term = metrics.current_term, "new leader");
         }

@@ -1,5 +1,6 @@
 //! Keeps the log within its size, and notices a disk that is filling up.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -13,6 +14,8 @@ use crate::Error;
 use crate::member::{Member, is_in_touch, matched};
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(200);
+const RECLAIM_INTERVAL: Duration = Duration::from_secs(1);
+const MAX_RESERVE_BYTES: u64 = 1 << 30;
 /// A follower's word that its disk is full lapses if it is not repeated.
 const REPORT_LIFE: Duration = Duration::from_secs(2);
 /// For a follower that is catching up, the log may grow to this many times its usual limit, plus
@@ -50,31 +53,60 @@ impl Disks {
 
 pub(crate) async fn keep_in_bounds(member: Arc<Member>) -> Result<(), Error> {
     loop {
-        check_free_space(&member)?;
-        purge_log(&member).await?;
+        let space = Space::measure(member.data_dir.path())?;
+        let free = space.free.saturating_sub(member.store.unflushed_bytes()?);
+        let full = free < space.reserve();
+        match (member.disks.own_full.swap(full, Ordering::Relaxed), full) {
+            (false, true) => tracing::warn!(free, "the disk is nearly full; refusing to add data"),
+            (true, false) => tracing::info!(free, "the disk has room again"),
+            _ => {}
+        }
+        let limit = member.config.max_log_bytes;
+        purge_log(&member, if full { limit / 8 } else { limit }).await?;
         sleep(CHECK_INTERVAL).await;
     }
 }
 
-fn check_free_space(member: &Member) -> Result<(), Error> {
-    let disk = rustix::fs::statvfs(member.data_dir.path());
-    let disk = disk.map_err(|error| Error::while_trying("measure the disk")(error.into()))?;
-    let (free, total) = (disk.f_bavail * disk.f_frsize, disk.f_blocks * disk.f_frsize);
-    let full = free < (total / 10).min(1 << 30);
-    if member.disks.own_full.swap(full, Ordering::Relaxed) != full {
-        match full {
-            true => {
-                tracing::warn!(free, "the disk is nearly full; refusing commands that add data")
-            }
-            false => tracing::info!(free, "the disk has room again"),
+/// While the disk is nearly full, frees the space of what clients delete without waiting for
+/// further writes to push it out.
+pub(crate) async fn reclaim_when_full(member: Arc<Member>) -> Result<(), Error> {
+    let mut compacted_at = None;
+    loop {
+        sleep(RECLAIM_INTERVAL).await;
+        let applied = Some(*member.driver.clients.applied_index.borrow());
+        if member.disks.own_is_full() && std::mem::replace(&mut compacted_at, applied) != applied {
+            let store = member.store.clone();
+            tokio::task::spawn_blocking(move || store.compact()).await?;
         }
     }
-    Ok(())
 }
 
-/// Once the log passes its limit, flushes the state and purges the older half.
-async fn purge_log(member: &Member) -> Result<(), Error> {
-    let limit = member.config.max_log_bytes;
+/// The most that the log may take of the disk that holds `path`.
+pub(crate) fn room_for_log(path: &Path) -> Result<u64, Error> {
+    Ok(Space::measure(path)?.total / 8)
+}
+
+/// A file system's size in bytes.
+struct Space {
+    total: u64,
+    free: u64,
+}
+
+impl Space {
+    fn measure(path: &Path) -> Result<Self, Error> {
+        let disk = rustix::fs::statvfs(path).map_err(std::io::Error::from);
+        let disk = disk.map_err(Error::while_trying("measure the disk"))?;
+        Ok(Self { total: disk.f_blocks * disk.f_frsize, free: disk.f_bavail * disk.f_frsize })
+    }
+
+    /// What is kept free for the log, flushes and compactions that draining a backlog takes.
+    fn reserve(&self) -> u64 {
+        (self.total / 3).min(MAX_RESERVE_BYTES)
+    }
+}
+
+/// Once the log passes `limit`, flushes the state and purges the older half.
+async fn purge_log(member: &Member, limit: u64) -> Result<(), Error> {
     if member.log.bytes() <= limit {
         return Ok(());
     }

@@ -12,6 +12,7 @@ use openraft::raft::TransferLeaderRequest;
 use tokio::time::{sleep, timeout};
 
 use crate::member::Member;
+use crate::raft::{Raft, Vote};
 
 /// A dead process's port refuses at once. Silence is left to Raft's own timeouts.
 const PROBE_TIMEOUT: Duration = Duration::from_millis(100);
@@ -29,8 +30,7 @@ pub(crate) async fn replace_if_dead(member: &Member, leader: NodeId) -> Option<(
         return None;
     }
 
-    let to_no_one = TransferLeaderRequest::new(metrics.vote, leader, None);
-    member.raft.handle_transfer_leader(to_no_one).await.ok()?.ok()?;
+    drop_lease(&member.raft, metrics.vote).await?;
     let voters: Vec<NodeId> =
         metrics.membership_config.voter_ids().filter(|id| *id != leader).collect();
     let place = voters.iter().position(|id| *id == member.id)?;
@@ -43,4 +43,49 @@ pub(crate) async fn replace_if_dead(member: &Member, leader: NodeId) -> Option<(
         sleep(TURN * voters.len() as u32).await;
     }
     Some(())
+}
+
+async fn drop_lease(raft: &Raft, leader: Vote) -> Option<()> {
+    let to_itself = TransferLeaderRequest::new(leader, leader.leader_id.node_id, None);
+    raft.handle_transfer_leader(to_itself).await.ok()?.ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use openraft::raft::{AppendEntriesRequest, VoteRequest};
+
+    use super::*;
+    use crate::raft::network::Network;
+    use crate::rpc::Dialer;
+
+    /// openraft does not document this, so an upgrade could change it.
+    #[tokio::test]
+    async fn a_follower_that_has_dropped_its_lease_votes_at_once() {
+        let (_directory, log, state_machine) = crate::log::tests::new_storage();
+        let network = Network {
+            dialer: Arc::new(Dialer::new(None)),
+            clock: Arc::new(crate::clock::Clock::new()),
+            disks: Arc::default(),
+            health: Default::default(),
+        };
+        let endless_lease = openraft::Config {
+            election_timeout_max: 3_600_000,
+            quorum_loss_probe_interval: None,
+            ..crate::raft::settings()
+        };
+        let raft =
+            Raft::new(1, Arc::new(endless_lease), network, log, state_machine).await.unwrap();
+        let vote = Vote::new_committed(1, 2);
+        let heartbeat =
+            AppendEntriesRequest { vote, prev_log_id: None, entries: vec![], leader_commit: None };
+        raft.append_entries(heartbeat).await.unwrap().unwrap();
+
+        let campaign = || VoteRequest::new(Vote::new(2, 3), None);
+        assert!(!raft.pre_vote(campaign()).await.unwrap().vote_granted);
+        drop_lease(&raft, vote).await.unwrap();
+        assert!(raft.pre_vote(campaign()).await.unwrap().vote_granted);
+        assert!(raft.vote(campaign()).await.unwrap().vote_granted);
+    }
 }

@@ -6,87 +6,20 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use engine::NodeId;
-use futures::future::join_all;
 use openraft::BasicNode;
 use tokio::time::sleep;
-use tonic::Code;
 
+use super::survey::{Reminder, Survey};
 use crate::Error;
 use crate::member::{Member, random_id};
+use crate::proto::Description;
 use crate::proto::join_request::Purpose;
-use crate::proto::{self, Description, JoinRequest};
-use crate::rpc::{Dialer, call};
 
 const ASK_INTERVAL: Duration = Duration::from_millis(100);
 const CHECK_INTERVAL: Duration = Duration::from_millis(500);
-const REMINDER_INTERVAL: Duration = Duration::from_secs(10);
-
-/// What some nodes said of themselves.
-pub(crate) struct Survey {
-    pub(crate) answers: Vec<Description>,
-    /// Those that gave no answer, each with the reason.
-    silent: Vec<String>,
-}
-
-impl Survey {
-    pub(crate) async fn take(dialer: &Dialer, addresses: &BTreeSet<String>) -> Self {
-        let replies = join_all(addresses.iter().map(|address| dialer.describe(address))).await;
-        let mut survey = Self { answers: Vec::new(), silent: Vec::new() };
-        for (address, reply) in addresses.iter().zip(replies) {
-            match reply {
-                Ok(description) => survey.answers.push(description),
-                Err(status) if status.code() == Code::Unauthenticated => {
-                    survey.silent.push(format!("{address} (it has another cluster secret)"));
-                }
-                Err(_) => survey.silent.push(address.clone()),
-            }
-        }
-        survey
-    }
-
-    /// Puts a request to the leader that these nodes know of. Says whether `node` is a member.
-    pub(crate) async fn ask_leader(
-        &self,
-        dialer: &Dialer,
-        cluster: u64,
-        node: proto::Member,
-        purpose: Purpose,
-    ) -> Result<bool, Error> {
-        let known =
-            self.answers.iter().filter(|it| it.cluster == Some(cluster) && it.leader.is_some());
-        let leader = known.max_by_key(|it| it.term).and_then(|it| it.leader.as_ref());
-        let leader = leader.ok_or_else(|| Error::failed("no peer knows of a leader"))?;
-        let request = JoinRequest { cluster, node: Some(node), purpose: purpose.into() };
-        let reply = call(dialer.admin(&leader.address)?.join(request)).await;
-        Ok(reply.map_err(|status| Error::failed(status.message()))?.member)
-    }
-
-    /// The cluster that most of these nodes are in.
-    pub(crate) fn cluster(&self) -> Option<u64> {
-        let size =
-            |cluster: &u64| self.answers.iter().filter(|it| it.cluster == Some(*cluster)).count();
-        self.answers.iter().filter_map(|it| it.cluster).max_by_key(size)
-    }
-}
-
-/// Says why a node is waiting, now and then.
-pub(crate) struct Reminder(Instant);
-
-impl Reminder {
-    pub(crate) fn new() -> Self {
-        Self(Instant::now() + REMINDER_INTERVAL / 5)
-    }
-
-    pub(crate) fn waiting(&mut self, reason: impl std::fmt::Display) {
-        if Instant::now() >= self.0 {
-            tracing::warn!("waiting: {reason}");
-            self.0 = Instant::now() + REMINDER_INTERVAL;
-        }
-    }
-}
 
 /// Founds or joins a cluster, and then watches that this node stays a member of it.
 pub(crate) async fn take_part(member: Arc<Member>) -> Result<(), Error> {
@@ -118,23 +51,20 @@ pub(crate) async fn take_part(member: Arc<Member>) -> Result<(), Error> {
         peers_checked = peers_checked || check_peers(&member, cluster, &peers).await?;
         let is_empty = metrics.last_log_index.is_none();
         let purpose = if is_empty && !was_member { Purpose::Join } else { Purpose::Ask };
-        match survey.ask_leader(&member.dialer, cluster, member.own_entry(), purpose).await {
-            Ok(true) => was_member |= !is_empty,
+        match survey.ask_leader(&member.dialer, Some(cluster), member.own_entry(), purpose).await {
+            Ok(Some(_)) => was_member |= !is_empty,
             // Joining again by itself would undo what the operator has just done.
-            Ok(false) if was_member => {
+            Ok(None) if was_member => {
                 tracing::warn!(
                     "this node has been removed from the cluster; restart it to join again"
                 );
                 return Ok(());
             }
-            Ok(false) => {
+            Ok(None) => {
                 return Err(Error::Damaged("this node has been removed from the cluster".into()));
             }
             Err(_) if in_touch => {}
-            Err(error) if survey.silent.is_empty() => reminder.waiting(error),
-            Err(error) => {
-                reminder.waiting(format!("{error}; no answer from {}", survey.silent.join(", ")))
-            }
+            Err(error) => reminder.waiting(error),
         }
         sleep(if is_empty { ASK_INTERVAL } else { CHECK_INTERVAL }).await;
     }
@@ -146,9 +76,9 @@ async fn choose_cluster(
     peers: &BTreeSet<String>,
 ) -> Result<Option<String>, Error> {
     let survey = Survey::take(&member.dialer, peers).await;
-    if let Some(cluster) = survey.cluster() {
-        tracing::info!("joining cluster {cluster:016x}");
-        return enter(member, cluster, None).await.map(|()| None);
+    if survey.answers.iter().any(|it| it.cluster.is_some()) {
+        member.roll.lock().clear();
+        return join(member, &survey).await;
     }
     if !survey.silent.is_empty() {
         member.roll.lock().clear();
@@ -172,6 +102,25 @@ async fn choose_cluster(
     let cluster = random_id();
     tracing::info!(nodes = nodes.len(), "founding cluster {cluster:016x}");
     enter(member, cluster, Some(nodes)).await.map(|()| None)
+}
+
+/// Takes on a cluster's id only once it has this node as a member, so that an empty node is
+/// never tied to a cluster that has lost its majority.
+async fn join(member: &Member, survey: &Survey) -> Result<Option<String>, Error> {
+    let own = member.own_entry();
+    let lists_us = |it: &&Description| it.membership.iter().any(|it| it.members.contains(&own));
+    let joined = match survey.answers.iter().find(lists_us) {
+        Some(peer) => Ok(peer.cluster),
+        None => survey.ask_leader(&member.dialer, None, own, Purpose::Join).await,
+    };
+    match joined {
+        Ok(Some(cluster)) => {
+            tracing::info!("joining cluster {cluster:016x}");
+            enter(member, cluster, None).await.map(|()| None)
+        }
+        Ok(None) => Ok(Some("the cluster has yet to admit this node".into())),
+        Err(error) => Ok(Some(format!("cannot join the cluster: {error}"))),
+    }
 }
 
 async fn enter(
@@ -199,7 +148,7 @@ async fn finish_founding(member: &Member) -> Result<(), Error> {
     tokio::task::spawn_blocking(move || data_dir.update(|it| it.founding = None)).await??;
 
     // The others take no calls until they have heard of the cluster, so the first tries fail.
-    while member.leader().is_none() && member.metrics().current_term <= 1 {
+    while member.leader_id().is_none() && member.metrics().current_term <= 1 {
         member.raft.trigger().elect(true).await.map_err(Error::failed)?;
         tokio::time::timeout(ASK_INTERVAL, member.leader_is_not(None)).await.ok();
     }

@@ -107,7 +107,7 @@ pub(crate) async fn remove(member: &Member, name: &str) -> Result<(), Error> {
     let leaving = find(&metrics, name)?;
     let staying: BTreeSet<NodeId> =
         metrics.membership_config.voter_ids().filter(|id| !leaving.contains(id)).collect();
-    let in_touch = staying.iter().filter(|id| is_in_touch(&metrics, **id)).count();
+    let in_touch = member.answering(staying.iter().copied()).await.len();
     if in_touch <= staying.len() / 2 {
         return Err(Error::Config(format!(
             "without {name:?}, {in_touch} of {} voters would be in touch, which is no majority",

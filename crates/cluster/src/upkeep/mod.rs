@@ -5,3 +5,4 @@ pub(crate) mod failover;
 pub(crate) mod formation;
 pub(crate) mod handover;
 pub(crate) mod membership;
+pub(crate) mod survey;

@@ -1,0 +1,88 @@
+//! Asks nodes about themselves, which works without being a member of their cluster.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use futures::future::join_all;
+use tonic::Code;
+
+use crate::Error;
+use crate::proto::join_request::Purpose;
+use crate::proto::{self, Description, JoinRequest};
+use crate::rpc::{Dialer, call};
+
+const REMINDER_INTERVAL: Duration = Duration::from_secs(10);
+
+/// What some nodes said of themselves.
+pub(crate) struct Survey {
+    pub(crate) answers: Vec<Description>,
+    /// Those that gave no answer, each with the reason.
+    pub(crate) silent: Vec<String>,
+}
+
+impl Survey {
+    pub(crate) async fn take(dialer: &Dialer, addresses: &BTreeSet<String>) -> Self {
+        let replies = join_all(addresses.iter().map(|address| dialer.describe(address))).await;
+        let mut survey = Self { answers: Vec::new(), silent: Vec::new() };
+        for (address, reply) in addresses.iter().zip(replies) {
+            match reply {
+                Ok(description) => survey.answers.push(description),
+                Err(status) if status.code() == Code::Unauthenticated => {
+                    survey.silent.push(format!("{address} (it has another cluster secret)"));
+                }
+                Err(_) => survey.silent.push(address.clone()),
+            }
+        }
+        survey
+    }
+
+    /// The latest leader that these nodes know of, in one cluster or in any.
+    pub(crate) fn leader(&self, cluster: Option<u64>) -> Option<&proto::Member> {
+        self.led_node(cluster)?.leader.as_ref()
+    }
+
+    /// Puts a request to that leader. Returns its cluster if `node` is a member of it.
+    pub(crate) async fn ask_leader(
+        &self,
+        dialer: &Dialer,
+        cluster: Option<u64>,
+        node: proto::Member,
+        purpose: Purpose,
+    ) -> Result<Option<u64>, Error> {
+        let Some(Description { leader: Some(leader), cluster: Some(cluster), .. }) =
+            self.led_node(cluster)
+        else {
+            return Err(Error::Failed(match &self.silent[..] {
+                [] => "no peer knows of a leader".to_owned(),
+                silent => {
+                    format!("no peer knows of a leader; no answer from {}", silent.join(", "))
+                }
+            }));
+        };
+        let request = JoinRequest { cluster: *cluster, node: Some(node), purpose: purpose.into() };
+        let reply = call(dialer.admin(&leader.address)?.join(request)).await;
+        Ok(reply.map_err(|status| Error::failed(status.message()))?.member.then_some(*cluster))
+    }
+
+    fn led_node(&self, cluster: Option<u64>) -> Option<&Description> {
+        let wanted =
+            |it: &&Description| it.leader.is_some() && (cluster.is_none() || it.cluster == cluster);
+        self.answers.iter().filter(wanted).max_by_key(|it| it.term)
+    }
+}
+
+/// Says why a node is waiting, now and then.
+pub(crate) struct Reminder(Instant);
+
+impl Reminder {
+    pub(crate) fn new() -> Self {
+        Self(Instant::now() + REMINDER_INTERVAL / 5)
+    }
+
+    pub(crate) fn waiting(&mut self, reason: impl std::fmt::Display) {
+        if Instant::now() >= self.0 {
+            tracing::warn!("waiting: {reason}");
+            self.0 = Instant::now() + REMINDER_INTERVAL;
+        }
+    }
+}

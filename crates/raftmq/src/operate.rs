@@ -1,0 +1,151 @@
+//! The subcommands for operators: `status`, `member remove`, `transfer-leader` and `recover`.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use clap::{Args, Subcommand};
+use cluster::{ClusterReport, NodeReport, Operator, Recovery};
+use tabwriter::TabWriter;
+
+use crate::address::Peers;
+use crate::secret::ClusterSecret;
+
+/// How to reach a running cluster.
+#[derive(Args)]
+pub struct Target {
+    /// The cluster port of one or more nodes
+    #[arg(long, env = "RAFTMQ_PEERS", value_name = "HOST:PORT,...")]
+    #[arg(default_value = "127.0.0.1:7379")]
+    peers: Peers,
+
+    #[command(flatten)]
+    secret: ClusterSecret,
+}
+
+#[derive(Args)]
+pub struct Status {
+    /// Print JSON instead of a table
+    #[arg(long)]
+    json: bool,
+
+    #[command(flatten)]
+    target: Target,
+}
+
+#[derive(Subcommand)]
+pub enum Member {
+    /// Take a node out of the cluster. It joins again, empty, if it is restarted
+    Remove {
+        /// Its advertised address or its id, as `raftmq status` shows them
+        node: String,
+
+        #[command(flatten)]
+        target: Target,
+    },
+}
+
+#[derive(Args)]
+pub struct TransferLeader {
+    /// The new leader's advertised address or id [default: the voter that is furthest on]
+    node: Option<String>,
+
+    #[command(flatten)]
+    target: Target,
+}
+
+#[derive(Args)]
+pub struct Recover {
+    /// The data directory of a node that survives. The node must be stopped
+    #[arg(long, env = "RAFTMQ_DATA_DIR", value_name = "DIR")]
+    data_dir: PathBuf,
+
+    /// Do not ask first
+    #[arg(long)]
+    yes: bool,
+
+    #[command(flatten)]
+    secret: ClusterSecret,
+}
+
+impl Target {
+    fn operator(&self) -> Result<Operator> {
+        let addresses: Vec<_> = self.peers.0.iter().map(ToString::to_string).collect();
+        ensure!(!addresses.is_empty(), "--peers is empty");
+        Ok(Operator::new(addresses, self.secret.read()?)?)
+    }
+}
+
+/// Fails, after printing what it found, if the cluster has no leader.
+pub async fn status(options: Status) -> Result<()> {
+    let report = options.target.operator()?.report().await?;
+    if options.json {
+        writeln!(io::stdout(), "{}", serde_json::to_string_pretty(&report)?)?;
+    } else {
+        print_table(&report)?;
+    }
+    ensure!(report.leader.is_some(), "the cluster has no leader");
+    Ok(())
+}
+
+fn print_table(report: &ClusterReport) -> io::Result<()> {
+    let mut table = TabWriter::new(io::stdout());
+    writeln!(table, "ADDRESS\tID\tROLE\tVOTER\tTERM\tLOG\tAPPLIED\tLAG\tDISK")?;
+    for node in &report.nodes {
+        let NodeReport { address, id, role, .. } = node;
+        let [term, log, applied, lag] =
+            [node.term, node.last_log_index, node.applied_index, node.lag]
+                .map(|number| number.map_or("-".to_owned(), |number| number.to_string()));
+        let voter = if node.voter { "yes" } else { "no" };
+        let disk = node.disk_full.map_or("-", |full| if full { "nearly full" } else { "ok" });
+        let (address, role) = (address.escape_debug(), role.escape_debug());
+        writeln!(
+            table,
+            "{address}\t{id}\t{role}\t{voter}\t{term}\t{log}\t{applied}\t{lag}\t{disk}"
+        )?;
+    }
+    table.flush()
+}
+
+pub async fn member(Member::Remove { node, target }: Member) -> Result<()> {
+    let node = node.trim();
+    target.operator()?.remove_member(node).await?;
+    Ok(writeln!(io::stdout(), "Removed {node}. Stop it, and take it out of the others' --peers.")?)
+}
+
+pub async fn transfer_leader(options: TransferLeader) -> Result<()> {
+    let node = options.node.as_deref().map(str::trim);
+    let leader = options.target.operator()?.transfer_leader(node).await?;
+    Ok(writeln!(io::stdout(), "{} is the leader.", leader.escape_debug())?)
+}
+
+pub async fn recover(options: Recover) -> Result<()> {
+    let recovery = Recovery::prepare(&options.data_dir, options.secret.read()?).await?;
+    let Recovery { address, last_log_index, others, .. } = &recovery;
+    let mut out = io::stdout();
+    writeln!(
+        out,
+        "This makes {address} a new cluster by itself, with its log up to entry {last_log_index}."
+    )?;
+    writeln!(out, "Acknowledged writes that only these other members have will be LOST:")?;
+    for (other, last) in others {
+        let finding = match last {
+            None => "no answer, so what it has is unknown".to_owned(),
+            Some(last) if last > last_log_index => {
+                format!("has entries up to {last}; recover that node instead, to lose less")
+            }
+            Some(last) => format!("has entries up to {last}"),
+        };
+        writeln!(out, "  {}: {finding}", other.escape_debug())?;
+    }
+    writeln!(out, "Messages may then be missing, or be delivered again.")?;
+    if !options.yes {
+        write!(out, "Type \"yes\" to go on: ")?;
+        out.flush()?;
+        let mut answer = String::new();
+        io::stdin().read_line(&mut answer).context("cannot read the answer")?;
+        ensure!(answer.trim().eq_ignore_ascii_case("yes"), "not confirmed; nothing was changed");
+    }
+    recovery.carry_out().await?;
+    Ok(writeln!(out, "Recovered. Start this node, and the others with empty data directories.")?)
+}
