@@ -1,0 +1,346 @@
+//! The nodes, the log and the links between them.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+use bytes::Bytes;
+use commands::Millis;
+use engine::proto::{Answer, ToNode};
+use engine::{Committed, Engine, Event, LinkId, Now, Outbox, Output, Read};
+use resp::Value;
+use store::{Direction, Effect, Key, Overlay, Store, Txn};
+
+use crate::clients::{Call, Clients, items, reply_of, run_of};
+
+const NODES: usize = 3;
+
+struct Node {
+    store: Store,
+    engine: Engine,
+    applied: usize,
+    boot: u64,
+    outbox: Outbox<Call>,
+    unanswered: Vec<u64>,
+    /// Its current link, the reign that this is for, and whether the leader has accepted it.
+    link: Option<(LinkId, u64, bool)>,
+    proposals: VecDeque<(u64, Bytes)>,
+    /// A nonce, and how long the log was when the confirmation was asked for.
+    confirmations: VecDeque<(u64, usize)>,
+}
+
+/// What is on its way over a link. It still arrives after the node has moved on.
+struct Wire {
+    node: usize,
+    leader: usize,
+    to_leader: VecDeque<Event>,
+    /// `None` closes the link.
+    to_node: VecDeque<Option<ToNode>>,
+}
+
+pub struct World {
+    seed: u64,
+    random: fastrand::Rng,
+    now: Now,
+    nodes: Vec<Node>,
+    log: Vec<Bytes>,
+    wires: BTreeMap<LinkId, Wire>,
+    links_opened: u64,
+    clients: Clients,
+}
+
+impl World {
+    pub fn new(seed: u64, stores: &[Store; NODES]) -> Self {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let node = |(id, store): (u64, &Store)| {
+            store
+                .write(contents(store).into_iter().map(|(key, _)| Effect::Delete { key }))
+                .unwrap();
+            Node::boot(id, 1, store.clone(), 0, random.u64(..))
+        };
+        let mut world = Self {
+            nodes: (0..).zip(stores).map(node).collect(),
+            seed,
+            random,
+            now: Now { time: Millis(1_000_000), monotonic: Duration::ZERO },
+            log: Vec::new(),
+            wires: BTreeMap::new(),
+            links_opened: 0,
+            clients: Clients::default(),
+        };
+        world.submit(0, Call::CreateGroup);
+        world.settle();
+        world
+    }
+
+    pub fn random_step(&mut self) {
+        let node = self.random.usize(..NODES);
+        match self.random.u8(..100) {
+            0..22 => {
+                let call = self.clients.next_call(&mut self.random);
+                self.submit(node, call);
+                self.send(node);
+            }
+            22..32 => self.send(node),
+            32..55 => self.deliver_one(),
+            55..68 => self.for_one_of(|node| !node.proposals.is_empty(), Self::commit),
+            68..82 => self.apply(node),
+            82..87 => self.for_one_of(|node| !node.confirmations.is_empty(), Self::confirm),
+            87..89 => self.pass_time(),
+            89..92 => self.tell(node, Event::Leading(true)),
+            92 => self.tell(node, Event::Leading(false)),
+            93..96 => self.for_one_of(|node| !node.proposals.is_empty(), Self::mishandle_proposal),
+            96..98 => self.drop_link(node),
+            98 => self.give_up(node),
+            _ => self.crash(node),
+        }
+    }
+
+    /// Leaves node 0 as the only leader and stops all faults. Every run must then be answered.
+    pub fn settle(&mut self) {
+        (0..NODES).for_each(|node| self.tell(node, Event::Leading(false)));
+        self.tell(0, Event::Leading(true));
+        for _ in 0..100 {
+            for node in 0..NODES {
+                while !self.nodes[node].proposals.is_empty() {
+                    self.commit(node);
+                }
+                while self.nodes[node].applied < self.log.len() {
+                    self.apply(node);
+                }
+                self.confirm(node);
+                self.send(node);
+            }
+            while self.wires.values().any(Wire::is_busy) {
+                self.deliver_one();
+            }
+            let is_done =
+                |node: &Node| node.unanswered.is_empty() && node.applied == self.log.len();
+            if self.nodes.iter().all(is_done) {
+                return;
+            }
+            self.pass_time();
+        }
+        panic!("some runs are never answered");
+    }
+
+    pub fn check(&self) {
+        let store = &self.nodes[0].store;
+        let expected = contents(store);
+        assert!(
+            self.nodes[1..].iter().all(|node| contents(&node.store) == expected),
+            "the nodes differ"
+        );
+        let read = |line| match engine::read(store, &run_of(line), self.now.time, 0).unwrap() {
+            Read::Done(answer) => reply_of(&answer),
+            Read::Wait(_) => unreachable!(),
+        };
+        let Value::Integer(pending) = items(&read("XPENDING s g"))[0] else { unreachable!() };
+        self.clients.check(items(&read("XRANGE s - +")), pending as usize);
+    }
+
+    fn for_one_of(&mut self, wanted: fn(&Node) -> bool, step: fn(&mut Self, usize)) {
+        let nodes: Vec<usize> = (0..NODES).filter(|node| wanted(&self.nodes[*node])).collect();
+        self.random.choice(nodes).into_iter().for_each(|node| step(self, node));
+    }
+
+    fn submit(&mut self, node: usize, call: Call) {
+        let node = &mut self.nodes[node];
+        node.unanswered.push(node.outbox.submit(call.run(), call));
+    }
+
+    /// Links to the reign that the node last saw, and sends what it can.
+    fn send(&mut self, index: usize) {
+        let progress = self.nodes[index].engine.progress();
+        if self.nodes[index].link.is_none_or(|(_, reign, _)| reign != progress.reign) {
+            self.drop_link(index);
+            self.links_opened += 1;
+            let (link, node) = (LinkId(self.links_opened), &mut self.nodes[index]);
+            let hello = Event::LinkOpened(link, node.outbox.open_link(progress.reign));
+            let (to_leader, to_node) = ([hello].into(), VecDeque::new());
+            self.wires.insert(
+                link,
+                Wire { node: index, leader: progress.leader as usize, to_leader, to_node },
+            );
+            node.link = Some((link, progress.reign, false));
+        } else if let Some((link, _, true)) = self.nodes[index].link
+            && let Some(message) = self.nodes[index].outbox.next_message(self.now.monotonic)
+        {
+            self.wires
+                .get_mut(&link)
+                .unwrap()
+                .to_leader
+                .push_back(Event::LinkMessage(link, message));
+        }
+    }
+
+    fn drop_link(&mut self, node: usize) {
+        if let Some((link, ..)) = self.nodes[node].link.take() {
+            self.wires.get_mut(&link).unwrap().to_leader.push_back(Event::LinkClosed(link));
+        }
+    }
+
+    fn deliver_one(&mut self) {
+        let busy: Vec<LinkId> =
+            self.wires.iter().filter(|(_, it)| it.is_busy()).map(|(id, _)| *id).collect();
+        let Some(link) = self.random.choice(busy) else { return };
+        let wire = self.wires.get_mut(&link).unwrap();
+        let (index, leader) = (wire.node, wire.leader);
+        if (wire.to_node.is_empty() || self.random.bool())
+            && let Some(event) = wire.to_leader.pop_front()
+        {
+            return self.tell(leader, event);
+        }
+        let (message, node) = (wire.to_node.pop_front().unwrap(), &mut self.nodes[index]);
+        let Some((_, _, accepted)) = node.link.as_mut().filter(|(current, ..)| *current == link)
+        else {
+            return;
+        };
+        let Some(message) = message else { return self.drop_link(index) };
+        *accepted = true;
+        message.blocked.iter().for_each(|run| _ = node.outbox.blocked(*run, self.now.monotonic));
+        message.answers.iter().for_each(|answer| self.answer(index, answer));
+        self.send(index);
+    }
+
+    fn answer(&mut self, node: usize, answer: &Answer) {
+        self.nodes[node].unanswered.retain(|run| *run != answer.run);
+        if let Some(call) = self.nodes[node].outbox.release(answer.run) {
+            self.clients.answered(call, answer);
+        }
+    }
+
+    fn give_up(&mut self, node: usize) {
+        let node = &mut self.nodes[node];
+        if let Some(run) = node.unanswered.pop() {
+            self.clients.gave_up(node.outbox.release(run).unwrap(), node.outbox.was_sent(run));
+        }
+    }
+
+    fn commit(&mut self, node: usize) {
+        self.log.extend(self.nodes[node].proposals.pop_front().map(|(_, proposal)| proposal));
+    }
+
+    /// Reports a proposal as failed, though it may be lost, or may yet commit after later ones.
+    fn mishandle_proposal(&mut self, node: usize) {
+        let proposals = &mut self.nodes[node].proposals;
+        let Some((nonce, proposal)) = proposals.pop_front() else { return };
+        let lost = self.random.bool();
+        if !lost {
+            proposals.push_back((nonce, proposal));
+        }
+        // A later proposal may well commit before the proposer hears of this.
+        if self.random.bool() {
+            self.commit(node);
+        }
+        if lost || self.random.bool() {
+            self.tell(node, Event::Failed { nonce });
+        }
+    }
+
+    fn apply(&mut self, index: usize) {
+        let node = &mut self.nodes[index];
+        let end = self.log.len().min(node.applied + self.random.usize(1..4));
+        let committed =
+            |at: usize| Committed { index: at as u64 + 1, proposal: self.log[at].clone() };
+        let entries = (std::mem::replace(&mut node.applied, end)..end).map(committed).collect();
+        for receipt in node.engine.apply(entries, Vec::new()).unwrap().receipts {
+            if self.nodes[index].outbox.issued(&receipt) {
+                self.answer(index, &receipt.answer.unwrap());
+            }
+        }
+        self.work(index);
+        self.send(index);
+    }
+
+    fn confirm(&mut self, index: usize) {
+        let node = &mut self.nodes[index];
+        if let Some((nonce, _)) =
+            node.confirmations.pop_front_if(|(_, length)| node.applied >= *length)
+        {
+            self.tell(index, Event::Confirmed { nonce });
+        }
+    }
+
+    fn crash(&mut self, index: usize) {
+        while !self.nodes[index].unanswered.is_empty() {
+            self.give_up(index);
+        }
+        self.drop_link(index);
+        for wire in self.wires.values_mut().filter(|wire| wire.leader == index) {
+            wire.to_node.push_back(None);
+        }
+        let old = &mut self.nodes[index];
+        let mut new = Node::boot(
+            index as u64,
+            old.boot + 1,
+            old.store.clone(),
+            old.applied,
+            self.random.u64(..),
+        );
+        new.proposals = std::mem::take(&mut old.proposals);
+        *old = new;
+    }
+
+    fn pass_time(&mut self) {
+        let step = Duration::from_millis(25);
+        self.now = Now { time: self.now.time + step, monotonic: self.now.monotonic + step };
+        (0..NODES).for_each(|node| self.work(node));
+    }
+
+    fn tell(&mut self, node: usize, event: Event) {
+        self.nodes[node].engine.handle(event, self.now.monotonic);
+        self.work(node);
+    }
+
+    fn work(&mut self, node: usize) {
+        let node = &mut self.nodes[node];
+        node.engine.work(self.now).unwrap();
+        for output in node.engine.take_outputs() {
+            let mut to_node =
+                |link, message| self.wires.get_mut(&link).unwrap().to_node.push_back(message);
+            match output {
+                Output::Propose { nonce, proposal } => node.proposals.push_back((nonce, proposal)),
+                Output::Confirm { nonce } => node.confirmations.push_back((nonce, self.log.len())),
+                Output::Send(link, message) => to_node(link, Some(message)),
+                Output::Close(link) => to_node(link, None),
+            }
+        }
+    }
+}
+
+impl Drop for World {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("failed with SIMULATION_SEED={}", self.seed);
+        }
+    }
+}
+
+impl Node {
+    fn boot(id: u64, boot: u64, store: Store, applied: usize, seed: u64) -> Self {
+        Self {
+            engine: Engine::new(id, store.clone(), seed).unwrap(),
+            store,
+            applied,
+            boot,
+            outbox: Outbox::new(id, boot),
+            unanswered: Vec::new(),
+            link: None,
+            proposals: VecDeque::new(),
+            confirmations: VecDeque::new(),
+        }
+    }
+}
+
+impl Wire {
+    fn is_busy(&self) -> bool {
+        !self.to_leader.is_empty() || !self.to_node.is_empty()
+    }
+}
+
+fn contents(store: &Store) -> Vec<(Bytes, Bytes)> {
+    let (state, mut overlay) = (store.state(), Overlay::default());
+    let everything = Key::default()..Key::default().byte(0xff);
+    let view = state.view();
+    Txn::new(&view, &mut overlay).scan(everything, Direction::Forward).map(Result::unwrap).collect()
+}
