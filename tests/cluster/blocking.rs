@@ -2,9 +2,7 @@
 
 use testkit::{Cluster, Protocol, Value, ValueExt};
 
-use crate::support::{
-    block, entries, ids, one_node, one_node_with, three_nodes, wait_for_blocked_clients,
-};
+use crate::support::{entries, ids, one_node, one_node_with, three_nodes};
 
 const READ: &str = "XREAD BLOCK 0 STREAMS s $";
 const GROUP_READ: &str = "XREADGROUP GROUP g c COUNT 1 BLOCK 0 STREAMS s >";
@@ -18,18 +16,18 @@ fn three_nodes_with_a_group() -> Cluster {
 #[test]
 fn an_entry_wakes_the_readers_on_every_node() {
     let cluster = three_nodes();
-    let readers = [0, 1, 2].map(|node| block(&cluster, node, READ));
+    let readers = [0, 1, 2].map(|node| cluster.block(node, READ));
     cluster.client(1).run("XADD s 1-1 f v");
     for (node, mut reader) in readers.into_iter().enumerate() {
         assert_eq!(ids(entries(&reader.receive())), ["1-1"]);
-        wait_for_blocked_clients(&cluster, node, 0);
+        cluster.wait_for_blocked_clients(node, 0);
     }
 }
 
 #[test]
 fn group_readers_are_served_in_the_order_they_came() {
     let cluster = three_nodes_with_a_group();
-    let readers = [2, 0, 1, 1, 2, 0].map(|node| block(&cluster, node, GROUP_READ));
+    let readers = [2, 0, 1, 1, 2, 0].map(|node| cluster.block(node, GROUP_READ));
     let mut producer = cluster.client(0);
     for number in 1..=readers.len() {
         producer.run(&format!("XADD s {number}-0 f v"));
@@ -67,8 +65,8 @@ fn time_spent_blocked_does_not_count_towards_the_request_timeout() {
 fn a_reader_that_hung_up_takes_nothing() {
     let cluster = three_nodes_with_a_group();
     for node in 0..3 {
-        drop([block(&cluster, node, GROUP_READ), block(&cluster, node, READ)]);
-        wait_for_blocked_clients(&cluster, node, 0);
+        drop([cluster.block(node, GROUP_READ), cluster.block(node, READ)]);
+        cluster.wait_for_blocked_clients(node, 0);
         let mut client = cluster.client(node);
         let id = client.run("XADD s * f v");
         assert_eq!(ids(entries(&client.run("XREADGROUP GROUP g d STREAMS s >"))), [id.text()]);
@@ -81,7 +79,7 @@ fn a_group_reader_gets_an_error_when_its_group_or_stream_goes() {
     let mut client = cluster.client(0);
     for removal in ["XGROUP DESTROY s g", "DEL s", "FLUSHDB", "FLUSHALL"] {
         assert_eq!(client.run("XGROUP CREATE s g $ MKSTREAM").text(), "OK");
-        let readers = [0, 1, 2].map(|node| block(&cluster, node, GROUP_READ));
+        let readers = [0, 1, 2].map(|node| cluster.block(node, GROUP_READ));
         client.run(removal);
         for mut reader in readers {
             assert!(reader.receive().error().starts_with("NOGROUP"), "{removal}");
@@ -92,7 +90,7 @@ fn a_group_reader_gets_an_error_when_its_group_or_stream_goes() {
 #[test]
 fn a_plain_reader_waits_on_through_the_deletion_of_its_stream() {
     let cluster = three_nodes_with_a_group();
-    let mut reader = block(&cluster, 1, READ);
+    let mut reader = cluster.block(1, READ);
     let mut client = cluster.client(2);
     assert_eq!(client.run("DEL s").integer(), 1);
     client.run("XADD s 5-0 f v");
@@ -108,7 +106,7 @@ fn a_blocked_command_holds_back_the_commands_after_it_but_not_those_before() {
             .send_raw(format!("PING\r\nEXISTS after\r\n{read}\r\nXADD after * f v\r\n").as_bytes());
         assert_eq!(client.receive().text(), "PONG");
         assert_eq!(client.receive().integer(), 0);
-        wait_for_blocked_clients(&cluster, node, 1);
+        cluster.wait_for_blocked_clients(node, 1);
         client.begin("DEL after");
 
         let mut other = cluster.client(0);
@@ -124,7 +122,7 @@ fn a_blocked_command_holds_back_the_commands_after_it_but_not_those_before() {
 fn readers_on_other_nodes_wait_on_when_the_leader_is_killed() {
     let mut cluster = three_nodes_with_a_group();
     let (leader, followers) = (cluster.leader(), cluster.followers());
-    let readers = [READ, GROUP_READ].map(|command| block(&cluster, followers[0], command));
+    let readers = [READ, GROUP_READ].map(|command| cluster.block(followers[0], command));
     cluster.nodes[leader].kill();
     cluster.leader();
     let id = cluster.client(followers[1]).run("XADD s * f v");
@@ -138,7 +136,7 @@ fn a_node_told_to_stop_closes_its_blocked_and_idle_clients() {
     let mut cluster = one_node();
     let mut idle = cluster.client(0);
     idle.run("XGROUP CREATE s g $ MKSTREAM");
-    let clients = [idle, block(&cluster, 0, READ), block(&cluster, 0, GROUP_READ)];
+    let clients = [idle, cluster.block(0, READ), cluster.block(0, GROUP_READ)];
     assert!(cluster.nodes[0].terminate().success());
     for mut client in clients {
         assert_eq!(client.receive_until_closed(), []);

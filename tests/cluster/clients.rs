@@ -5,7 +5,7 @@ use std::process::Command;
 
 use testkit::{Node, Process, Scratch, ValueExt, tool, wait_until};
 
-use crate::support::{output_of, three_nodes, wait_for_blocked_clients};
+use crate::support::{output_of, three_nodes};
 
 fn redis_cli(node: &Node, arguments: &str) -> String {
     let mut command = Command::new(tool("bin/redis-cli"));
@@ -39,7 +39,7 @@ fn the_example_consumers_ship_every_order_once() {
     let mut consumers = [(1, "ada"), (2, "bob")].map(|(node, name)| {
         let mut command = example("consumer.py", &cluster.nodes[node]);
         let consumer = Process::spawn(command.arg(name), &scratch.join(name));
-        wait_for_blocked_clients(&cluster, node, 1);
+        cluster.wait_for_blocked_clients(node, 1);
         consumer
     });
     output_of(example("producer.py", &cluster.nodes[0]).args(["--count", "200"]));

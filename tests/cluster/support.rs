@@ -1,6 +1,6 @@
 use std::process::Command;
 
-use testkit::{Client, Cluster, Process, Scratch, Value, ValueExt, wait_until};
+use testkit::{Cluster, Process, Scratch, Value, ValueExt};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_raftmq");
 
@@ -30,24 +30,6 @@ pub fn ids(entries: &Value) -> Vec<String> {
 #[track_caller]
 pub fn entries(reply: &Value) -> &Value {
     &reply.items()[0].items()[1]
-}
-
-#[track_caller]
-pub fn wait_for_blocked_clients(cluster: &Cluster, node: usize, count: usize) {
-    let mut client = cluster.client(node);
-    wait_until(&format!("node {node} has {count} blocked clients"), || {
-        client.info("clients")["blocked_clients"] == count.to_string()
-    });
-}
-
-/// A new client of `node`, once it is blocked in `command`.
-#[track_caller]
-pub fn block(cluster: &Cluster, node: usize, command: &str) -> Client {
-    let mut client = cluster.client(node);
-    let before: usize = client.info("clients")["blocked_clients"].parse().unwrap();
-    client.begin(command);
-    wait_for_blocked_clients(cluster, node, before + 1);
-    client
 }
 
 /// Runs a program to its end. Returns whether it succeeded, and all that it printed.

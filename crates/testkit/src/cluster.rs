@@ -87,6 +87,24 @@ impl Cluster {
         self.nodes[index].client()
     }
 
+    #[track_caller]
+    pub fn wait_for_blocked_clients(&self, node: usize, count: usize) {
+        let mut client = self.client(node);
+        wait_until(&format!("node {node} has {count} blocked clients"), || {
+            client.info("clients")["blocked_clients"] == count.to_string()
+        });
+    }
+
+    /// A new client of `node`, once it is blocked in `command`.
+    #[track_caller]
+    pub fn block(&self, node: usize, command: &str) -> Client {
+        let mut client = self.client(node);
+        let before: usize = client.info("clients")["blocked_clients"].parse().unwrap();
+        client.begin(command);
+        self.wait_for_blocked_clients(node, before + 1);
+        client
+    }
+
     fn agreed_leader(&self) -> Option<usize> {
         let started = self.nodes.iter().enumerate().filter(|(_, node)| node.is_started());
         let views: Vec<_> =
@@ -170,13 +188,32 @@ impl Node {
     /// Starts it, and waits until it answers clients. It may have no leader yet.
     #[track_caller]
     pub fn start(&mut self) {
-        assert!(!self.is_started(), "the node is already started");
-        let mut process = Process::spawn(&mut self.command(), &self.log_path());
+        self.spawn();
         wait_until("the node answers", || {
-            process.assert_running();
+            self.process().assert_running();
             self.raft_info().is_some()
         });
-        self.process = Some(process);
+    }
+
+    /// Starts it without waiting for anything.
+    #[track_caller]
+    pub fn spawn(&mut self) {
+        assert!(!self.is_started(), "the node is already started");
+        self.process = Some(Process::spawn(&mut self.command(), &self.log_path()));
+    }
+
+    /// If it has ended by itself, says how, and counts it as stopped from then on.
+    pub fn reap(&mut self) -> Option<ExitStatus> {
+        let status = self.process.as_mut()?.exit_status()?;
+        self.process = None;
+        Some(status)
+    }
+
+    /// Deletes its data, as if its disk had been replaced.
+    #[track_caller]
+    pub fn wipe(&mut self) {
+        assert!(!self.is_started(), "the node is still running");
+        fs::remove_dir_all(&self.data_dir).expect("cannot delete the data directory");
     }
 
     /// Whether the test has started it, and not stopped it since.
@@ -218,7 +255,7 @@ impl Node {
         self.try_client()?.try_info("raft").ok()
     }
 
-    fn try_client(&self) -> Option<Client> {
+    pub fn try_client(&self) -> Option<Client> {
         let mut client = Client::try_connect(self.address()).ok()?;
         if let Some(password) = &self.password {
             assert_eq!(client.try_call(&["AUTH", password]).ok()?.text(), "OK");

@@ -6,8 +6,12 @@
 
 mod client;
 mod cluster;
+mod faulty;
+mod machine;
+mod network;
 mod port;
 mod process;
+mod producers;
 mod redis;
 mod scratch;
 mod value;
@@ -15,8 +19,12 @@ mod wait;
 
 pub use client::Client;
 pub use cluster::{Cluster, Node, raftmq_command};
+pub use faulty::{FaultyCluster, MemberStatus};
+pub use machine::{FlippedBit, Machine, files_under};
+pub use network::Network;
 pub use port::Port;
 pub use process::{Process, Signal};
+pub use producers::Producers;
 pub use redis::{Redis, tool};
 pub use resp::{Protocol, Value};
 pub use scratch::Scratch;

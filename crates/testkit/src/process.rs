@@ -50,7 +50,13 @@ impl Process {
     #[track_caller]
     pub fn signal(&mut self, signal: Signal) {
         self.assert_running();
-        kill_process(Pid::from_child(&self.child), signal).expect("cannot signal the process");
+        self.signal_if_running(signal);
+    }
+
+    pub fn signal_if_running(&mut self, signal: Signal) {
+        if self.exit_status().is_none() {
+            kill_process(Pid::from_child(&self.child), signal).expect("cannot signal the process");
+        }
     }
 
     /// `None` while it runs.

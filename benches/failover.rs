@@ -1,0 +1,90 @@
+//! Measures how long the clients of the other nodes pause when the leader goes, and how long an
+//! empty node takes to become a voter. The clients never retry, and any error ends the run.
+
+use std::time::{Duration, Instant};
+
+use clap::{Parser, value_parser};
+use testkit::{Cluster, Producers, Signal, ValueExt, wait_until};
+
+const BACKLOG_MIB: usize = 50;
+
+#[derive(Parser)]
+#[command(bin_name = "scripts/bench-failover")]
+struct Options {
+    /// How often to measure each event
+    #[arg(long, default_value_t = 21, value_parser = value_parser!(u16).range(1..))]
+    rounds: u16,
+
+    /// Cargo passes this
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+fn main() {
+    let rounds = Options::parse().rounds;
+    // The usual temporary directory is often in memory, where an fsync costs nothing.
+    tempfile::env::override_temp_dir(env!("CARGO_TARGET_TMPDIR").as_ref()).ok();
+    let mut cluster = Cluster::new(env!("CARGO_BIN_EXE_raftmq"), 3);
+    cluster.nodes.iter_mut().for_each(|node| node.flags.push("--max-log-size=16MiB".into()));
+    cluster.start_all();
+
+    println!(
+        "Median (lowest to highest) of {rounds} rounds.\n\n| Event | Milliseconds |\n| --- | --- |"
+    );
+    let events = [
+        ("Longest pause, leader undisturbed", None),
+        ("Longest pause, leader sent SIGTERM", Some(Signal::TERM)),
+        ("Longest pause, leader killed", Some(Signal::KILL)),
+        ("Longest pause, leader silent (SIGSTOP)", Some(Signal::STOP)),
+    ];
+    for (event, signal) in events {
+        report(event, (0..rounds).map(|_| pause(&mut cluster, signal)));
+    }
+
+    let mut client = cluster.client(0);
+    for _ in 0..BACKLOG_MIB * 16 {
+        let body: Vec<u8> = std::iter::repeat_with(|| fastrand::u8(..)).take(64 << 10).collect();
+        client.call(&[b"XADD".as_slice(), b"backlog", b"*", b"body", &body]).text();
+    }
+    let event = format!("From an empty disk to a voter, {BACKLOG_MIB} MiB of data");
+    report(&event, (0..rounds).map(|_| replacement(&mut cluster)));
+}
+
+fn pause(cluster: &mut Cluster, signal: Option<Signal>) -> Duration {
+    let (leader, followers) = (cluster.leader(), cluster.followers());
+    let producers = Producers::start(followers.iter().map(|node| cluster.nodes[*node].address()));
+    let Some(signal) = signal else { return producers.finish(&mut cluster.client(leader)) };
+
+    let survivor =
+        |cluster: &Cluster| cluster.client(followers[0]).info("raft")["raft_leader"].clone();
+    let old = survivor(cluster);
+    cluster.nodes[leader].process().signal(signal);
+    wait_until("another node leads", || ![old.as_str(), ""].contains(&survivor(cluster).as_str()));
+    let pause = producers.finish(&mut cluster.client(followers[0]));
+
+    cluster.nodes[leader].process().signal_if_running(Signal::KILL);
+    wait_until("the old leader ends", || cluster.nodes[leader].reap().is_some());
+    cluster.start_all();
+    pause
+}
+
+fn replacement(cluster: &mut Cluster) -> Duration {
+    let node = cluster.followers()[0];
+    let node = &mut cluster.nodes[node];
+    node.kill();
+    node.wipe();
+    let started = Instant::now();
+    node.start();
+    wait_until("the node is one of three voters", || {
+        node.raft_info()
+            .is_some_and(|info| info["raft_role"] == "follower" && info["raft_voters"] == "3")
+    });
+    started.elapsed()
+}
+
+fn report(event: &str, samples: impl Iterator<Item = Duration>) {
+    let mut samples: Vec<f64> = samples.map(|sample| sample.as_secs_f64() * 1000.0).collect();
+    samples.sort_by(f64::total_cmp);
+    let [lowest, median, highest] = [0, samples.len() / 2, samples.len() - 1].map(|at| samples[at]);
+    println!("| {event} | {median:.0} ({lowest:.0} to {highest:.0}) |");
+}

@@ -1,0 +1,107 @@
+//! A cluster whose network, disks and clocks a test controls.
+
+use std::ops::{Deref, DerefMut};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+
+use serde::Deserialize;
+
+use crate::{Cluster, Machine, Network, raftmq_command, wait_for};
+
+#[derive(Debug)]
+pub struct FaultyCluster {
+    cluster: Cluster,
+    pub network: Network,
+    /// One for each node.
+    pub machines: Vec<Machine>,
+    binary: PathBuf,
+}
+
+/// A row of `raftmq status`.
+#[derive(Clone, Debug, Deserialize)]
+pub struct MemberStatus {
+    pub address: String,
+    pub id: String,
+    pub voter: bool,
+    pub role: String,
+}
+
+#[derive(Deserialize)]
+struct Status {
+    nodes: Vec<MemberStatus>,
+}
+
+impl FaultyCluster {
+    /// Lays out `size` nodes that each get `flags`, and starts none.
+    pub fn new(binary: impl AsRef<Path>, size: usize, flags: &[&str]) -> Self {
+        let (mut cluster, mut network) = (Cluster::new(&binary, size), Network::default());
+        cluster.advertise(|node| network.add_node(node.cluster_address()).to_string());
+        let mut machines = Vec::new();
+        for (index, node) in cluster.nodes.iter_mut().enumerate() {
+            node.flags.extend(flags.iter().map(ToString::to_string));
+            machines.push(Machine::attach(node, Network::source_of(index)));
+        }
+        Self { cluster, network, machines, binary: binary.as_ref().to_owned() }
+    }
+
+    #[track_caller]
+    pub fn start(binary: impl AsRef<Path>, size: usize, flags: &[&str]) -> Self {
+        let mut cluster = Self::new(binary, size, flags);
+        cluster.start_all();
+        cluster
+    }
+
+    /// An operator's subcommand, aimed at the started nodes.
+    pub fn operator_command(&self, arguments: &[&str]) -> Command {
+        let started = self.nodes.iter().filter(|node| node.is_started());
+        let peers: Vec<_> = started.map(|node| node.advertise.as_str()).collect();
+        let mut command = raftmq_command(&self.binary);
+        command.args(arguments).args(["--peers", &peers.join(",")]);
+        command
+    }
+
+    pub fn operate(&self, arguments: &[&str]) -> Output {
+        self.operator_command(arguments).output().expect("cannot run raftmq")
+    }
+
+    /// The members, if the cluster has a leader.
+    pub fn members(&self) -> Option<Vec<MemberStatus>> {
+        let output = Some(self.operate(&["status", "--json"])).filter(|it| it.status.success())?;
+        Some(serde_json::from_slice::<Status>(&output.stdout).expect("malformed status").nodes)
+    }
+
+    /// Waits until the started nodes, and no others, are voters with a leader. Returns their ids.
+    #[track_caller]
+    pub fn wait_until_whole(&self) -> Vec<String> {
+        let ids = wait_for("the started nodes are the voters", || {
+            let members = self.members()?;
+            let started = self.nodes.iter().filter(|node| node.is_started());
+            let serving = |member: &&MemberStatus| {
+                member.voter && ["leader", "follower"].contains(&&*member.role)
+            };
+            let ids = started.map(|node| {
+                let voters = node.raft_info()?["raft_voters"].parse() == Ok(members.len());
+                let member =
+                    members.iter().filter(serving).find(|it| it.address == node.advertise)?;
+                voters.then(|| member.id.clone())
+            });
+            ids.collect::<Option<Vec<_>>>().filter(|ids| ids.len() == members.len())
+        });
+        self.leader();
+        ids
+    }
+}
+
+impl Deref for FaultyCluster {
+    type Target = Cluster;
+
+    fn deref(&self) -> &Cluster {
+        &self.cluster
+    }
+}
+
+impl DerefMut for FaultyCluster {
+    fn deref_mut(&mut self) -> &mut Cluster {
+        &mut self.cluster
+    }
+}

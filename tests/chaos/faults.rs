@@ -1,0 +1,245 @@
+//! What can go wrong.
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use testkit::{FlippedBit, Process, Signal, files_under};
+
+use crate::world::World;
+
+const YEAR_SECONDS: i64 = 365 * 86_400;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    KillOne,
+    KillMajority,
+    KillAll,
+    Terminate,
+    Pause,
+    Partition,
+    OneWayPartition,
+    /// Two sides that cannot reach each other, and one node that reaches both.
+    Bridge,
+    Delay,
+    ClockJump,
+    SlowDisks,
+    PowerCut,
+    /// A power cut in which some of the unsynced sectors reach the disk.
+    TornWrites,
+    FailedSync,
+    NearlyFullDisk,
+    FullDisk,
+    TransferLeader,
+    WipedDisk,
+    DamagedLog,
+    DamagedState,
+    DamagedSnapshot,
+    RemoveMember,
+    RemoveMemberInPartition,
+}
+
+use Fault::*;
+
+impl Fault {
+    pub const ALL: [Fault; 23] = [
+        KillOne,
+        KillMajority,
+        KillAll,
+        Terminate,
+        Pause,
+        Partition,
+        OneWayPartition,
+        Bridge,
+        Delay,
+        ClockJump,
+        SlowDisks,
+        PowerCut,
+        TornWrites,
+        FailedSync,
+        NearlyFullDisk,
+        FullDisk,
+        TransferLeader,
+        WipedDisk,
+        DamagedLog,
+        DamagedState,
+        DamagedSnapshot,
+        RemoveMember,
+        RemoveMemberInPartition,
+    ];
+
+    /// A few different faults. At most one costs data, and only a minority's, since no more than
+    /// that can be survived.
+    pub fn mix(random: &mut fastrand::Rng) -> Vec<Fault> {
+        let mut faults = Self::ALL.to_vec();
+        random.shuffle(&mut faults);
+        let mut costly = 0;
+        faults.retain(|fault| {
+            costly += usize::from(fault.costs_data());
+            !fault.costs_data() || costly == 1
+        });
+        faults.truncate(random.usize(2..=4));
+        faults
+    }
+
+    fn costs_data(self) -> bool {
+        matches!(
+            self,
+            WipedDisk
+                | DamagedLog
+                | DamagedState
+                | DamagedSnapshot
+                | RemoveMember
+                | RemoveMemberInPartition
+        )
+    }
+
+    pub fn inflict(self, world: &mut World) {
+        let size = world.cluster.nodes.len();
+        match self {
+            KillOne => crash(world, 1),
+            KillMajority => crash(world, size / 2 + 1),
+            KillAll => crash(world, size),
+            Terminate => {
+                let node = world.victim();
+                world.may_exit.insert(node);
+                world.signal(&[node], Signal::TERM);
+            }
+            Pause => {
+                let nodes = world.minority();
+                let paused = world.signal(&nodes, Signal::STOP);
+                world.paused.extend(paused);
+            }
+            Partition => {
+                let nodes = world.minority();
+                world.cluster.network.isolate(&nodes);
+            }
+            OneWayPartition => {
+                let (nodes, deaf) = (world.shuffled(), world.random.bool());
+                for &other in &nodes[1..] {
+                    let (from, to) = if deaf { (other, nodes[0]) } else { (nodes[0], other) };
+                    world.cluster.network.cut_one_way(from, to);
+                }
+            }
+            Bridge => {
+                let nodes = world.shuffled();
+                world.cluster.network.separate(&nodes[..size / 2], &nodes[size / 2 + 1..]);
+            }
+            Delay => world.cluster.network.delay(Duration::from_millis(world.random.u64(5..200))),
+            ClockJump => {
+                let (node, ahead) = (world.victim(), world.random.bool());
+                world.cluster.machines[node].shift_clock(if ahead {
+                    YEAR_SECONDS
+                } else {
+                    -YEAR_SECONDS
+                });
+            }
+            SlowDisks => slow_disks(world, 400),
+            PowerCut => cut_power(world, false),
+            TornWrites => cut_power(world, true),
+            FailedSync | FullDisk => {
+                for node in world.minority() {
+                    world.may_exit.insert(node);
+                    let machine = &world.cluster.machines[node];
+                    if self == FailedSync { machine.fail_syncs() } else { machine.fill_disk() }
+                }
+            }
+            NearlyFullDisk => {
+                let node = world.victim();
+                let machine = &world.cluster.machines[node];
+                machine.set_capacity(machine.used_bytes() * 5 / 4);
+            }
+            TransferLeader => operate(world, &["transfer-leader"]),
+            WipedDisk => replace_data(world, |world, node| world.cluster.nodes[node].wipe()),
+            DamagedLog => {
+                replace_data(world, |world, node| _ = flip(world, node, "raftmq-log", ".log"))
+            }
+            DamagedState => replace_data(world, |world, node| {
+                let kind = if world.random.u8(..4) == 0 { "MANIFEST" } else { ".sst" };
+                flip(world, node, "raftmq-state", kind);
+            }),
+            DamagedSnapshot => damage_snapshot(world),
+            RemoveMember | RemoveMemberInPartition => {
+                let nodes = world.shuffled();
+                if self == RemoveMemberInPartition {
+                    world.cluster.network.isolate(&[nodes[world.random.usize(..2)]]);
+                }
+                world.may_be_replaced.insert(nodes[0]);
+                let address = world.cluster.nodes[nodes[0]].advertise.clone();
+                operate(world, &["member", "remove", &address]);
+            }
+        }
+    }
+}
+
+/// Half the time the nodes come straight back, while the other faults go on.
+fn crash(world: &mut World, count: usize) {
+    let nodes = &world.shuffled()[..count];
+    world.kill(nodes);
+    if world.random.bool() {
+        world.revive(nodes);
+    }
+}
+
+fn slow_disks(world: &mut World, max_ms: u64) {
+    for machine in &world.cluster.machines {
+        machine.delay_syncs(Duration::from_millis(world.random.u64(max_ms / 4..max_ms)));
+    }
+}
+
+fn cut_power(world: &mut World, torn: bool) {
+    // Slow syncs make sure that there are unsynced writes to lose.
+    slow_disks(world, 60);
+    world.let_pass(200..400);
+    let nodes = world.shuffled();
+    world.kill(&nodes);
+    for machine in &world.cluster.machines {
+        machine.lose_unsynced_writes(|| torn && world.random.bool());
+        machine.delay_syncs(Duration::ZERO);
+    }
+    world.revive(&nodes);
+}
+
+fn replace_data(world: &mut World, change: impl Fn(&mut World, usize)) {
+    let nodes = world.minority();
+    world.kill(&nodes);
+    nodes.iter().for_each(|node| change(world, *node));
+    world.may_be_replaced.extend(&nodes);
+    world.revive(&nodes);
+}
+
+/// Flips a bit in one of the files under `directory` whose path holds `kind`, if there is any.
+fn flip(world: &mut World, node: usize, directory: &str, kind: &str) -> bool {
+    let mut files: Vec<PathBuf> =
+        files_under(&world.cluster.nodes[node].data_dir().join(directory));
+    files.retain(|file| file.to_string_lossy().contains(kind));
+    let flipped = world
+        .random
+        .choice(files)
+        .and_then(|file| FlippedBit::anywhere_in(&file, &mut world.random));
+    flipped.map(|flipped| world.flipped.push(flipped)).is_some()
+}
+
+/// Damages a snapshot on the disk of the node that is receiving it.
+fn damage_snapshot(world: &mut World) {
+    let node = world.victim();
+    world.kill(&[node]);
+    world.cluster.nodes[node].wipe();
+    world.may_be_replaced.insert(node);
+    world.cluster.machines[node].delay_syncs(Duration::from_millis(40));
+    world.revive(&[node]);
+    // With other faults about, no snapshot may come.
+    let deadline = Instant::now() + Duration::from_secs(5);
+    while Instant::now() < deadline && !flip(world, node, "raftmq-state", "/files/0") {
+        world.let_pass(2..5);
+    }
+}
+
+/// Gives an operator's command a while. With other faults about, it may well fail.
+fn operate(world: &mut World, arguments: &[&str]) {
+    let log = world.cluster.nodes[0].data_dir().with_file_name("operator.log");
+    let mut process = Process::spawn(&mut world.cluster.operator_command(arguments), &log);
+    let deadline = Instant::now() + Duration::from_secs(4);
+    while Instant::now() < deadline && process.exit_status().is_none() {
+        world.let_pass(10..20);
+    }
+}

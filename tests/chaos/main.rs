@@ -1,0 +1,108 @@
+//! Chaos: real processes under load and faults, with a recorded history that is checked afterwards.
+//!
+//! A seed fixes the faults and the clients' choices, though not the timing. `CHAOS_SEED` replays
+//! one, and `CHAOS_MINUTES` makes the mixed tests go on with fresh seeds for that long.
+
+#![cfg(target_os = "linux")]
+#![allow(clippy::unwrap_used)]
+
+mod faults;
+mod linearizable;
+mod queue;
+mod worker;
+mod world;
+
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+use std::{env, thread};
+
+use crate::faults::Fault;
+use crate::worker::{Worker, Workload};
+use crate::world::World;
+
+/// How many sets of faults one cluster goes through before its history is checked.
+const MIXES: usize = 7;
+
+#[test]
+fn three_nodes_survive_each_fault_alone() {
+    let seed = setting("CHAOS_SEED").unwrap_or(1);
+    let mut faults = Fault::ALL.to_vec();
+    fastrand::Rng::with_seed(seed).shuffle(&mut faults);
+    run(3, seed, faults.into_iter().map(|fault| vec![fault]).collect());
+}
+
+#[test]
+fn three_nodes_survive_mixed_faults() {
+    run_mixed(3);
+}
+
+#[test]
+fn five_nodes_survive_mixed_faults() {
+    run_mixed(5);
+}
+
+fn run_mixed(nodes: usize) {
+    let minutes = setting("CHAOS_MINUTES");
+    let end = Instant::now() + Duration::from_secs(60 * minutes.unwrap_or(0));
+    let fresh = minutes.map(|_| fastrand::u64(..1 << 32));
+    for seed in setting("CHAOS_SEED").or(fresh).unwrap_or(nodes as u64).. {
+        let mut random = fastrand::Rng::with_seed(seed);
+        run(nodes, seed, (0..MIXES).map(|_| Fault::mix(&mut random)).collect());
+        if Instant::now() >= end {
+            break;
+        }
+    }
+}
+
+fn run(nodes: usize, seed: u64, plan: Vec<Vec<Fault>>) {
+    let mut world = World::start(nodes, seed);
+    let workloads: [&dyn Workload; 2] =
+        [&queue::Queue::default(), &linearizable::Registers::default()];
+    workloads.iter().for_each(|workload| workload.prepare(&mut world.cluster.client(0)));
+
+    let (stop, started) = (AtomicBool::new(false), Instant::now());
+    thread::scope(|scope| {
+        let _stop = StopOnDrop(&stop);
+        let mut workers = 0;
+        for (node, workload) in world.cluster.nodes.iter().flat_map(|it| workloads.map(|w| (it, w)))
+        {
+            for role in 0..workload.roles() {
+                workers += 1;
+                let (mut worker, stop) =
+                    (Worker::new(workers, node.address(), seed, started), &stop);
+                scope.spawn(move || {
+                    while !stop.load(Relaxed) {
+                        workload.step(role, &mut worker);
+                    }
+                });
+            }
+        }
+        for faults in plan {
+            world.suffer(&faults);
+            // Once the faults end, every workload must get somewhere again.
+            for workload in workloads {
+                let before = workload.successes();
+                testkit::wait_until("the cluster makes progress", || {
+                    workload.successes() > before + 20
+                });
+            }
+        }
+    });
+    for workload in workloads {
+        println!("{nodes} nodes, seed {seed}: {}", workload.check(&world.cluster));
+    }
+}
+
+struct StopOnDrop<'a>(&'a AtomicBool);
+
+impl Drop for StopOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.store(true, Relaxed);
+    }
+}
+
+fn setting(name: &str) -> Option<u64> {
+    let text = env::var(name).ok()?;
+    Some(text.trim().parse().unwrap_or_else(|_| panic!("{name} must be a number")))
+}

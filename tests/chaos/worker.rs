@@ -1,0 +1,144 @@
+//! A client that never retries a command, and knows only what a real one would of its fate.
+
+use std::net::SocketAddr;
+use std::ops::Range;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use resp::Request;
+use testkit::{Client, Cluster, Value, ValueExt};
+
+/// Longer than the request timeout, so that it passes only on a node that is paused or starting.
+const REPLY_TIMEOUT: Duration = Duration::from_secs(5);
+const RECONNECT_DELAY: Duration = Duration::from_millis(50);
+
+/// Clients of one kind, and the checks on what they saw.
+pub trait Workload: Sync {
+    fn prepare(&self, client: &mut Client);
+    /// How many workers it has on each node.
+    fn roles(&self) -> usize;
+    fn step(&self, role: usize, worker: &mut Worker);
+    /// How many of its writes have been acknowledged so far.
+    fn successes(&self) -> usize;
+    /// Panics at any violation, and otherwise sums up what it checked.
+    fn check(&self, cluster: &Cluster) -> String;
+}
+
+#[derive(Clone, Debug)]
+pub enum Fate {
+    Done(Value),
+    /// It did not execute, and never will.
+    Refused,
+    Unknown,
+}
+
+pub struct Worker {
+    pub id: u32,
+    pub random: fastrand::Rng,
+    address: SocketAddr,
+    client: Option<Client>,
+    started: Instant,
+    tokens: u64,
+}
+
+impl Worker {
+    pub fn new(id: u32, address: SocketAddr, seed: u64, started: Instant) -> Self {
+        let random = fastrand::Rng::with_seed(seed << 8 | u64::from(id));
+        Self { id, random, address, client: None, started, tokens: 0 }
+    }
+
+    /// A word that no worker has used before.
+    pub fn token(&mut self) -> String {
+        self.tokens += 1;
+        format!("{}.{}", self.id, self.tokens)
+    }
+
+    pub fn elapsed(&self) -> Duration {
+        self.started.elapsed()
+    }
+
+    /// Keeps the load to what leaves the nodes some processor.
+    pub fn pause(&mut self, max_ms: u64) {
+        thread::sleep(Duration::from_millis(self.random.u64(..=max_ms)));
+    }
+
+    /// Sends lines of words as one pipeline. Returns each one's fate, and when all this happened.
+    pub fn call(&mut self, lines: &[String]) -> (Vec<Fate>, Range<Duration>) {
+        let start = self.elapsed();
+        let fates = match self.client.take().or_else(|| Client::try_connect(self.address).ok()) {
+            Some(client) => self.exchange(client, lines),
+            None => vec![Fate::Refused; lines.len()],
+        };
+        let during = start..self.elapsed();
+        if !fates.iter().any(|fate| matches!(fate, Fate::Done(_))) {
+            thread::sleep(RECONNECT_DELAY);
+        }
+        (fates, during)
+    }
+
+    pub fn call_one(&mut self, line: String) -> (Fate, Range<Duration>) {
+        let (mut fates, during) = self.call(&[line]);
+        (fates.remove(0), during)
+    }
+
+    fn exchange(&mut self, mut client: Client, lines: &[String]) -> Vec<Fate> {
+        // The last reply shows whether the others were matched with the right commands.
+        let marker = self.token();
+        let mut frames = Vec::new();
+        for line in lines.iter().chain([&format!("ECHO {marker}")]) {
+            frames.extend_from_slice(Request::new(&line.split(' ').collect::<Vec<_>>()).frame());
+        }
+        client.set_timeout(REPLY_TIMEOUT);
+        let mut fates = Vec::new();
+        if client.try_send_raw(&frames).is_ok() {
+            fates.extend(
+                lines.iter().map_while(|line| Some(fate_of(line, client.try_receive().ok()?))),
+            );
+        }
+        if fates.len() == lines.len()
+            && let Ok(echo) = client.try_receive()
+        {
+            assert_eq!(echo.text(), marker, "replies are out of step");
+            self.client = Some(client);
+        }
+        fates.resize(lines.len(), Fate::Unknown);
+        fates
+    }
+}
+
+fn fate_of(line: &str, reply: Value) -> Fate {
+    let Value::Error(_) = reply else { return Fate::Done(reply) };
+    match reply.error().split(' ').next() {
+        Some("CLUSTERDOWN") => Fate::Refused,
+        Some("OOM") if line.starts_with("XADD") => Fate::Refused,
+        Some("TIMEOUT") => Fate::Unknown,
+        _ => panic!("{line:.60} got {reply}"),
+    }
+}
+
+/// A stream id, in a form that sorts.
+pub type Id = (u64, u64);
+
+pub fn id_of(reply: &Value) -> Id {
+    let (time, sequence) = reply.text().split_once('-').unwrap();
+    (time.parse().unwrap(), sequence.parse().unwrap())
+}
+
+/// A whole stream, which must be the same on every node.
+pub fn agreed_entries(cluster: &Cluster, key: &str) -> Vec<Value> {
+    let mut copies = cluster.nodes.iter().map(|node| {
+        let (mut client, mut entries) = (node.client(), Vec::<Value>::new());
+        loop {
+            let after = entries.last().map_or("0-0", |entry| entry.items()[0].text());
+            let page = client.run(&format!("XRANGE {key} ({after} + COUNT 500"));
+            if page.items().is_empty() {
+                assert_eq!(client.run(&format!("XLEN {key}")).integer(), entries.len() as i64);
+                return entries;
+            }
+            entries.extend_from_slice(page.items());
+        }
+    });
+    let first = copies.next().unwrap();
+    assert!(copies.all(|copy| copy == first), "the nodes differ on {key}");
+    first
+}

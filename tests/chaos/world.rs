@@ -1,0 +1,157 @@
+//! The cluster under test, and what has been done to it.
+
+use std::collections::BTreeSet;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use testkit::{FaultyCluster, FlippedBit, Signal};
+
+use crate::faults::Fault;
+
+/// A small log forces snapshots often, and a short timeout lets brief faults cause refusals.
+const FLAGS: &[&str] =
+    &["--max-log-size", "1MiB", "--memory", "16MiB", "--request-timeout", "1500ms"];
+
+pub struct World {
+    pub cluster: FaultyCluster,
+    pub random: fastrand::Rng,
+    /// Who led when the current faults began.
+    pub leader: usize,
+    pub paused: BTreeSet<usize>,
+    pub flipped: Vec<FlippedBit>,
+    /// Nodes that have a reason to exit, and nodes that have one to come back under a new id.
+    pub may_exit: BTreeSet<usize>,
+    pub may_be_replaced: BTreeSet<usize>,
+    ids: Vec<String>,
+    seed: u64,
+    started: Instant,
+    story: Vec<String>,
+}
+
+impl World {
+    pub fn start(nodes: usize, seed: u64) -> Self {
+        let cluster = FaultyCluster::start(env!("CARGO_BIN_EXE_raftmq"), nodes, FLAGS);
+        Self {
+            ids: cluster.wait_until_whole(),
+            cluster,
+            random: fastrand::Rng::with_seed(seed),
+            leader: 0,
+            paused: BTreeSet::new(),
+            flipped: Vec::new(),
+            may_exit: BTreeSet::new(),
+            may_be_replaced: BTreeSet::new(),
+            seed,
+            started: Instant::now(),
+            story: Vec::new(),
+        }
+    }
+
+    /// Inflicts faults one upon the other, lets them last, and ends them all.
+    pub fn suffer(&mut self, faults: &[Fault]) {
+        self.leader = self.cluster.leader();
+        for fault in faults {
+            self.reap();
+            self.note(format!("{fault:?}, with node {} last known to lead", self.leader));
+            fault.inflict(self);
+            self.let_pass(0..1000);
+        }
+        self.let_pass(500..2500);
+        self.heal();
+    }
+
+    pub fn let_pass(&mut self, milliseconds: std::ops::Range<u64>) {
+        thread::sleep(Duration::from_millis(self.random.u64(milliseconds)));
+    }
+
+    /// The nodes in random order, but with the leader first half the time.
+    pub fn shuffled(&mut self) -> Vec<usize> {
+        let mut nodes: Vec<usize> = (0..self.cluster.nodes.len()).collect();
+        self.random.shuffle(&mut nodes);
+        if self.random.bool() {
+            nodes.sort_by_key(|node| *node != self.leader);
+        }
+        self.note(format!("  in the order {nodes:?}"));
+        nodes
+    }
+
+    pub fn victim(&mut self) -> usize {
+        self.shuffled()[0]
+    }
+
+    pub fn minority(&mut self) -> Vec<usize> {
+        let mut nodes = self.shuffled();
+        nodes.truncate(self.random.usize(1..=nodes.len() / 2));
+        nodes
+    }
+
+    /// Signals those of the nodes that are running, all at once.
+    pub fn signal(&mut self, nodes: &[usize], signal: Signal) -> Vec<usize> {
+        let running: Vec<usize> =
+            nodes.iter().copied().filter(|it| self.cluster.nodes[*it].is_started()).collect();
+        running
+            .iter()
+            .for_each(|node| self.cluster.nodes[*node].process().signal_if_running(signal));
+        running
+    }
+
+    pub fn kill(&mut self, nodes: &[usize]) {
+        for node in self.signal(nodes, Signal::KILL) {
+            self.cluster.nodes[node].process().wait();
+            self.cluster.nodes[node].reap();
+            self.paused.remove(&node);
+        }
+    }
+
+    pub fn revive(&mut self, nodes: &[usize]) {
+        for &node in nodes {
+            if !self.cluster.nodes[node].is_started() {
+                self.cluster.nodes[node].spawn();
+            }
+        }
+    }
+
+    fn heal(&mut self) {
+        self.note("healing".into());
+        self.reap();
+        self.cluster.network.heal();
+        self.cluster.machines.iter().for_each(testkit::Machine::repair);
+        let paused = Vec::from_iter(std::mem::take(&mut self.paused));
+        self.signal(&paused, Signal::CONT);
+        // Damage that was not found must not linger, or the next would make a damaged majority.
+        self.kill(&Vec::from_iter(self.may_exit.union(&self.may_be_replaced).copied()));
+        self.flipped.drain(..).for_each(FlippedBit::restore);
+        self.revive(&Vec::from_iter(0..self.cluster.nodes.len()));
+
+        let ids = self.cluster.wait_until_whole();
+        for (node, (old, new)) in self.ids.iter().zip(&ids).enumerate() {
+            assert!(
+                old == new || self.may_be_replaced.contains(&node),
+                "node {node} gave up sound data"
+            );
+            assert!(!self.cluster.nodes[node].log().contains("panicked"), "node {node} panicked");
+        }
+        self.ids = ids;
+        self.may_exit.clear();
+        self.may_be_replaced.clear();
+    }
+
+    fn reap(&mut self) {
+        for (index, node) in self.cluster.nodes.iter_mut().enumerate() {
+            if let Some(status) = node.reap() {
+                assert!(self.may_exit.contains(&index), "node {index} ended with {status}");
+            }
+        }
+    }
+
+    fn note(&mut self, line: String) {
+        self.story.push(format!("{:6.1?} {line}", self.started.elapsed()));
+    }
+}
+
+impl Drop for World {
+    fn drop(&mut self) {
+        if thread::panicking() {
+            eprintln!("{}\nfailed with CHAOS_SEED={}", self.story.join("\n"), self.seed);
+        }
+    }
+}

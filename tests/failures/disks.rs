@@ -1,0 +1,72 @@
+//! Disks that fill up, fail or lose power.
+
+use std::time::Duration;
+
+use testkit::{FaultyCluster, Value, ValueExt, wait_for, wait_until};
+
+use crate::support::{BINARY, SHORT_TIMEOUT, add_noise, patient_cluster, printed};
+
+const CAPACITY: u64 = 48 << 20;
+
+#[test]
+fn a_nearly_full_disk_refuses_data_until_the_backlog_is_drained() {
+    let mut cluster = FaultyCluster::new(BINARY, 3, &["--request-timeout=60s"]);
+    let small = 1;
+    cluster.machines[small].set_capacity(CAPACITY);
+    cluster.start_all();
+    printed(cluster.operate(&["transfer-leader", &cluster.nodes[0].advertise]));
+    let mut client = cluster.client(0);
+    client.run("XGROUP CREATE backlog workers $ MKSTREAM");
+    let mut added = 0;
+    let refusal = wait_for("an add is refused", || match add_noise(&mut client) {
+        Value::Error(message) => Some(String::from_utf8(message).unwrap()),
+        _ => {
+            added += 1;
+            None
+        }
+    });
+    assert!(refusal.starts_with("OOM ") && refusal.contains("disk is nearly full"), "{refusal}");
+    assert!(cluster.machines[small].used_bytes() < CAPACITY);
+
+    let mut client = cluster.client(small);
+    assert_eq!(client.run("XLEN backlog").integer(), added);
+    for _ in 0..added {
+        let read = client.run("XREADGROUP GROUP workers w COUNT 1 STREAMS backlog >");
+        let id = read.items()[0].items()[1].items()[0].items()[0].text();
+        assert_eq!(client.run(&format!("XACK backlog workers {id}")).integer(), 1);
+    }
+    assert_eq!(client.run("XTRIM backlog MAXLEN 0").integer(), added);
+    wait_until("adding works again", || !matches!(add_noise(&mut client), Value::Error(_)));
+}
+
+#[test]
+fn a_write_whose_fsyncs_fail_is_not_acknowledged() {
+    let mut cluster = FaultyCluster::start(BINARY, 3, &[SHORT_TIMEOUT]);
+    let (leader, others, ids) = (cluster.leader(), cluster.followers(), cluster.wait_until_whole());
+    others.iter().for_each(|node| cluster.machines[*node].fail_syncs());
+    assert!(cluster.client(leader).run("XADD orders * n 1").error().starts_with("TIMEOUT "));
+
+    for &node in &others {
+        assert!(!wait_for("the node stops", || cluster.nodes[node].reap()).success());
+        assert!(cluster.nodes[node].log().contains("cannot write the Raft log"));
+        cluster.machines[node].repair();
+    }
+    cluster.start_all();
+    assert_eq!(cluster.wait_until_whole(), ids);
+}
+
+#[test]
+fn acknowledged_writes_survive_a_power_cut_on_every_node() {
+    let mut cluster = patient_cluster(&[]);
+    cluster.machines.iter().for_each(|machine| machine.delay_syncs(Duration::from_millis(300)));
+    let mut client = cluster.client(0);
+    assert_eq!(client.run("XADD orders 1-1 n 1").text(), "1-1");
+    cluster.kill_all();
+
+    let lost: u64 =
+        cluster.machines.iter().map(|machine| machine.lose_unsynced_writes(|| false)).sum();
+    assert!(lost > 0, "the power cut must take something, or it tests nothing");
+    cluster.machines.iter().for_each(testkit::Machine::repair);
+    cluster.start_all();
+    assert_eq!(cluster.client(0).run("XLEN orders").integer(), 1);
+}

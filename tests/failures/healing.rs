@@ -1,0 +1,166 @@
+//! A node that comes back late, empty or damaged needs no operator.
+
+use std::fs;
+use std::process::Command;
+use std::time::Duration;
+
+use testkit::{FaultyCluster, FlippedBit, Value, files_under, wait_for, wait_until};
+
+use crate::support::{SMALL_LOG, assert_backlog_on_every_node, fill, patient_cluster, produce_on};
+
+/// Stops a follower, does something to its disk, and starts it under load. Checks that it comes
+/// back as a new voter with all the data.
+fn assert_replaced(harm: impl FnOnce(&mut FaultyCluster, usize)) {
+    let mut cluster = patient_cluster(&[SMALL_LOG]);
+    let backlog = fill(&cluster, 4);
+    let (leader, victim, before) =
+        (cluster.leader(), cluster.followers()[0], cluster.wait_until_whole());
+    assert_backlog_on_every_node(&cluster, &backlog);
+    cluster.nodes[victim].terminate();
+    let producers = produce_on(&cluster, &[leader]);
+    harm(&mut cluster, victim);
+
+    cluster.nodes[victim].spawn();
+    wait_until("the node has a new id", || {
+        // Damage in the state is found when it is read. It must never be shown.
+        let read =
+            cluster.nodes[victim].try_client().map(|mut it| it.try_run("XRANGE backlog - +"));
+        assert!(!matches!(read, Some(Ok(entries @ Value::Array(_))) if entries != backlog));
+        cluster.members().is_some_and(|members| members.iter().all(|it| it.id != before[victim]))
+    });
+    let after = cluster.wait_until_whole();
+    assert_eq!((0..3).filter(|node| before[*node] != after[*node]).collect::<Vec<_>>(), [victim]);
+    producers.finish(&mut cluster.client(victim));
+    assert_backlog_on_every_node(&cluster, &backlog);
+}
+
+/// Flips a bit in the largest file that ends with `suffix`.
+fn flip(cluster: &FaultyCluster, node: usize, suffix: &str) {
+    let files = files_under(cluster.nodes[node].data_dir()).into_iter();
+    let files = files.filter(|file| file.to_string_lossy().ends_with(suffix));
+    let file = files.max_by_key(|file| fs::metadata(file).unwrap().len()).unwrap();
+    FlippedBit::at(&file, 100);
+}
+
+#[test]
+fn a_node_with_an_empty_disk_replaces_itself() {
+    assert_replaced(|cluster, node| cluster.nodes[node].wipe());
+}
+
+#[test]
+fn a_node_with_a_damaged_log_replaces_itself() {
+    assert_replaced(|cluster, node| flip(cluster, node, ".log"));
+}
+
+#[test]
+fn a_node_with_a_damaged_identity_replaces_itself() {
+    assert_replaced(|cluster, node| flip(cluster, node, "raftmq.json"));
+}
+
+#[test]
+fn a_node_that_finds_damage_in_its_state_replaces_itself() {
+    assert_replaced(|cluster, node| {
+        let files = files_under(cluster.nodes[node].data_dir()).into_iter();
+        for file in files.filter(|file| file.extension().is_some_and(|it| it == "sst")) {
+            FlippedBit::at(&file, 100);
+        }
+    });
+}
+
+#[test]
+fn a_node_that_has_lost_its_log_or_its_state_replaces_itself() {
+    for part in ["raftmq-log", "raftmq-state"] {
+        assert_replaced(|cluster, node| {
+            fs::remove_dir_all(cluster.nodes[node].data_dir().join(part)).unwrap()
+        });
+    }
+}
+
+#[test]
+fn a_node_restored_from_an_old_copy_replaces_itself() {
+    assert_replaced(|cluster, node| {
+        let data = cluster.nodes[node].data_dir().to_owned();
+        let copy = data.with_extension("copy");
+        assert!(Command::new("cp").arg("-a").args([&data, &copy]).status().unwrap().success());
+        cluster.start_all();
+        // With the third node cut off, this commits only once the victim has acknowledged it.
+        let third = cluster.followers().into_iter().find(|it| *it != node).unwrap();
+        let mut client = cluster.client(cluster.leader());
+        cluster.network.isolate(&[third]);
+        client.run("XADD acknowledged * n 1");
+        cluster.network.heal();
+
+        cluster.nodes[node].kill();
+        cluster.nodes[node].wipe();
+        fs::rename(copy, data).unwrap();
+    });
+}
+
+#[test]
+fn a_damaged_node_keeps_its_data_until_a_majority_lives() {
+    let mut cluster = patient_cluster(&[]);
+    let backlog = fill(&cluster, 1);
+    cluster.kill_all();
+    flip(&cluster, 0, ".log");
+    cluster.nodes[1].start();
+    cluster.nodes[0].spawn();
+    wait_until("it says why it waits", || {
+        cluster.nodes[0].log().contains("waiting: this node's data")
+    });
+    assert!(!cluster.nodes[0].log().contains("set the old data aside"));
+
+    cluster.nodes[2].start();
+    cluster.wait_until_whole();
+    assert_backlog_on_every_node(&cluster, &backlog);
+    let files = files_under(cluster.nodes[0].data_dir());
+    assert!(files.iter().any(|file| file.to_string_lossy().contains("raftmq-set-aside-")));
+}
+
+#[test]
+fn empty_nodes_never_found_a_second_cluster() {
+    let mut cluster = patient_cluster(&[]);
+    cluster.kill_all();
+    let survivor = (0..3).max_by_key(|node| &cluster.nodes[*node].advertise).unwrap();
+    let empty: Vec<usize> = (0..3).filter(|node| *node != survivor).collect();
+    for &node in &empty {
+        cluster.nodes[node].wipe();
+        cluster.nodes[node].start();
+    }
+    for &node in &empty {
+        wait_until("it waits for all peers", || {
+            cluster.nodes[node].log().contains("needs all its peers")
+        });
+        assert_eq!(cluster.client(node).info("raft")["raft_voters"], "0");
+    }
+}
+
+#[test]
+fn a_late_follower_catches_up_by_snapshot_though_it_is_killed_midway() {
+    let mut cluster = patient_cluster(&[SMALL_LOG]);
+    let (leader, late, ids) =
+        (cluster.leader(), cluster.followers()[0], cluster.wait_until_whole());
+    cluster.nodes[late].kill();
+    let backlog = fill(&cluster, 24);
+    let log = cluster.nodes[leader].data_dir().join("raftmq-log");
+    wait_until("the log is purged", || {
+        files_under(&log).iter().flat_map(fs::metadata).map(|file| file.len()).sum::<u64>()
+            < 2 << 20
+    });
+
+    let producers = produce_on(&cluster, &[leader]);
+    let state = cluster.nodes[late].data_dir().join("raftmq-state");
+    let partial =
+        || files_under(&state).into_iter().find(|it| it.to_string_lossy().contains("checkpoint-"));
+    cluster.machines[late].delay_syncs(Duration::from_millis(200));
+    cluster.nodes[late].start();
+    let first_attempt = wait_for("a snapshot begins to arrive", partial);
+    cluster.nodes[late].kill();
+    cluster.machines[late].lose_unsynced_writes(|| false);
+    cluster.machines[late].repair();
+
+    cluster.nodes[late].start();
+    assert_eq!(cluster.wait_until_whole(), ids);
+    producers.finish(&mut cluster.client(late));
+    assert_backlog_on_every_node(&cluster, &backlog);
+    assert!(cluster.nodes[late].log().contains("installed a snapshot") && !first_attempt.exists());
+}

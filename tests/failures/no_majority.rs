@@ -1,0 +1,72 @@
+//! A node without a majority says so, truthfully.
+
+use testkit::{FaultyCluster, ValueExt, wait_until};
+
+use crate::support::{BINARY, SHORT_TIMEOUT, eventually, raft_field};
+
+#[test]
+fn a_deposed_leader_shows_nothing_stale_and_its_refusals_hold() {
+    let cluster = FaultyCluster::start(BINARY, 3, &[SHORT_TIMEOUT]);
+    let (old, others) = (cluster.leader(), cluster.followers());
+    let (mut stranded, mut served) = (cluster.client(old), cluster.client(others[0]));
+    eventually(&mut stranded, "XGROUP CREATE orders workers $ MKSTREAM");
+    cluster.network.isolate(&[old]);
+
+    // It cannot know yet that it is alone, so each of these finds it still in office.
+    let probes = [
+        "XLEN orders",
+        "XACK orders workers 1-1",
+        "XINFO CONSUMERS orders workers",
+        "XADD maybe * n 1",
+    ];
+    let mut probes = probes.map(|line| {
+        let mut client = cluster.client(old);
+        client.begin(line);
+        client
+    });
+    let errors = probes.each_mut().map(|client| client.receive().error().to_owned());
+    assert!(errors[0].starts_with("CLUSTERDOWN "), "{errors:?}");
+    assert!(errors.iter().all(|it| it.starts_with("TIMEOUT ") || it.starts_with("CLUSTERDOWN ")));
+
+    wait_until("it stops taking writes", || raft_field(&cluster, old, "raft_ready") == "0");
+    assert!(stranded.run("XADD refused * n 1").error().starts_with("CLUSTERDOWN "));
+    eventually(&mut served, "XGROUP CREATECONSUMER orders workers w");
+
+    cluster.network.heal();
+    eventually(&mut stranded, "DEL nothing");
+    assert_eq!(eventually(&mut stranded, "EXISTS refused").integer(), 0);
+    assert_eq!(
+        eventually(&mut stranded, "XINFO GROUPS orders").items()[0].field("consumers").integer(),
+        1
+    );
+}
+
+#[test]
+fn a_write_whose_answer_is_lost_gets_timeout_and_may_have_executed() {
+    let cluster = FaultyCluster::start(BINARY, 3, &[SHORT_TIMEOUT]);
+    let (leader, deaf) = (cluster.leader(), cluster.followers()[0]);
+    cluster.network.cut_one_way(leader, deaf);
+    assert!(cluster.client(deaf).run("XADD orders * n 1").error().starts_with("TIMEOUT "));
+    wait_until("it has executed", || {
+        eventually(&mut cluster.client(leader), "XLEN orders").integer() == 1
+    });
+}
+
+#[test]
+fn a_node_that_is_cut_off_closes_its_blocked_clients() {
+    for cut_off_leader in [false, true] {
+        let cluster = FaultyCluster::start(BINARY, 3, &[SHORT_TIMEOUT]);
+        let node = if cut_off_leader { cluster.leader() } else { cluster.followers()[0] };
+        let mut idle = cluster.client(node);
+        eventually(&mut idle, "XGROUP CREATE jobs workers $ MKSTREAM");
+        let blocked =
+            ["XREADGROUP GROUP workers w BLOCK 0 STREAMS jobs >", "XREAD BLOCK 0 STREAMS jobs $"];
+        let blocked = blocked.map(|line| cluster.block(node, line));
+
+        cluster.network.isolate(&[node]);
+        for mut client in blocked {
+            assert_eq!(client.receive_until_closed(), []);
+        }
+        assert_eq!(idle.run("PING").text(), "PONG");
+    }
+}
