@@ -123,3 +123,22 @@ fn the_directory_of_another_node_or_cluster_is_refused() {
     std::fs::rename(foreign, &mine).unwrap();
     assert_fails(&ours.nodes[0].command().output().unwrap(), "and most of --peers to another");
 }
+
+#[test]
+fn a_removed_node_cannot_have_a_write_executed_twice() {
+    let cluster = FaultyCluster::start(BINARY, 3, &["--request-timeout=10s"]);
+    let (leader, node) = (cluster.leader(), cluster.followers()[0]);
+    let (mut unheard, mut client) = (cluster.client(node), cluster.client(leader));
+    // Its write commits, but it hears neither of that nor of its removal, which drops the receipt.
+    cluster.network.cut_one_way(leader, node);
+    unheard.begin("XADD orders * n 1");
+    wait_until("the write commits", || client.run("XLEN orders").integer() == 1);
+    wait_until("its link breaks", || cluster.client(node).info("raft")["raft_ready"] == "0");
+    let mut removal = testkit::raftmq_command(BINARY);
+    removal.args(["member", "remove", &cluster.nodes[node].advertise]);
+    printed(removal.args(["--peers", &cluster.nodes[leader].advertise]).output().unwrap());
+
+    cluster.network.heal();
+    unheard.receive();
+    assert_eq!(client.run("XLEN orders").integer(), 1);
+}

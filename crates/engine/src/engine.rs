@@ -30,7 +30,7 @@ pub enum Event {
     LinkOpened(LinkId, Hello),
     LinkMessage(LinkId, ToLeader),
     LinkClosed(LinkId),
-    /// The receipts of any other node can go.
+    /// The members as of the entries applied. Any other node's receipts go, so it may not link.
     Members(BTreeSet<NodeId>),
     DiskFull(bool),
 }
@@ -65,7 +65,7 @@ pub struct Engine {
     leading: bool,
     reopen_at: Duration,
     disk_full: bool,
-    members: Option<BTreeSet<NodeId>>,
+    members: BTreeSet<NodeId>,
     outputs: Vec<Output>,
 }
 
@@ -80,7 +80,7 @@ impl Engine {
             leading: false,
             reopen_at: Duration::ZERO,
             disk_full: false,
-            members: None,
+            members: BTreeSet::new(),
             outputs: Vec::new(),
         })
     }
@@ -110,7 +110,9 @@ impl Engine {
             (Event::Confirmed { nonce }, Role::Reigning(executor)) if executor.nonce() == nonce => {
                 executor.confirmed(outputs);
             }
-            (Event::LinkOpened(link, hello), Role::Reigning(executor)) => {
+            (Event::LinkOpened(link, hello), Role::Reigning(executor))
+                if self.members.contains(&hello.node) =>
+            {
                 executor.open_link(link, &hello, outputs);
             }
             (Event::LinkOpened(link, _), _) => outputs.push(Output::Close(link)),
@@ -122,7 +124,7 @@ impl Engine {
                 if let Role::Reigning(executor) = role {
                     executor.retain_nodes(&members, outputs);
                 }
-                self.members = Some(members);
+                self.members = members;
             }
             (Event::DiskFull(disk_full), _) => self.disk_full = disk_full,
             // What remains concerns a reign that has ended.
@@ -160,9 +162,7 @@ impl Engine {
                 let state = self.store.state();
                 let (nonce, random) = (opening.nonce, self.random.fork());
                 let mut executor = Executor::new(&state.view(), self.progress, nonce, random)?;
-                if let Some(members) = &self.members {
-                    executor.retain_nodes(members, &mut self.outputs);
-                }
+                executor.retain_nodes(&self.members, &mut self.outputs);
                 self.role = Role::Reigning(Box::new(executor));
             }
             (Role::Opening { nonce }, _) if opened(*nonce) => self.abdicate(),

@@ -90,7 +90,12 @@ impl StateMachine {
     async fn apply_step(&self, entries: Vec<EntryResponder<Types>>) -> Result<(), Error> {
         let Some(last) = entries.last().map(|(entry, _)| entry.log_id) else { return Ok(()) };
         let applied = Effect::put(&layout::applied(), proto::LogId::from(last).encode_to_vec());
-        let mut step = Step { last_index: last.index, proposals: Vec::new(), also: vec![applied] };
+        let mut step = Step {
+            last_index: last.index,
+            proposals: Vec::new(),
+            also: vec![applied],
+            changes_members: false,
+        };
         let mut responders = Vec::new();
         for (entry, responder) in entries {
             match entry.payload {
@@ -102,6 +107,7 @@ impl StateMachine {
                     let (id, membership) = (Some(entry.log_id.into()), Some((&membership).into()));
                     let stored = proto::AppliedMembership { id, membership }.encode_to_vec();
                     step.also.push(Effect::put(&layout::membership(), stored));
+                    step.changes_members = true;
                 }
             }
             responders.extend(responder);

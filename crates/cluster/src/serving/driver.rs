@@ -29,6 +29,7 @@ pub(crate) struct Step {
     pub(crate) last_index: u64,
     pub(crate) proposals: Vec<(u64, Proposal)>,
     pub(crate) also: Vec<Effect>,
+    pub(crate) changes_members: bool,
 }
 
 /// The reign that this node last saw open, and so the one to link to.
@@ -154,6 +155,7 @@ struct EngineThread {
 
 impl EngineThread {
     fn run(&mut self, messages: &mpsc::Receiver<Message>) -> Result<(), Error> {
+        self.load_members()?;
         let mut idle_for = None;
         loop {
             let first = match messages.recv_timeout(idle_for.unwrap_or(Duration::MAX)) {
@@ -181,12 +183,15 @@ impl EngineThread {
                 self.links.insert(link, replies);
                 self.engine.handle(Event::LinkOpened(link, hello), self.clock.monotonic());
             }
-            Message::Apply(Step { last_index, proposals, also }, done) => {
+            Message::Apply(Step { last_index, proposals, also, changes_members }, done) => {
                 let load = |(index, proposal): (u64, Proposal)| {
                     Ok(Committed { index, proposal: proposal.load()? })
                 };
                 let entries = proposals.into_iter().map(load).collect::<Result<_, Error>>()?;
                 let applied = self.engine.apply(entries, also)?;
+                if changes_members {
+                    self.load_members()?;
+                }
                 self.clients.forwarder.deliver(applied.receipts);
                 self.clients.watchers.wake(&applied.touched);
                 self.announce(last_index, false);
@@ -195,12 +200,20 @@ impl EngineThread {
             Message::Install(checkpoint, index, done) => {
                 self.store.install(checkpoint)?;
                 self.engine.reload()?;
+                self.load_members()?;
                 self.clients.watchers.wake_all();
                 self.announce(index, true);
                 tracing::info!(index, "installed a snapshot");
                 done.send(()).ok();
             }
         }
+        Ok(())
+    }
+
+    fn load_members(&mut self) -> Result<(), Error> {
+        let membership = position(&self.store.state().view())?.last_membership;
+        let members = membership.nodes().map(|(id, _)| *id).collect();
+        self.engine.handle(Event::Members(members), self.clock.monotonic());
         Ok(())
     }
 

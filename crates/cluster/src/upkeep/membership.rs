@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use engine::{Event, NodeId};
+use engine::NodeId;
 use openraft::{BasicNode, ChangeMembers, ReadPolicy};
 use tokio::time::sleep;
 
@@ -22,16 +22,11 @@ const RECONCILE_INTERVAL: Duration = Duration::from_millis(250);
 type Change = ChangeMembers<NodeId, BasicNode>;
 
 pub(crate) async fn keep_reconciled(member: Arc<Member>) -> Result<(), Error> {
-    let (mut committed_before, mut announced) = (None, BTreeSet::new());
+    let mut committed_before = None;
     loop {
         sleep(RECONCILE_INTERVAL).await;
         let _changing = member.changing.lock().await;
         let metrics = member.metrics();
-        let members = all_members(&metrics);
-        if members != announced {
-            announced = members.clone();
-            member.driver.send(Event::Members(members));
-        }
         if is_leading(&metrics)
             && let Some(change) = next_change(&member, &metrics, committed_before)
             && let Err(error) = apply(&member, change).await

@@ -13,6 +13,8 @@ use store::{Direction, Effect, Key, Overlay, Store, Txn};
 use crate::clients::{Call, Clients, items, reply_of, run_of};
 
 const NODES: usize = 3;
+/// The node that may be removed from the cluster. It goes on trying, as one that has not heard.
+const REMOVABLE: usize = 2;
 
 struct Node {
     store: Store,
@@ -43,6 +45,8 @@ pub struct World {
     now: Now,
     nodes: Vec<Node>,
     log: Vec<Bytes>,
+    /// How long the log was when the removal committed.
+    removed_at: Option<usize>,
     wires: BTreeMap<LinkId, Wire>,
     links_opened: u64,
     clients: Clients,
@@ -63,6 +67,7 @@ impl World {
             random,
             now: Now { time: Millis(1_000_000), monotonic: Duration::ZERO },
             log: Vec::new(),
+            removed_at: None,
             wires: BTreeMap::new(),
             links_opened: 0,
             clients: Clients::default(),
@@ -89,6 +94,7 @@ impl World {
             89..92 => self.tell(node, Event::Leading(true)),
             92 => self.tell(node, Event::Leading(false)),
             93..96 => self.for_one_of(|node| !node.proposals.is_empty(), Self::mishandle_proposal),
+            96 if self.random.bool() => _ = self.removed_at.get_or_insert(self.log.len()),
             96..98 => self.drop_link(node),
             98 => self.give_up(node),
             _ => self.crash(node),
@@ -99,7 +105,13 @@ impl World {
     pub fn settle(&mut self) {
         (0..NODES).for_each(|node| self.tell(node, Event::Leading(false)));
         self.tell(0, Event::Leading(true));
-        for _ in 0..100 {
+        for round in 0..100 {
+            while round > 5
+                && self.removed_at.is_some()
+                && !self.nodes[REMOVABLE].unanswered.is_empty()
+            {
+                self.give_up(REMOVABLE);
+            }
             for node in 0..NODES {
                 while !self.nodes[node].proposals.is_empty() {
                     self.commit(node);
@@ -248,7 +260,9 @@ impl World {
                 self.answer(index, &receipt.answer.unwrap());
             }
         }
-        self.work(index);
+        let is_removed = self.removed_at.is_some_and(|length| end >= length);
+        let members = (0..NODES).filter(|node| !is_removed || *node != REMOVABLE);
+        self.tell(index, Event::Members(members.map(|node| node as u64).collect()));
         self.send(index);
     }
 
