@@ -1,5 +1,9 @@
 //! The sizes past which a command is refused.
 
+use store::Txn;
+
+use crate::{Error, Result};
+
 /// The most that one command may produce, effects and reply together. It leaves room to store
 /// and return the largest argument in one step.
 pub const MAX_OUTPUT_BYTES: usize = 144 << 20;
@@ -7,3 +11,8 @@ pub const MAX_OUTPUT_BYTES: usize = 144 << 20;
 /// `XREAD` and `XREADGROUP` stop adding entries to a reply at this size, so that any backlog can
 /// be drained.
 pub const READ_BUDGET_BYTES: usize = 32 << 20;
+
+/// Stops a data type's loop whose writes have no bound, before they fill the memory.
+pub(crate) fn check_effects(txn: &Txn) -> Result<()> {
+    if txn.command_bytes() > MAX_OUTPUT_BYTES { Err(Error::output_too_large()) } else { Ok(()) }
+}

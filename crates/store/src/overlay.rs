@@ -87,6 +87,11 @@ impl Overlay {
         self.totals.bytes
     }
 
+    /// By how much [`Self::open_bytes`] has grown since the last savepoint.
+    pub(crate) fn bytes_since_savepoint(&self) -> usize {
+        self.totals.bytes.saturating_sub(self.totals_at_savepoint.bytes)
+    }
+
     pub fn open_is_empty(&self) -> bool {
         self.open.points.is_empty() && self.open.deleted_ranges.is_empty()
     }

@@ -28,6 +28,11 @@ impl<'a> Txn<'a> {
         self.overlay.open_bytes()
     }
 
+    /// How many of those the current command has added.
+    pub fn command_bytes(&self) -> usize {
+        self.overlay.bytes_since_savepoint()
+    }
+
     pub fn get(&self, key: &[u8]) -> Result<Option<Bytes>> {
         self.overlay.get(key).map_or_else(|| self.view.get(key), Ok)
     }

@@ -17,6 +17,7 @@ use super::chunk::{self, Chunk, Entry, MAX_CHUNK_BYTES, MAX_CHUNK_ENTRIES, Place
 use super::header::{Stream, increment};
 use super::id::{IdRange, StreamId};
 use super::{failed_or, flatten};
+use crate::limits::check_effects;
 use crate::{Error, Result};
 
 /// An entry this near is found by reading up to it, and one farther away by bisection.
@@ -158,6 +159,7 @@ impl Stream<'_> {
         }
         self.meta.length -= gone.len();
         self.free_chunks(txn, gone)?;
+        check_effects(txn)?;
         Ok(Some(gone))
     }
 

@@ -15,6 +15,7 @@ use super::group::{Consumer, Group};
 use super::id::{IdRange, StreamId};
 use super::layout::name_and_id;
 use super::{failed_or, flatten};
+use crate::limits::check_effects;
 use crate::{Millis, Result};
 
 /// Acknowledging one entry rewrites its record.
@@ -307,7 +308,8 @@ impl Group {
 
     /// Stores a record whose last id, and so whose place in the indexes, has not changed.
     fn rewrite(&self, txn: &mut Txn, record: &Record) -> Result<()> {
-        Ok(self.keys.pending().put(txn, &record.last().to_bytes(), &record.encode())?)
+        self.keys.pending().put(txn, &record.last().to_bytes(), &record.encode())?;
+        check_effects(txn)
     }
 
     fn delete(&self, txn: &mut Txn, record: &Record) -> Result<()> {
@@ -315,7 +317,8 @@ impl Group {
             self.keys.pending_by_owner().delete(txn, &key)?;
         }
         self.keys.pending_by_time().delete(txn, &record.time_key())?;
-        Ok(self.keys.pending().delete(txn, &record.last().to_bytes())?)
+        self.keys.pending().delete(txn, &record.last().to_bytes())?;
+        check_effects(txn)
     }
 
     /// Keeps the counters in step with the list.
