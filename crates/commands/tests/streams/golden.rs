@@ -1,0 +1,132 @@
+//! Runs the files in `scripts/`. `UPDATE_GOLDENFILES=1` rewrites their expected output.
+//!
+//! ```text
+//! > COMMAND …         runs a command; "" is an empty word, and 1..3 stands for 1 2 3
+//! [cost] > COMMAND …  also says whether it wrote and whether it woke waiters
+//! [quiet] > COMMAND … shows nothing, and requires that it succeeds
+//! retry               runs the last blocked command again, as a wake-up would
+//! fill KEY FROM TO    appends the entries FROM-0 to TO-0
+//! clock MS            sets the time, which starts at 1000000
+//! protocol 2|3
+//! disk_full BOOL
+//! batch               ends and applies the batch, and counts its effects
+//! records             counts the records in the store
+//! ```
+
+use std::error::Error;
+
+use commands::{Millis, Wait};
+use goldenscript::{Command, Context};
+use resp::{Protocol, Request, Value};
+use store::Effect;
+
+use crate::node::{Node, Outcome};
+
+macro_rules! scripts {
+    ($($name:ident),*) => {$(
+        #[test]
+        fn $name() {
+            let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/streams/scripts/", stringify!($name));
+            goldenscript::run(&mut Runner { node: Node::new(), blocked: None }, path).unwrap();
+        }
+    )*};
+}
+
+scripts!(
+    append,
+    idempotence,
+    ranges,
+    trim,
+    delete,
+    groups,
+    pending,
+    claim,
+    lag,
+    blocking,
+    info,
+    costs
+);
+
+struct Runner {
+    node: Node,
+    blocked: Option<Request>,
+}
+
+impl goldenscript::Runner for Runner {
+    type Command = Command;
+
+    fn run(&mut self, command: &Command, context: &Context) -> Result<String, Box<dyn Error>> {
+        let mut args = command.consume_args();
+        let mut next = || args.next_pos().ok_or("an argument is missing");
+        match command.name.as_str() {
+            "clock" => self.node.now = Millis(next()?.parse()?),
+            "disk_full" => self.node.disk_full = next()?.parse()?,
+            "protocol" if next()? == "3" => self.node.protocol = Protocol::Resp3,
+            "protocol" => self.node.protocol = Protocol::Resp2,
+            "fill" => {
+                let (key, from, to) = (next()?, next()?.parse::<u64>()?, next()?.parse()?);
+                for ms in from..=to {
+                    let id = self.node.run(&format!("XADD {key} {ms} n {ms}"));
+                    assert_eq!(id, Value::Bulk(format!("{ms}-0").into()));
+                }
+            }
+            "batch" => return Ok(self.end_batch()),
+            "records" => return Ok(format!("records: {}", self.node.records())),
+            "retry" => {
+                let request = self.blocked.take().ok_or("nothing is blocked")?;
+                return self.execute(&request, context);
+            }
+            line => return self.execute(&parse(line), context),
+        }
+        Ok(String::new())
+    }
+}
+
+impl Runner {
+    fn execute(&mut self, request: &Request, context: &Context) -> Result<String, Box<dyn Error>> {
+        let Outcome { reply, wrote, woke_waiters } = self.node.execute(&request.arguments());
+        let quiet = context.tags.contains("quiet");
+        let mut output = match reply {
+            Ok(error @ Value::Error(_)) if quiet => return Err(error.to_string().into()),
+            Ok(value) => value.to_string(),
+            Err(wait) => {
+                self.blocked = Some(wait.retry.clone());
+                describe(&wait)
+            }
+        };
+        if context.tags.contains("cost") {
+            output += if wrote { "  (writes" } else { "  (no write" };
+            output += if woke_waiters { ", wakes)" } else { ")" };
+        }
+        Ok(if quiet { String::new() } else { output })
+    }
+
+    fn end_batch(&mut self) -> String {
+        let (mut puts, mut deletes, mut ranges) = (0, 0, 0);
+        for effect in self.node.seal() {
+            match effect {
+                Effect::Put { .. } => puts += 1,
+                Effect::Delete { .. } => deletes += 1,
+                Effect::DeleteRange { .. } => ranges += 1,
+            }
+        }
+        self.node.apply();
+        format!("batch: {puts} put, {deletes} deleted, {ranges} ranges deleted")
+    }
+}
+
+fn parse(line: &str) -> Request {
+    let expand = |word: &str| match word.split_once("..").map(|(a, b)| (a.parse(), b.parse())) {
+        Some((Ok(from), Ok(to))) => (from..=to).map(|number: u64| number.to_string()).collect(),
+        _ => vec![word.replace("\"\"", "")],
+    };
+    Request::new(&line.split_whitespace().flat_map(expand).collect::<Vec<_>>())
+}
+
+fn describe(wait: &Wait) -> String {
+    let keys: Vec<_> = wait.keys.iter().map(|key| String::from_utf8_lossy(key)).collect();
+    let timeout = wait.timeout.map_or("ever".to_owned(), |timeout| format!("{timeout:?}"));
+    let wake_at = wait.wake_at.map(|at| format!(", waking at {}", at.0)).unwrap_or_default();
+    let retry = String::from_utf8_lossy(&wait.retry.arguments().join(&b' ')).into_owned();
+    format!("waits on {} for {timeout}{wake_at}, to run {retry}", keys.join(" and "))
+}

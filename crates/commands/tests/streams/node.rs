@@ -1,0 +1,97 @@
+//! The least that can run commands: a store, an overlay and a clock.
+
+use std::collections::VecDeque;
+
+use commands::{Context, Flow, Millis, Wait};
+use resp::{Protocol, Reply, Value};
+use store::{Direction, Effect, Key, Overlay, Store, Txn};
+use tempfile::TempDir;
+
+pub struct Node {
+    pub now: Millis,
+    pub protocol: Protocol,
+    pub disk_full: bool,
+    store: Store,
+    overlay: Overlay,
+    unapplied: VecDeque<Vec<Effect>>,
+    _directory: TempDir,
+}
+
+pub struct Outcome {
+    pub reply: Result<Value, Box<Wait>>,
+    /// Whether it wrote anything that must be durable before the reply.
+    pub wrote: bool,
+    pub woke_waiters: bool,
+}
+
+impl Node {
+    pub fn new() -> Self {
+        let directory = tempfile::tempdir().unwrap();
+        Self {
+            now: Millis(1_000_000),
+            protocol: Protocol::Resp2,
+            disk_full: false,
+            store: Store::open(directory.path(), 64 << 20).unwrap(),
+            overlay: Overlay::default(),
+            unapplied: VecDeque::new(),
+            _directory: directory,
+        }
+    }
+
+    pub fn execute(&mut self, words: &[&[u8]]) -> Outcome {
+        let (state, writes_before) = (self.store.state(), self.overlay.urgent_writes());
+        let view = state.view();
+        let mut ctx = Context::new(Txn::new(&view, &mut self.overlay), self.now, 0);
+        ctx.set_disk_full(self.disk_full);
+        let mut reply = Reply::new(self.protocol);
+        let reply = match ctx.execute(words, &mut reply).unwrap() {
+            Flow::Done => {
+                let (value, length) = Value::decode(reply.as_bytes()).unwrap().unwrap();
+                assert_eq!(length, reply.len(), "there is more than one reply");
+                Ok(value)
+            }
+            Flow::Wait(wait) => {
+                assert!(reply.is_empty(), "a blocked command replied");
+                Err(wait)
+            }
+        };
+        let wrote = ctx.overlay().urgent_writes() > writes_before;
+        Outcome { reply, wrote, woke_waiters: !ctx.touched().is_empty() }
+    }
+
+    /// The reply to a command that does not block.
+    pub fn run(&mut self, line: &str) -> Value {
+        let words: Vec<_> = line.split_whitespace().map(str::as_bytes).collect();
+        self.execute(&words).reply.unwrap()
+    }
+
+    /// Ends the batch, and leaves it unapplied.
+    pub fn seal(&mut self) -> &[Effect] {
+        self.unapplied.push_back(self.overlay.seal());
+        self.unapplied.back().unwrap()
+    }
+
+    /// Ends the batch, and applies it and all before it.
+    pub fn apply(&mut self) {
+        self.seal();
+        while let Some(effects) = self.unapplied.pop_front() {
+            self.store.write(effects).unwrap();
+            self.overlay.retire();
+        }
+    }
+
+    /// How many records all databases hold.
+    pub fn records(&mut self) -> usize {
+        let state = self.store.state();
+        let (view, contents) = (state.view(), Key::default().byte(b'd').prefix_range());
+        Txn::new(&view, &mut self.overlay).scan(contents, Direction::Forward).count()
+    }
+}
+
+pub fn items(value: &Value) -> &[Value] {
+    match value {
+        Value::Array(items) => items,
+        Value::NullArray => &[],
+        other => panic!("{other} is not an array"),
+    }
+}
