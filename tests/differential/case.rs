@@ -1,0 +1,78 @@
+//! A case: the commands that one seed stands for.
+
+use std::fmt;
+
+use testkit::{Protocol, Value};
+
+use crate::dice::Dice;
+
+const STEPS: usize = 250;
+
+pub type Command = Vec<String>;
+
+/// Makes random steps for one family of commands.
+pub trait Family {
+    /// Steps may be invalid, but their outcome must not depend on how fast they run.
+    fn step(&mut self, dice: &mut Dice) -> Step;
+}
+
+/// Commands that are shrunk and compared as one.
+#[derive(Clone)]
+pub struct Step {
+    pub commands: Vec<Command>,
+    /// Reduces their replies to what both servers must agree on.
+    pub view: fn(&[Command], Vec<Value>) -> Vec<Value>,
+    /// Whether the replies so far are read before the next step is sent.
+    pub ends_pipeline: bool,
+}
+
+impl Step {
+    /// One command, whose replies must be identical.
+    pub fn exact(command: Command) -> Self {
+        Self { commands: vec![command], view: |_, replies| replies, ends_pipeline: true }
+    }
+}
+
+/// Splits a line at single spaces, so that two in a row enclose an empty word.
+pub fn words(line: &str) -> Command {
+    line.split(' ').map(str::to_owned).collect()
+}
+
+#[derive(Clone)]
+pub struct Case {
+    pub protocol: Protocol,
+    pub steps: Vec<Step>,
+}
+
+impl Case {
+    pub fn generate(seed: u64, mut families: Vec<(u32, Box<dyn Family>)>) -> Self {
+        let mut dice = Dice::new(seed);
+        let protocol = dice.pick(&[Protocol::Resp2, Protocol::Resp3]);
+        let pipeline_length = dice.pick(&[2, 8, 40]);
+        let steps = (0..STEPS).map(|_| {
+            let index = dice.weighted(families.iter().map(|(weight, _)| *weight));
+            let step = families[index].1.step(&mut dice);
+            Step { ends_pipeline: dice.one_in(pipeline_length), ..step }
+        });
+        Self { protocol, steps: steps.collect() }
+    }
+}
+
+impl fmt::Display for Case {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "In {:?}, with a blank line after each pipeline:", self.protocol)?;
+        for step in &self.steps {
+            for command in &step.commands {
+                let quoted = command.iter().map(|word| match word.escape_debug().to_string() {
+                    plain if plain == *word && !plain.is_empty() && !plain.contains(' ') => plain,
+                    escaped => format!("\"{escaped}\""),
+                });
+                writeln!(f, "  {}", quoted.collect::<Vec<_>>().join(" "))?;
+            }
+            if step.ends_pipeline {
+                writeln!(f)?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,98 @@
+//! Runs a case on both sides, and shrinks one that fails.
+
+use std::fmt;
+
+use testkit::{Client, Cluster, Redis, Value};
+
+use crate::case::{Case, Command};
+
+const NODES: usize = 3;
+const REDIS_SETTINGS: &[[&str; 2]] = &[
+    // Redis times blocked clients out only as often as it ticks.
+    ["--hz", "500"],
+    // Trimming with `MAXLEN` and `ACKED` can stop short at the end of a node, so there is only one.
+    ["--stream-node-max-entries", "0"],
+    ["--stream-node-max-bytes", "0"],
+];
+
+pub struct Servers {
+    redis: Redis,
+    cluster: Cluster,
+}
+
+/// The first step whose replies differ.
+pub struct Difference {
+    step: usize,
+    redis: Vec<Value>,
+    raftmq: Vec<Value>,
+}
+
+impl Servers {
+    pub fn start() -> Self {
+        let redis = Redis::start_with(REDIS_SETTINGS.as_flattened());
+        Self { redis, cluster: Cluster::start(env!("CARGO_BIN_EXE_raftmq"), NODES) }
+    }
+
+    /// Sends each pipeline to Redis, and to the next node in turn.
+    pub fn compare(&mut self, case: &Case) -> Option<Difference> {
+        let connect = |client: Client| client.speaking(case.protocol);
+        let mut redis = connect(self.redis.client());
+        let mut nodes: Vec<_> = (0..NODES).map(|node| connect(self.cluster.client(node))).collect();
+        assert_eq!(redis.run("FLUSHALL"), nodes[0].run("FLUSHALL"));
+
+        let mut steps_done = 0;
+        for (turn, steps) in case.steps.split_inclusive(|step| step.ends_pipeline).enumerate() {
+            let commands: Vec<&Command> = steps.iter().flat_map(|step| &step.commands).collect();
+            let mut expected = redis.pipeline(&commands).into_iter();
+            let mut actual = nodes[turn % NODES].pipeline(&commands).into_iter();
+            for step in steps {
+                let view = |replies: &mut dyn Iterator<Item = Value>| {
+                    (step.view)(&step.commands, replies.take(step.commands.len()).collect())
+                };
+                let (redis, raftmq) = (view(&mut expected), view(&mut actual));
+                if redis != raftmq {
+                    return Some(Difference { step: steps_done, redis, raftmq });
+                }
+                steps_done += 1;
+            }
+            // Redis has one connection, so the cluster's three must agree on their database.
+            let selects: Vec<_> = commands.into_iter().filter(|it| it[0] == "SELECT").collect();
+            for node in &mut nodes {
+                node.pipeline(&selects);
+            }
+        }
+        None
+    }
+
+    /// Drops ever shorter stretches of steps, for as long as some difference remains.
+    pub fn shrink(&mut self, mut case: Case, mut difference: Difference) -> (Case, Difference) {
+        case.steps.truncate(difference.step + 1);
+        let mut stretch = case.steps.len().div_ceil(2);
+        loop {
+            let before = case.steps.len();
+            for start in (0..before).step_by(stretch).rev() {
+                let mut smaller = case.clone();
+                let len = smaller.steps.len();
+                smaller.steps.drain(start.min(len)..(start + stretch).min(len));
+                if let Some(found) = self.compare(&smaller) {
+                    smaller.steps.truncate(found.step + 1);
+                    (case, difference) = (smaller, found);
+                }
+            }
+            if stretch == 1 && case.steps.len() == before {
+                return (case, difference);
+            }
+            stretch = stretch.div_ceil(2);
+        }
+    }
+}
+
+impl fmt::Display for Difference {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "The last step's replies:")?;
+        for (redis, raftmq) in self.redis.iter().zip(&self.raftmq).filter(|(a, b)| a != b) {
+            writeln!(f, "  Redis:  {redis}\n  raftmq: {raftmq}")?;
+        }
+        Ok(())
+    }
+}

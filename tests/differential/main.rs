@@ -1,0 +1,46 @@
+//! Sends the same random commands to Redis and to a cluster, and requires the same replies.
+//!
+//! A failure is shrunk, and names the seed that replays it:
+//!
+//! ```text
+//! RAFTMQ_DIFFERENTIAL_SEED=17 cargo test --workspace --test differential
+//! RAFTMQ_DIFFERENTIAL_CASES=5000 cargo test --workspace --test differential
+//! ```
+//!
+//! A family of commands joins with a module that implements [`case::Family`], and a line in
+//! [`families`].
+
+mod case;
+mod compare;
+mod dice;
+mod keys;
+mod streams;
+
+use case::{Case, Family};
+use compare::Servers;
+
+const DEFAULT_CASES: u64 = 60;
+
+/// A fresh generator for each family, with how often it is used.
+fn families() -> Vec<(u32, Box<dyn Family>)> {
+    vec![(1, Box::new(keys::Keys)), (30, Box::<streams::Streams>::default())]
+}
+
+#[test]
+fn the_cluster_replies_as_redis_does() {
+    let first = setting("RAFTMQ_DIFFERENTIAL_SEED");
+    let cases = setting("RAFTMQ_DIFFERENTIAL_CASES").or(first.and(Some(1)));
+    let mut servers = Servers::start();
+    for seed in (first.unwrap_or(0)..).take(cases.unwrap_or(DEFAULT_CASES) as usize) {
+        let case = Case::generate(seed, families());
+        if let Some(difference) = servers.compare(&case) {
+            let (case, difference) = servers.shrink(case, difference);
+            panic!("RAFTMQ_DIFFERENTIAL_SEED={seed} finds a difference:\n\n{case}\n{difference}");
+        }
+    }
+}
+
+fn setting(name: &str) -> Option<u64> {
+    let value = std::env::var(name).ok()?;
+    Some(value.parse().unwrap_or_else(|_| panic!("{name} is not a number")))
+}
