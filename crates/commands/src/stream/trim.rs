@@ -59,6 +59,10 @@ impl Stream<'_> {
         if limit == 0 || trim.approximate && !self.is_worth_trimming(txn, &range, excess, limit)? {
             return Ok(0);
         }
+        let limit = match trim.threshold {
+            Threshold::MaxLen(1..) if trim.approximate => limit.min(self.round_down(excess)),
+            _ => limit,
+        };
         let mut groups = self.groups_affected(txn, trim.references)?;
         if trim.references == References::Respect {
             self.remove_unreferenced(txn, &groups, end, limit)
@@ -112,6 +116,13 @@ impl Stream<'_> {
             WORTHWHILE_ENTRIES.min(WORTHWHILE_BYTES.div_ceil(self.meta.entry_bytes.max(1)));
         let enough = if limit == self.meta.length { enough.min(limit) } else { enough };
         Ok(excess >= enough && self.count(txn, range.clone(), enough)? == enough)
+    }
+
+    /// Stops a long trim at a whole hundred of the entries ever added. That is where Redis's nodes
+    /// end when entries are small, so the same length remains.
+    fn round_down(&self, excess: u64) -> u64 {
+        let gone = self.meta.entries_added.saturating_sub(self.meta.length) + excess;
+        if excess < WORTHWHILE_ENTRIES { excess } else { excess - gone % WORTHWHILE_ENTRIES }
     }
 
     /// Removes up to `limit` of the oldest entries in `range`, also from the lists of `groups`.
