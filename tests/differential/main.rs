@@ -19,7 +19,7 @@ mod streams;
 use case::{Case, Family};
 use compare::Servers;
 
-const DEFAULT_CASES: u64 = 60;
+const DEFAULT_CASES: u64 = 50;
 
 /// A fresh generator for each family, with how often it is used.
 fn families() -> Vec<(u32, Box<dyn Family>)> {

@@ -22,7 +22,11 @@ fn key(number: u16) -> Bytes {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 24, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+    #![proptest_config(ProptestConfig {
+        cases: 24,
+        rng_seed: RngSeed::Fixed(1),
+        ..Default::default()
+    })]
 
     #[test]
     fn a_tree_behaves_as_an_ordered_map(steps in vec((0..400u16, 0..4u8, 0..400u16), 0..1500)) {

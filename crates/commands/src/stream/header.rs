@@ -77,7 +77,8 @@ impl<'k> Stream<'k> {
         }
         if entries_added.is_some_and(|added| added < self.meta.length) {
             return Err(Error::new(
-                "ERR The entries_added specified in XSETID is smaller than the target stream length",
+                "ERR The entries_added specified in XSETID is smaller than the target \
+                 stream length",
             ));
         }
         self.meta.last_id = last_id;

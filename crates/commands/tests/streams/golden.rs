@@ -14,6 +14,7 @@
 //! ```
 
 use std::error::Error;
+use std::path::Path;
 
 use commands::{Millis, Wait};
 use goldenscript::{Command, Context};
@@ -22,11 +23,13 @@ use store::Effect;
 
 use crate::node::{Node, Outcome};
 
+const SCRIPTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/streams/scripts");
+
 macro_rules! scripts {
     ($($name:ident),*) => {$(
         #[test]
         fn $name() {
-            let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/streams/scripts/", stringify!($name));
+            let path = Path::new(SCRIPTS).join(stringify!($name));
             goldenscript::run(&mut Runner { node: Node::new(), blocked: None }, path).unwrap();
         }
     )*};

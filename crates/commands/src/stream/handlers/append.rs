@@ -157,7 +157,8 @@ pub fn xsetid(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()
             let id = StreamId::parse(id)?;
             if last_id < id {
                 return Err(Error::new(
-                    "ERR The ID specified in XSETID is smaller than the provided max_deleted_entry_id",
+                    "ERR The ID specified in XSETID is smaller than the provided \
+                     max_deleted_entry_id",
                 ));
             }
             max_deleted_id = (id != StreamId::ZERO).then_some(id);

@@ -105,7 +105,7 @@ fn write_outcomes(reply: &mut Reply, outcomes: &[Deletion]) {
     }
 }
 
-/// Parses `[KEEPREF | DELREF | ACKED] IDS numids id …`, in either order, all but the ids themselves.
+/// Parses `[KEEPREF | DELREF | ACKED] IDS numids id …`, in either order. The ids stay text.
 fn parse_deletion<'a>(mut args: Args<'a>) -> Result<(References, &'a [&'a [u8]])> {
     let (mut references, mut ids) = (None, None);
     while !args.is_empty() {
