@@ -10,6 +10,8 @@ use crate::stream::id::{IdRange, StreamId};
 use crate::stream::pending::{Delivery, Pending};
 use crate::{Args, Context, Error, Result};
 
+const MAX_NACK_IDS: i64 = i32::MAX as i64;
+
 pub fn xack(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
     let mut acknowledged = 0;
     if let Some((_, mut group)) = find_group(ctx, args.take()?, args.take()?)? {
@@ -84,7 +86,7 @@ impl Nack {
         let (mut ids, mut force) = (None, false);
         while !args.is_empty() {
             if let Some(count) = args.option("IDS") {
-                let count = resp::parse_integer(count).filter(|&count| count > 0);
+                let count = resp::parse_integer(count).filter(|n| (1..=MAX_NACK_IDS).contains(n));
                 let count =
                     count.ok_or_else(|| Error::new("ERR numids must be a positive integer"))?;
                 let given = args.take_many(count_or_all(count));
