@@ -16,15 +16,19 @@ pub const DATABASES: u8 = 16;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
     Stream = 1,
+    List = 2,
+    SortedSet = 3,
 }
 
 impl Kind {
-    const ALL: [Kind; 1] = [Kind::Stream];
+    const ALL: [Kind; 3] = [Kind::Stream, Kind::List, Kind::SortedSet];
 
     /// As `TYPE` gives it.
     pub(crate) fn name(self) -> &'static str {
         match self {
             Kind::Stream => "stream",
+            Kind::List => "list",
+            Kind::SortedSet => "zset",
         }
     }
 }

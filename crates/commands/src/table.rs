@@ -9,7 +9,10 @@ use resp::Reply;
 use crate::args::is_keyword;
 use crate::connection::ConnectionCommand;
 use crate::error::until_nul;
-use crate::{Args, Context, Error, Flow, Result, connection, introspection, keys, stream};
+pub use crate::key_positions::Keys;
+use crate::{
+    Args, Context, Error, Flow, Result, connection, introspection, keys, list, sorted_set, stream,
+};
 
 /// How much of a client's text an error repeats.
 const MAX_QUOTED_BYTES: usize = 128;
@@ -23,6 +26,8 @@ pub const FAMILIES: &[(&str, &[Command])] = &[
     ("server", keys::DATABASE_COMMANDS),
     ("generic", keys::KEY_COMMANDS),
     ("stream", stream::COMMANDS),
+    ("list", list::COMMANDS),
+    ("sorted-set", sorted_set::COMMANDS),
 ];
 
 #[derive(Debug)]
@@ -56,34 +61,6 @@ bitflags::bitflags! {
         const DANGEROUS = 1 << 5;
         /// It may be used before authenticating.
         const NO_AUTH = 1 << 6;
-    }
-}
-
-/// Where a command's keys are. The command's name is word 0.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Keys {
-    None,
-    At(usize),
-    /// This word and all that follow.
-    From(usize),
-    /// The first half of what follows `STREAMS`, which is looked for from this word on.
-    Streams(usize),
-}
-
-impl Keys {
-    /// The keys among a command's words.
-    pub fn among<'a>(self, words: &'a [&'a [u8]]) -> &'a [&'a [u8]] {
-        let from = |index: usize| words.get(index..).unwrap_or_default();
-        match self {
-            Keys::None => &[],
-            Keys::At(index) => words.get(index..=index).unwrap_or_default(),
-            Keys::From(index) => from(index),
-            Keys::Streams(index) => {
-                let keyword = from(index).iter().position(|word| is_keyword(word, "STREAMS"));
-                let keys_and_ids = keyword.map(|at| from(index + at + 1)).unwrap_or_default();
-                &keys_and_ids[..keys_and_ids.len() / 2]
-            }
-        }
     }
 }
 

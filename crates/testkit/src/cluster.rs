@@ -99,7 +99,8 @@ impl Cluster {
     #[track_caller]
     pub fn block(&self, node: usize, command: &str) -> Client {
         let mut client = self.client(node);
-        let before: usize = client.info("clients")["blocked_clients"].parse().unwrap();
+        let before: usize =
+            client.info("clients")["blocked_clients"].parse().expect("not a number");
         client.begin(command);
         self.wait_for_blocked_clients(node, before + 1);
         client

@@ -12,7 +12,10 @@ pub(super) fn write(row: Row, reply: &mut Reply) {
     reply.integer(command.arity);
     write_set(&flags(command), "", reply);
     let first_last_step = match command.keys {
-        Keys::None | Keys::Streams(_) => [0, 0, 0],
+        Keys::None | Keys::Counted(_) | Keys::Streams(_) => [0, 0, 0],
+        Keys::DestinationAndCounted => [1, 1, 1],
+        Keys::Pair => [1, 2, 1],
+        Keys::BeforeTimeout => [1, -2, 1],
         Keys::At(index) => [index as i64, index as i64, 1],
         Keys::From(index) => [index as i64, -1, 1],
     };
@@ -41,7 +44,7 @@ fn flags(command: &Command) -> Vec<&'static str> {
         ("blocking", matches!(command.handler, Handler::Blocking(_))),
         ("fast", has(Flags::FAST)),
         ("no_auth", has(Flags::NO_AUTH)),
-        ("movablekeys", matches!(command.keys, Keys::Streams(_))),
+        ("movablekeys", command.keys.are_movable()),
     ])
 }
 
@@ -57,7 +60,7 @@ pub(super) fn categories(Row { family, command }: Row) -> Vec<&'static str> {
         ("keyspace", touches_data && !is_data_type),
         ("read", has(Flags::READ)),
         ("write", has(Flags::WRITE)),
-        (family, is_data_type),
+        (if family == "sorted-set" { "sortedset" } else { family }, is_data_type),
         ("fast", has(Flags::FAST)),
         ("slow", !has(Flags::FAST)),
         ("blocking", matches!(command.handler, Handler::Blocking(_))),
@@ -78,20 +81,35 @@ fn write_set(names: &[&str], prefix: &str, reply: &mut Reply) {
 }
 
 fn write_key_specifications(command: &Command, reply: &mut Reply) {
-    let (start, last_key, limit) = match command.keys {
-        Keys::None => return reply.set(0),
-        Keys::At(start) => (start, 0, 0),
-        Keys::From(start) => (start, -1, 0),
-        Keys::Streams(start) => (start, -1, 2),
+    let parts: &[Keys] = match command.keys {
+        Keys::None => &[],
+        Keys::Pair => &[Keys::At(1), Keys::At(2)],
+        Keys::DestinationAndCounted => &[Keys::At(1), Keys::Counted(2)],
+        keys => &[keys],
     };
-    reply.set(1);
+    reply.set(parts.len());
+    parts.iter().for_each(|keys| write_key_specification(command, *keys, reply));
+}
+
+fn write_key_specification(command: &Command, keys: Keys, reply: &mut Reply) {
+    let range = |last, limit| ("range", [("lastkey", last), ("keystep", 1), ("limit", limit)]);
+    let (start, (search, parameters)) = match keys {
+        Keys::At(start) => (start, range(0, 0)),
+        Keys::From(start) => (start, range(-1, 0)),
+        Keys::BeforeTimeout => (1, range(-2, 0)),
+        Keys::Streams(start) => (start, range(-1, 2)),
+        Keys::Counted(start) => {
+            (start, ("keynum", [("keynumidx", 0), ("firstkey", 1), ("keystep", 1)]))
+        }
+        Keys::None | Keys::Pair | Keys::DestinationAndCounted => return,
+    };
     reply.map(3);
 
     reply.bulk("flags");
     let writes = command.flags.contains(Flags::WRITE);
     write_set(if writes { &["RW", "access", "update"] } else { &["RO", "access"] }, "", reply);
 
-    if let Keys::Streams(_) = command.keys {
+    if let Keys::Streams(_) = keys {
         open_step("begin_search", "keyword", 2, reply);
         reply.bulk("keyword");
         reply.bulk("STREAMS");
@@ -102,8 +120,8 @@ fn write_key_specifications(command: &Command, reply: &mut Reply) {
     }
     reply.integer(start);
 
-    open_step("find_keys", "range", 3, reply);
-    for (name, value) in [("lastkey", last_key), ("keystep", 1), ("limit", limit)] {
+    open_step("find_keys", search, 3, reply);
+    for (name, value) in parameters {
         reply.bulk(name);
         reply.integer(value);
     }

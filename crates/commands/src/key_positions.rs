@@ -1,0 +1,51 @@
+//! Where a command's keys are. The command's name is word 0.
+
+use crate::args::is_keyword;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Keys {
+    None,
+    At(usize),
+    /// Words 1 and 2.
+    Pair,
+    /// This word and all that follow.
+    From(usize),
+    /// All between the name and the last word, which is a timeout.
+    BeforeTimeout,
+    /// As many as this word says, after it.
+    Counted(usize),
+    /// Word 1, and as many as word 2 says, after it.
+    DestinationAndCounted,
+    /// The first half of what follows `STREAMS`, which is looked for from this word on.
+    Streams(usize),
+}
+
+impl Keys {
+    /// The keys among a command's words.
+    pub fn among<'a>(self, words: &[&'a [u8]]) -> Vec<&'a [u8]> {
+        let from = |index: usize| words.get(index..).unwrap_or_default();
+        let keys = match self {
+            Keys::None => None,
+            Keys::At(index) => words.get(index..=index),
+            Keys::Pair => words.get(1..=2),
+            Keys::From(index) => Some(from(index)),
+            Keys::BeforeTimeout => from(1).split_last().map(|(_, keys)| keys),
+            Keys::Counted(index) => from(index).split_first().and_then(|(count, rest)| {
+                rest.get(..usize::try_from(resp::parse_integer(count)?).ok()?)
+            }),
+            Keys::DestinationAndCounted => {
+                return [Keys::At(1).among(words), Keys::Counted(2).among(words)].concat();
+            }
+            Keys::Streams(index) => {
+                let keyword = from(index).iter().position(|word| is_keyword(word, "STREAMS"));
+                keyword.map(|at| from(index + at + 1)).map(|rest| &rest[..rest.len() / 2])
+            }
+        };
+        keys.unwrap_or_default().to_vec()
+    }
+
+    /// Whether their positions depend on the other words.
+    pub(crate) fn are_movable(self) -> bool {
+        matches!(self, Keys::Counted(_) | Keys::DestinationAndCounted | Keys::Streams(_))
+    }
+}

@@ -1,0 +1,5 @@
+//! Lists.
+
+use crate::table::Command;
+
+pub(crate) const COMMANDS: &[Command] = &[];

@@ -1,0 +1,5 @@
+//! Sorted sets.
+
+use crate::table::Command;
+
+pub(crate) const COMMANDS: &[Command] = &[];
