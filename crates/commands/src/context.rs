@@ -29,6 +29,7 @@ pub struct Context<'a> {
     pub(crate) database: Option<Database>,
     pub(crate) touched: Vec<Touched>,
     disk_full: bool,
+    retrying: bool,
     /// The sizes of the open layer and of the reply before the current command.
     output_before: usize,
 }
@@ -43,6 +44,7 @@ impl<'a> Context<'a> {
             database: None,
             touched: Vec::new(),
             disk_full: false,
+            retrying: false,
             output_before: 0,
         }
     }
@@ -87,6 +89,19 @@ impl<'a> Context<'a> {
                 Ok(Flow::Done)
             }
         }
+    }
+
+    /// Runs a blocked command again.
+    pub fn retry(&mut self, arguments: &[&[u8]], reply: &mut Reply) -> store::Result<Flow> {
+        self.retrying = true;
+        let flow = self.execute(arguments, reply);
+        self.retrying = false;
+        flow
+    }
+
+    /// Whether the current command has blocked before.
+    pub(crate) fn is_retry(&self) -> bool {
+        self.retrying
     }
 
     /// Takes back the effects of the last command.

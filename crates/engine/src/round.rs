@@ -49,7 +49,8 @@ impl<'a, 'c> Round<'a, 'c> {
         let (mut executed, mut wrote) = (0, false);
         let commands = run.commands.clone();
         for arguments in Requests::new(&commands) {
-            match self.command(&run, &arguments, &mut reply)? {
+            let is_retry = executed == 0 && run.waited_ms > 0;
+            match self.command(&run, &arguments, is_retry, &mut reply)? {
                 (Flow::Done, command_wrote) => wrote |= command_wrote,
                 (Flow::Wait(wait), _) if executed == 0 => {
                     self.note_touched();
@@ -82,7 +83,7 @@ impl<'a, 'c> Round<'a, 'c> {
         {
             let mut reply = Reply::new(run.protocol());
             let arguments = Requests::new(&run.commands).next().unwrap_or_default();
-            match self.command(&run, &arguments, &mut reply)? {
+            match self.command(&run, &arguments, true, &mut reply)? {
                 (Flow::Done, wrote) => {
                     self.runs.waiters.remove(id);
                     self.wake_touched();
@@ -102,11 +103,13 @@ impl<'a, 'c> Round<'a, 'c> {
         &mut self,
         run: &Run,
         arguments: &[&[u8]],
+        is_retry: bool,
         reply: &mut Reply,
     ) -> store::Result<(Flow, bool)> {
         let writes_before = self.ctx.overlay().urgent_writes();
         self.ctx.select(run.database());
-        let flow = self.ctx.execute(arguments, reply)?;
+        let execute = if is_retry { Context::retry } else { Context::execute };
+        let flow = execute(&mut self.ctx, arguments, reply)?;
         Ok((flow, self.ctx.overlay().urgent_writes() > writes_before))
     }
 
