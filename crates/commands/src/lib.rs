@@ -15,6 +15,7 @@ mod keys;
 mod keyspace;
 pub mod limits;
 mod list;
+mod pop;
 mod scan;
 mod sorted_set;
 mod stream;

@@ -1,11 +1,11 @@
-//! Runs the files in `scripts/`. `UPDATE_GOLDENFILES=1` rewrites their expected output.
+//! Runs the files in each type's `scripts/`. `UPDATE_GOLDENFILES=1` rewrites their expected output.
 //!
 //! ```text
 //! > COMMAND …         runs a command; "" is an empty word, and 1..3 stands for 1 2 3
 //! [cost] > COMMAND …  also says whether it wrote and whether it woke waiters
 //! [quiet] > COMMAND … shows nothing, and requires that it succeeds
 //! retry               runs the last blocked command again, as a wake-up would
-//! fill KEY FROM TO    appends the entries FROM-0 to TO-0
+//! fill KEY FROM TO    appends the entries FROM-0 to TO-0 to a stream
 //! clock MS            sets the time, which starts at 1000000
 //! protocol 2|3
 //! disk_full BOOL
@@ -23,32 +23,21 @@ use store::Effect;
 
 use crate::node::{Node, Outcome};
 
-const SCRIPTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/streams/scripts");
-
+/// Declares a test for each of the named files in `$directory/scripts`.
 macro_rules! scripts {
-    ($($name:ident),*) => {$(
+    ($directory:literal: $($name:ident),* $(,)?) => {$(
         #[test]
         fn $name() {
-            let path = Path::new(SCRIPTS).join(stringify!($name));
-            goldenscript::run(&mut Runner { node: Node::new(), blocked: None }, path).unwrap();
+            $crate::golden::run(concat!($directory, "/scripts/", stringify!($name)));
         }
     )*};
 }
+pub(crate) use scripts;
 
-scripts!(
-    append,
-    idempotence,
-    ranges,
-    trim,
-    delete,
-    groups,
-    pending,
-    claim,
-    lag,
-    blocking,
-    info,
-    costs
-);
+pub fn run(script: &str) {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/types").join(script);
+    goldenscript::run(&mut Runner { node: Node::new(), blocked: None }, path).unwrap();
+}
 
 struct Runner {
     node: Node,
@@ -77,17 +66,21 @@ impl goldenscript::Runner for Runner {
             "records" => return Ok(format!("records: {}", self.node.records())),
             "retry" => {
                 let request = self.blocked.take().ok_or("nothing is blocked")?;
-                return self.execute(&request, context);
+                return self.show(|node| node.retry(&request.arguments()), context);
             }
-            line => return self.execute(&parse(line), context),
+            line => return self.show(|node| node.execute(&parse(line).arguments()), context),
         }
         Ok(String::new())
     }
 }
 
 impl Runner {
-    fn execute(&mut self, request: &Request, context: &Context) -> Result<String, Box<dyn Error>> {
-        let Outcome { reply, wrote, woke_waiters } = self.node.execute(&request.arguments());
+    fn show(
+        &mut self,
+        run: impl FnOnce(&mut Node) -> Outcome,
+        context: &Context,
+    ) -> Result<String, Box<dyn Error>> {
+        let Outcome { reply, wrote, woke_waiters } = run(&mut self.node);
         let quiet = context.tags.contains("quiet");
         let mut output = match reply {
             Ok(error @ Value::Error(_)) if quiet => return Err(error.to_string().into()),

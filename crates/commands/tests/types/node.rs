@@ -39,12 +39,24 @@ impl Node {
     }
 
     pub fn execute(&mut self, words: &[&[u8]]) -> Outcome {
+        self.observe(|ctx, reply| ctx.execute(words, reply))
+    }
+
+    /// Runs a blocked command again, as a wake-up would.
+    pub fn retry(&mut self, words: &[&[u8]]) -> Outcome {
+        self.observe(|ctx, reply| ctx.retry(words, reply))
+    }
+
+    fn observe(
+        &mut self,
+        run: impl FnOnce(&mut Context, &mut Reply) -> store::Result<Flow>,
+    ) -> Outcome {
         let (state, writes_before) = (self.store.state(), self.overlay.urgent_writes());
         let view = state.view();
         let mut ctx = Context::new(Txn::new(&view, &mut self.overlay), self.now, 0);
         ctx.set_disk_full(self.disk_full);
         let mut reply = Reply::new(self.protocol);
-        let reply = match ctx.execute(words, &mut reply).unwrap() {
+        let reply = match run(&mut ctx, &mut reply).unwrap() {
             Flow::Done => {
                 let (value, length) = Value::decode(reply.as_bytes()).unwrap().unwrap();
                 assert_eq!(length, reply.len(), "there is more than one reply");

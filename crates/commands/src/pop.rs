@@ -1,0 +1,113 @@
+//! What the pops of lists and of sorted sets share: timeouts, choosing among keys, and waiting.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use resp::Request;
+
+use crate::keyspace::{Kind, Meta, Object};
+use crate::{Args, Context, Error, Flow, Millis, Result, Wait};
+
+/// Redis takes no longer number for a timeout.
+const MAX_TIMEOUT_BYTES: usize = 5119;
+
+/// How long a blocking pop may wait. `None` is for ever.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Timeout(Option<Duration>);
+
+impl Timeout {
+    /// Reads a number of seconds. It is rounded up to a millisecond, so that a tiny timeout does
+    /// not become zero, which means for ever.
+    pub(crate) fn parse(argument: &[u8], now: Millis) -> Result<Self> {
+        let seconds = parse_seconds(argument)
+            .ok_or_else(|| Error::new("ERR timeout is not a float or out of range"))?;
+        // The cast saturates, so an infinity fails one of the two checks.
+        let millis = u64::try_from((seconds * 1000.0).ceil() as i64)
+            .map_err(|_| Error::new("ERR timeout is negative"))?;
+        if millis.saturating_add(now.0) >= i64::MAX.unsigned_abs() {
+            return Err(Error::new("ERR timeout is out of range"));
+        }
+        Ok(Self((millis > 0).then(|| Duration::from_millis(millis))))
+    }
+}
+
+/// A number in any notation that C reads, which includes hexadecimal.
+fn parse_seconds(argument: &[u8]) -> Option<f64> {
+    let text = str::from_utf8(argument).ok().filter(|text| text.len() <= MAX_TIMEOUT_BYTES)?;
+    text.parse().ok().or_else(|| parse_hexadecimal(text)).filter(|seconds| !seconds.is_nan())
+}
+
+/// As in `-0x1.8p3`.
+fn parse_hexadecimal(text: &str) -> Option<f64> {
+    let sign = if text.starts_with('-') { -1.0 } else { 1.0 };
+    let text = text.strip_prefix(['-', '+']).unwrap_or(text);
+    let text = text.strip_prefix('0')?.strip_prefix(['x', 'X'])?;
+    let (digits, exponent) = text.split_once(['p', 'P']).unwrap_or((text, "0"));
+    let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
+    let mut mantissa = None;
+    for digit in whole.chars().chain(fraction.chars()) {
+        mantissa = Some(mantissa.unwrap_or(0.0) * 16.0 + f64::from(digit.to_digit(16)?));
+    }
+    let exponent = exponent.parse::<f64>().ok()? - 4.0 * fraction.len() as f64;
+    Some(sign * mantissa? * exponent.exp2())
+}
+
+/// The arguments of `LMPOP` and `ZMPOP`: `numkeys key [key ...] <end> [COUNT count]`.
+pub(crate) struct MultiPop<'a, End> {
+    pub(crate) keys: &'a [&'a [u8]],
+    pub(crate) end: End,
+    pub(crate) count: u64,
+}
+
+impl<'a, End> MultiPop<'a, End> {
+    pub(crate) fn parse(mut args: Args<'a>, parse_end: fn(&[u8]) -> Result<End>) -> Result<Self> {
+        let key_count = usize::try_from(positive(args.take()?, "numkeys")?).ok();
+        let keys = key_count.and_then(|count| args.take_many(count)).ok_or_else(Error::syntax)?;
+        let end = parse_end(args.take()?)?;
+        let count = args.option("COUNT").map_or(Ok(1), |count| positive(count, "count"))?;
+        args.finish()?;
+        Ok(Self { keys, end, count })
+    }
+}
+
+fn positive(argument: &[u8], name: &str) -> Result<u64> {
+    let number = resp::parse_integer(argument).filter(|number| *number > 0);
+    number
+        .map(i64::unsigned_abs)
+        .ok_or_else(|| Error::new(format!("ERR {name} should be greater than 0")))
+}
+
+/// The first of `keys` that exists, or `WRONGTYPE` if that one is of another type.
+///
+/// As in Redis, a client that is already waiting takes no notice of other types until one of its
+/// keys has something for it.
+pub(crate) fn first_existing<'k, M: Meta>(
+    ctx: &mut Context,
+    keys: &[&'k [u8]],
+) -> Result<Option<Object<'k, M>>> {
+    match keys.iter().find_map(|key| ctx.open(key).transpose()).transpose() {
+        Err(Error::Reply(_)) if ctx.is_retry() && !any_holds(ctx, keys, M::KIND)? => Ok(None),
+        found => found,
+    }
+}
+
+fn any_holds(ctx: &mut Context, keys: &[&[u8]], kind: Kind) -> Result<bool> {
+    for key in keys {
+        if ctx.kind_of(key)? == Some(kind) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// Blocks the command that `args` belong to, until one of `keys` holds a `kind`. Each type has its
+/// own line of waiters, so that those who want another type hide nobody.
+pub(crate) fn wait(kind: Kind, keys: &[&[u8]], timeout: Timeout, args: Args) -> Flow {
+    Flow::Wait(Box::new(Wait {
+        keys: keys.iter().map(|key| Bytes::copy_from_slice(key)).collect(),
+        class: Bytes::from_static(kind.name().as_bytes()),
+        timeout: timeout.0,
+        wake_at: None,
+        retry: Request::new(args.whole()),
+    }))
+}

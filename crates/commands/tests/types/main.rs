@@ -1,0 +1,7 @@
+//! Each type's commands, in process on RocksDB, with the clock and the batches in the test's hands.
+
+#![allow(clippy::unwrap_used)]
+
+mod golden;
+mod node;
+mod streams;

@@ -1,0 +1,7 @@
+mod model;
+mod sizes;
+
+crate::golden::scripts!(
+    "streams": append, idempotence, ranges, trim, delete, groups, pending, claim, lag, blocking,
+    info, costs
+);
