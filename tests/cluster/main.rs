@@ -10,6 +10,7 @@ mod connection;
 mod dev;
 mod durability;
 mod formation;
+mod lists;
 mod pipelines;
 mod start_up;
 mod support;

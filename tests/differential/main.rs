@@ -14,6 +14,7 @@ mod case;
 mod compare;
 mod dice;
 mod keys;
+mod lists;
 mod streams;
 
 use case::{Case, Family};
@@ -23,7 +24,11 @@ const DEFAULT_CASES: u64 = 50;
 
 /// A fresh generator for each family, with how often it is used.
 fn families() -> Vec<(u32, Box<dyn Family>)> {
-    vec![(1, Box::new(keys::Keys)), (30, Box::<streams::Streams>::default())]
+    vec![
+        (1, Box::new(keys::Keys)),
+        (30, Box::<streams::Streams>::default()),
+        (15, Box::new(lists::Lists)),
+    ]
 }
 
 #[test]

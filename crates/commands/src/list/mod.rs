@@ -1,5 +1,20 @@
 //! Lists.
+//!
+//! [`handlers`] parse commands and shape replies. The other modules are the data type, and read
+//! well in this order:
+//!
+//! - [`layout`]: which key holds what.
+//! - [`records`]: reading, writing and deleting chunks and pages.
+//! - [`spine`]: what keeps both ends within reach of the header.
+//! - [`elements`]: reading, pushing and trimming.
+//! - [`edit`]: changes between the ends.
 
-use crate::table::Command;
+mod edit;
+mod elements;
+mod end;
+mod handlers;
+mod layout;
+mod records;
+mod spine;
 
-pub(crate) const COMMANDS: &[Command] = &[];
+pub(crate) use handlers::COMMANDS;

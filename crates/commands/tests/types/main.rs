@@ -3,5 +3,6 @@
 #![allow(clippy::unwrap_used)]
 
 mod golden;
+mod lists;
 mod node;
 mod streams;

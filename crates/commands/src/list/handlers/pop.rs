@@ -1,0 +1,90 @@
+//! `LPOP`, `RPOP`, `LMPOP`, and their blocking forms.
+
+use resp::Reply;
+
+use super::index::count_or;
+use crate::keyspace::Kind;
+use crate::list::elements::List;
+use crate::list::end::End;
+use crate::pop::{MultiPop, Timeout, first_existing, wait};
+use crate::{Args, Context, Error, Flow, Result};
+
+pub(super) fn pop(ctx: &mut Context, mut args: Args, reply: &mut Reply, end: End) -> Result<()> {
+    let key = args.take()?;
+    let count = match args.rest() {
+        [] => None,
+        [count] => Some(count_or(count, "ERR value is out of range, must be positive")?),
+        _ => return Err(Error::arity(if end == End::Left { "lpop" } else { "rpop" })),
+    };
+    match (List::open(ctx, key)?, count) {
+        (None, None) => reply.null(),
+        (None, Some(_)) => reply.null_array(),
+        (Some(_), Some(0)) => reply.array(0),
+        (Some(list), None) => hand_over(ctx, list, end, 1, reply)?,
+        (Some(list), Some(count)) => hand_over_array(ctx, list, end, count, reply)?,
+    }
+    Ok(())
+}
+
+pub(super) fn bpop(ctx: &mut Context, args: Args, reply: &mut Reply, end: End) -> Result<Flow> {
+    let (timeout, keys) = args.rest().split_last().ok_or_else(Error::syntax)?;
+    let timeout = Timeout::parse(timeout, ctx.now)?;
+    let Some(list) = first_existing(ctx, keys)?.map(List::from) else {
+        return Ok(wait(Kind::List, keys, timeout, args));
+    };
+    reply.array(2);
+    reply.bulk(list.name());
+    hand_over(ctx, list, end, 1, reply)?;
+    Ok(Flow::Done)
+}
+
+pub(super) fn lmpop(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
+    if !pop_from_first(ctx, &MultiPop::parse(args, End::parse)?, reply)? {
+        reply.null_array();
+    }
+    Ok(())
+}
+
+pub(super) fn blmpop(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<Flow> {
+    let timeout = args.take()?;
+    let request = MultiPop::parse(args, End::parse)?;
+    let timeout = Timeout::parse(timeout, ctx.now)?;
+    let served = pop_from_first(ctx, &request, reply)?;
+    Ok(if served { Flow::Done } else { wait(Kind::List, request.keys, timeout, args) })
+}
+
+/// Replies with a key and its elements, or returns false if none of the keys exists.
+fn pop_from_first(ctx: &mut Context, request: &MultiPop<End>, reply: &mut Reply) -> Result<bool> {
+    let Some(list) = first_existing(ctx, request.keys)?.map(List::from) else { return Ok(false) };
+    reply.array(2);
+    reply.bulk(list.name());
+    hand_over_array(ctx, list, request.end, request.count, reply)?;
+    Ok(true)
+}
+
+fn hand_over_array(
+    ctx: &mut Context,
+    list: List,
+    end: End,
+    count: u64,
+    reply: &mut Reply,
+) -> Result<()> {
+    reply.array(count.min(list.len()) as usize);
+    hand_over(ctx, list, end, count, reply)
+}
+
+/// Moves up to `count` elements from the list to the reply.
+fn hand_over(
+    ctx: &mut Context,
+    mut list: List,
+    end: End,
+    count: u64,
+    reply: &mut Reply,
+) -> Result<()> {
+    list.read(&ctx.txn, end, 0..count, |element| {
+        reply.bulk(element);
+        ctx.check_output(reply)
+    })?;
+    list.trim(&mut ctx.txn, end, count)?;
+    list.save(ctx)
+}

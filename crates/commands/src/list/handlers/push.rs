@@ -1,0 +1,27 @@
+//! `LPUSH`, `RPUSH`, `LPUSHX` and `RPUSHX`.
+
+use resp::Reply;
+
+use crate::list::elements::List;
+use crate::list::end::End;
+use crate::{Args, Context, Result};
+
+pub(super) fn push(ctx: &mut Context, mut args: Args, reply: &mut Reply, end: End) -> Result<()> {
+    let list = List::open_or_create(ctx, args.take()?)?;
+    reply.integer(extend(ctx, list, end, args.rest())?);
+    Ok(())
+}
+
+pub(super) fn pushx(ctx: &mut Context, mut args: Args, reply: &mut Reply, end: End) -> Result<()> {
+    let list = List::open(ctx, args.take()?)?;
+    reply.integer(list.map_or(Ok(0), |list| extend(ctx, list, end, args.rest()))?);
+    Ok(())
+}
+
+/// Returns the new length.
+fn extend(ctx: &mut Context, mut list: List, end: End, elements: &[&[u8]]) -> Result<u64> {
+    list.push(&mut ctx.txn, end, elements)?;
+    let len = list.len();
+    list.save(ctx)?;
+    Ok(len)
+}

@@ -1,0 +1,150 @@
+//! Reads, writes and deletes the chunks and pages of one list.
+
+use std::ops::Range;
+
+use bytes::Bytes;
+use prost::Message;
+use smallvec::SmallVec;
+use store::{Key, Txn, varint};
+
+use super::end::End;
+use super::layout::{Page, Part, stored_size, total_len};
+use crate::Result;
+use crate::limits::check_effects;
+
+/// Shorter runs of records are deleted one by one, without the scan that `delete_range` starts.
+const MIN_RANGE_DELETE: u64 = 256;
+
+pub(super) struct Records {
+    pub(super) prefix: Key,
+    /// As in the header.
+    pub(super) last_numbers: Vec<u64>,
+}
+
+/// A chunk that has been read.
+pub(super) struct Chunk {
+    part: Part,
+    bytes: Bytes,
+}
+
+/// The elements of one chunk. Those of a typical one need no allocation.
+pub(super) type Elements<'a> = SmallVec<[&'a [u8]; 32]>;
+
+impl Chunk {
+    /// Those that are still in the list, from left to right.
+    pub(super) fn elements(&self) -> Result<Elements<'_>> {
+        let (mut rest, mut elements) = (&*self.bytes, Elements::new());
+        for _ in 0..self.part.skipped {
+            varint::take_bytes(&mut rest)?;
+        }
+        for _ in 0..self.part.len {
+            elements.push(varint::take_bytes(&mut rest)?);
+        }
+        Ok(elements)
+    }
+}
+
+impl Records {
+    /// An empty part, which has no record until it is written.
+    pub(super) fn new_part(&mut self, height: u32) -> Part {
+        let index = height as usize;
+        if self.last_numbers.len() <= index {
+            self.last_numbers.resize(index + 1, 0);
+        }
+        self.last_numbers[index] += 1;
+        Part { height, number: self.last_numbers[index], ..Part::default() }
+    }
+
+    pub(super) fn read_chunk(&self, txn: &Txn, chunk: &Part) -> Result<Chunk> {
+        Ok(Chunk { part: *chunk, bytes: self.read(txn, chunk)? })
+    }
+
+    pub(super) fn read_page(&self, txn: &Txn, page: &Part) -> Result<Vec<Part>> {
+        Ok(Page::decode(self.read(txn, page)?)?.parts)
+    }
+
+    /// Makes `elements` all that `chunk` holds.
+    pub(super) fn write_chunk(&self, txn: &mut Txn, chunk: &mut Part, elements: &[&[u8]]) {
+        let size = elements.iter().copied().map(stored_size).sum();
+        *chunk = Part { len: elements.len() as u64, skipped: 0, size, ..*chunk };
+        let mut bytes = Vec::with_capacity(size as usize);
+        for element in elements {
+            varint::put_bytes(&mut bytes, element);
+        }
+        self.write(txn, chunk, bytes);
+    }
+
+    /// Makes `parts` all that `page` holds.
+    pub(super) fn write_page(&self, txn: &mut Txn, page: &mut Part, parts: Vec<Part>) {
+        *page = Part { len: total_len(&parts), size: parts.len() as u64, ..*page };
+        self.write(txn, page, Page { parts }.encode_to_vec());
+    }
+
+    fn read(&self, txn: &Txn, part: &Part) -> Result<Bytes> {
+        if part.len == 0 {
+            return Ok(Bytes::new());
+        }
+        let bytes = txn.get(&self.key(part.height, part.number))?;
+        Ok(bytes.ok_or_else(|| store::Error::damaged("a part of a list is missing"))?)
+    }
+
+    fn write(&self, txn: &mut Txn, part: &Part, bytes: Vec<u8>) {
+        let key = self.key(part.height, part.number);
+        if part.len == 0 { txn.delete(&key) } else { txn.put(&key, bytes) }
+    }
+
+    fn key(&self, height: u32, number: u64) -> Key {
+        // Heights grow with the logarithm of a list's length.
+        self.prefix.clone().byte(height as u8).number(number)
+    }
+}
+
+/// Deletes whole parts without reading their chunks. Parts that were pushed one after another
+/// have consecutive numbers, so any amount of them goes in one range for each height.
+pub(super) struct Sweep<'a> {
+    records: &'a Records,
+    from: End,
+    /// The numbers whose deletion is put off, by height.
+    runs: SmallVec<[Range<u64>; 8]>,
+}
+
+impl<'a> Sweep<'a> {
+    pub(super) fn new(records: &'a Records, from: End) -> Self {
+        Self { records, from, runs: SmallVec::new() }
+    }
+
+    pub(super) fn add(&mut self, txn: &mut Txn, part: &Part) -> Result<()> {
+        if !part.is_chunk() {
+            for child in self.from.inwards(self.records.read_page(txn, part)?) {
+                self.add(txn, &child)?;
+            }
+        }
+        let (height, number) = (part.height as usize, part.number);
+        if self.runs.len() <= height {
+            self.runs.resize(height + 1, 0..0);
+        }
+        match &mut self.runs[height] {
+            run if run.end == number => run.end += 1,
+            run if run.start == number + 1 => run.start -= 1,
+            run => {
+                let ended = std::mem::replace(run, number..number + 1);
+                self.delete(txn, part.height, ended)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn finish(self, txn: &mut Txn) -> Result<()> {
+        (0..).zip(&self.runs).try_for_each(|(height, run)| self.delete(txn, height, run.clone()))
+    }
+
+    fn delete(&self, txn: &mut Txn, height: u32, run: Range<u64>) -> Result<()> {
+        let key = |number| self.records.key(height, number);
+        if run.end - run.start < MIN_RANGE_DELETE {
+            run.for_each(|number| txn.delete(&key(number)));
+        } else {
+            txn.delete_range(key(run.start)..key(run.end))?;
+        }
+        check_effects(txn)
+    }
+}

@@ -1,0 +1,4 @@
+mod model;
+mod sizes;
+
+crate::golden::scripts!("lists": ends, reading, editing, moving, blocking, costs);
