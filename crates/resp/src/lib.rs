@@ -4,12 +4,14 @@
 //! client's [`Protocol`]. [`Value`] reads answers back.
 
 mod decoder;
+mod double;
 mod inline;
 mod reply;
 mod request;
 mod value;
 
 pub use decoder::{Decoder, MAX_ARGUMENT_BYTES, MAX_REQUEST_BYTES, ProtocolError};
+pub use double::{DoubleText, parse_double, parse_double_leniently};
 pub use reply::{OpenArray, Protocol, Reply};
 pub use request::{Arguments, Request, Requests};
 pub use value::{MalformedReply, Value};

@@ -2,6 +2,8 @@
 
 use bytes::Bytes;
 
+use crate::DoubleText;
+
 /// The protocol version that a client has chosen.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Protocol {
@@ -85,6 +87,14 @@ impl Reply {
         self.header(b'$', value.len());
         self.raw(value);
         self.raw(b"\r\n");
+    }
+
+    pub fn double(&mut self, value: f64) {
+        let text = DoubleText::new(value);
+        match self.protocol {
+            Protocol::Resp2 => self.bulk(text),
+            Protocol::Resp3 => self.line(b',', text.as_ref()),
+        }
     }
 
     /// Text for people to read, which redis-cli prints without escaping.
