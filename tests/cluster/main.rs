@@ -12,5 +12,6 @@ mod durability;
 mod formation;
 mod lists;
 mod pipelines;
+mod sorted_sets;
 mod start_up;
 mod support;

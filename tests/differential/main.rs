@@ -15,6 +15,7 @@ mod compare;
 mod dice;
 mod keys;
 mod lists;
+mod sorted_sets;
 mod streams;
 
 use case::{Case, Family};
@@ -28,6 +29,7 @@ fn families() -> Vec<(u32, Box<dyn Family>)> {
         (1, Box::new(keys::Keys)),
         (30, Box::<streams::Streams>::default()),
         (15, Box::new(lists::Lists)),
+        (20, Box::new(sorted_sets::SortedSets)),
     ]
 }
 

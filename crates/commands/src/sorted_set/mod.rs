@@ -1,5 +1,22 @@
-//! Sorted sets.
+//! Sorted sets: members in the order of their scores, and of their bytes where scores are equal.
+//!
+//! | Module | Its job |
+//! |---|---|
+//! | [`handlers`] | Parses each command and shapes its reply |
+//! | [`range`] | Turns a range of ranks, scores or members into ranks |
+//! | [`combine`] | Unions, intersections and differences |
+//! | [`set`] | The data type, which keeps its records and its index in step |
+//! | [`index`] | The members in order, as a B+ tree that counts them |
+//! | [`layout`] | What is stored where |
 
-use crate::table::Command;
+mod combine;
+mod handlers;
+mod index;
+mod layout;
+mod member;
+mod range;
+mod score;
+mod selection;
+mod set;
 
-pub(crate) const COMMANDS: &[Command] = &[];
+pub(crate) use handlers::COMMANDS;

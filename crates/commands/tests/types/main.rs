@@ -5,4 +5,5 @@
 mod golden;
 mod lists;
 mod node;
+mod sorted_sets;
 mod streams;

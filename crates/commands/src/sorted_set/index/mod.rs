@@ -1,0 +1,222 @@
+//! A set's members in order: a B+ tree of small pages, whose branches count what is under them.
+//!
+//! Pages are reached by point reads alone, so the tombstones of members that have left cost
+//! nothing. The counts make a rank as cheap to find as a score, so everything is done by rank:
+//! first find it, then walk or remove from there.
+//!
+//! This module reads the tree, and [`change`] writes it.
+
+mod change;
+mod page;
+
+use std::cmp::Ordering;
+use std::ops::Range;
+
+use bytes::Bytes;
+pub(super) use page::Entry;
+use page::{Branch, Child, Fence, Page, damaged};
+use store::{Direction, Result, Txn};
+
+use super::layout::{Header, Layout};
+use super::member::{Handle, Member};
+use super::score::Score;
+
+/// The number of the page that lies in the header.
+const INLINE: u64 = 0;
+
+#[derive(Debug)]
+pub(super) struct Index {
+    pub layout: Layout,
+    pub header: Header,
+}
+
+impl Index {
+    pub fn len(&self) -> u64 {
+        self.header.len
+    }
+
+    /// Whether all of it is in the header.
+    pub fn is_inline(&self) -> bool {
+        self.header.root == INLINE
+    }
+
+    /// How many entries come before this score and member, which need not be in the set.
+    pub fn rank(&self, txn: &Txn, score: Score, member: &Member) -> Result<u64> {
+        let (mut at, mut rank) = (self.root(), 0);
+        loop {
+            match self.read(txn, &at)? {
+                Page::Leaf(entries) => {
+                    return Ok(rank + self.position_in_leaf(txn, &entries, score, member)? as u64);
+                }
+                Page::Branch(mut branch) => {
+                    let position = self.position_in_branch(txn, &branch, score, member)?;
+                    rank += branch.children[..position].iter().map(|it| it.len).sum::<u64>();
+                    at = branch.children.swap_remove(position);
+                }
+            }
+        }
+    }
+
+    /// The entry at a rank that exists.
+    pub fn get(&self, txn: &Txn, rank: u64) -> Result<Entry> {
+        self.get_under(txn, &self.root(), rank)
+    }
+
+    /// The entries at `ranks`, which must exist.
+    pub fn walk<'a>(
+        &'a self,
+        txn: &'a Txn<'a>,
+        ranks: Range<u64>,
+        direction: Direction,
+    ) -> Walk<'a> {
+        let pending = if ranks.is_empty() { Vec::new() } else { vec![(self.root(), ranks)] };
+        Walk { index: self, txn, direction, pending, leaf: Vec::new() }
+    }
+
+    /// The member that `handle` stands for.
+    pub fn member(&self, txn: &Txn, handle: &Handle) -> Result<Bytes> {
+        match handle.digest() {
+            None => Ok(handle.as_stored().clone()),
+            Some(digest) => txn.get(&self.layout.body(digest))?.ok_or_else(damaged),
+        }
+    }
+
+    /// Orders two members, reading a long one only if its prefix leaves that open.
+    pub fn compare(&self, txn: &Txn, handle: &Handle, member: &Member) -> Result<Ordering> {
+        if *handle == member.handle {
+            return Ok(Ordering::Equal);
+        }
+        Ok(match handle.prefix().cmp(member.handle.prefix()) {
+            Ordering::Equal => (*self.member(txn, handle)?).cmp(member.bytes),
+            order => order,
+        })
+    }
+
+    fn root(&self) -> Child {
+        Child { fence: Fence::default(), number: self.header.root, len: self.header.len }
+    }
+
+    fn read(&self, txn: &Txn, at: &Child) -> Result<Page> {
+        match at.number {
+            INLINE if at.len == 0 => Ok(Page::Leaf(Vec::new())),
+            INLINE => Page::decode(&self.header.inline_page, at.len),
+            number => {
+                Page::decode(&txn.get(&self.layout.page(number))?.ok_or_else(damaged)?, at.len)
+            }
+        }
+    }
+
+    fn get_under(&self, txn: &Txn, at: &Child, rank: u64) -> Result<Entry> {
+        match self.read(txn, at)? {
+            Page::Leaf(entries) => entries.into_iter().nth(rank as usize).ok_or_else(damaged),
+            Page::Branch(branch) => {
+                let (position, rank) = branch.locate(rank)?;
+                self.get_under(txn, &branch.children[position], rank)
+            }
+        }
+    }
+
+    fn order(&self, txn: &Txn, entry: &Entry, score: Score, member: &Member) -> Result<Ordering> {
+        match entry.score.cmp(&score) {
+            Ordering::Equal => self.compare(txn, &entry.handle, member),
+            order => Ok(order),
+        }
+    }
+
+    fn position_in_leaf(
+        &self,
+        txn: &Txn,
+        entries: &[Entry],
+        score: Score,
+        member: &Member,
+    ) -> Result<usize> {
+        let is_before = |at| Ok(self.order(txn, &entries[at as usize], score, member)?.is_lt());
+        Ok(bisect(0..entries.len() as u64, is_before)? as usize)
+    }
+
+    /// The position of the child in which this score and member belong.
+    fn position_in_branch(
+        &self,
+        txn: &Txn,
+        branch: &Branch,
+        score: Score,
+        member: &Member,
+    ) -> Result<usize> {
+        let starts_in_time = |position| {
+            let child = &branch.children[position as usize];
+            let fence = &child.fence;
+            let order = (fence.score, &*fence.prefix).cmp(&(score, member.handle.prefix()));
+            if order.is_eq() && fence.is_cut_short() {
+                return Ok(self
+                    .order(txn, &self.get_under(txn, child, 0)?, score, member)?
+                    .is_le());
+            }
+            Ok(order.is_le())
+        };
+        Ok(bisect(1..branch.children.len() as u64, starts_in_time)? as usize - 1)
+    }
+}
+
+/// The first number in `range` for which `holds` is false, or else the range's end. It must be
+/// false for all later ones too.
+pub(super) fn bisect(mut range: Range<u64>, holds: impl Fn(u64) -> Result<bool>) -> Result<u64> {
+    while !range.is_empty() {
+        let middle = range.start.midpoint(range.end);
+        range = if holds(middle)? { middle + 1..range.end } else { range.start..middle };
+    }
+    Ok(range.start)
+}
+
+/// Yields the entries at a range of ranks, reading each page once.
+pub(super) struct Walk<'a> {
+    index: &'a Index,
+    txn: &'a Txn<'a>,
+    direction: Direction,
+    /// The pages still to read, with the ranks wanted from each. The next one is last.
+    pending: Vec<(Child, Range<u64>)>,
+    /// What is left of the current leaf. The next entry is last.
+    leaf: Vec<Entry>,
+}
+
+impl Walk<'_> {
+    fn open(&mut self, at: &Child, ranks: Range<u64>) -> Result<()> {
+        let forward = self.direction == Direction::Forward;
+        match self.index.read(self.txn, at)? {
+            Page::Leaf(entries) => {
+                self.leaf = entries;
+                self.leaf.truncate(ranks.end as usize);
+                self.leaf.drain(..ranks.start as usize);
+                if forward {
+                    self.leaf.reverse();
+                }
+            }
+            Page::Branch(branch) => {
+                let first = self.pending.len();
+                for (child, span) in branch.spans() {
+                    let (start, end) = (ranks.start.max(span.start), ranks.end.min(span.end));
+                    if start < end {
+                        self.pending.push((child.clone(), start - span.start..end - span.start));
+                    }
+                }
+                if forward {
+                    self.pending[first..].reverse();
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Iterator for Walk<'_> {
+    type Item = Result<Entry>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        while self.leaf.is_empty() {
+            let (child, ranks) = self.pending.pop()?;
+            if let Err(error) = self.open(&child, ranks) {
+                return Some(Err(error));
+            }
+        }
+        self.leaf.pop().map(Ok)
+    }
+}

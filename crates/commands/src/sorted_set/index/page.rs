@@ -1,0 +1,238 @@
+//! One page of the index, in memory.
+
+use std::ops::Range;
+
+use bytes::Bytes;
+use store::{Error, Result, varint};
+
+use crate::sorted_set::member::{Handle, PREFIX_BYTES};
+use crate::sorted_set::score::Score;
+
+const LEAF: u8 = 0;
+const BRANCH: u8 = 1;
+
+/// A change rewrites a leaf and perhaps the branches above it, and they all travel through the log.
+const MAX_LEAF_BYTES: usize = 1024;
+const MAX_BRANCH_BYTES: usize = 512;
+/// About what a child's page number and count take.
+const CHILD_NUMBER_BYTES: usize = 6;
+
+/// A member as the index holds it.
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub score: Score,
+    pub handle: Handle,
+}
+
+/// Divides two neighbouring pages: those on its right are at least this score and prefix.
+#[derive(Clone, Debug, Default)]
+pub struct Fence {
+    pub score: Score,
+    pub prefix: Bytes,
+}
+
+impl Fence {
+    /// The shortest fence between two entries.
+    fn between(left: &Entry, right: &Entry) -> Self {
+        let prefix = right.handle.prefix();
+        let shared = left.handle.prefix().iter().zip(prefix).take_while(|(a, b)| a == b).count();
+        let len = if left.score == right.score { prefix.len().min(shared + 1) } else { 0 };
+        Self { score: right.score, prefix: Bytes::copy_from_slice(&prefix[..len]) }
+    }
+
+    /// Whether members that begin with its prefix may lie on both sides of it.
+    pub fn is_cut_short(&self) -> bool {
+        self.prefix.len() == PREFIX_BYTES
+    }
+}
+
+/// A page, as the branch above it knows it.
+#[derive(Clone, Debug)]
+pub struct Child {
+    /// Means nothing for a branch's first child, so that there is a child for every entry.
+    pub fence: Fence,
+    pub number: u64,
+    /// How many entries are under it.
+    pub len: u64,
+}
+
+#[derive(Debug)]
+pub struct Branch {
+    pub children: Vec<Child>,
+    /// The child that changed last. Its count is not stored, but is what the others leave of the
+    /// branch's own. So while changes go to one place, as a queue's do, no branch is rewritten.
+    hot: usize,
+}
+
+impl Branch {
+    pub fn new(children: Vec<Child>) -> Self {
+        Self { children, hot: 0 }
+    }
+
+    /// Each child with the ranks under it, counted from the start of the branch.
+    pub fn spans(&self) -> impl Iterator<Item = (&Child, Range<u64>)> {
+        self.children.iter().scan(0, |end, child| {
+            *end += child.len;
+            Some((child, *end - child.len..*end))
+        })
+    }
+
+    /// The position of the child that holds `rank`, and the rank within that child.
+    pub fn locate(&self, rank: u64) -> Result<(usize, u64)> {
+        let mut spans = self.spans().map(|(_, span)| span).enumerate();
+        let (position, span) = spans.find(|(_, span)| span.contains(&rank)).ok_or_else(damaged)?;
+        Ok((position, rank - span.start))
+    }
+
+    /// Puts `parts` in the place of some children. Returns whether the branch must be rewritten.
+    pub fn replace(&mut self, positions: Range<usize>, parts: Vec<Child>) -> bool {
+        let only_hot_count = parts.len() == 1 && positions == (self.hot..self.hot + 1);
+        self.hot = positions.start;
+        self.children.splice(positions, parts);
+        !only_hot_count
+    }
+}
+
+#[derive(Debug)]
+pub enum Page {
+    Leaf(Vec<Entry>),
+    Branch(Branch),
+}
+
+impl Page {
+    /// `len` is how many entries are under the page.
+    pub fn decode(bytes: &Bytes, len: u64) -> Result<Self> {
+        let (&kind, mut input) = bytes.split_first().ok_or_else(damaged)?;
+        let page = match kind {
+            LEAF => Self::Leaf(decode_entries(bytes, input)?),
+            BRANCH => {
+                let hot = varint::take(&mut input)? as usize;
+                Self::Branch(decode_children(bytes, input, hot, len)?)
+            }
+            _ => return Err(damaged()),
+        };
+        if page.len() == len { Ok(page) } else { Err(damaged()) }
+    }
+
+    pub fn encode(&self) -> Vec<u8> {
+        let mut bytes = Vec::with_capacity(self.size() + 2);
+        match self {
+            Self::Leaf(entries) => {
+                bytes.push(LEAF);
+                for entry in entries {
+                    bytes.extend(entry.score.to_stored());
+                    varint::put_bytes(&mut bytes, entry.handle.as_stored());
+                }
+            }
+            Self::Branch(Branch { children, hot }) => {
+                let hot = (*hot).min(children.len().saturating_sub(1));
+                bytes.push(BRANCH);
+                varint::put(&mut bytes, hot as u64);
+                for (position, child) in children.iter().enumerate() {
+                    bytes.extend(child.fence.score.to_stored());
+                    varint::put_bytes(&mut bytes, &child.fence.prefix);
+                    varint::put(&mut bytes, child.number);
+                    if position != hot {
+                        varint::put(&mut bytes, child.len);
+                    }
+                }
+            }
+        }
+        bytes
+    }
+
+    /// How many entries are under it.
+    pub fn len(&self) -> u64 {
+        match self {
+            Self::Leaf(entries) => entries.len() as u64,
+            Self::Branch(branch) => branch.children.iter().map(|child| child.len).sum(),
+        }
+    }
+
+    pub fn is_oversized(&self) -> bool {
+        self.size() > self.max_size()
+    }
+
+    /// Whether it is worth trying to join it to a neighbour.
+    pub fn is_sparse(&self) -> bool {
+        (1..self.max_size() / 4).contains(&self.size())
+    }
+
+    /// Takes the upper half of a page that is too large. Handles and fences are short, so each
+    /// half has several.
+    pub fn split(&mut self) -> Option<(Fence, Self)> {
+        self.is_oversized().then(|| match self {
+            Self::Leaf(entries) => {
+                let middle = entries.len() / 2;
+                let fence = Fence::between(&entries[middle - 1], &entries[middle]);
+                (fence, Self::Leaf(entries.split_off(middle)))
+            }
+            Self::Branch(Branch { children, .. }) => {
+                let upper = children.split_off(children.len() / 2);
+                (upper[0].fence.clone(), Self::Branch(Branch::new(upper)))
+            }
+        })
+    }
+
+    /// One page with the contents of two neighbours, if it would not soon be split again.
+    pub fn join(mut self, fence: &Fence, right: Self) -> Result<Option<Self>> {
+        if self.size() + right.size() > self.max_size() / 4 * 3 {
+            return Ok(None);
+        }
+        match (&mut self, right) {
+            (Self::Leaf(entries), Self::Leaf(more)) => entries.extend(more),
+            (Self::Branch(branch), Self::Branch(mut right)) => {
+                right.children[0].fence = fence.clone();
+                branch.children.extend(right.children);
+            }
+            _ => return Err(damaged()),
+        }
+        Ok(Some(self))
+    }
+
+    /// About how many bytes it takes.
+    fn size(&self) -> usize {
+        let item = |bytes: &Bytes| Score::STORED_BYTES + 1 + bytes.len();
+        match self {
+            Self::Leaf(entries) => entries.iter().map(|it| item(it.handle.as_stored())).sum(),
+            Self::Branch(Branch { children, .. }) => {
+                children.iter().map(|it| item(&it.fence.prefix) + CHILD_NUMBER_BYTES).sum()
+            }
+        }
+    }
+
+    fn max_size(&self) -> usize {
+        match self {
+            Self::Leaf(_) => MAX_LEAF_BYTES,
+            Self::Branch(_) => MAX_BRANCH_BYTES,
+        }
+    }
+}
+
+fn decode_entries(page: &Bytes, mut input: &[u8]) -> Result<Vec<Entry>> {
+    let mut entries = Vec::with_capacity(48);
+    while !input.is_empty() {
+        let score = Score::take_stored(&mut input)?;
+        let handle = Handle::from_stored(page.slice_ref(varint::take_bytes(&mut input)?))?;
+        entries.push(Entry { score, handle });
+    }
+    Ok(entries)
+}
+
+fn decode_children(page: &Bytes, mut input: &[u8], hot: usize, mut left: u64) -> Result<Branch> {
+    let mut children = Vec::with_capacity(36);
+    while !input.is_empty() {
+        let score = Score::take_stored(&mut input)?;
+        let prefix = page.slice_ref(varint::take_bytes(&mut input)?);
+        let number = varint::take(&mut input)?;
+        let len = if children.len() == hot { 0 } else { varint::take(&mut input)? };
+        left = left.checked_sub(len).ok_or_else(damaged)?;
+        children.push(Child { fence: Fence { score, prefix }, number, len });
+    }
+    children.get_mut(hot).ok_or_else(damaged)?.len = left;
+    Ok(Branch { children, hot })
+}
+
+pub fn damaged() -> Error {
+    Error::damaged("a page of a sorted set is missing or malformed")
+}

@@ -1,0 +1,60 @@
+//! Members, and the handles that stand for them in keys and pages.
+
+use bytes::Bytes;
+use sha2::{Digest, Sha256};
+
+/// How much of a long member its handle keeps. That settles nearly every comparison.
+pub(super) const PREFIX_BYTES: usize = 64;
+/// Every handle this long is a long member's, and every shorter one is the member itself.
+const LONG_HANDLE_BYTES: usize = PREFIX_BYTES + 32;
+
+/// Names a member in a bounded number of bytes. The digest is cryptographic, so equal handles
+/// mean equal members, and finding or removing a long member does not read it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Handle(Bytes);
+
+impl Handle {
+    pub fn of(member: &[u8]) -> Self {
+        if member.len() < LONG_HANDLE_BYTES {
+            return Self(Bytes::copy_from_slice(member));
+        }
+        Self([&member[..PREFIX_BYTES], &Sha256::digest(member)[..]].concat().into())
+    }
+
+    pub fn from_stored(bytes: Bytes) -> store::Result<Self> {
+        if bytes.len() > LONG_HANDLE_BYTES {
+            return Err(store::Error::damaged("a sorted set's member"));
+        }
+        Ok(Self(bytes))
+    }
+
+    pub fn as_stored(&self) -> &Bytes {
+        &self.0
+    }
+
+    /// Only a long member has one.
+    pub fn digest(&self) -> Option<&[u8]> {
+        (self.0.len() == LONG_HANDLE_BYTES).then(|| &self.0[PREFIX_BYTES..])
+    }
+
+    pub fn prefix(&self) -> &[u8] {
+        prefix(&self.0)
+    }
+}
+
+/// A member with its handle, which is worked out once.
+#[derive(Debug)]
+pub(super) struct Member<'a> {
+    pub bytes: &'a [u8],
+    pub handle: Handle,
+}
+
+impl<'a> Member<'a> {
+    pub fn new(bytes: &'a [u8]) -> Self {
+        Self { bytes, handle: Handle::of(bytes) }
+    }
+}
+
+fn prefix(bytes: &[u8]) -> &[u8] {
+    &bytes[..bytes.len().min(PREFIX_BYTES)]
+}
