@@ -38,7 +38,7 @@ impl Handle {
     }
 
     pub fn prefix(&self) -> &[u8] {
-        prefix(&self.0)
+        &self.0[..self.0.len().min(PREFIX_BYTES)]
     }
 }
 
@@ -53,8 +53,4 @@ impl<'a> Member<'a> {
     pub fn new(bytes: &'a [u8]) -> Self {
         Self { bytes, handle: Handle::of(bytes) }
     }
-}
-
-fn prefix(bytes: &[u8]) -> &[u8] {
-    &bytes[..bytes.len().min(PREFIX_BYTES)]
 }

@@ -9,7 +9,7 @@ use crate::{Error, Result};
 /// About what a member takes in memory, or as an effect, beside its bytes.
 const OVERHEAD_BYTES: usize = 64;
 
-/// The most members that one command may gather or pick, however short they are.
+/// The most members that one command may gather, pick or remove singly, however short they are.
 pub(super) const MAX_SELECTED: u64 = (MAX_OUTPUT_BYTES / OVERHEAD_BYTES) as u64;
 
 /// A member and its score. These sort as a set does.

@@ -9,10 +9,10 @@ use super::index::{Entry, Index, bisect};
 use super::layout::{Header, Layout};
 use super::member::{Handle, Member};
 use super::score::Score;
-use super::selection::Scored;
+use super::selection::{MAX_SELECTED, Scored};
 use crate::keyspace::Object;
 use crate::limits::check_effects;
-use crate::{Context, Result};
+use crate::{Context, Error, Result};
 
 /// Up to this many members, a scan reads the index rather than the records and their tombstones.
 const MAX_SCANNED_IN_INDEX: u64 = 128;
@@ -212,6 +212,9 @@ impl<'k> SortedSet<'k> {
             // Saving an empty set deletes all that it stored, without visiting it.
             self.index.header = Header::default();
             return Ok(());
+        }
+        if left > MAX_SELECTED {
+            return Err(Error::output_too_large());
         }
         while left > 0 {
             for Entry { handle, .. } in self.index.remove_some(txn, ranks.start, left)? {
