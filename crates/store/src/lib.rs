@@ -22,7 +22,7 @@ pub use scan::{Direction, Scan};
 pub use store::{Checkpoint, Store};
 pub use tree::Tree;
 pub use txn::Txn;
-pub use view::{State, View};
+pub use view::{Reads, State, View};
 
 /// The state cannot be trusted, and the node must stop serving it.
 #[derive(Debug, thiserror::Error)]

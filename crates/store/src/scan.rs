@@ -54,6 +54,7 @@ impl<'a> Scan<'a> {
                 }
                 (_, Some(key)) => {
                     let value = self.applied.as_ref().and_then(DBRawIterator::value);
+                    self.view.count(0, value.map_or(0, <[u8]>::len));
                     (Bytes::copy_from_slice(key), value.map(Bytes::copy_from_slice))
                 }
                 (Some(key), None) => (key, None),

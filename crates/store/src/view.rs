@@ -1,5 +1,6 @@
 //! Consistent reads of RocksDB.
 
+use std::cell::Cell;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -53,7 +54,7 @@ impl State {
 
     /// The state as it is now, unaffected by later writes.
     pub fn view(&self) -> View<'_> {
-        View { db: &self.db, snapshot: self.db.snapshot() }
+        View { db: &self.db, snapshot: self.db.snapshot(), reads: Cell::default() }
     }
 }
 
@@ -61,14 +62,36 @@ impl State {
 pub struct View<'a> {
     db: &'a DB,
     snapshot: Snapshot<'a>,
+    reads: Cell<Reads>,
+}
+
+/// What was read through a [`View`], so that tests can pin a cost without timing it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Reads {
+    /// Point reads, and scans begun.
+    pub lookups: usize,
+    /// The size of the values that they gave.
+    pub bytes: usize,
 }
 
 impl View<'_> {
     pub fn get(&self, key: &[u8]) -> Result<Option<Bytes>> {
-        Ok(self.snapshot.get(key)?.map(Bytes::from))
+        let value = self.snapshot.get(key)?;
+        self.count(1, value.as_ref().map_or(0, Vec::len));
+        Ok(value.map(Bytes::from))
+    }
+
+    pub fn reads(&self) -> Reads {
+        self.reads.get()
+    }
+
+    pub(crate) fn count(&self, lookups: usize, bytes: usize) {
+        let before = self.reads.get();
+        self.reads.set(Reads { lookups: before.lookups + lookups, bytes: before.bytes + bytes });
     }
 
     pub(crate) fn iterator(&self, range: &KeyRange) -> DBRawIterator<'_> {
+        self.count(1, 0);
         self.db.raw_iterator_opt(self.bounded(range))
     }
 

@@ -80,7 +80,7 @@ impl Runner {
         run: impl FnOnce(&mut Node) -> Outcome,
         context: &Context,
     ) -> Result<String, Box<dyn Error>> {
-        let Outcome { reply, wrote, woke_waiters } = run(&mut self.node);
+        let Outcome { reply, wrote, woke_waiters, .. } = run(&mut self.node);
         let quiet = context.tags.contains("quiet");
         let mut output = match reply {
             Ok(error @ Value::Error(_)) if quiet => return Err(error.to_string().into()),

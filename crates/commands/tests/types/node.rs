@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use commands::{Context, Flow, Millis, Wait};
 use resp::{Protocol, Reply, Value};
-use store::{Direction, Effect, Key, Overlay, Store, Txn};
+use store::{Direction, Effect, Key, Overlay, Reads, Store, Txn};
 use tempfile::TempDir;
 
 pub struct Node {
@@ -22,6 +22,8 @@ pub struct Outcome {
     /// Whether it wrote anything that must be durable before the reply.
     pub wrote: bool,
     pub woke_waiters: bool,
+    /// Of applied state only.
+    pub reads: Reads,
 }
 
 impl Node {
@@ -68,7 +70,7 @@ impl Node {
             }
         };
         let wrote = ctx.overlay().urgent_writes() > writes_before;
-        Outcome { reply, wrote, woke_waiters: !ctx.touched().is_empty() }
+        Outcome { reply, wrote, woke_waiters: !ctx.touched().is_empty(), reads: view.reads() }
     }
 
     /// The reply to a command that does not block.
