@@ -8,6 +8,9 @@
 //! entry = ms-since-the-first-id seq body-length body
 //! body  = word-count (length bytes)…
 //! ```
+//!
+//! A large body has a key of its own, and a length of zero here, so that finding, counting and
+//! deleting entries never reads one.
 
 use bytes::Bytes;
 use prost::Message;
@@ -17,7 +20,7 @@ use store::varint;
 use super::id::StreamId;
 use crate::Result;
 
-/// Reading one entry costs its whole chunk, so chunks are small. A larger entry is a chunk alone.
+/// Reading one entry costs its whole chunk, so chunks are small.
 pub const MAX_CHUNK_BYTES: usize = 4096;
 pub const MAX_CHUNK_ENTRIES: u64 = 128;
 
@@ -34,23 +37,27 @@ pub struct Place {
     pub chunk: StreamId,
     #[prost(uint64, tag = "4")]
     pub chunk_number: u64,
+    /// Its body has a key of its own. It is then alone in its chunk, so the two go together.
+    #[prost(bool, tag = "5")]
+    pub large: bool,
 }
 
+/// What a chunk holds of an entry.
+#[derive(Clone, Debug)]
+pub struct Slot {
+    pub place: Place,
+    /// Empty if the entry is large.
+    pub body: Bytes,
+}
+
+/// An entry with its body, ready for a reply.
 #[derive(Debug)]
 pub struct Entry {
-    pub place: Place,
-    body: Bytes,
+    pub id: StreamId,
+    pub body: Bytes,
 }
 
 impl Entry {
-    pub fn id(&self) -> StreamId {
-        self.place.id
-    }
-
-    pub fn size(&self) -> usize {
-        self.body.len()
-    }
-
     /// Writes `[id, [field, value, …]]`.
     pub fn write(&self, reply: &mut Reply) -> Result<()> {
         reply.array(2);
@@ -58,7 +65,7 @@ impl Entry {
     }
 
     pub fn write_id_and_fields(&self, reply: &mut Reply) -> Result<()> {
-        self.id().write(reply);
+        self.id.write(reply);
         let mut body = &*self.body;
         reply.array(varint::take(&mut body)? as usize);
         while !body.is_empty() {
@@ -68,13 +75,14 @@ impl Entry {
     }
 }
 
+pub fn is_large(words: &[&[u8]]) -> bool {
+    body_len(words) >= MAX_CHUNK_BYTES
+}
+
 /// The bytes that put an entry at `place`: a new chunk if it is the first of its chunk, and
 /// otherwise what to add to that chunk.
 pub fn encode(place: Place, words: &[&[u8]]) -> Vec<u8> {
-    let prefix = prost::length_delimiter_len;
-    let words_bytes: usize = words.iter().map(|word| prefix(word.len()) + word.len()).sum();
-    let body_bytes = prefix(words.len()) + words_bytes;
-
+    let body_bytes = if place.large { 0 } else { body_len(words) };
     let mut bytes = Vec::with_capacity(body_bytes + 32);
     if place.id == place.chunk {
         varint::put(&mut bytes, place.chunk_number);
@@ -83,11 +91,28 @@ pub fn encode(place: Place, words: &[&[u8]]) -> Vec<u8> {
     varint::put(&mut bytes, place.id.ms - place.chunk.ms);
     varint::put(&mut bytes, place.id.seq);
     varint::put(&mut bytes, body_bytes as u64);
-    varint::put(&mut bytes, words.len() as u64);
-    for word in words {
-        varint::put_bytes(&mut bytes, word);
+    if !place.large {
+        put_body(&mut bytes, words);
     }
     bytes
+}
+
+pub fn encode_body(words: &[&[u8]]) -> Vec<u8> {
+    let mut bytes = Vec::with_capacity(body_len(words));
+    put_body(&mut bytes, words);
+    bytes
+}
+
+fn body_len(words: &[&[u8]]) -> usize {
+    let prefix = prost::length_delimiter_len;
+    prefix(words.len()) + words.iter().map(|word| prefix(word.len()) + word.len()).sum::<usize>()
+}
+
+fn put_body(bytes: &mut Vec<u8>, words: &[&[u8]]) {
+    varint::put(bytes, words.len() as u64);
+    for word in words {
+        varint::put_bytes(bytes, word);
+    }
 }
 
 #[derive(Debug)]
@@ -99,10 +124,10 @@ pub struct Chunk {
 impl Chunk {
     /// The entries whose places are `wanted`, oldest first. Deleted entries stay in a chunk until
     /// all of it goes, so the caller must tell them apart.
-    pub fn entries<F: Fn(&Place) -> bool>(
+    pub fn slots<F: Fn(&Place) -> bool>(
         self,
         wanted: F,
-    ) -> Result<impl Iterator<Item = Result<Entry>>> {
+    ) -> Result<impl Iterator<Item = Result<Slot>>> {
         let Self { first_id: chunk, bytes } = self;
         let mut rest = &*bytes;
         let chunk_number = varint::take(&mut rest)?;
@@ -115,10 +140,10 @@ impl Chunk {
                 let ms = chunk.ms + varint::take(&mut rest)?;
                 let id = StreamId { ms, seq: varint::take(&mut rest)? };
                 let body = varint::take_bytes(&mut rest)?;
-                let place = Place { id, position, chunk, chunk_number };
+                let place = Place { id, position, chunk, chunk_number, large: body.is_empty() };
                 (position, offset) = (position + 1, bytes.len() - rest.len());
                 if wanted(&place) {
-                    return Ok(Some(Entry { place, body: bytes.slice_ref(body) }));
+                    return Ok(Some(Slot { place, body: bytes.slice_ref(body) }));
                 }
             }
             Ok(None)

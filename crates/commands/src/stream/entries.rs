@@ -13,7 +13,7 @@ use prost::Message;
 use store::Direction::{self, Backward, Forward};
 use store::Txn;
 
-use super::chunk::{self, Chunk, Entry, MAX_CHUNK_BYTES, MAX_CHUNK_ENTRIES, Place};
+use super::chunk::{self, Chunk, Entry, MAX_CHUNK_BYTES, MAX_CHUNK_ENTRIES, Place, Slot};
 use super::header::{Stream, increment};
 use super::id::{IdRange, StreamId};
 use super::{failed_or, flatten};
@@ -70,7 +70,8 @@ impl Stream<'_> {
     ) -> Option<Place> {
         let place = Place { id, position: previous.position + 1, ..previous };
         let may_fit = !place.position.is_multiple_of(MAX_CHUNK_ENTRIES)
-            && words.iter().map(|word| word.len()).sum::<usize>() < MAX_CHUNK_BYTES;
+            && !previous.large
+            && !chunk::is_large(words);
         let key = self.keys().chunk(place.chunk);
         (may_fit && txn.extend_in_batch(&key, &chunk::encode(place, words), MAX_CHUNK_BYTES))
             .then_some(place)
@@ -85,7 +86,10 @@ impl Stream<'_> {
     ) -> Place {
         let (position, chunk_number) =
             previous.map_or((0, 0), |previous| (previous.position + 1, previous.chunk_number + 1));
-        let place = Place { id, position, chunk: id, chunk_number };
+        let place = Place { id, position, chunk: id, chunk_number, large: chunk::is_large(words) };
+        if place.large {
+            txn.put(&self.keys().body(id), chunk::encode_body(words));
+        }
         txn.put(&self.keys().chunk(id), chunk::encode(place, words));
         self.meta.chunks += 1;
         place
@@ -99,8 +103,10 @@ impl Stream<'_> {
         Ok(self.nearest_span(txn, StreamId::MAX, Backward)?.map(|span| span.last.id))
     }
 
-    pub(super) fn entry(&self, txn: &Txn, id: StreamId) -> Result<Option<Entry>> {
-        self.entries(txn, id..=id, Forward).next().transpose()
+    pub(super) fn load(&self, txn: &Txn, Slot { place, body }: Slot) -> Result<Entry> {
+        let body = if place.large { txn.get(&self.keys().body(place.id))? } else { Some(body) };
+        let body = body.ok_or_else(|| store::Error::damaged("the body of an entry is missing"))?;
+        Ok(Entry { id: place.id, body })
     }
 
     pub(super) fn entries<'a>(
@@ -109,13 +115,23 @@ impl Stream<'_> {
         range: IdRange,
         direction: Direction,
     ) -> impl Iterator<Item = Result<Entry>> + 'a {
+        self.slots(txn, range, direction).map(move |slot| self.load(txn, slot?))
+    }
+
+    /// As [`Self::entries`], without reading large bodies.
+    pub(super) fn slots<'a>(
+        &'a self,
+        txn: &'a Txn<'a>,
+        range: IdRange,
+        direction: Direction,
+    ) -> impl Iterator<Item = Result<Slot>> + 'a {
         let from = if direction == Forward { *range.start() } else { *range.end() };
         let walk = move |span: Span| {
             Ok(self.walk(txn, span, self.chunk_for(txn, span, from)?, from, direction))
         };
         self.spans(txn, range.clone(), direction)
             .flat_map(move |span| flatten(span.and_then(walk)))
-            .take_while(failed_or(move |entry: &Entry| range.contains(&entry.id())))
+            .take_while(failed_or(move |slot: &Slot| range.contains(&slot.place.id)))
     }
 
     /// How many entries lie in `range`, or `limit` if that is fewer.
@@ -175,10 +191,17 @@ impl Stream<'_> {
         let (start, end) = (self.keys().chunk(first.chunk), self.keys().chunk(last.chunk));
         match freed {
             0 => {}
-            1 if !keep_first => txn.delete(&start),
+            1 if !keep_first => {
+                txn.delete(&start);
+                if first.large {
+                    txn.delete(&self.keys().body(first.id));
+                }
+            }
             _ => {
                 let start = if keep_first { start.successor() } else { start };
                 txn.delete_range(start..if keep_last { end } else { end.successor() })?;
+                let body = |place: Place| self.keys().body(place.id);
+                txn.delete_range(body(first)..body(last).successor())?;
             }
         }
         self.meta.chunks -= freed;
@@ -281,7 +304,7 @@ impl Stream<'_> {
             let mut bytes = 0;
             for entry in self.walk(txn, span, self.chunk(txn, low.chunk)?, low.id, Forward) {
                 let entry = entry?;
-                (low, bytes) = (entry.place, bytes + entry.size());
+                (low, bytes) = (entry.place, bytes + entry.body.len());
                 if low.position == position || bytes > MAX_WALK_BYTES {
                     break;
                 }
@@ -306,17 +329,17 @@ impl Stream<'_> {
         chunk: Chunk,
         from: StreamId,
         direction: Direction,
-    ) -> impl Iterator<Item = Result<Entry>> + use<'a> {
+    ) -> impl Iterator<Item = Result<Slot>> + use<'a> {
         let key = |first_id| self.keys().chunk(first_id);
         let further = match direction {
             Forward => key(chunk.first_id).successor()..key(span.last.chunk).successor(),
             Backward => key(span.first.chunk)..key(chunk.first_id),
         };
-        let entries_of = move |chunk: Chunk| -> Result<Box<dyn Iterator<Item = Result<Entry>>>> {
+        let entries_of = move |chunk: Chunk| -> Result<Box<dyn Iterator<Item = Result<Slot>>>> {
             Ok(if direction == Forward {
-                Box::new(chunk.entries(move |place| span.holds(place) && place.id >= from)?)
+                Box::new(chunk.slots(move |place| span.holds(place) && place.id >= from)?)
             } else {
-                let entries = chunk.entries(move |place| span.holds(place) && place.id <= from)?;
+                let entries = chunk.slots(move |place| span.holds(place) && place.id <= from)?;
                 Box::new(entries.collect::<Result<Vec<_>>>()?.into_iter().rev().map(Ok))
             })
         };

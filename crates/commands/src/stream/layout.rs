@@ -1,6 +1,7 @@
 //! Which key holds what, below a stream's own prefix. Changing any of this changes the data format.
 //!
 //! ```text
+//! b id                    the body of a large entry
 //! c first-id              a chunk of entries
 //! s                       tree: last id → span, for all spans but the header's
 //! n                       tree: the groups' names
@@ -28,6 +29,10 @@ use super::id::StreamId;
 pub struct StreamKeys(pub Key);
 
 impl StreamKeys {
+    pub fn body(&self, id: StreamId) -> Key {
+        self.0.clone().byte(b'b').tail(&id.to_bytes())
+    }
+
     pub fn chunk(&self, first_id: StreamId) -> Key {
         self.0.clone().byte(b'c').tail(&first_id.to_bytes())
     }

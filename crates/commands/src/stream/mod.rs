@@ -6,12 +6,14 @@
 //! - [`layout`]: which key holds what.
 //! - [`header`]: a stream's counters.
 //! - [`chunk`] and [`entries`]: how entries are stored, found and removed.
+//! - [`finder`]: looking up many entries by id.
 //! - [`group`], [`pending`] and [`lag`]: cursors, consumers, and what they have yet to acknowledge.
 //! - [`trim`]: deleting entries with regard to the groups.
 //! - [`idempotence`]: recognising a message that its producer sends twice.
 
 mod chunk;
 mod entries;
+mod finder;
 mod group;
 mod handlers;
 mod header;

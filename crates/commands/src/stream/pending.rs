@@ -122,6 +122,24 @@ impl Group {
         Ok(record.filter(|record| record.ids.contains(&id)).map(|record| record.delivery))
     }
 
+    /// [`Self::delivery`] for many ids. Those that share a record read it once.
+    pub fn deliveries<'a>(
+        &'a self,
+        txn: &'a Txn<'a>,
+    ) -> impl FnMut(StreamId) -> Result<Option<Delivery>> + 'a {
+        // The record, if any, that may hold the ids in a range.
+        let mut known: Option<(IdRange, Option<Record>)> = None;
+        move |id| {
+            if !known.as_ref().is_some_and(|(ids, _)| ids.contains(&id)) {
+                let record = self.record_from(txn, id)?;
+                known = Some((id..=record.as_ref().map_or(StreamId::MAX, Record::last), record));
+            }
+            let record = known.as_ref().and_then(|(_, record)| record.as_ref());
+            let record = record.filter(|record| record.ids.binary_search(&id).is_ok());
+            Ok(record.map(|record| record.delivery.clone()))
+        }
+    }
+
     /// The lowest and the highest pending id.
     pub fn pending_ids(&self, txn: &Txn) -> Result<Option<IdRange>> {
         let first = self.pending(txn, StreamId::ALL).next().transpose()?;

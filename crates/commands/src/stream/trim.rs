@@ -172,8 +172,8 @@ impl Stream<'_> {
     ) -> Result<Option<IdRange>> {
         let mut lists: Vec<_> =
             groups.iter().map(|group| group.pending(txn, range.clone()).peekable()).collect();
-        for entry in self.entries(txn, range.clone(), Direction::Forward) {
-            let id = entry?.id();
+        for slot in self.slots(txn, range.clone(), Direction::Forward) {
+            let id = slot?.place.id;
             let mut end = *range.end();
             for list in &mut lists {
                 let behind = failed_or(|pending: &Pending| pending.id < id);

@@ -5,6 +5,7 @@ use resp::Reply;
 use super::{at_least_zero, count_or_all, find_group, open_group, write_array};
 use crate::args::{integer, is_keyword};
 use crate::stream::failed_or;
+use crate::stream::finder::Finder;
 use crate::stream::group::Group;
 use crate::stream::id::{IdRange, StreamId};
 use crate::stream::pending::{Delivery, Pending};
@@ -31,14 +32,17 @@ pub fn xnack(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()>
     // An id given twice must see what the first mention did.
     for ids in nack.ids.chunk_by(|a, b| a < b) {
         let mut released = Vec::new();
+        let (mut finder, mut delivery_of) =
+            (Finder::new(&stream, &ctx.txn), group.deliveries(&ctx.txn));
         for &id in ids {
-            let count = match group.delivery(&ctx.txn, id)? {
+            let count = match delivery_of(id)? {
                 Some(delivery) => delivery.count,
-                None if nack.force && stream.entry(&ctx.txn, id)?.is_some() => 0,
+                None if nack.force && finder.contains(id)? => 0,
                 None => continue,
             };
             released.push(Pending { id, delivery: Delivery::released(nack.recount.apply(count)) });
         }
+        drop((finder, delivery_of));
         group.assign_each(&mut ctx.txn, &released)?;
         total += released.len();
     }

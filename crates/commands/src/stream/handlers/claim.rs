@@ -5,7 +5,8 @@ use resp::Reply;
 
 use super::{at_least_zero, count_or_all, open_group};
 use crate::args::integer_or;
-use crate::stream::chunk::Entry;
+use crate::limits::{MAX_REDELIVERED_ENTRIES, READ_BUDGET_BYTES};
+use crate::stream::finder::Finder;
 use crate::stream::group::Group;
 use crate::stream::header::increment;
 use crate::stream::id::StreamId;
@@ -30,13 +31,15 @@ pub fn xclaim(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()
     // An id given twice must see what the first mention did.
     for ids in ids.chunk_by(|a, b| a < b) {
         let mut found = Found::default();
+        let (mut finder, mut delivery_of) =
+            (Finder::new(&stream, &ctx.txn), group.deliveries(&ctx.txn));
         for &id in ids {
-            let earlier = group.delivery(&ctx.txn, id)?;
+            let earlier = delivery_of(id)?;
             let forced = || options.force.then(|| Delivery::released(1));
             let Some(delivery) = earlier.or_else(forced) else { continue };
-            let entry = stream.entry(&ctx.txn, id)?;
-            claim.consider(ctx, Pending { id, delivery }, entry, &mut found, reply)?;
+            claim.consider(ctx, Pending { id, delivery }, &mut finder, &mut found, reply)?;
         }
+        drop((finder, delivery_of));
         claim.apply(ctx, &mut group, &found)?;
         total += found.claimed.len();
     }
@@ -68,19 +71,21 @@ pub fn xautoclaim(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Resul
     let (stream, mut group) = open_group(ctx, key, name)?;
     group.mark_seen(&mut ctx.txn, &claim.consumer, ctx.now)?;
 
+    // Stopping early loses nothing, since the cursor says where to go on.
+    let count = count.min(MAX_REDELIVERED_ENTRIES);
+    let mut finder = Finder::new(&stream, &ctx.txn);
     // The reply starts with the cursor, which is known last.
     let (mut found, mut entries) = (Found::default(), Reply::new(reply.protocol()));
     let mut candidates = group.pending(&ctx.txn, start..=StreamId::MAX);
-    for pending in candidates.by_ref().take(count.saturating_mul(AUTOCLAIM_ATTEMPTS)) {
-        let pending = pending?;
-        let entry = stream.entry(&ctx.txn, pending.id)?;
-        claim.consider(ctx, pending, entry, &mut found, &mut entries)?;
-        if found.claimed.len() + found.deleted.len() == count {
+    for pending in candidates.by_ref().take(count * AUTOCLAIM_ATTEMPTS) {
+        claim.consider(ctx, pending?, &mut finder, &mut found, &mut entries)?;
+        if found.claimed.len() + found.deleted.len() == count || entries.len() >= READ_BUDGET_BYTES
+        {
             break;
         }
     }
     let cursor = candidates.next().transpose()?.map_or(StreamId::ZERO, |next| next.id);
-    drop(candidates);
+    drop((candidates, finder));
     claim.apply(ctx, &mut group, &found)?;
     group.save(&mut ctx.txn);
 
@@ -161,23 +166,25 @@ impl Claim {
         &self,
         ctx: &Context,
         Pending { id, delivery }: Pending,
-        entry: Option<Entry>,
+        finder: &mut Finder,
         found: &mut Found,
         reply: &mut Reply,
     ) -> Result<()> {
-        let Some(entry) = entry else {
+        if !finder.contains(id)? {
             found.deleted.push(id);
             return Ok(());
-        };
+        }
         if !delivery.is_idle_for(self.min_idle, ctx.now) {
             return Ok(());
         }
-        let count = if self.just_id {
-            id.write(reply);
-            delivery.count
-        } else {
+        let count = if !self.just_id
+            && let Some(entry) = finder.entry(id)?
+        {
             entry.write(reply)?;
             increment(delivery.count)
+        } else {
+            id.write(reply);
+            delivery.count
         };
         let (owner, count) = (Some(self.consumer.clone()), self.retry_count.unwrap_or(count));
         found

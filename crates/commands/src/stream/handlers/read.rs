@@ -8,7 +8,7 @@ use store::Direction;
 
 use super::count_or_all;
 use crate::args::{integer, integer_or};
-use crate::limits::READ_BUDGET_BYTES;
+use crate::limits::{MAX_READ_ENTRIES, MAX_REDELIVERED_ENTRIES, READ_BUDGET_BYTES};
 use crate::stream::header::Stream;
 use crate::stream::id::StreamId;
 use crate::{Args, Context, Error, Flow, Millis, Result, Wait};
@@ -142,7 +142,7 @@ fn parse_min_idle(text: &[u8]) -> Result<u64> {
 }
 
 /// The reply to a read: a section for each stream that has something. It stops growing at the
-/// read budget, though not before it has an entry.
+/// read budget, though not before it has an entry, and at the limits on entries.
 pub struct Answer<'r> {
     reply: &'r mut Reply,
     whole: OpenArray,
@@ -152,13 +152,24 @@ pub struct Answer<'r> {
     /// In the current section, and in all of them.
     entries: usize,
     total_entries: usize,
+    /// How many of them all were pending already.
+    redelivered: usize,
 }
 
 impl<'r> Answer<'r> {
     /// Each section takes up to `count` entries.
     pub fn new(reply: &'r mut Reply, count: usize) -> Self {
         let (whole, full_at) = (reply.open_array(), reply.len() + READ_BUDGET_BYTES);
-        Self { reply, whole, full_at, count, sections: 0, entries: 0, total_entries: 0 }
+        Self {
+            reply,
+            whole,
+            full_at,
+            count,
+            sections: 0,
+            entries: 0,
+            total_entries: 0,
+            redelivered: 0,
+        }
     }
 
     /// Lets `fill` add the entries of one stream. With no room left the stream is not mentioned,
@@ -187,7 +198,10 @@ impl<'r> Answer<'r> {
     }
 
     pub fn has_room(&self) -> bool {
-        self.entries < self.count && (self.total_entries == 0 || self.reply.len() < self.full_at)
+        self.entries < self.count
+            && self.total_entries < MAX_READ_ENTRIES
+            && self.redelivered < MAX_REDELIVERED_ENTRIES
+            && (self.total_entries == 0 || self.reply.len() < self.full_at)
     }
 
     /// Where to write one more entry.
@@ -195,6 +209,12 @@ impl<'r> Answer<'r> {
         self.entries += 1;
         self.total_entries += 1;
         self.reply
+    }
+
+    /// Where to write one more entry that was pending already.
+    pub fn add_redelivered(&mut self) -> &mut Reply {
+        self.redelivered += 1;
+        self.add()
     }
 
     /// Returns whether it replied, which it does unless it has nothing and `may_wait`.

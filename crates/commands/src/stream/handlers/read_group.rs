@@ -9,6 +9,7 @@ use store::{Direction, Txn};
 use super::find_group;
 use super::read::{Answer, Read};
 use crate::stream::chunk::Entry;
+use crate::stream::finder::Finder;
 use crate::stream::group::Group;
 use crate::stream::header::{Stream, increment};
 use crate::stream::id::StreamId;
@@ -106,7 +107,7 @@ impl Reader {
                 Some(_) => write_with_delivery(section.add(), &entry, 0, 0)?,
                 None => entry.write(section.add())?,
             }
-            ids.push(entry.id());
+            ids.push(entry.id);
         }
         drop(entries);
         if ids.is_empty() {
@@ -134,7 +135,7 @@ impl Reader {
         let wait = Duration::from_millis(min_idle);
         // A delivery to another consumer wakes nobody, but takes this long to become idle.
         let mut due = self.now + wait.max(MIN_CLAIM_RECHECK);
-        let mut claimed = Vec::new();
+        let (mut claimed, mut finder) = (Vec::new(), Finder::new(stream, txn));
         for pending in group.pending_by_time(txn) {
             let Pending { id, delivery } = pending?;
             let idle = self.now.since(delivery.at);
@@ -142,11 +143,12 @@ impl Reader {
                 due = due.min(delivery.at + wait);
                 break;
             }
-            if let Some(entry) = stream.entry(txn, id)? {
-                write_with_delivery(section.add(), &entry, idle, delivery.count)?;
+            if let Some(entry) = finder.entry(id)? {
+                write_with_delivery(section.add_redelivered(), &entry, idle, delivery.count)?;
                 claimed.push(Pending { id, delivery: self.delivery_after(delivery.count) });
             }
         }
+        drop(finder);
         if !claimed.is_empty() {
             group.assign_each(txn, &claimed)?;
             group.mark_active(txn, &self.consumer, self.now)?;
@@ -163,13 +165,13 @@ impl Reader {
         after: StreamId,
         section: &mut Answer,
     ) -> Result<()> {
-        let mut repeated = Vec::new();
+        let (mut repeated, mut finder) = (Vec::new(), Finder::new(stream, txn));
         for pending in group.pending_of(txn, &self.consumer, after.onward()) {
             if !section.has_room() {
                 break;
             }
-            let (Pending { id, delivery }, reply) = (pending?, section.add());
-            if let Some(entry) = stream.entry(txn, id)? {
+            let (Pending { id, delivery }, reply) = (pending?, section.add_redelivered());
+            if let Some(entry) = finder.entry(id)? {
                 entry.write(reply)?;
                 repeated.push(Pending { id, delivery: self.delivery_after(delivery.count) });
             } else {
@@ -178,6 +180,7 @@ impl Reader {
                 reply.null_array();
             }
         }
+        drop(finder);
         group.assign_each(txn, &repeated)
     }
 

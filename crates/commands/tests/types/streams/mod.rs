@@ -1,4 +1,5 @@
 mod model;
+mod reads;
 mod sizes;
 
 crate::golden::scripts!(

@@ -1,0 +1,57 @@
+//! Looking up many entries by id.
+//!
+//! Pending ids mostly ascend and lie close together, so one scan serves a run of them.
+
+use store::{Direction, Txn};
+
+use super::chunk::{Entry, Slot};
+use super::header::Stream;
+use super::id::StreamId;
+use crate::Result;
+
+/// Passing over about this many entries costs what starting a new scan does.
+const MAX_STEPS: usize = 16;
+
+/// Finds entries in any order, and fastest in ascending order.
+pub struct Finder<'a> {
+    stream: &'a Stream<'a>,
+    txn: &'a Txn<'a>,
+    /// The id last asked for.
+    asked: Option<StreamId>,
+    /// The first entry from `asked` on, and then those after it.
+    current: Option<Slot>,
+    rest: Box<dyn Iterator<Item = Result<Slot>> + 'a>,
+}
+
+impl<'a> Finder<'a> {
+    pub fn new(stream: &'a Stream<'a>, txn: &'a Txn<'a>) -> Self {
+        Self { stream, txn, asked: None, current: None, rest: Box::new(std::iter::empty()) }
+    }
+
+    /// Reads no large body.
+    pub fn contains(&mut self, id: StreamId) -> Result<bool> {
+        let is_ahead = self.asked.replace(id).is_some_and(|asked| asked <= id);
+        if !(is_ahead && self.step_to(id)?) {
+            self.rest =
+                Box::new(self.stream.slots(self.txn, id..=StreamId::MAX, Direction::Forward));
+            self.current = self.rest.next().transpose()?;
+        }
+        Ok(self.current.as_ref().is_some_and(|slot| slot.place.id == id))
+    }
+
+    pub fn entry(&mut self, id: StreamId) -> Result<Option<Entry>> {
+        let slot = if self.contains(id)? { self.current.clone() } else { None };
+        slot.map(|slot| self.stream.load(self.txn, slot)).transpose()
+    }
+
+    /// Returns whether `id` was near enough to reach.
+    fn step_to(&mut self, id: StreamId) -> Result<bool> {
+        for _ in 0..MAX_STEPS {
+            if self.current.as_ref().is_none_or(|slot| slot.place.id >= id) {
+                return Ok(true);
+            }
+            self.current = self.rest.next().transpose()?;
+        }
+        Ok(false)
+    }
+}
