@@ -8,7 +8,10 @@
 
 mod faults;
 mod linearizable;
+mod pops;
+mod pubsub;
 mod queue;
+mod transfers;
 mod worker;
 mod world;
 
@@ -57,8 +60,13 @@ fn run_mixed(nodes: usize) {
 
 fn run(nodes: usize, seed: u64, plan: Vec<Vec<Fault>>) {
     let mut world = World::start(nodes, seed);
-    let workloads: [&dyn Workload; 2] =
-        [&queue::Queue::default(), &linearizable::Registers::default()];
+    let workloads: [&dyn Workload; 5] = [
+        &queue::Queue::default(),
+        &linearizable::Registers::default(),
+        &pops::Pops::default(),
+        &transfers::Transfers::default(),
+        &pubsub::Broadcast::default(),
+    ];
     workloads.iter().for_each(|workload| workload.prepare(&mut world.cluster.client(0)));
 
     let (stop, started) = (AtomicBool::new(false), Instant::now());
@@ -84,11 +92,13 @@ fn run(nodes: usize, seed: u64, plan: Vec<Vec<Fault>>) {
             for workload in workloads {
                 let before = workload.successes();
                 testkit::wait_until("the cluster makes progress", || {
-                    workload.successes() > before + 20
+                    workload.successes() > before + 5
                 });
             }
         }
     });
+    // A write that goes through each node comes after whatever its clients left under way.
+    world.cluster.nodes.iter().for_each(|node| _ = node.client().run("DEL nothing").integer());
     for workload in workloads {
         println!("{nodes} nodes, seed {seed}: {}", workload.check(&world.cluster));
     }

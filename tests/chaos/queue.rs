@@ -57,11 +57,6 @@ impl Workload for Queue {
 
     fn check(&self, cluster: &Cluster) -> String {
         let history = self.history.lock().unwrap();
-        // A write that goes through each node comes after whatever its clients left under way.
-        cluster
-            .nodes
-            .iter()
-            .for_each(|node| _ = node.client().run("XACK queue group 0-1").integer());
         let entries: Vec<_> = agreed_entries(cluster, "queue").iter().map(read_entry).collect();
         history.check_entries(&entries);
         history.check_deliveries(&entries, cluster);

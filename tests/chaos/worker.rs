@@ -65,7 +65,7 @@ impl Worker {
     /// Sends lines of words as one pipeline. Returns each one's fate, and when all this happened.
     pub fn call(&mut self, lines: &[String]) -> (Vec<Fate>, Range<Duration>) {
         let start = self.elapsed();
-        let fates = match self.client.take().or_else(|| Client::try_connect(self.address).ok()) {
+        let fates = match self.client.take().or_else(|| self.connect()) {
             Some(client) => self.exchange(client, lines),
             None => vec![Fate::Refused; lines.len()],
         };
@@ -81,6 +81,24 @@ impl Worker {
         (fates.remove(0), during)
     }
 
+    /// Sends lines between `MULTI` and `EXEC`, and returns the fate of that.
+    pub fn transact(&mut self, lines: &[String]) -> (Fate, Range<Duration>) {
+        let (mut fates, during) = self.call(&[&["MULTI".into()], lines, &["EXEC".into()]].concat());
+        (fates.pop().unwrap(), during)
+    }
+
+    /// Whether the next call will use the same connection as the last.
+    pub fn is_connected(&self) -> bool {
+        self.client.is_some()
+    }
+
+    /// A connection of the caller's own, to this worker's node.
+    pub fn connect(&self) -> Option<Client> {
+        let mut client = Client::try_connect(self.address).ok()?;
+        client.set_timeout(REPLY_TIMEOUT);
+        Some(client)
+    }
+
     fn exchange(&mut self, mut client: Client, lines: &[String]) -> Vec<Fate> {
         // The last reply shows whether the others were matched with the right commands.
         let marker = self.token();
@@ -88,7 +106,6 @@ impl Worker {
         for line in lines.iter().chain([&format!("ECHO {marker}")]) {
             frames.extend_from_slice(Request::new(&line.split(' ').collect::<Vec<_>>()).frame());
         }
-        client.set_timeout(REPLY_TIMEOUT);
         let mut fates = Vec::new();
         if client.try_send_raw(&frames).is_ok() {
             fates.extend(
@@ -110,7 +127,10 @@ fn fate_of(line: &str, reply: Value) -> Fate {
     let Value::Error(_) = reply else { return Fate::Done(reply) };
     match reply.error().split(' ').next() {
         Some("CLUSTERDOWN") => Fate::Refused,
-        Some("OOM") if line.starts_with("XADD") => Fate::Refused,
+        Some("OOM") if ["XADD", "RPUSH", "ZADD"].iter().any(|it| line.starts_with(it)) => {
+            Fate::Refused
+        }
+        Some("EXECABORT") if reply.error().contains("OOM") => Fate::Refused,
         Some("TIMEOUT") => Fate::Unknown,
         _ => panic!("{line:.60} got {reply}"),
     }
@@ -122,6 +142,13 @@ pub type Id = (u64, u64);
 pub fn id_of(reply: &Value) -> Id {
     let (time, sequence) = reply.text().split_once('-').unwrap();
     (time.parse().unwrap(), sequence.parse().unwrap())
+}
+
+/// The reply to a read, which must be the same on every node.
+pub fn agreed(cluster: &Cluster, line: &str) -> Value {
+    let replies: Vec<Value> = cluster.nodes.iter().map(|node| node.client().run(line)).collect();
+    assert!(replies.iter().all(|reply| *reply == replies[0]), "the nodes differ on {line}");
+    replies[0].clone()
 }
 
 /// A whole stream, which must be the same on every node.

@@ -75,3 +75,18 @@ fn the_example_consumer_takes_over_from_one_that_died() {
     });
     assert_eq!(heir.output(), "ada shipped order 7\n");
 }
+
+#[test]
+fn the_examples_of_the_other_ways_to_queue_do_what_they_say() {
+    let cluster = three_nodes();
+    for (script, expected) in [
+        ("work_queue.py", "recovered resize cat.png\ndid resize cat.png\ndid resize dog.png\n"),
+        ("delay_queue.py", "ran first\nran second\nran third\n"),
+        (
+            "broadcast.py",
+            "reached 3 subscribers\nlisten: cache:42\nget_message: cache:42\nrun_in_thread: cache:42\n",
+        ),
+    ] {
+        assert_eq!(output_of(&mut example(script, &cluster.nodes[1])), expected);
+    }
+}

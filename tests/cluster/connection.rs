@@ -4,42 +4,8 @@ use std::collections::BTreeSet;
 
 use testkit::{Client, Cluster, Protocol, Redis, Value, ValueExt, wait_for};
 
+use crate::oracle::{compare, compare_in_both_protocols};
 use crate::support::{BINARY, one_node, one_node_with, three_nodes};
-
-/// Sends each line of `script` as an inline command to both servers, and compares the replies.
-#[track_caller]
-fn compare(ours: &mut Client, theirs: &mut Client, script: &str) {
-    for line in script.lines().map(str::trim).filter(|line| !line.is_empty()) {
-        let [our_reply, their_reply] = [&mut *ours, &mut *theirs].map(|client| {
-            client.send_raw(format!("{line}\r\n").as_bytes());
-            let reply = client.receive();
-            if line.starts_with("HELLO") { without_identity(reply) } else { reply }
-        });
-        assert_eq!(our_reply.to_string(), their_reply.to_string(), "{line}");
-    }
-}
-
-/// Blanks the parts of a reply to `HELLO` that differ from server to server.
-fn without_identity(mut reply: Value) -> Value {
-    let values = match &mut reply {
-        Value::Map(pairs) => pairs.iter_mut().map(|(_, value)| value).collect(),
-        Value::Array(items) => items.iter_mut().skip(1).step_by(2).collect(),
-        _ => Vec::new(),
-    };
-    if let Ok([_, version, _, id, _, _, modules]) = <[_; 7]>::try_from(values) {
-        (*version, *id, *modules) = (Value::Null, Value::Null, Value::Null);
-    }
-    reply
-}
-
-fn compare_in_both_protocols(script: &str) {
-    let (cluster, redis) = (one_node(), Redis::start());
-    for protocol in [Protocol::Resp2, Protocol::Resp3] {
-        let clients = [cluster.client(0), redis.client()];
-        let [mut ours, mut theirs] = clients.map(|client| client.speaking(protocol));
-        compare(&mut ours, &mut theirs, script);
-    }
-}
 
 #[test]
 fn connection_commands_reply_as_redis_does() {
@@ -137,7 +103,7 @@ fn command_replies_as_redis_does() {
 #[test]
 fn every_row_has_the_arity_flags_keys_and_categories_that_redis_gives_it() {
     /// They describe things that raftmq does not have.
-    const LEFT_OUT: [&str; 4] = ["noscript", "loading", "stale", "allow_busy"];
+    const LEFT_OUT: [&str; 5] = ["noscript", "loading", "stale", "allow_busy", "skip_slowlog"];
     let (cluster, redis) = (one_node(), Redis::start());
     let mut clients = [cluster.client(0), redis.client()].map(|it| it.speaking(Protocol::Resp3));
     let names = clients[0].run("COMMAND LIST");
@@ -149,6 +115,10 @@ fn every_row_has_the_arity_flags_keys_and_categories_that_redis_gives_it() {
             let mut row = reply.items()[0].items().to_vec();
             if let Value::Set(flags) = &mut row[2] {
                 flags.retain(|flag| !LEFT_OUT.contains(&flag.text()));
+                // A subscription takes no disk.
+                flags.retain(|flag| {
+                    !(name.text().ends_with("subscribe") && flag.text() == "denyoom")
+                });
             }
             let search =
                 |spec: &Value| ["begin_search", "find_keys"].map(|it| spec.field(it).clone());

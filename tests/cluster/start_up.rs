@@ -124,3 +124,19 @@ fn help_does_not_show_the_secrets_in_the_environment() {
     let help = output_of(&mut command);
     assert!(help.contains("RAFTMQ_PASSWORD") && !help.contains("sesame"), "{help}");
 }
+
+#[test]
+fn variables_from_a_file_with_windows_line_ends_mean_the_same() {
+    let mut cluster = testkit::Cluster::new(BINARY, 1);
+    for (name, value) in
+        [("RAFTMQ_PASSWORD", "open\r"), ("RAFTMQ_MEMORY", "32MiB\r\n"), ("RAFTMQ_LOG", "warn \r")]
+    {
+        cluster.nodes[0].environment.insert(name.into(), value.into());
+    }
+    cluster.nodes[0].spawn();
+    let mut client = testkit::wait_for("it listens", || cluster.nodes[0].try_client());
+    assert_eq!(client.run("AUTH open").text(), "OK");
+    assert_eq!(cluster.nodes[0].log(), "");
+
+    assert_refuses(cluster.nodes[0].command().env("RAFTMQ_LOG", "wran"), "neither a level");
+}

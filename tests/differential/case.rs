@@ -5,6 +5,7 @@ use std::fmt;
 use testkit::{Protocol, Value};
 
 use crate::dice::Dice;
+use crate::transactions::Transaction;
 
 const STEPS: usize = 250;
 
@@ -22,14 +23,35 @@ pub struct Step {
     pub commands: Vec<Command>,
     /// Reduces their replies to what both servers must agree on.
     pub view: fn(&[Command], Vec<Value>) -> Vec<Value>,
+}
+
+/// A step as it is sent.
+#[derive(Clone)]
+pub struct Turn {
+    step: Step,
+    transaction: Option<Transaction>,
     /// Whether the replies so far are read before the next step is sent.
     pub ends_pipeline: bool,
+}
+
+impl Turn {
+    pub fn commands(&self) -> impl Iterator<Item = &Command> {
+        let before = self.transaction.iter().flat_map(|it| &it.before);
+        before.chain(&self.step.commands).chain(self.transaction.iter().flat_map(|it| &it.after))
+    }
+
+    pub fn view(&self, replies: Vec<Value>) -> Vec<Value> {
+        match self.transaction {
+            Some(_) => Transaction::view(&self.step, replies),
+            None => (self.step.view)(&self.step.commands, replies),
+        }
+    }
 }
 
 impl Step {
     /// One command, whose replies must be identical.
     pub fn exact(command: Command) -> Self {
-        Self { commands: vec![command], view: |_, replies| replies, ends_pipeline: true }
+        Self { commands: vec![command], view: |_, replies| replies }
     }
 }
 
@@ -41,7 +63,7 @@ pub fn words(line: &str) -> Command {
 #[derive(Clone)]
 pub struct Case {
     pub protocol: Protocol,
-    pub steps: Vec<Step>,
+    pub steps: Vec<Turn>,
 }
 
 impl Case {
@@ -52,7 +74,9 @@ impl Case {
         let steps = (0..STEPS).map(|_| {
             let index = dice.weighted(families.iter().map(|(weight, _)| *weight));
             let step = families[index].1.step(&mut dice);
-            Step { ends_pipeline: dice.one_in(pipeline_length), ..step }
+            let transaction =
+                dice.one_in(8).then(|| Transaction::around(&step, &mut dice)).flatten();
+            Turn { step, transaction, ends_pipeline: dice.one_in(pipeline_length) }
         });
         Self { protocol, steps: steps.collect() }
     }
@@ -62,7 +86,7 @@ impl fmt::Display for Case {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "In {:?}, with a blank line after each pipeline:", self.protocol)?;
         for step in &self.steps {
-            for command in &step.commands {
+            for command in step.commands() {
                 let quoted = command.iter().map(|word| match word.escape_debug().to_string() {
                     plain if plain == *word && !plain.is_empty() && !plain.contains(' ') => plain,
                     escaped => format!("\"{escaped}\""),

@@ -42,12 +42,12 @@ impl Servers {
 
         let mut steps_done = 0;
         for (turn, steps) in case.steps.split_inclusive(|step| step.ends_pipeline).enumerate() {
-            let commands: Vec<&Command> = steps.iter().flat_map(|step| &step.commands).collect();
+            let commands: Vec<&Command> = steps.iter().flat_map(|step| step.commands()).collect();
             let mut expected = redis.pipeline(&commands).into_iter();
             let mut actual = nodes[turn % NODES].pipeline(&commands).into_iter();
             for step in steps {
                 let view = |replies: &mut dyn Iterator<Item = Value>| {
-                    (step.view)(&step.commands, replies.take(step.commands.len()).collect())
+                    step.view(replies.take(step.commands().count()).collect())
                 };
                 let (redis, raftmq) = (view(&mut expected), view(&mut actual));
                 if redis != raftmq {

@@ -15,8 +15,10 @@ mod compare;
 mod dice;
 mod keys;
 mod lists;
+mod pubsub;
 mod sorted_sets;
 mod streams;
+mod transactions;
 
 use case::{Case, Family};
 use compare::Servers;
@@ -26,7 +28,8 @@ const DEFAULT_CASES: u64 = 50;
 /// A fresh generator for each family, with how often it is used.
 fn families() -> Vec<(u32, Box<dyn Family>)> {
     vec![
-        (1, Box::new(keys::Keys)),
+        (6, Box::new(keys::Keys)),
+        (1, Box::new(pubsub::PubSub)),
         (30, Box::<streams::Streams>::default()),
         (15, Box::new(lists::Lists)),
         (20, Box::new(sorted_sets::SortedSets)),

@@ -19,6 +19,7 @@ fn assert_time_is_sane(client: &mut Client) {
     assert!(first.abs_diff(now) < DAY_MS, "{first} is far from {now}");
     wait_until("time goes on", || next_id_time(client) > first);
 
+    assert!((DAY_MS as i64..=2 * DAY_MS as i64).contains(&client.run("PTTL jobs").integer()));
     let claim = format!("XAUTOCLAIM jobs workers thief {DAY_MS} 0");
     assert_eq!(client.run(&claim).items()[1].items(), []);
     let idle = client.run("XPENDING jobs workers - + 1").items()[0].items()[2].integer();
@@ -33,6 +34,7 @@ fn a_clock_that_is_a_year_off_changes_nothing() {
         let mut client = cluster.client(wrong);
         client.run("XGROUP CREATE jobs workers $ MKSTREAM");
         next_id_time(&mut client);
+        client.run(&format!("PEXPIRE jobs {}", 2 * DAY_MS));
         client.run("XREADGROUP GROUP workers w STREAMS jobs >");
 
         // It leads, then follows, and then leads with only one other clock to go by.

@@ -29,6 +29,8 @@ fn a_nearly_full_disk_refuses_data_until_the_backlog_is_drained() {
     assert!(cluster.machines[small].used_bytes() < CAPACITY);
 
     let mut client = cluster.client(small);
+    ["MULTI", "XTRIM backlog MAXLEN 0", "RPUSH moved x"].map(|line| client.run(line));
+    assert!(client.run("EXEC").error().starts_with("EXECABORT"));
     assert_eq!(client.run("XLEN backlog").integer(), added);
     for _ in 0..added {
         let read = client.run("XREADGROUP GROUP workers w COUNT 1 STREAMS backlog >");

@@ -164,3 +164,22 @@ fn a_late_follower_catches_up_by_snapshot_though_it_is_killed_midway() {
     assert_backlog_on_every_node(&cluster, &backlog);
     assert!(cluster.nodes[late].log().contains("installed a snapshot") && !first_attempt.exists());
 }
+
+#[test]
+fn a_node_that_skips_messages_by_snapshot_disconnects_its_subscribers() {
+    let cluster = patient_cluster(&[SMALL_LOG]);
+    let (leader, late) = (cluster.leader(), cluster.followers()[0]);
+    let mut subscriber = cluster.client(late);
+    subscriber.run("SUBSCRIBE news");
+    cluster.network.isolate(&[late]);
+    wait_until("its connections break", || cluster.client(late).info("raft")["raft_ready"] == "0");
+    wait_until("the leader gives up on it", || {
+        cluster.client(leader).run("PUBLISH news missed");
+        fill(&cluster, 2);
+        !cluster.nodes[leader].data_dir().join("raftmq-log/000000000000.log").exists()
+    });
+
+    cluster.network.heal();
+    subscriber.receive_until_closed();
+    wait_until("it says why", || cluster.nodes[late].log().contains("missed messages"));
+}

@@ -53,7 +53,7 @@ fn a_write_whose_answer_is_lost_gets_timeout_and_may_have_executed() {
 }
 
 #[test]
-fn a_node_that_is_cut_off_closes_its_blocked_clients() {
+fn a_node_that_is_cut_off_closes_its_blocked_and_subscribed_clients() {
     for cut_off_leader in [false, true] {
         let cluster = FaultyCluster::start(BINARY, 3, &[SHORT_TIMEOUT]);
         let node = if cut_off_leader { cluster.leader() } else { cluster.followers()[0] };
@@ -62,9 +62,11 @@ fn a_node_that_is_cut_off_closes_its_blocked_clients() {
         let blocked =
             ["XREADGROUP GROUP workers w BLOCK 0 STREAMS jobs >", "XREAD BLOCK 0 STREAMS jobs $"];
         let blocked = blocked.map(|line| cluster.block(node, line));
+        let mut subscriber = cluster.client(node);
+        eventually(&mut subscriber, "SUBSCRIBE news");
 
         cluster.network.isolate(&[node]);
-        for mut client in blocked {
+        for mut client in blocked.into_iter().chain([subscriber]) {
             assert_eq!(client.receive_until_closed(), []);
         }
         assert_eq!(idle.run("PING").text(), "PONG");

@@ -28,7 +28,9 @@ pub use member::{Role, Status};
 pub use node::Node;
 pub use operator::{ClusterReport, NodeReport, Operator};
 pub use recovery::Recovery;
-pub use serving::{Outcome, Run, Unavailable};
+pub use serving::mailbox::{Delivery, Loss, SubscriberLimits};
+pub use serving::subscriber::Subscriber;
+pub use serving::{Outcome, Run, Transacted, Transaction, Unavailable, Watch};
 
 /// The messages and services of `proto/cluster.proto`.
 mod proto {

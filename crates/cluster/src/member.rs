@@ -2,9 +2,10 @@
 
 use std::fmt;
 use std::hash::{BuildHasher, RandomState};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use bytes::Bytes;
 use engine::NodeId;
 use futures::future::join_all;
 use openraft::async_runtime::WatchReceiver;
@@ -36,6 +37,8 @@ pub(crate) struct Member {
     pub(crate) health: Health,
     /// While this node is empty: its peers' ids, if they are all empty too.
     pub(crate) roll: Mutex<Vec<NodeId>>,
+    /// Answers what other nodes ask about this one's clients.
+    pub(crate) responder: OnceLock<Box<dyn Fn(Bytes) -> Bytes + Send + Sync>>,
     /// Held while changing the membership, so that each change sees the one before.
     pub(crate) changing: tokio::sync::Mutex<()>,
 }
@@ -145,7 +148,9 @@ impl Member {
     pub(crate) async fn read_index(&self) -> Result<proto::ReadIndexReply, Error> {
         let linearizer = self.raft.get_read_linearizer(ReadPolicy::ReadIndex).await;
         let index = linearizer.map_err(Error::failed)?.read_log_id().index();
-        Ok(proto::ReadIndexReply { index, time: self.clock.now().time.0 })
+        let metrics = self.raft.data_metrics().borrow_watched().replication.clone();
+        let synced = metrics.into_iter().flatten().filter_map(|(_, matched)| Some(matched?.index));
+        Ok(proto::ReadIndexReply { index, time: self.clock.now().time.0, synced: synced.collect() })
     }
 
     /// Resolves once Raft takes another node than `leader` for the leader.

@@ -2,11 +2,15 @@
 
 use std::sync::Arc;
 
-use commands::{Context, DATABASES, Millis};
+use bytes::Bytes;
+use commands::{Context, DATABASES, KeyCount, Millis};
+use engine::NodeId;
 use futures::FutureExt;
+use futures::future::join_all;
 use store::{Overlay, Txn};
 use tokio::net::TcpListener;
 use tokio::task::spawn_blocking;
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use crate::clock::Clock;
@@ -16,14 +20,17 @@ use crate::member::Member;
 use crate::raft::network::Network;
 use crate::raft::state_machine::StateMachine;
 use crate::raft::{self, Raft};
-use crate::rpc::{self, Dialer};
+use crate::rpc::{self, Dialer, Lane};
 use crate::serving::barrier::Barrier;
 use crate::serving::driver::Driver;
 use crate::serving::reader::Reader;
 use crate::serving::{link, proposer};
 use crate::upkeep::disk::{self, Disks};
 use crate::upkeep::{formation, handover, membership};
-use crate::{Config, Error, Outcome, Run, Status, Unavailable, start};
+use crate::{
+    Config, Error, Outcome, Run, Status, Subscriber, SubscriberLimits, Transacted, Transaction,
+    Unavailable, Watch, proto, start,
+};
 
 /// A handle to a running node. Clones share it.
 #[derive(Clone)]
@@ -82,6 +89,7 @@ impl Node {
             clock,
             disks,
             health,
+            responder: Default::default(),
             roll: Default::default(),
             changing: Default::default(),
         });
@@ -105,23 +113,68 @@ impl Node {
     /// Executes a run, holding it through a change of leader. It may end early, at a size limit or
     /// around a command that blocks; the caller then sends the rest as its next run.
     ///
-    /// `on_blocked` is called if the first command begins to wait. Dropping the future cancels
-    /// such a command, and leaves it unknown whether any other has executed.
+    /// `while_blocked` is polled only if the first command begins to wait. If it resolves, the
+    /// command times out, unless it has just been served. Dropping the future cancels the command
+    /// too, but loses what it may have got, and leaves it unknown whether any other has executed.
     pub async fn execute(
         &self,
         run: Run,
-        on_blocked: impl FnOnce() + Send,
+        while_blocked: impl Future<Output = ()>,
     ) -> Result<Outcome, Unavailable> {
         if self.member.health.has_failed() {
             return Err(Unavailable::CutOff);
         }
         let answer = if run.on_leader {
             let forwarder = &self.member.driver.clients.forwarder;
-            forwarder.execute(run.into(), self.member.config.request_timeout, on_blocked).await
+            forwarder.execute(run.into(), self.member.config.request_timeout, while_blocked).await
         } else {
-            self.reader.execute(run.into(), on_blocked).await
+            self.reader.execute(run.into(), while_blocked).await
         };
         answer.map(Outcome::from)
+    }
+
+    pub async fn transact(&self, transaction: Transaction) -> Result<Transacted, Unavailable> {
+        let (forwarder, timeout) =
+            (&self.member.driver.clients.forwarder, self.member.config.request_timeout);
+        Ok(forwarder.execute(transaction.into(), timeout, std::future::pending()).await?.into())
+    }
+
+    /// Notes how keys are now. A transaction with these watches aborts if any has changed since.
+    pub async fn watch(&self, db: u8, keys: Vec<Bytes>) -> Result<Vec<Watch>, Unavailable> {
+        self.reader.watch(db, keys).await
+    }
+
+    /// `on_loss` is cancelled if the subscriber comes to miss a message.
+    pub fn subscriber(&self, limits: SubscriberLimits, on_loss: CancellationToken) -> Subscriber {
+        Subscriber::new(self.member.clone(), limits, on_loss)
+    }
+
+    /// How many nodes, beside the first, have fsynced every write acknowledged so far. It waits
+    /// for `wanted` of them until `give_up` resolves.
+    pub async fn replicas(
+        &self,
+        wanted: usize,
+        give_up: impl Future<Output = ()>,
+    ) -> Result<usize, Unavailable> {
+        self.reader.replicas(wanted, give_up).await
+    }
+
+    /// Sets how this node answers [`Self::ask_others`]. Only the first call counts.
+    pub fn respond_with(&self, responder: impl Fn(Bytes) -> Bytes + Send + Sync + 'static) {
+        self.member.responder.get_or_init(|| Box::new(responder));
+    }
+
+    /// The answers of the other members, less those that give none in good time.
+    pub async fn ask_others(&self, question: Bytes) -> Vec<Bytes> {
+        let ask = async |id: NodeId, address: &str| {
+            let mut client = self.member.dialer.peer(id, address, Lane::Control).ok()?;
+            let asked = client.relay(proto::Relayed { content: question.clone() });
+            Some(timeout(raft::LEASE, asked).await.ok()?.ok()?.into_inner().content)
+        };
+        let membership = self.member.metrics().membership_config;
+        let others = membership.nodes().filter(|(id, _)| **id != self.member.id);
+        let asked: Vec<_> = others.map(|(id, node)| ask(*id, &node.addr)).collect();
+        join_all(asked).await.into_iter().flatten().collect()
     }
 
     pub fn status(&self) -> Status {
@@ -129,7 +182,7 @@ impl Node {
     }
 
     /// How many keys each database holds, as far as this node has applied the log.
-    pub async fn key_counts(&self) -> Vec<u64> {
+    pub async fn key_counts(&self) -> Vec<KeyCount> {
         let state = self.member.store.state();
         let counted = spawn_blocking(move || {
             let (view, mut overlay) = (state.view(), Overlay::default());

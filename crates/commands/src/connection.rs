@@ -2,6 +2,7 @@
 
 use resp::Reply;
 
+use crate::pubsub::Space;
 use crate::table::{Command, Flags, Handler, Keys, help};
 use crate::{Args, Result};
 
@@ -11,15 +12,28 @@ pub enum ConnectionCommand {
     ClientGetName,
     ClientId,
     ClientInfo,
+    ClientKill,
+    ClientList,
+    ClientReply,
     ClientSetInfo,
     ClientSetName,
+    ClientUnblock,
+    Discard,
+    Exec,
     Hello,
     Info,
+    Multi,
     Ping,
     Quit,
     Reset,
     Select,
+    Subscribe(Space),
     Time,
+    Unsubscribe(Space),
+    Unwatch,
+    Wait,
+    WaitAof,
+    Watch,
 }
 
 pub(crate) const CONNECTION_COMMANDS: &[Command] = &[
@@ -38,7 +52,7 @@ pub(crate) const CONNECTION_COMMANDS: &[Command] = &[
         flags: Flags::empty(),
         keys: Keys::None,
         syntax: "",
-        summary: "Shows and labels this connection.",
+        summary: "Shows, labels and closes connections.",
         handler: Handler::Subcommands(CLIENT_SUBCOMMANDS),
     },
     Command {
@@ -83,7 +97,7 @@ pub(crate) const CONNECTION_COMMANDS: &[Command] = &[
         flags: Flags::FAST.union(Flags::NO_AUTH),
         keys: Keys::None,
         syntax: "",
-        summary: "Goes back to RESP2 and database 0, drops the name, and signs out.",
+        summary: "Makes the connection as good as new, and signs out.",
         handler: Handler::Connection(ConnectionCommand::Reset),
     },
     Command {
@@ -94,6 +108,24 @@ pub(crate) const CONNECTION_COMMANDS: &[Command] = &[
         syntax: "index",
         summary: "Switches to one of the databases 0 to 15.",
         handler: Handler::Connection(ConnectionCommand::Select),
+    },
+    Command {
+        name: "wait",
+        arity: 3,
+        flags: Flags::empty(),
+        keys: Keys::None,
+        syntax: "numreplicas timeout",
+        summary: "Waits until so many nodes, beside the first, have the writes so far.",
+        handler: Handler::Connection(ConnectionCommand::Wait),
+    },
+    Command {
+        name: "waitaof",
+        arity: 4,
+        flags: Flags::empty(),
+        keys: Keys::None,
+        syntax: "numlocal numreplicas timeout",
+        summary: "The same as WAIT, since a node has a write only once it is fsynced.",
+        handler: Handler::Connection(ConnectionCommand::WaitAof),
     },
 ];
 
@@ -124,6 +156,42 @@ const CLIENT_SUBCOMMANDS: &[Command] = &[
         syntax: "",
         summary: "Describes this connection in one line.",
         handler: Handler::Connection(ConnectionCommand::ClientInfo),
+    },
+    Command {
+        name: "client|kill",
+        arity: -3,
+        flags: Flags::DANGEROUS.union(Flags::ADMIN),
+        keys: Keys::None,
+        syntax: "[ip:port] [ID client-id] [TYPE <NORMAL | MASTER | SLAVE | REPLICA | PUBSUB>] [USER username] [ADDR ip:port] [LADDR ip:port] [SKIPME <YES | NO>] [MAXAGE maxage]",
+        summary: "Closes connections, on any node.",
+        handler: Handler::Connection(ConnectionCommand::ClientKill),
+    },
+    Command {
+        name: "client|list",
+        arity: -2,
+        flags: Flags::DANGEROUS.union(Flags::ADMIN),
+        keys: Keys::None,
+        syntax: "[TYPE <NORMAL | MASTER | REPLICA | PUBSUB>] [ID client-id [client-id ...]]",
+        summary: "Describes the connections of every node that answers.",
+        handler: Handler::Connection(ConnectionCommand::ClientList),
+    },
+    Command {
+        name: "client|reply",
+        arity: 3,
+        flags: Flags::empty(),
+        keys: Keys::None,
+        syntax: "<ON | OFF | SKIP>",
+        summary: "Turns replies off, for the next command or until further notice.",
+        handler: Handler::Connection(ConnectionCommand::ClientReply),
+    },
+    Command {
+        name: "client|unblock",
+        arity: -3,
+        flags: Flags::DANGEROUS.union(Flags::ADMIN),
+        keys: Keys::None,
+        syntax: "client-id [TIMEOUT | ERROR]",
+        summary: "Ends the wait of a blocked client, on any node.",
+        handler: Handler::Connection(ConnectionCommand::ClientUnblock),
     },
     Command {
         name: "client|setinfo",

@@ -1,5 +1,6 @@
 //! Runs one command: all of it, or none of it.
 
+use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use bytes::Bytes;
@@ -8,6 +9,7 @@ use store::{Overlay, Txn};
 
 use crate::keyspace::Database;
 use crate::limits::MAX_OUTPUT_BYTES;
+use crate::pubsub::{Audience, Message};
 use crate::table::{self, Flags, Handler};
 use crate::{Error, Flow, Millis, Result};
 
@@ -17,6 +19,8 @@ pub struct Touched {
     pub db: u8,
     /// `None` stands for every key in the database.
     pub key: Option<Bytes>,
+    /// The key was deleted after its deadline, so to commands nothing has changed.
+    pub expired: bool,
 }
 
 /// Everything that a command may read or change.
@@ -27,10 +31,19 @@ pub struct Context<'a> {
     /// The selected database, and its record once that has been read.
     pub(crate) db: u8,
     pub(crate) database: Option<Database>,
+    pub(crate) audience: Option<&'a Audience>,
+    pub(crate) disk_full: bool,
+    /// The time of the last batch.
+    pub(crate) logged_time: Millis,
+    pub(crate) earliest_new_deadline: Option<Millis>,
+
+    // The rest is about the current command.
     pub(crate) touched: Vec<Touched>,
-    disk_full: bool,
+    pub(crate) published: Vec<Message>,
+    /// Whether it has seen an expiry that `logged_time` has not reached.
+    pub(crate) ahead_of_log: Cell<bool>,
     retrying: bool,
-    /// The sizes of the open layer and of the reply before the current command.
+    /// The sizes of the open layer and of the reply before it.
     output_before: usize,
 }
 
@@ -42,22 +55,31 @@ impl<'a> Context<'a> {
             random: fastrand::Rng::with_seed(random_seed),
             db: 0,
             database: None,
+            audience: None,
+            logged_time: now,
+            earliest_new_deadline: None,
             touched: Vec::new(),
+            published: Vec::new(),
+            ahead_of_log: Cell::new(false),
             disk_full: false,
             retrying: false,
             output_before: 0,
         }
     }
 
-    pub fn select(&mut self, db: u8) {
-        if db != self.db {
-            (self.db, self.database) = (db, None);
-        }
-    }
-
     /// While this is set, commands that add data are refused.
     pub fn set_disk_full(&mut self, disk_full: bool) {
         self.disk_full = disk_full;
+    }
+
+    /// The time of the last batch, if that is earlier than now.
+    pub fn set_logged_time(&mut self, time: Millis) {
+        self.logged_time = time;
+    }
+
+    /// The cluster's subscriptions, which only the leader knows.
+    pub fn set_audience(&mut self, audience: &'a Audience) {
+        self.audience = Some(audience);
     }
 
     pub fn overlay(&mut self) -> &mut Overlay {
@@ -69,26 +91,32 @@ impl<'a> Context<'a> {
         &self.touched
     }
 
+    /// Takes what the last command published.
+    pub fn take_published(&mut self) -> impl Iterator<Item = Message> {
+        self.published.drain(..)
+    }
+
     /// Runs a command. A command that fails leaves an error reply and nothing else.
     pub fn execute(&mut self, arguments: &[&[u8]], reply: &mut Reply) -> store::Result<Flow> {
         let reply_start = reply.len();
-        self.overlay().savepoint();
-        self.touched.clear();
-        self.output_before = self.overlay().open_bytes() + reply_start;
-
+        self.begin_command(reply_start);
         // A bug in one handler must not take the node down, and then the next leader too.
         let result = catch_unwind(AssertUnwindSafe(|| self.dispatch(arguments, reply)))
             .unwrap_or_else(|_| Err(Error::new("ERR internal error; see the server's log")));
-        match result {
-            Ok(flow) => Ok(flow),
-            Err(Error::Store(error)) => Err(error),
+        let flow = match result {
+            Ok(flow) => flow,
+            Err(Error::Store(error)) => return Err(error),
             Err(Error::Reply(message)) => {
                 self.undo();
                 reply.truncate(reply_start);
                 reply.error(message);
-                Ok(Flow::Done)
+                Flow::Done
             }
+        };
+        if self.ahead_of_log.take() {
+            self.overlay().require_batch();
         }
+        Ok(flow)
     }
 
     /// Runs a blocked command again.
@@ -108,7 +136,15 @@ impl<'a> Context<'a> {
     pub fn undo(&mut self) {
         self.overlay().rollback();
         self.touched.clear();
+        self.published.clear();
         self.database = None;
+    }
+
+    pub(crate) fn begin_command(&mut self, reply_start: usize) {
+        self.overlay().savepoint();
+        self.touched.clear();
+        self.published.clear();
+        self.output_before = self.txn.open_bytes() + reply_start;
     }
 
     /// How many bytes of effects and reply the current command has produced.
@@ -127,9 +163,7 @@ impl<'a> Context<'a> {
     fn dispatch(&mut self, arguments: &[&[u8]], reply: &mut Reply) -> Result<Flow> {
         let (command, args) = table::lookup(arguments)?;
         if self.disk_full && command.flags.contains(Flags::ADDS_DATA) {
-            return Err(Error::new(
-                "OOM command not allowed when the disk is nearly full; trim or delete data",
-            ));
+            return Err(Error::disk_full());
         }
         let flow = match command.handler {
             Handler::Data(handler) => handler(self, args, reply).map(|()| Flow::Done),

@@ -50,6 +50,34 @@ impl Error {
         Self::new(format!("ERR wrong number of arguments for '{command}' command"))
     }
 
+    pub fn disk_full() -> Self {
+        Self::new("OOM command not allowed when the disk is nearly full; trim or delete data")
+    }
+
+    /// For a subcommand whose arguments are wrong in a way that its arity does not show.
+    pub fn subcommand_syntax(words: &[&[u8]]) -> Self {
+        let command = words.first().map(|name| name.to_ascii_uppercase()).unwrap_or_default();
+        Self::quoting(
+            "ERR unknown subcommand or wrong number of arguments for '{}'. Try {} HELP.",
+            &[words.get(1).copied().unwrap_or_default(), &command],
+        )
+    }
+
+    /// As a client would see it.
+    pub fn message(&self) -> Vec<u8> {
+        match self {
+            Self::Reply(message) => message.clone(),
+            Self::Store(error) => format!("ERR {error}").into(),
+        }
+    }
+
+    /// Whether an encoded reply is [`Self::output_too_large`].
+    pub(crate) fn is_output_too_large(reply: &[u8]) -> bool {
+        reply
+            .strip_prefix(b"-")
+            .is_some_and(|it| it.starts_with(&Self::output_too_large().message()))
+    }
+
     pub fn output_too_large() -> Self {
         Self::new(format!(
             "ERR the command's reply and changes would exceed {} MiB; ask for less at a time",

@@ -11,7 +11,8 @@ use crate::connection::ConnectionCommand;
 use crate::error::until_nul;
 pub use crate::key_positions::Keys;
 use crate::{
-    Args, Context, Error, Flow, Result, connection, introspection, keys, list, sorted_set, stream,
+    Args, Context, Error, Flow, Result, connection, databases, expiry, introspection, keys, list,
+    pubsub, sorted_set, stream, transaction,
 };
 
 /// How much of a client's text an error repeats.
@@ -23,8 +24,11 @@ pub const FAMILIES: &[(&str, &[Command])] = &[
     ("connection", connection::CONNECTION_COMMANDS),
     ("server", connection::SERVER_COMMANDS),
     ("server", introspection::COMMANDS),
-    ("server", keys::DATABASE_COMMANDS),
-    ("generic", keys::KEY_COMMANDS),
+    ("server", databases::COMMANDS),
+    ("generic", keys::COMMANDS),
+    ("generic", expiry::COMMANDS),
+    ("transactions", transaction::COMMANDS),
+    ("pubsub", pubsub::COMMANDS),
     ("stream", stream::COMMANDS),
     ("list", list::COMMANDS),
     ("sorted-set", sorted_set::COMMANDS),
@@ -53,7 +57,7 @@ bitflags::bitflags! {
         const READ = 1 << 1;
         /// It is refused when the disk is nearly full.
         const ADDS_DATA = 1 << 2;
-        /// It shows what the leader wrote lazily, so the leader runs it though it only reads.
+        /// It changes no data, yet needs the leader: for its lazy writes, or for Pub/Sub.
         const ON_LEADER = 1 << 3;
         /// Redis counts it as fast.
         const FAST = 1 << 4;
@@ -61,6 +65,8 @@ bitflags::bitflags! {
         const DANGEROUS = 1 << 5;
         /// It may be used before authenticating.
         const NO_AUTH = 1 << 6;
+        /// It concerns other clients than its own.
+        const ADMIN = 1 << 7;
     }
 }
 
@@ -80,6 +86,11 @@ pub enum Handler {
 impl Command {
     pub fn runs_on_leader(&self) -> bool {
         self.flags.intersects(Flags::WRITE | Flags::ON_LEADER)
+    }
+
+    pub fn may_block(&self) -> bool {
+        use ConnectionCommand::{Wait, WaitAof};
+        matches!(self.handler, Handler::Blocking(_) | Handler::Connection(Wait | WaitAof))
     }
 
     pub(crate) fn accepts(&self, words: usize) -> bool {

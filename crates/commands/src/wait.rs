@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use resp::Request;
 
-use crate::Millis;
+use crate::{Error, Millis, Result};
 
 /// How a command ended.
 #[must_use]
@@ -33,4 +33,16 @@ pub struct Wait {
     /// The command to run on waking. It differs from the original where that one depends on when
     /// it first ran, as `$` does in `XREAD`.
     pub retry: Request,
+}
+
+/// Reads a timeout in milliseconds, of which zero means for ever.
+pub fn parse_timeout_ms(text: &[u8], now: Millis) -> Result<Duration> {
+    match resp::parse_integer(text) {
+        None => Err(Error::new("ERR timeout is not an integer or out of range")),
+        Some(..0) => Err(Error::new("ERR timeout is negative")),
+        Some(ms) if ms.checked_add_unsigned(now.0).is_none() => {
+            Err(Error::new("ERR timeout is out of range"))
+        }
+        Some(ms) => Ok(Duration::from_millis(ms.unsigned_abs())),
+    }
 }

@@ -2,9 +2,11 @@
 
 use bytes::Bytes;
 use commands::Touched;
+use commands::pubsub;
 use prost::Message;
-use store::{Effect, Store, layout};
+use store::{Effect, Store, View, layout};
 
+use crate::changes::{Changes, Position};
 use crate::proto::{self, Progress, Receipt, Receipts, proposal};
 use crate::{NodeId, decode};
 
@@ -21,13 +23,15 @@ pub struct Applied {
     /// The receipts of this node's runs.
     pub receipts: Vec<Receipt>,
     pub touched: Vec<Touched>,
+    /// The last of these has the number that the progress gives, less one.
+    pub messages: Vec<pubsub::Message>,
     pub(crate) openings: Vec<proto::Opening>,
     /// Whether a batch of its reign came without its parent.
     pub(crate) broken_chain: bool,
 }
 
-pub(crate) fn load_progress(store: &Store) -> store::Result<Progress> {
-    decode(store.state().view().get(&layout::progress())?.unwrap_or_default())
+pub(crate) fn load_progress(view: &View) -> store::Result<Progress> {
+    decode(view.get(&layout::progress())?.unwrap_or_default())
 }
 
 /// Writes the entries' effects, the new `progress` and `also` as one atomic change.
@@ -35,6 +39,7 @@ pub(crate) fn apply(
     store: &Store,
     node: NodeId,
     progress: &mut Progress,
+    changes: &mut Changes,
     entries: Vec<Committed>,
     also: Vec<Effect>,
 ) -> store::Result<Applied> {
@@ -44,7 +49,7 @@ pub(crate) fn apply(
         match decode::<proto::Proposal>(entry.proposal)?.kind {
             Some(proposal::Kind::Opening(opening)) => {
                 let (reign, leader) = (entry.index, opening.leader);
-                *progress = Progress { reign, leader, sequence: 0, time: progress.time };
+                *progress = Progress { reign, leader, sequence: 0, ..*progress };
                 applied.openings.push(opening);
             }
             Some(proposal::Kind::Batch(batch)) if batch.reign != progress.reign => {}
@@ -54,7 +59,12 @@ pub(crate) fn apply(
             Some(proposal::Kind::Batch(batch)) => {
                 (progress.sequence, progress.time) = (batch.sequence, batch.time);
                 effects.extend(batch.effects.into_iter().map(Effect::from));
-                applied.touched.extend(batch.touched.into_iter().map(Touched::from));
+                for touched in batch.touched.into_iter().map(Touched::from) {
+                    changes.record(&touched, Position::of(progress));
+                    applied.touched.push(touched);
+                }
+                progress.messages += batch.published.len() as u64;
+                applied.messages.extend(batch.published.into_iter().map(Into::into));
                 if !batch.receipts.is_empty() {
                     let receipts = decode::<Receipts>(batch.receipts.clone())?.receipts;
                     applied.receipts.extend(receipts.into_iter().filter(|it| it.node == node));
@@ -70,38 +80,4 @@ pub(crate) fn apply(
     effects.push(Effect::put(&layout::progress(), progress.encode_to_vec()));
     store.write(effects)?;
     Ok(applied)
-}
-
-impl From<proto::Effect> for Effect {
-    fn from(proto::Effect { key, kind }: proto::Effect) -> Self {
-        match kind {
-            Some(proto::effect::Kind::Value(value)) => Effect::Put { key, value },
-            Some(proto::effect::Kind::DeleteUntil(end)) => Effect::DeleteRange { start: key, end },
-            None => Effect::Delete { key },
-        }
-    }
-}
-
-impl From<Effect> for proto::Effect {
-    fn from(effect: Effect) -> Self {
-        use proto::effect::Kind;
-        let (key, kind) = match effect {
-            Effect::Put { key, value } => (key, Some(Kind::Value(value))),
-            Effect::DeleteRange { start, end } => (start, Some(Kind::DeleteUntil(end))),
-            Effect::Delete { key } => (key, None),
-        };
-        Self { key, kind }
-    }
-}
-
-impl From<proto::Touched> for Touched {
-    fn from(touched: proto::Touched) -> Self {
-        Self { db: u8::try_from(touched.db).unwrap_or_default(), key: touched.key }
-    }
-}
-
-impl From<Touched> for proto::Touched {
-    fn from(touched: Touched) -> Self {
-        Self { db: touched.db.into(), key: touched.key }
-    }
 }

@@ -8,6 +8,7 @@ use prost::Message;
 use store::{Effect, Store};
 
 use crate::apply::{self, Applied, Committed};
+use crate::changes::{Changes, Position};
 use crate::executor::Executor;
 use crate::proto::{self, Hello, Progress, ToLeader, ToNode, proposal};
 use crate::{LinkId, NodeId, Now};
@@ -61,6 +62,7 @@ pub struct Engine {
     store: Store,
     random: fastrand::Rng,
     progress: Progress,
+    changes: Changes,
     role: Role,
     leading: bool,
     reopen_at: Duration,
@@ -71,9 +73,11 @@ pub struct Engine {
 
 impl Engine {
     pub fn new(node: NodeId, store: Store, random_seed: u64) -> store::Result<Self> {
+        let progress = apply::load_progress(&store.state().view())?;
         Ok(Self {
             node,
-            progress: apply::load_progress(&store)?,
+            progress,
+            changes: Changes::since(Position::of(&progress)),
             store,
             random: fastrand::Rng::with_seed(random_seed),
             role: Role::Following,
@@ -137,7 +141,13 @@ impl Engine {
         match &mut self.role {
             Role::Reigning(executor) => {
                 let state = self.store.state();
-                executor.work(&state.view(), now, self.disk_full, &mut self.outputs)
+                executor.work(
+                    &state.view(),
+                    now,
+                    self.disk_full,
+                    &mut self.changes,
+                    &mut self.outputs,
+                )
             }
             Role::Following if self.leading && now.monotonic < self.reopen_at => {
                 Ok(Some(self.reopen_at - now.monotonic))
@@ -155,7 +165,14 @@ impl Engine {
 
     /// Applies entries, in the same atomic write as `also`.
     pub fn apply(&mut self, entries: Vec<Committed>, also: Vec<Effect>) -> store::Result<Applied> {
-        let applied = apply::apply(&self.store, self.node, &mut self.progress, entries, also)?;
+        let applied = apply::apply(
+            &self.store,
+            self.node,
+            &mut self.progress,
+            &mut self.changes,
+            entries,
+            also,
+        )?;
         let opened = |nonce: u64| applied.openings.iter().any(|opening| opening.nonce == nonce);
         match (&mut self.role, applied.openings.last()) {
             (Role::Opening { nonce }, Some(opening)) if *nonce == opening.nonce => {
@@ -178,7 +195,8 @@ impl Engine {
     /// Starts afresh from the store, whose state has been replaced.
     pub fn reload(&mut self) -> store::Result<()> {
         self.abdicate();
-        self.progress = apply::load_progress(&self.store)?;
+        self.progress = apply::load_progress(&self.store.state().view())?;
+        self.changes = Changes::since(Position::of(&self.progress));
         Ok(())
     }
 

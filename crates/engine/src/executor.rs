@@ -10,10 +10,13 @@ use commands::{Context, Millis};
 use foldhash::HashSet;
 use store::{Overlay, Txn, View};
 
+use crate::changes::{Changes, Position};
+use crate::open_batch::OpenBatch;
 use crate::proto::{Batch, Hello, Progress, ToLeader, ToNode, proposal};
 use crate::receipts::Receipts;
 use crate::round::Round;
 use crate::runs::Runs;
+use crate::subscribers::Subscribers;
 use crate::{FULL_BYTES, LinkId, NodeId, Now, Output, RunId};
 
 /// With two, one batch can travel while the last is being synced. More only makes them smaller.
@@ -28,10 +31,15 @@ pub(crate) struct Executor {
     proposed: u64,
     applied: u64,
     time: Millis,
+    /// The time of the last batch proposed.
+    logged_time: Millis,
+    /// When to look for expired keys next, if there are any to come.
+    sweep_at: Option<Millis>,
     random: fastrand::Rng,
     overlay: Overlay,
     lazy_since: Option<Duration>,
     runs: Runs,
+    subscribers: Subscribers,
 }
 
 impl Executor {
@@ -47,10 +55,17 @@ impl Executor {
             proposed: 0,
             applied: 0,
             time: Millis(progress.time),
+            logged_time: Millis(progress.time),
+            sweep_at: Some(Millis(0)),
             random,
             overlay: Overlay::default(),
             lazy_since: None,
-            runs: Runs { receipts: Receipts::load(view)?, ..Runs::default() },
+            runs: Runs {
+                receipts: Receipts::load(view)?,
+                batch: OpenBatch::after(progress.messages),
+                ..Runs::default()
+            },
+            subscribers: Subscribers::default(),
         })
     }
 
@@ -66,7 +81,7 @@ impl Executor {
         if hello.reign != self.reign || !self.runs.links.is_newer(hello) {
             return outputs.push(Output::Close(link));
         }
-        outputs.extend(self.runs.disconnect(hello.node).map(Output::Close));
+        outputs.extend(self.disconnect(hello.node).map(Output::Close));
         self.runs.links.open(link, hello);
         let unanswered: HashSet<u64> = hello.unanswered.iter().copied().collect();
         self.runs.receipts.release_where(|run| {
@@ -78,14 +93,14 @@ impl Executor {
 
     pub(crate) fn close_link(&mut self, link: LinkId) {
         if let Some(RunId { node, .. }) = self.runs.links.run_id(link, 0) {
-            self.runs.disconnect(node);
+            self.disconnect(node);
         }
     }
 
     pub(crate) fn retain_nodes(&mut self, members: &BTreeSet<NodeId>, outputs: &mut Vec<Output>) {
         let linked: Vec<NodeId> = self.runs.links.iter().map(|(node, _)| node).collect();
         for node in linked.into_iter().filter(|node| !members.contains(node)) {
-            outputs.extend(self.runs.disconnect(node).map(Output::Close));
+            outputs.extend(self.disconnect(node).map(Output::Close));
         }
         self.runs.receipts.release_where(|run| !members.contains(&run.node));
     }
@@ -93,6 +108,9 @@ impl Executor {
     pub(crate) fn receive(&mut self, link: LinkId, message: ToLeader) {
         let runs = &mut self.runs;
         let Some(origin) = runs.links.run_id(link, 0) else { return };
+        for subscribers in message.subscribers {
+            self.subscribers.set(origin.node, subscribers.topic(), subscribers.count);
+        }
         for run in message.runs {
             let id = RunId { sequence: run.sequence, ..origin };
             if let Some(answer) = runs.receipts.get(id) {
@@ -102,6 +120,11 @@ impl Executor {
                 runs.order.push_back((id, link));
                 runs.queued.insert((id, link), run);
             }
+        }
+        for sequence in message.unblocked {
+            let id = RunId { sequence, ..origin };
+            runs.queued.entry((id, link)).and_modify(|run| run.unblocked = true);
+            runs.waiters.expire(id);
         }
         for sequence in message.released {
             let id = RunId { sequence, ..origin };
@@ -128,6 +151,7 @@ impl Executor {
         view: &View,
         now: Now,
         disk_full: bool,
+        changes: &mut Changes,
         outputs: &mut Vec<Output>,
     ) -> store::Result<Option<Duration>> {
         self.time = self.time.max(now.time);
@@ -135,7 +159,11 @@ impl Executor {
         let txn = Txn::new(view, &mut self.overlay);
         let mut ctx = Context::new(txn, now.time, self.random.u64(..));
         ctx.set_disk_full(disk_full);
-        let blocked = Round::new(ctx, &mut self.runs, now, self.proposed).fill()?;
+        ctx.set_logged_time(self.logged_time);
+        ctx.set_audience(self.subscribers.audience());
+        let position = Position { reign: self.reign, sequence: self.proposed + 1 };
+        let blocked =
+            Round::new(ctx, &mut self.runs, changes, now, position).fill(&mut self.sweep_at)?;
         outputs.extend(blocked.into_iter().map(|(link, message)| Output::Send(link, message)));
 
         if !self.overlay.open_is_empty() {
@@ -159,12 +187,18 @@ impl Executor {
         }
         let lazy = self.lazy_since.filter(|_| room).map(lazy_due);
         let queued = self.runs.order.front().map(|_| Duration::ZERO);
-        Ok([queued, self.runs.waiters.next_due(now), lazy].into_iter().flatten().min())
+        let sweep = self.sweep_at.map(|at| Duration::from_millis(at.since(now.time)));
+        Ok([queued, self.runs.waiters.next_due(now), lazy, sweep].into_iter().flatten().min())
+    }
+
+    fn disconnect(&mut self, node: NodeId) -> Option<LinkId> {
+        self.subscribers.remove_node(node);
+        self.runs.disconnect(node)
     }
 
     fn seal(&mut self) -> Batch {
         self.proposed += 1;
-        self.lazy_since = None;
+        (self.logged_time, self.lazy_since) = (self.time, None);
         let (receipt_slot, cleared_slots) = self.runs.receipts.seal();
         Batch {
             reign: self.reign,

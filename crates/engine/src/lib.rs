@@ -15,6 +15,8 @@
 //! next reign and send their unanswered runs again, and receipts keep those from executing twice.
 
 mod apply;
+mod changes;
+mod convert;
 mod engine;
 mod executor;
 mod held;
@@ -25,6 +27,7 @@ mod read;
 mod receipts;
 mod round;
 mod runs;
+mod subscribers;
 mod waiters;
 
 use std::time::Duration;
@@ -34,7 +37,7 @@ use commands::Millis;
 pub use apply::{Applied, Committed};
 pub use engine::{Engine, Event, Output};
 pub use outbox::Outbox;
-pub use read::{Read, read};
+pub use read::{Read, read, watch};
 
 /// The messages of `proto/engine.proto`.
 pub mod proto {
@@ -83,14 +86,19 @@ impl proto::Run {
     }
 
     fn answer(&self, executed: u32, reply: resp::Reply) -> proto::Answer {
-        proto::Answer { run: self.sequence, executed, replies: reply.into_bytes() }
+        proto::Answer {
+            run: self.sequence,
+            executed,
+            replies: reply.into_bytes(),
+            ..Default::default()
+        }
     }
 
     /// The answer when this run's first command has waited in vain.
     pub fn timed_out(&self) -> proto::Answer {
         let mut reply = resp::Reply::new(self.protocol());
         reply.null_array();
-        self.answer(1, reply)
+        proto::Answer { timed_out: true, ..self.answer(1, reply) }
     }
 }
 

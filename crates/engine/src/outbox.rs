@@ -1,9 +1,11 @@
-//! A node's unanswered runs, which it sends again over each new link.
+//! A node's unanswered runs and its subscriptions, which it sends again over each new link.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use crate::proto::{Hello, Receipt, Run, ToLeader};
+use commands::pubsub::Topic;
+
+use crate::proto::{Hello, Receipt, Run, Subscribers, ToLeader};
 use crate::{FULL_BYTES, NodeId};
 
 /// `T` is whatever the node needs to reach the client of a run.
@@ -18,6 +20,10 @@ pub struct Outbox<T> {
     sent_on_link: u64,
     sent_ever: u64,
     released: Vec<u64>,
+    unblocked: Vec<u64>,
+    subscribers: BTreeMap<Topic, u64>,
+    /// The topics whose count the current link has yet to carry.
+    unreported: BTreeSet<Topic>,
 }
 
 #[derive(Debug)]
@@ -39,6 +45,9 @@ impl<T> Outbox<T> {
             sent_on_link: 0,
             sent_ever: 0,
             released: Vec::new(),
+            unblocked: Vec::new(),
+            subscribers: BTreeMap::new(),
+            unreported: BTreeSet::new(),
         }
     }
 
@@ -55,6 +64,8 @@ impl<T> Outbox<T> {
         self.links_opened += 1;
         self.sent_on_link = 0;
         self.released.clear();
+        self.unblocked.clear();
+        self.unreported = self.subscribers.keys().cloned().collect();
         let unanswered =
             self.runs.range(..=self.sent_ever).map(|(sequence, _)| *sequence).collect();
         Hello { node: self.node, boot: self.boot, link: self.links_opened, reign, unanswered }
@@ -62,9 +73,18 @@ impl<T> Outbox<T> {
 
     /// The next message for a link that the leader has accepted.
     pub fn next_message(&mut self, now: Duration) -> Option<ToLeader> {
-        let released = std::mem::take(&mut self.released);
-        let mut message = ToLeader { released, ..ToLeader::default() };
+        let (released, unblocked) =
+            (std::mem::take(&mut self.released), std::mem::take(&mut self.unblocked));
+        let mut message = ToLeader { released, unblocked, ..ToLeader::default() };
         let mut bytes = 0;
+        while let Some(topic) = self.unreported.pop_first() {
+            bytes += topic.name.len();
+            let count = self.subscribers.get(&topic).copied().unwrap_or(0);
+            message.subscribers.push(Subscribers::new(topic, count));
+            if bytes >= FULL_BYTES {
+                return Some(message);
+            }
+        }
         for (&sequence, unanswered) in self.runs.range(self.sent_on_link + 1..) {
             let waited = now.saturating_sub(unanswered.blocked_since.unwrap_or(now));
             message
@@ -77,7 +97,7 @@ impl<T> Outbox<T> {
             }
         }
         self.sent_ever = self.sent_ever.max(self.sent_on_link);
-        (!message.runs.is_empty() || !message.released.is_empty()).then_some(message)
+        (message != ToLeader::default()).then_some(message)
     }
 
     /// Notes that a run has begun to wait.
@@ -85,6 +105,23 @@ impl<T> Outbox<T> {
         let unanswered = self.runs.get_mut(&sequence)?;
         unanswered.blocked_since.get_or_insert(now);
         Some(&mut unanswered.client)
+    }
+
+    /// Makes a run stop waiting. It is still answered: with what it got first, or as timed out.
+    pub fn unblock(&mut self, sequence: u64) {
+        if let Some(unanswered) = self.runs.get_mut(&sequence) {
+            unanswered.run.unblocked = true;
+            self.unblocked.push(sequence);
+        }
+    }
+
+    /// The leader hears of this before any run that is submitted later.
+    pub fn set_subscribers(&mut self, topic: Topic, count: u64) {
+        match count {
+            0 => self.subscribers.remove(&topic),
+            _ => self.subscribers.insert(topic.clone(), count),
+        };
+        self.unreported.insert(topic);
     }
 
     /// Whether a run may have reached a leader. If not, and it is released, it never executes.

@@ -1,17 +1,21 @@
 //! Runs that only read, on the node that received them.
 
+use bytes::Bytes;
 use commands::{Context, Flow, Millis, Wait};
 use resp::{Reply, Requests};
 use store::{Overlay, Store, Txn};
 
 use crate::FULL_BYTES;
-use crate::proto::{Answer, Run};
+use crate::apply::load_progress;
+use crate::proto::{Answer, Progress, Run, Watch};
 
 #[derive(Debug)]
 pub enum Read {
     Done(Answer),
     /// The first command blocks.
     Wait(Box<Wait>),
+    /// The first command met a key whose expiry the log has not reached. The leader must run it.
+    NeedsLeader,
 }
 
 /// Executes a run against the applied state, up to its end, a large reply, or a command that
@@ -19,13 +23,21 @@ pub enum Read {
 pub fn read(store: &Store, run: &Run, time: Millis, random_seed: u64) -> store::Result<Read> {
     let state = store.state();
     let (view, mut overlay) = (state.view(), Overlay::default());
-    let mut ctx = Context::new(Txn::new(&view, &mut overlay), time, random_seed);
+    let logged = Millis(load_progress(&view)?.time);
+    let mut ctx = Context::new(Txn::new(&view, &mut overlay), time.max(logged), random_seed);
+    ctx.set_logged_time(logged);
     ctx.select(run.database());
     let mut reply = Reply::new(run.protocol());
     let mut executed = 0;
     for arguments in Requests::new(&run.commands) {
+        let start = reply.len();
         match ctx.execute(&arguments, &mut reply)? {
-            Flow::Done => executed += 1,
+            Flow::Done if ctx.overlay().urgent_writes() == 0 => executed += 1,
+            Flow::Done if executed == 0 => return Ok(Read::NeedsLeader),
+            Flow::Done => {
+                reply.truncate(start);
+                break;
+            }
             Flow::Wait(wait) if executed == 0 => return Ok(Read::Wait(wait)),
             Flow::Wait(_) => break,
         }
@@ -34,4 +46,17 @@ pub fn read(store: &Store, run: &Run, time: Millis, random_seed: u64) -> store::
         }
     }
     Ok(Read::Done(run.answer(executed, reply)))
+}
+
+/// Notes how some keys are in the applied state, for a later transaction to compare.
+pub fn watch(store: &Store, db: u8, keys: Vec<Bytes>, time: Millis) -> store::Result<Vec<Watch>> {
+    let state = store.state();
+    let (view, mut overlay) = (state.view(), Overlay::default());
+    let Progress { reign, sequence, time: logged, .. } = load_progress(&view)?;
+    let mut ctx = Context::new(Txn::new(&view, &mut overlay), time.max(Millis(logged)), 0);
+    ctx.select(db);
+    let watch = |key: Bytes| {
+        Ok(Watch { identity: ctx.identity(&key)?, db: db.into(), key, reign, sequence })
+    };
+    keys.into_iter().map(watch).collect()
 }

@@ -1,31 +1,53 @@
 //! One stretch of executing commands, at one time and over one view of the state.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
-use commands::{Context, Flow};
+use commands::{Context, Error, Flow, Millis, Queued};
 use resp::{Reply, Requests};
 
-use crate::proto::{Answer, Run, ToNode};
+use crate::changes::{Changes, Position};
+use crate::proto::{Answer, Run, ToNode, Transaction};
 use crate::runs::Runs;
 use crate::{LinkId, Now, RunId};
+
+/// How many expired keys one round deletes, before it gets on with the runs.
+const SWEEP_KEYS: usize = 256;
+/// Keys that expire one after the other share a batch, rather than cost an fsync each.
+const SWEEP_INTERVAL: Duration = Duration::from_millis(20);
 
 pub(crate) struct Round<'a, 'c> {
     ctx: Context<'c>,
     runs: &'a mut Runs,
+    changes: &'a mut Changes,
     now: Now,
-    proposed: u64,
+    /// The open batch.
+    position: Position,
     /// Tells nodes which of their runs have begun to wait.
     blocked: BTreeMap<LinkId, ToNode>,
 }
 
 impl<'a, 'c> Round<'a, 'c> {
-    /// `proposed` is the sequence number of the last batch proposed.
-    pub(crate) fn new(ctx: Context<'c>, runs: &'a mut Runs, now: Now, proposed: u64) -> Self {
-        Self { ctx, runs, now, proposed, blocked: BTreeMap::new() }
+    pub(crate) fn new(
+        ctx: Context<'c>,
+        runs: &'a mut Runs,
+        changes: &'a mut Changes,
+        now: Now,
+        position: Position,
+    ) -> Self {
+        Self { ctx, runs, changes, now, position, blocked: BTreeMap::new() }
     }
 
-    /// Executes until the batch is full or nothing is left. Returns what to tell the nodes.
-    pub(crate) fn fill(mut self) -> store::Result<BTreeMap<LinkId, ToNode>> {
+    /// Executes until the batch is full or nothing is left. Returns what to tell the nodes, and
+    /// keeps `sweep_at` at the time when there are next expired keys to delete.
+    pub(crate) fn fill(
+        mut self,
+        sweep_at: &mut Option<Millis>,
+    ) -> store::Result<BTreeMap<LinkId, ToNode>> {
+        if sweep_at.is_some_and(|at| at <= self.now.time) && !self.is_full(0) {
+            *sweep_at = self.ctx.delete_expired(SWEEP_KEYS)?.map(|next| self.sweep_time(next));
+            self.wake_touched();
+        }
         self.runs.waiters.wake_due(self.now.time);
         self.serve_waiters(0)?;
         while !self.is_full(0) {
@@ -40,11 +62,20 @@ impl<'a, 'c> Round<'a, 'c> {
                 break;
             }
         }
+        let new = self.ctx.earliest_new_deadline().map(|deadline| self.sweep_time(deadline));
+        *sweep_at = [*sweep_at, new].into_iter().flatten().min();
         Ok(self.blocked)
+    }
+
+    fn sweep_time(&self, deadline: Millis) -> Millis {
+        if deadline < self.now.time { self.now.time } else { deadline + SWEEP_INTERVAL }
     }
 
     /// Executes a run up to its end, a full batch, or a command that blocks.
     fn execute(&mut self, id: RunId, link: LinkId, run: Run) -> store::Result<()> {
+        if let Some(transaction) = &run.transaction {
+            return self.transact(id, &run, transaction);
+        }
         let mut reply = Reply::new(run.protocol());
         let (mut executed, mut wrote) = (0, false);
         let commands = run.commands.clone();
@@ -53,7 +84,7 @@ impl<'a, 'c> Round<'a, 'c> {
             match self.command(&run, &arguments, is_retry, &mut reply)? {
                 (Flow::Done, command_wrote) => wrote |= command_wrote,
                 (Flow::Wait(wait), _) if executed == 0 => {
-                    self.note_touched();
+                    self.note_outcome();
                     self.blocked.entry(link).or_default().blocked.push(id.sequence);
                     self.runs.waiters.add(id, run, *wait, self.now);
                     return Ok(());
@@ -71,8 +102,52 @@ impl<'a, 'c> Round<'a, 'c> {
                 break;
             }
         }
-        self.finish(id, run.answer(executed, reply), wrote);
+        let messages = if executed == 0 { self.runs.batch.messages() } else { 0 };
+        self.finish(id, Answer { messages, ..run.answer(executed, reply) }, wrote);
         Ok(())
+    }
+
+    /// Executes a run as one step. Waiters see only its outcome.
+    fn transact(&mut self, id: RunId, run: &Run, transaction: &Transaction) -> store::Result<()> {
+        let writes_before = self.ctx.overlay().urgent_writes();
+        let commands = transaction.databases.iter().copied().zip(Requests::new(&run.commands));
+        let commands: Vec<Queued> = commands.collect();
+        let mut reply = Reply::new(run.protocol());
+        let mut ends = None;
+        if self.watches_hold(transaction)? {
+            match self.ctx.execute_together(&commands, &mut reply) {
+                Ok(reply_ends) => ends = Some(reply_ends),
+                Err(Error::Store(error)) => return Err(error),
+                Err(Error::Reply(cause)) => {
+                    reply.truncate(0);
+                    reply.error(
+                        [b"EXECABORT Transaction discarded because of: ".as_slice(), &cause]
+                            .concat(),
+                    );
+                }
+            }
+            self.wake_touched();
+        } else {
+            reply.null_array();
+        }
+        let answer = Answer {
+            aborted: ends.is_none(),
+            reply_ends: ends.into_iter().flatten().map(|end| end as u32).collect(),
+            ..run.answer(commands.len() as u32, reply)
+        };
+        let wrote = self.ctx.overlay().urgent_writes() > writes_before;
+        self.finish(id, answer, wrote);
+        self.serve_waiters(0)
+    }
+
+    fn watches_hold(&mut self, transaction: &Transaction) -> store::Result<bool> {
+        for watch in &transaction.watches {
+            self.ctx.select(watch.db as u8);
+            if self.changes.break_watch(watch) || self.ctx.identity(&watch.key)? != watch.identity {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     /// Gives each ready waiter another try. Those that do not fit stay ready, and go first in
@@ -90,7 +165,7 @@ impl<'a, 'c> Round<'a, 'c> {
                     self.finish(id, run.answer(1, reply), wrote);
                 }
                 (Flow::Wait(wait), _) => {
-                    self.note_touched();
+                    self.note_outcome();
                     self.runs.waiters.set_wake(id, wait.wake_at);
                 }
             }
@@ -113,12 +188,18 @@ impl<'a, 'c> Round<'a, 'c> {
         Ok((flow, self.ctx.overlay().urgent_writes() > writes_before))
     }
 
-    fn note_touched(&mut self) {
-        self.ctx.touched().iter().for_each(|touched| self.runs.batch.add_touched(touched));
+    /// Puts into the batch what the last command changed and published.
+    fn note_outcome(&mut self) {
+        for touched in self.ctx.touched() {
+            if self.runs.batch.add_touched(touched) {
+                self.changes.record(touched, self.position);
+            }
+        }
+        self.ctx.take_published().for_each(|message| self.runs.batch.add_message(message));
     }
 
     fn wake_touched(&mut self) {
-        self.note_touched();
+        self.note_outcome();
         self.ctx.touched().iter().for_each(|touched| self.runs.waiters.wake(touched));
     }
 
@@ -128,7 +209,7 @@ impl<'a, 'c> Round<'a, 'c> {
             self.runs.batch.add_receipt(id, answer);
         } else if let Some(link) = self.runs.links.of(id.node) {
             let batch_follows = self.ctx.overlay().urgent_writes() > 0;
-            self.runs.held.push(link, answer, self.proposed, batch_follows);
+            self.runs.held.push(link, answer, self.position.sequence - 1, batch_follows);
         }
     }
 

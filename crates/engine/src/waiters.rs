@@ -60,6 +60,7 @@ impl Waiters {
             lines.entry(wait.class.clone()).or_default().insert(ticket);
         }
         let remaining = wait.timeout.map(|timeout| timeout.saturating_sub(waited));
+        let remaining = if run.unblocked { Some(Duration::ZERO) } else { remaining };
         let deadline = remaining.and_then(|remaining| now.monotonic.checked_add(remaining));
         self.deadlines.extend(deadline.map(|deadline| (deadline, id)));
 
@@ -75,6 +76,15 @@ impl Waiters {
             self.wakes.remove(&(old, waiter.ticket));
         }
         self.wakes.extend(wake_at.map(|time| (time, waiter.ticket)));
+    }
+
+    /// Makes a waiter time out at the next opportunity.
+    pub(crate) fn expire(&mut self, id: RunId) {
+        let Some(waiter) = self.by_run.get_mut(&id) else { return };
+        if let Some(old) = waiter.deadline.replace(Duration::ZERO) {
+            self.deadlines.remove(&(old, id));
+        }
+        self.deadlines.insert((Duration::ZERO, id));
     }
 
     pub(crate) fn remove(&mut self, id: RunId) -> Option<Waiter> {

@@ -119,6 +119,31 @@ pub struct Serve {
     #[arg(value_parser = value_parser!(u32).range(1..))]
     pub max_clients: Option<u32>,
 
+    /// A subscriber that falls this far behind is disconnected
+    #[arg(
+        long,
+        env = "RAFTMQ_SUBSCRIBER_HARD_LIMIT",
+        value_name = "SIZE",
+        default_value = "32MiB"
+    )]
+    #[arg(value_parser = size_of_at_least(ByteSize::kib(64)))]
+    pub subscriber_hard_limit: ByteSize,
+
+    /// So is one that stays this far behind for --subscriber-soft-time
+    #[arg(long, env = "RAFTMQ_SUBSCRIBER_SOFT_LIMIT", value_name = "SIZE", default_value = "8MiB")]
+    #[arg(value_parser = size_of_at_least(ByteSize::kib(64)))]
+    pub subscriber_soft_limit: ByteSize,
+
+    /// How long a subscriber may be over --subscriber-soft-limit
+    #[arg(
+        long,
+        env = "RAFTMQ_SUBSCRIBER_SOFT_TIME",
+        value_name = "DURATION",
+        default_value = "60s"
+    )]
+    #[arg(value_parser = humantime::parse_duration)]
+    pub subscriber_soft_time: Duration,
+
     /// For `dev`: print a line when ready, and stop when the standard input closes
     #[arg(long, hide = true)]
     pub supervised: bool,

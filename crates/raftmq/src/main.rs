@@ -16,6 +16,7 @@ use std::thread;
 use anyhow::{Context, Result};
 use clap::Parser;
 use tracing_subscriber::EnvFilter;
+use tracing_subscriber::filter::LevelFilter;
 
 use crate::cli::{Cli, Command};
 
@@ -26,7 +27,11 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 const ERROR_PREFIX: &str = "raftmq: ";
 
 fn main() {
-    let (status, error) = match Cli::try_parse().map(|cli| run(cli.command)) {
+    let outcome = match clean_variables() {
+        Ok(()) => Cli::try_parse().map(|cli| run(cli.command)),
+        failed => Ok(failed),
+    };
+    let (status, error) = match outcome {
         Ok(Ok(())) => (0, None),
         Ok(Err(failure)) => (1, Some(format!("{failure:#}"))),
         Err(usage) => (2, Some(cli::describe_mistake(&usage).unwrap_or_else(|| usage.exit()))),
@@ -62,21 +67,40 @@ fn run(command: Command) -> Result<()> {
     match result.as_ref().err().and_then(anyhow::Error::downcast_ref) {
         Some(serve::Restart(damage)) => {
             tracing::error!("{damage}; restarting");
-            start_again()
+            start_again(Vec::new())
         }
         None => result,
     }
 }
 
 /// Replaces this process with a new run of the same command, which keeps its id and its pipes.
-fn start_again() -> Result<()> {
+fn start_again(variables: Vec<(String, String)>) -> Result<()> {
     let mut arguments = std::env::args_os();
     let program = arguments.next().context("cannot restart: the program has no name")?;
-    Err(std::process::Command::new(program).args(arguments).exec()).context("cannot restart")
+    Err(std::process::Command::new(program).args(arguments).envs(variables).exec())
+        .context("cannot restart")
+}
+
+/// Drops the line breaks that an environment file saved on Windows leaves on each value. Safe code
+/// cannot change its own environment, so this starts again with a clean one.
+fn clean_variables() -> Result<()> {
+    let cleaned = std::env::vars_os().filter_map(|(name, value)| {
+        let (name, value) = (name.into_string().ok()?, value.into_string().ok()?);
+        let clean = value.trim_end_matches(['\r', '\n']);
+        (name.starts_with("RAFTMQ_") && clean != value).then(|| (name, clean.to_owned()))
+    });
+    let cleaned: Vec<_> = cleaned.collect();
+    if cleaned.is_empty() { Ok(()) } else { start_again(cleaned) }
 }
 
 fn start_logging() -> Result<()> {
-    let wanted = std::env::var("RAFTMQ_LOG").unwrap_or_default();
+    let wanted = std::env::var("RAFTMQ_LOG").unwrap_or_default().replace(' ', "");
+    // The filter would take a misspelt level for the name of a module.
+    let is_valid =
+        |it: &&str| it.is_empty() || it.contains('=') || it.parse::<LevelFilter>().is_ok();
+    if let Some(word) = wanted.split(',').find(|directive| !is_valid(directive)) {
+        anyhow::bail!("invalid RAFTMQ_LOG: {word:?} is neither a level nor module=level");
+    }
     // Later directives win, so openraft stays off unless it is asked for by name.
     let filter = EnvFilter::builder().parse(format!("info,openraft=off,{wanted}"));
     let filter = filter.map_err(|error| anyhow::anyhow!("invalid RAFTMQ_LOG: {error}"))?;

@@ -96,6 +96,11 @@ async fn bind_server(options: &Serve) -> Result<Server> {
     let config = server::Config {
         password,
         max_clients: max_clients(options.max_clients),
+        subscriber_limits: cluster::SubscriberLimits {
+            hard_bytes: options.subscriber_hard_limit.as_u64().try_into().unwrap_or(usize::MAX),
+            soft_bytes: options.subscriber_soft_limit.as_u64().try_into().unwrap_or(usize::MAX),
+            soft_duration: options.subscriber_soft_time,
+        },
         drain_timeout: options.request_timeout + DRAIN_MARGIN,
     };
     Server::bind(listen, config).with_context(|| format!("cannot listen for clients on {listen}"))

@@ -127,6 +127,11 @@ impl Reply {
         self.header(self.either(b'*', b'~'), len);
     }
 
+    /// Something that the client did not ask for, such as a published message.
+    pub fn push(&mut self, len: usize) {
+        self.header(self.either(b'*', b'>'), len);
+    }
+
     pub fn map(&mut self, pairs: usize) {
         self.header(self.either(b'*', b'%'), self.either(pairs * 2, pairs));
     }

@@ -4,6 +4,8 @@ use std::fmt::{Display, Write};
 use std::time::{Duration, SystemTime};
 use std::{env, fs, process};
 
+use commands::KeyCount;
+
 use crate::REDIS_VERSION;
 use crate::shared::Shared;
 
@@ -36,8 +38,11 @@ pub(crate) async fn report(shared: &Shared, names: &[&[u8]]) -> String {
     if all || is_named("Keyspace") {
         report.begin("Keyspace");
         let counts = shared.node.key_counts().await.into_iter().enumerate();
-        for (db, keys) in counts.filter(|&(_, keys)| keys > 0) {
-            report.field(format_args!("db{db}"), format_args!("keys={keys},expires=0,avg_ttl=0"));
+        for (db, KeyCount { keys, expiring }) in counts.filter(|(_, count)| count.keys > 0) {
+            report.field(
+                format_args!("db{db}"),
+                format_args!("keys={keys},expires={expiring},avg_ttl=0"),
+            );
         }
     }
     report.0

@@ -4,7 +4,9 @@
 //! cluster, and writes the replies before it starts the next. Commands about the connection or
 //! the node are answered here, each in its place in the order.
 
+mod clients;
 mod connection;
+mod filter;
 mod info;
 mod listener;
 mod session;

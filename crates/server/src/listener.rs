@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use cluster::Node;
+use cluster::{Node, SubscriberLimits};
 use socket2::{SockRef, TcpKeepalive};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::time::{sleep, timeout};
@@ -29,11 +29,12 @@ pub struct Config {
     /// What clients must give to `AUTH`. `None` lets everyone in.
     pub password: Option<String>,
     pub max_clients: usize,
+    pub subscriber_limits: SubscriberLimits,
     /// How long connections get, at shutdown, to finish the commands that have arrived.
     pub drain_timeout: Duration,
 }
 
-/// A bound port. Clients that connect wait until it [serves](Self::serve).
+/// A bound port. Connections that connect wait until it [serves](Self::serve).
 pub struct Server {
     listener: TcpListener,
     address: SocketAddr,
@@ -56,26 +57,26 @@ impl Server {
     /// Serves clients until `shutdown` resolves, then drains their connections.
     pub async fn serve(self, node: Node, shutdown: impl Future<Output = ()>) {
         let Self { listener, address, config } = self;
-        let clients = Clients {
+        let connections = Connections {
             shared: Arc::new(Shared::new(node, config, address.port())),
             tasks: TaskTracker::new(),
             draining: CancellationToken::new(),
         };
         tokio::select! {
-            () = clients.accept_for_ever(listener) => {}
+            () = connections.accept_for_ever(listener) => {}
             () = shutdown => {}
         }
-        clients.drain().await;
+        connections.drain().await;
     }
 }
 
-struct Clients {
+struct Connections {
     shared: Arc<Shared>,
     tasks: TaskTracker,
     draining: CancellationToken,
 }
 
-impl Clients {
+impl Connections {
     async fn accept_for_ever(&self, listener: TcpListener) {
         let mut failing = false;
         loop {

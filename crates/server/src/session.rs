@@ -2,100 +2,66 @@
 
 use std::io;
 use std::net::SocketAddr;
-use std::os::fd::{AsRawFd, RawFd};
+use std::os::fd::AsRawFd;
 use std::sync::Arc;
 use std::time::Instant;
 
-use bytes::BytesMut;
-use commands::connection::ConnectionCommand;
-use commands::{Args, DATABASES, Error, Result};
+use commands::{Args, Error, Result};
 use resp::{Protocol, Reply};
 use subtle::ConstantTimeEq;
 use tokio::net::TcpStream;
 
+use crate::REDIS_VERSION;
+use crate::clients::Card;
 use crate::shared::Shared;
-use crate::{REDIS_VERSION, info};
 
-const ONLY_USER: &[u8] = b"default";
+pub(crate) const ONLY_USER: &[u8] = b"default";
 
+/// The client is listed for as long as this lives.
 pub(crate) struct Session {
-    pub peer: SocketAddr,
+    pub card: Arc<Card>,
     pub db: u8,
     pub authenticated: bool,
-    pub quit: bool,
-    id: u64,
-    local_address: SocketAddr,
-    descriptor: RawFd,
-    connected_at: Instant,
-    name: String,
-    library_name: String,
-    library_version: String,
     shared: Arc<Shared>,
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.shared.clients.remove(&self.card);
+    }
 }
 
 impl Session {
     pub fn new(shared: Arc<Shared>, peer: SocketAddr, stream: &TcpStream) -> io::Result<Self> {
-        Ok(Self {
-            peer,
-            db: 0,
-            authenticated: shared.config.password.is_none(),
-            quit: false,
+        let card = Arc::new(Card {
             id: shared.new_client_id(),
+            peer,
             local_address: stream.local_addr()?,
             descriptor: stream.as_raw_fd(),
             connected_at: Instant::now(),
-            name: String::new(),
-            library_name: String::new(),
-            library_version: String::new(),
-            shared,
-        })
+            facts: Default::default(),
+            killed: Default::default(),
+            began_to_wait: Default::default(),
+            unblocked: Default::default(),
+        });
+        shared.clients.add(card.clone());
+        Ok(Self { card, db: 0, authenticated: shared.config.password.is_none(), shared })
     }
 
-    /// `input` is what the connection has read beyond this command.
-    pub async fn answer(
-        &mut self,
-        command: ConnectionCommand,
-        mut args: Args<'_>,
-        input: &BytesMut,
-        reply: &mut Reply,
-    ) -> Result<()> {
-        match command {
-            ConnectionCommand::Auth => self.auth(args, reply)?,
-            ConnectionCommand::ClientGetName if self.name.is_empty() => reply.null(),
-            ConnectionCommand::ClientGetName => reply.bulk(&self.name),
-            ConnectionCommand::ClientId => reply.integer(self.id),
-            ConnectionCommand::ClientInfo => self.describe(args, input, reply),
-            ConnectionCommand::ClientSetInfo => self.set_library(args, reply)?,
-            ConnectionCommand::ClientSetName => {
-                self.name = label(args.take()?, b"Client names")?;
-                reply.ok();
-            }
-            ConnectionCommand::Hello => self.hello(args, reply)?,
-            ConnectionCommand::Info => {
-                reply.verbatim(info::report(&self.shared, args.rest()).await)
-            }
-            ConnectionCommand::Ping => match args.rest() {
-                [] => reply.simple("PONG"),
-                [message] => reply.bulk(message),
-                _ => return Err(Error::arity("ping")),
-            },
-            ConnectionCommand::Quit => {
-                self.quit = true;
-                reply.ok();
-            }
-            ConnectionCommand::Reset => self.reset(reply),
-            ConnectionCommand::Select => self.select(args, reply)?,
-            ConnectionCommand::Time => {
-                let now = info::unix_time();
-                reply.array(2);
-                reply.bulk(now.as_secs().to_string());
-                reply.bulk(now.subsec_micros().to_string());
-            }
+    pub fn get_name(&self, reply: &mut Reply) {
+        match self.card.facts.lock().name.as_str() {
+            "" => reply.null(),
+            name => reply.bulk(name),
         }
+    }
+
+    pub fn set_name(&mut self, mut args: Args, reply: &mut Reply) -> Result<()> {
+        self.card.facts.lock().name = label(args.take()?, b"Client names")?;
+        reply.ok();
         Ok(())
     }
 
-    fn auth(&mut self, args: Args, reply: &mut Reply) -> Result<()> {
+    pub fn auth(&mut self, args: Args, reply: &mut Reply) -> Result<()> {
         match args.rest() {
             [_] if self.shared.config.password.is_none() => Err(Error::new(
                 "ERR AUTH <password> called without any password configured for the default \
@@ -121,7 +87,7 @@ impl Session {
         Ok(())
     }
 
-    fn hello(&mut self, mut args: Args, reply: &mut Reply) -> Result<()> {
+    pub fn hello(&mut self, mut args: Args, reply: &mut Reply) -> Result<()> {
         let protocol = match args.take_optional().map(resp::parse_integer) {
             None => reply.protocol(),
             Some(Some(2)) => Protocol::Resp2,
@@ -153,7 +119,7 @@ impl Session {
             ));
         }
         if let Some(name) = name {
-            self.name = name;
+            self.card.facts.lock().name = name;
         }
         reply.set_protocol(protocol);
         self.greet(reply);
@@ -169,7 +135,7 @@ impl Session {
         reply.bulk("proto");
         reply.integer(version(reply.protocol()));
         reply.bulk("id");
-        reply.integer(self.id);
+        reply.integer(self.card.id);
         for word in ["mode", "standalone", "role", "master"] {
             reply.bulk(word);
         }
@@ -178,32 +144,26 @@ impl Session {
     }
 
     /// As in Redis, the library's name and version stay.
-    fn reset(&mut self, reply: &mut Reply) {
+    pub fn reset(&mut self, reply: &mut Reply) {
         self.db = 0;
-        self.name = String::new();
+        self.card.facts.lock().name = String::new();
         self.authenticated = self.shared.config.password.is_none();
         reply.set_protocol(Protocol::Resp2);
         reply.simple("RESET");
     }
 
-    fn select(&mut self, mut args: Args, reply: &mut Reply) -> Result<()> {
-        let Ok(index) = i32::try_from(args.take_integer()?) else {
-            return Err(Error::new(
-                "ERR value is out of range, value must between -2147483648 and 2147483647",
-            ));
-        };
-        let db = u8::try_from(index).ok().filter(|&db| db < DATABASES);
-        self.db = db.ok_or_else(|| Error::new("ERR DB index is out of range"))?;
+    pub fn select(&mut self, mut args: Args, reply: &mut Reply) -> Result<()> {
+        self.db = commands::parse_database(args.take()?)?;
         reply.ok();
         Ok(())
     }
 
-    fn set_library(&mut self, mut args: Args, reply: &mut Reply) -> Result<()> {
-        let attribute = args.take()?;
+    pub fn set_library(&mut self, mut args: Args, reply: &mut Reply) -> Result<()> {
+        let (attribute, mut facts) = (args.take()?, self.card.facts.lock());
         let field = if attribute.eq_ignore_ascii_case(b"LIB-NAME") {
-            &mut self.library_name
+            &mut facts.library_name
         } else if attribute.eq_ignore_ascii_case(b"LIB-VER") {
-            &mut self.library_version
+            &mut facts.library_version
         } else {
             return Err(Error::quoting("ERR Unrecognized option '{}'", &[attribute]));
         };
@@ -211,26 +171,9 @@ impl Session {
         reply.ok();
         Ok(())
     }
-
-    fn describe(&self, args: Args, input: &BytesMut, reply: &mut Reply) {
-        let Self { id, peer, local_address, descriptor, name, db, .. } = self;
-        let Self { library_name, library_version, .. } = self;
-        let age = self.connected_at.elapsed().as_secs();
-        let (unread, free) = (input.len(), input.capacity() - input.len());
-        let arguments: usize = args.whole().iter().map(|word| word.len()).sum();
-        let (unwritten, protocol) = (reply.len(), version(reply.protocol()));
-        let total = unread + free + arguments + unwritten;
-        reply.verbatim(format!(
-            "id={id} addr={peer} laddr={local_address} fd={descriptor} name={name} age={age} \
-             idle=0 flags=N db={db} sub=0 psub=0 ssub=0 multi=-1 watch=0 qbuf={unread} \
-             qbuf-free={free} argv-mem={arguments} obl={unwritten} oll=0 omem=0 tot-mem={total} \
-             cmd=client|info user=default redir=-1 resp={protocol} lib-name={library_name} \
-             lib-ver={library_version}\n"
-        ));
-    }
 }
 
-fn version(protocol: Protocol) -> u8 {
+pub(crate) fn version(protocol: Protocol) -> u8 {
     match protocol {
         Protocol::Resp2 => 2,
         Protocol::Resp3 => 3,

@@ -8,6 +8,7 @@ use std::time::Instant;
 use cluster::Node;
 
 use crate::Config;
+use crate::clients::Clients;
 
 /// Ids start below this, which keeps them exact as doubles, for JavaScript and Lua.
 const FIRST_CLIENT_ID_BOUND: u64 = 1 << 52;
@@ -19,6 +20,7 @@ pub(crate) struct Shared {
     pub started: Instant,
     /// Tells this process from any other.
     pub run_id: String,
+    pub clients: Arc<Clients>,
     pub connected_clients: Gauge,
     pub blocked_clients: Gauge,
     pub connections_received: Counter,
@@ -29,7 +31,11 @@ pub(crate) struct Shared {
 
 impl Shared {
     pub fn new(node: Node, config: Config, port: u16) -> Self {
+        let clients = Arc::<Clients>::default();
+        let listed = clients.clone();
+        node.respond_with(move |question| listed.respond(&question));
         Self {
+            clients,
             node,
             config,
             port,

@@ -9,6 +9,7 @@
 //! r slot                              the receipts of one batch
 //! d database-id h hash name           a Redis key's header
 //! d database-id e object-id …         its elements, laid out by its type
+//! d database-id x …                   the keys that expire, in a tree by deadline
 //! ```
 
 use crate::Key;
@@ -50,7 +51,16 @@ pub fn contents(database_id: u64) -> Key {
 /// Headers are ordered by a seeded hash, which can serve as a cursor on any node.
 pub fn header(database_id: u64, seed: u64, name: &[u8]) -> Key {
     let hash = xxhash_rust::xxh3::xxh3_64_with_seed(name, seed);
-    contents(database_id).byte(b'h').number(hash).tail(name)
+    headers(database_id).number(hash).tail(name)
+}
+
+/// The prefix of a database's headers.
+pub fn headers(database_id: u64) -> Key {
+    contents(database_id).byte(b'h')
+}
+
+pub fn deadlines(database_id: u64) -> Key {
+    contents(database_id).byte(b'x')
 }
 
 /// The prefix of an object's elements.

@@ -79,6 +79,15 @@ pub struct Overlay {
     /// Keys that `undo` is known to restore. Without this, a command that rewrites one value a
     /// million times would keep every version.
     restorable: HashSet<Bytes>,
+    group: Option<Group>,
+}
+
+/// What takes back several commands together, up to the last savepoint.
+#[derive(Debug, Default)]
+struct Group {
+    totals: Totals,
+    undo: Vec<Undo>,
+    restorable: HashSet<Bytes>,
 }
 
 impl Overlay {
@@ -104,9 +113,35 @@ impl Overlay {
 
     /// Keeps what has been written so far.
     pub fn savepoint(&mut self) {
+        if let Some(Group { undo, restorable, .. }) = &mut self.group {
+            undo.extend(self.undo.drain(..).filter(|undo| match undo {
+                Undo::Restore { key, .. } => restorable.insert(key.clone()),
+                Undo::Truncate { key, .. } => !restorable.contains(key),
+                Undo::DropRange => true,
+            }));
+        }
         self.undo.clear();
         self.restorable = HashSet::new();
         self.totals_at_savepoint = self.totals;
+    }
+
+    /// Until [`Self::end_group`], what savepoints keep can still be taken back.
+    pub fn begin_group(&mut self) {
+        self.savepoint();
+        self.group = Some(Group { totals: self.totals, ..Group::default() });
+    }
+
+    /// Makes the whole group count as written since the last savepoint.
+    pub fn end_group(&mut self) {
+        self.savepoint();
+        if let Some(group) = self.group.take() {
+            (self.undo, self.totals_at_savepoint) = (group.undo, group.totals);
+        }
+    }
+
+    /// Counts as an urgent write, for something that needs a batch though it changes no key.
+    pub fn require_batch(&mut self) {
+        self.totals.urgent_writes += 1;
     }
 
     /// Takes back what has been written since the last savepoint.

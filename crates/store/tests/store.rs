@@ -67,6 +67,8 @@ enum Step {
     Scan(u64, u64),
     Savepoint,
     Rollback,
+    /// Some puts and range deletes with a savepoint after each, all taken back together.
+    AbandonedGroup(Vec<(u64, u64)>),
     Seal,
     Apply,
 }
@@ -79,6 +81,7 @@ fn step() -> impl Strategy<Value = Step> {
         at().prop_map(Step::Delete),
         (at(), at()).prop_map(|(from, to)| Step::DeleteRange(from, to)),
         (at(), at()).prop_map(|(from, to)| Step::Scan(from, to)),
+        vec((at(), at()), 0..5).prop_map(Step::AbandonedGroup),
         proptest::sample::select(vec![Step::Savepoint, Step::Rollback]),
         proptest::sample::select(vec![Step::Seal, Step::Apply]),
     ]
@@ -144,6 +147,18 @@ proptest! {
                 Step::Rollback => {
                     overlay.rollback();
                     model = saved.clone();
+                }
+                Step::AbandonedGroup(ranges) => {
+                    txn.overlay().begin_group();
+                    for (from, to) in ranges {
+                        txn.extend_in_batch(&key(from), b"+", 3);
+                        txn.delete_range(key(from + 1)..key(to)).unwrap();
+                        txn.put(&key(to), "group");
+                        txn.overlay().savepoint();
+                    }
+                    overlay.end_group();
+                    overlay.rollback();
+                    saved = model.clone();
                 }
                 Step::Seal => {
                     sealed.push_back(overlay.seal());

@@ -210,6 +210,6 @@ impl Streams {
             words(&format!("XTRIM {key} {kind} ~ {value}{limit}{references}")),
             words(&format!("XTRIM {key} {kind} {value}{references}")),
         ];
-        Step { commands, view: view::total_trimmed, ends_pipeline: true }
+        Step { commands, view: view::total_trimmed }
     }
 }

@@ -99,6 +99,11 @@ impl Peer for PeerService {
         Ok(Response::new(self.member.read_index().await.map_err(unavailable)?))
     }
 
+    async fn relay(&self, request: Request<proto::Relayed>) -> Reply<proto::Relayed> {
+        let respond = self.member.responder.get().ok_or_else(|| unavailable("no clients yet"))?;
+        Ok(Response::new(proto::Relayed { content: respond(request.into_inner().content) }))
+    }
+
     async fn link(&self, request: Request<Streaming<ToLeader>>) -> Reply<Self::LinkStream> {
         let mut messages = request.into_inner();
         let hello = messages.message().await?.and_then(|first| first.hello);

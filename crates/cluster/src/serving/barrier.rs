@@ -58,7 +58,7 @@ async fn serve(member: Arc<Member>, mut requests: UnboundedReceiver<Waiting>) ->
         tokio::select! {
             biased;
             reply = asked => match reply {
-                Some(reply) => waiting.drain(..).for_each(|read| read.send(reply).unwrap_or_default()),
+                Some(reply) => waiting.drain(..).for_each(|read| read.send(reply.clone()).unwrap_or_default()),
                 None => timeout(RETRY_DELAY, member.leader_is_not(leader_id)).await.unwrap_or_default(),
             },
             () = member.leader_is_not(leader_id) => {}

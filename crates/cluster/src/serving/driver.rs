@@ -16,6 +16,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::{oneshot, watch};
 
 use super::forwarder::Forwarder;
+use super::hub::Hub;
 use super::proposer::RaftJob;
 use super::watchers::Watchers;
 use crate::Error;
@@ -43,6 +44,7 @@ pub(crate) struct Reign {
 pub(crate) struct Clients {
     pub(crate) forwarder: Forwarder,
     pub(crate) watchers: Watchers,
+    pub(super) hub: Hub,
     pub(crate) applied_index: watch::Sender<u64>,
     /// Also sent when a snapshot is installed, since that skips receipts.
     pub(crate) reign: watch::Sender<Reign>,
@@ -82,9 +84,11 @@ impl Driver {
         let clients = Arc::new(Clients {
             forwarder: Forwarder::new(node, boot),
             watchers: Watchers::default(),
+            hub: Hub::default(),
             applied_index: watch::Sender::new(applied),
             reign: watch::Sender::new(reign_of(&engine)),
         });
+        clients.hub.skip_to(engine.progress().messages);
         clock.witness(Millis(engine.progress().time));
         let (inbox, messages) = mpsc::channel();
         let (raft_jobs, jobs) = unbounded_channel();
@@ -192,6 +196,7 @@ impl EngineThread {
                 if changes_members {
                     self.load_members()?;
                 }
+                self.clients.hub.deliver(applied.messages, self.engine.progress().messages);
                 self.clients.forwarder.deliver(applied.receipts);
                 self.clients.watchers.wake(&applied.touched);
                 self.announce(last_index, false);
@@ -202,6 +207,7 @@ impl EngineThread {
                 self.engine.reload()?;
                 self.load_members()?;
                 self.clients.watchers.wake_all();
+                self.clients.hub.skip_to(self.engine.progress().messages);
                 self.announce(index, true);
                 tracing::info!(index, "installed a snapshot");
                 done.send(()).ok();

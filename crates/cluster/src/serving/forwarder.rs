@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use commands::pubsub::Topic;
 use engine::proto::{Answer, Hello, Receipt, Run, ToLeader, ToNode};
 use engine::{NodeId, Outbox};
 use parking_lot::Mutex;
@@ -61,7 +62,7 @@ impl Forwarder {
         &self,
         run: Run,
         timeout: Duration,
-        on_blocked: impl FnOnce(),
+        while_blocked: impl Future<Output = ()>,
     ) -> Result<Answer, Unavailable> {
         // Waiting for room is back-pressure, and does not count against the timeout.
         let room = tokio::select! {
@@ -80,11 +81,17 @@ impl Forwarder {
             Ok(answer) = &mut answered => return Ok(submitted.answered(answer)),
             Ok(()) = is_blocked => {
                 drop(room);
-                on_blocked();
+                let unblock = async {
+                    while_blocked.await;
+                    self.outbox.lock().unblock(sequence);
+                    self.has_message.notify_one();
+                    std::future::pending().await
+                };
                 tokio::select! {
                     biased;
                     Ok(answer) = &mut answered => return Ok(submitted.answered(answer)),
                     () = self.cut_off.notified() => Unavailable::CutOff,
+                    never = unblock => never,
                 }
             }
             () = sleep(timeout) => Unavailable::Timeout,
@@ -95,6 +102,11 @@ impl Forwarder {
         let failure = if outbox.was_sent(sequence) { failure } else { Unavailable::ClusterDown };
         drop(outbox);
         answered.try_recv().map_err(|_| failure)
+    }
+
+    pub(super) fn set_subscribers(&self, topic: Topic, count: u64) {
+        self.outbox.lock().set_subscribers(topic, count);
+        self.has_message.notify_one();
     }
 
     pub(super) fn open_link(&self, reign: u64) -> Hello {

@@ -47,7 +47,7 @@ pub(crate) async fn keep_linked(member: Arc<Member>) -> Result<(), Error> {
     }
 }
 
-/// Tells blocked clients when the node has been without a link for the request timeout.
+/// Tells blocked and subscribed clients when the node has been without a link for the request timeout.
 pub(crate) async fn watch_for_cut_off(member: Arc<Member>) -> Result<(), Error> {
     let forwarder = &member.driver.clients.forwarder;
     let mut last_linked = Instant::now();
@@ -59,6 +59,7 @@ pub(crate) async fn watch_for_cut_off(member: Arc<Member>) -> Result<(), Error> 
             last_linked = Instant::now();
         } else if last_linked.elapsed() >= member.config.request_timeout {
             forwarder.cut_off.notify_waiters();
+            member.driver.clients.hub.cut_off();
         }
     }
 }

@@ -3,9 +3,12 @@
 pub(crate) mod barrier;
 pub(crate) mod driver;
 pub(crate) mod forwarder;
+mod hub;
 pub(crate) mod link;
+pub(crate) mod mailbox;
 pub(crate) mod proposer;
 pub(crate) mod reader;
+pub(crate) mod subscriber;
 pub(crate) mod watchers;
 
 use bytes::Bytes;
@@ -27,6 +30,30 @@ pub struct Run {
 pub struct Outcome {
     pub replies: Bytes,
     pub executed: usize,
+    /// The first command blocked, and got nothing.
+    pub timed_out: bool,
+}
+
+/// A key as it was when a client began to watch it.
+#[derive(Clone, Debug)]
+pub struct Watch(pub(crate) engine::proto::Watch);
+
+/// Commands to be executed as one step.
+#[derive(Clone, Debug, Default)]
+pub struct Transaction {
+    pub protocol: Protocol,
+    /// Request frames, end to end, and the database of each.
+    pub commands: Bytes,
+    pub databases: Vec<u8>,
+    pub watches: Vec<Watch>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Transacted {
+    /// Each command's reply.
+    Executed(Vec<Bytes>),
+    /// The reply to `EXEC`.
+    Aborted(Bytes),
 }
 
 /// Why a run has no outcome. It prints as the error to reply with.
@@ -52,6 +79,31 @@ impl From<Run> for engine::proto::Run {
 
 impl From<engine::proto::Answer> for Outcome {
     fn from(answer: engine::proto::Answer) -> Self {
-        Self { replies: answer.replies, executed: answer.executed as usize }
+        Self {
+            replies: answer.replies,
+            executed: answer.executed as usize,
+            timed_out: answer.timed_out,
+        }
+    }
+}
+
+impl From<Transaction> for engine::proto::Run {
+    fn from(Transaction { protocol, commands, databases, watches }: Transaction) -> Self {
+        let watches = watches.into_iter().map(|watch| watch.0).collect();
+        let transaction = Some(engine::proto::Transaction { databases: databases.into(), watches });
+        Self { transaction, ..Run { db: 0, protocol, commands, on_leader: true }.into() }
+    }
+}
+
+impl From<engine::proto::Answer> for Transacted {
+    fn from(
+        engine::proto::Answer { replies, reply_ends, aborted, .. }: engine::proto::Answer,
+    ) -> Self {
+        if aborted {
+            return Self::Aborted(replies);
+        }
+        let starts = std::iter::once(&0).chain(&reply_ends);
+        let bounds = starts.zip(&reply_ends).map(|(start, end)| *start as usize..*end as usize);
+        Self::Executed(bounds.map(|bounds| replies.slice(bounds)).collect())
     }
 }

@@ -1,21 +1,27 @@
 //! Serves runs that only read, from this node's own state.
 
+use std::future::pending;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use bytes::Bytes;
 use commands::{Millis, Wait};
 use engine::Read;
 use engine::proto::{Answer, Run};
+use store::Store;
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 
-use super::Unavailable;
 use super::barrier::Barrier;
+use super::{Unavailable, Watch};
 use crate::Error;
 use crate::member::Member;
+use crate::proto::ReadIndexReply;
 
 /// Each read under way takes a thread, and may build a large reply.
 const MAX_CONCURRENT_READS: usize = 8;
+const MAX_REPLICA_POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 pub(crate) struct Reader {
     member: Arc<Member>,
@@ -31,27 +37,60 @@ impl Reader {
     pub(crate) async fn execute(
         &self,
         run: Run,
-        on_blocked: impl FnOnce(),
+        while_blocked: impl Future<Output = ()>,
     ) -> Result<Answer, Unavailable> {
-        let time = self.catch_up().await.ok_or(Unavailable::ClusterDown)?;
-        match self.read(&run, time).await? {
-            Read::Done(answer) => Ok(answer),
-            Read::Wait(wait) => {
-                on_blocked();
-                self.wait(Run { commands: wait.retry.frame().clone(), ..run }, &wait, time).await
+        let time = self.catch_up().await?;
+        let wait = match self.read(&run, time).await? {
+            Read::Done(answer) => return Ok(answer),
+            Read::NeedsLeader => return self.ask_leader(run).await,
+            Read::Wait(wait) => wait,
+        };
+        let run = Run { commands: wait.retry.frame().clone(), ..run };
+        tokio::select! {
+            answer = self.wait(&run, &wait, time) => answer.map_err(|_| Unavailable::CutOff),
+            () = while_blocked => Ok(run.timed_out()),
+        }
+    }
+
+    pub(crate) async fn watch(&self, db: u8, keys: Vec<Bytes>) -> Result<Vec<Watch>, Unavailable> {
+        let time = self.catch_up().await?;
+        let watches = self.on_thread(move |store| engine::watch(store, db, keys, time)).await?;
+        Ok(watches.into_iter().map(Watch).collect())
+    }
+
+    /// A write is acknowledged only once a majority has it, so that many need no asking.
+    pub(crate) async fn replicas(
+        &self,
+        wanted: usize,
+        give_up: impl Future<Output = ()>,
+    ) -> Result<usize, Unavailable> {
+        let by_majority = self.member.status().voters / 2;
+        if wanted <= by_majority {
+            return Ok(by_majority);
+        }
+        let (mut give_up, mut interval) = (pin!(give_up), Duration::from_millis(1));
+        let ReadIndexReply { index, mut synced, .. } = self.read_index().await?;
+        loop {
+            let replicas =
+                synced.iter().filter(|synced| **synced >= index).count().saturating_sub(1);
+            if replicas >= wanted || timeout(interval, &mut give_up).await.is_ok() {
+                return Ok(replicas);
             }
+            interval = (interval * 2).min(MAX_REPLICA_POLL_INTERVAL);
+            synced = self.read_index().await?.synced;
         }
     }
 
     /// Tries `run` again whenever its keys change. That needs no barrier: the state only moves
     /// forward from one that was recent enough.
-    async fn wait(&self, run: Run, wait: &Wait, since: Millis) -> Result<Answer, Unavailable> {
+    async fn wait(&self, run: &Run, wait: &Wait, since: Millis) -> Result<Answer, Unavailable> {
         let clients = &self.member.driver.clients;
         let mut watch = clients.watchers.watch(run.db as u8, &wait.keys);
-        let mut timed_out = std::pin::pin!(sleep(wait.timeout.unwrap_or(Duration::MAX)));
+        let mut timed_out = pin!(sleep(wait.timeout.unwrap_or(Duration::MAX)));
         let started = Instant::now();
         loop {
-            if let Read::Done(answer) = self.read(&run, since + started.elapsed()).await? {
+            // If it needs the leader, a key has just expired, and its deletion will wake this.
+            if let Read::Done(answer) = self.read(run, since + started.elapsed()).await? {
                 return Ok(answer);
             }
             tokio::select! {
@@ -61,30 +100,52 @@ impl Reader {
             }
         }
         // "Nothing came" is only true if this node has not fallen behind.
-        let time = self.catch_up().await.ok_or(Unavailable::CutOff)?;
-        Ok(match self.read(&run, time).await? {
-            Read::Done(answer) => answer,
-            Read::Wait(_) => run.timed_out(),
-        })
+        match self.read(run, self.catch_up().await?).await? {
+            Read::Done(answer) => Ok(answer),
+            Read::Wait(_) => Ok(run.timed_out()),
+            Read::NeedsLeader => self.ask_leader(Run { unblocked: true, ..run.clone() }).await,
+        }
+    }
+
+    async fn ask_leader(&self, run: Run) -> Result<Answer, Unavailable> {
+        let forwarder = &self.member.driver.clients.forwarder;
+        forwarder.execute(run, self.member.config.request_timeout, pending()).await
     }
 
     /// Waits until the state holds every write acknowledged before now. Returns the time.
-    async fn catch_up(&self) -> Option<Millis> {
+    async fn catch_up(&self) -> Result<Millis, Unavailable> {
         let caught_up = async {
             let reply = self.barrier.read_index().await?;
             let mut applied = self.member.driver.clients.applied_index.subscribe();
             applied.wait_for(|applied| *applied >= reply.index).await.ok()?;
             Some(Millis(reply.time))
         };
-        timeout(self.member.config.request_timeout, caught_up).await.ok()?
+        self.in_time(caught_up).await
+    }
+
+    async fn read_index(&self) -> Result<ReadIndexReply, Unavailable> {
+        self.in_time(self.barrier.read_index()).await
+    }
+
+    async fn in_time<T>(&self, work: impl Future<Output = Option<T>>) -> Result<T, Unavailable> {
+        let outcome = timeout(self.member.config.request_timeout, work).await;
+        outcome.ok().flatten().ok_or(Unavailable::ClusterDown)
     }
 
     async fn read(&self, run: &Run, time: Millis) -> Result<Read, Unavailable> {
-        let thread = self.threads.clone().acquire_owned().await;
-        let (store, run) = (self.member.store.clone(), run.clone());
+        let run = run.clone();
+        self.on_thread(move |store| engine::read(store, &run, time, fastrand::u64(..))).await
+    }
+
+    async fn on_thread<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&Store) -> store::Result<T> + Send + 'static,
+    ) -> Result<T, Unavailable> {
+        let (thread, store) =
+            (self.threads.clone().acquire_owned().await, self.member.store.clone());
         let read = tokio::task::spawn_blocking(move || {
             let _thread = thread;
-            engine::read(&store, &run, time, fastrand::u64(..)).map_err(Error::from)
+            read(&store).map_err(Error::from)
         });
         read.await.map_err(Error::from).flatten().map_err(|error| {
             self.member.health.fail(error);

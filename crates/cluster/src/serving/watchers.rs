@@ -28,7 +28,7 @@ impl Watchers {
 
     pub(super) fn wake(&self, touched: &[Touched]) {
         let senders = self.0.lock();
-        for Touched { db, key } in touched {
+        for Touched { db, key, .. } in touched {
             match key {
                 Some(key) => senders.get(&(*db, key.clone())).into_iter().for_each(wake),
                 None => senders.iter().filter(|(key, _)| key.0 == *db).for_each(|(_, it)| wake(it)),

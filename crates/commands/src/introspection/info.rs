@@ -10,7 +10,7 @@ pub(super) fn write(row: Row, reply: &mut Reply) {
     reply.array(10);
     reply.bulk(command.name);
     reply.integer(command.arity);
-    write_set(&flags(command), "", reply);
+    write_set(&flags(row), "", reply);
     let first_last_step = match command.keys {
         Keys::None | Keys::Counted(_) | Keys::Streams(_) => [0, 0, 0],
         Keys::DestinationAndCounted => [1, 1, 1],
@@ -35,13 +35,19 @@ pub(super) fn write(row: Row, reply: &mut Reply) {
     }
 }
 
-fn flags(command: &Command) -> Vec<&'static str> {
+fn flags(Row { family, command }: Row) -> Vec<&'static str> {
     let has = |flag| command.flags.contains(flag);
     those_that_apply([
         ("write", has(Flags::WRITE)),
         ("readonly", has(Flags::READ)),
         ("denyoom", has(Flags::ADDS_DATA)),
-        ("blocking", matches!(command.handler, Handler::Blocking(_))),
+        ("admin", has(Flags::ADMIN)),
+        (
+            "pubsub",
+            family == "pubsub"
+                && !matches!(command.handler, Handler::Subcommands(_) | Handler::Pure(_)),
+        ),
+        ("blocking", command.may_block()),
         ("fast", has(Flags::FAST)),
         ("no_auth", has(Flags::NO_AUTH)),
         ("movablekeys", command.keys.are_movable()),
@@ -55,17 +61,21 @@ pub(super) fn categories(Row { family, command }: Row) -> Vec<&'static str> {
         return vec!["slow"];
     }
     let touches_data = command.flags.intersects(Flags::READ | Flags::WRITE);
-    let is_data_type = !matches!(family, "generic" | "server" | "connection");
+    let is_data_type =
+        !matches!(family, "generic" | "server" | "connection" | "pubsub" | "transactions");
     those_that_apply([
         ("keyspace", touches_data && !is_data_type),
         ("read", has(Flags::READ)),
         ("write", has(Flags::WRITE)),
         (if family == "sorted-set" { "sortedset" } else { family }, is_data_type),
+        ("pubsub", family == "pubsub" && !matches!(command.handler, Handler::Pure(_))),
+        ("admin", has(Flags::ADMIN)),
         ("fast", has(Flags::FAST)),
         ("slow", !has(Flags::FAST)),
-        ("blocking", matches!(command.handler, Handler::Blocking(_))),
+        ("blocking", command.may_block()),
         ("dangerous", has(Flags::DANGEROUS)),
         ("connection", family == "connection" || command.name.starts_with("command")),
+        ("transaction", family == "transactions"),
     ])
 }
 

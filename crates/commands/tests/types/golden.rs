@@ -6,6 +6,7 @@
 //! [quiet] > COMMAND … shows nothing, and requires that it succeeds
 //! retry               runs the last blocked command again, as a wake-up would
 //! fill KEY FROM TO    appends the entries FROM-0 to TO-0 to a stream
+//! sweep LIMIT         deletes keys that have expired, as the leader does between commands
 //! clock MS            sets the time, which starts at 1000000
 //! protocol 2|3
 //! disk_full BOOL
@@ -52,6 +53,9 @@ impl goldenscript::Runner for Runner {
         let mut next = || args.next_pos().ok_or("an argument is missing");
         match command.name.as_str() {
             "clock" => self.node.now = Millis(next()?.parse()?),
+            "sweep" => {
+                return Ok(format!("next deadline: {:?}", self.node.sweep(next()?.parse()?)));
+            }
             "disk_full" => self.node.disk_full = next()?.parse()?,
             "protocol" if next()? == "3" => self.node.protocol = Protocol::Resp3,
             "protocol" => self.node.protocol = Protocol::Resp2,

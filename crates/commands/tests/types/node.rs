@@ -79,6 +79,14 @@ impl Node {
         self.execute(&words).reply.unwrap()
     }
 
+    /// Deletes up to `limit` expired keys, and returns the next deadline.
+    pub fn sweep(&mut self, limit: usize) -> Option<u64> {
+        let state = self.store.state();
+        let view = state.view();
+        let mut ctx = Context::new(Txn::new(&view, &mut self.overlay), self.now, 0);
+        ctx.delete_expired(limit).unwrap().map(|deadline| deadline.0)
+    }
+
     /// Ends the batch, and leaves it unapplied.
     pub fn seal(&mut self) -> &[Effect] {
         self.unapplied.push_back(self.overlay.seal());

@@ -144,7 +144,7 @@ impl World {
         );
         let read = |line| match engine::read(store, &run_of(line), self.now.time, 0).unwrap() {
             Read::Done(answer) => reply_of(&answer),
-            Read::Wait(_) => unreachable!(),
+            other => panic!("{line} gave {other:?}"),
         };
         let Value::Integer(pending) = items(&read("XPENDING s g"))[0] else { unreachable!() };
         self.clients.check(items(&read("XRANGE s - +")), pending as usize);

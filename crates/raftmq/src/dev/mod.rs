@@ -50,10 +50,13 @@ fn welcome(nodes: &[Node], options: &Dev) -> String {
     let mut lines =
         vec![format!("raftmq is ready. Data and logs are in {:?}.\n", options.data_dir)];
     lines.extend(nodes.iter().map(|node| format!("  {node}")));
+    let has_password =
+        ["RAFTMQ_PASSWORD", "RAFTMQ_PASSWORD_FILE"].map(std::env::var_os) != [None, None];
+    let auth = if has_password { "--askpass " } else { "" };
     let (first, last) = (options.port, options.port + options.nodes - 1);
     lines.push(format!(
-        "\nTry:\n\n  redis-cli -p {first} XADD orders '*' item book\n  \
-         redis-cli -p {last} XRANGE orders - +\n\nCtrl-C stops the cluster."
+        "\nTry:\n\n  redis-cli {auth}-p {first} XADD orders '*' item book\n  \
+         redis-cli {auth}-p {last} XRANGE orders - +\n\nCtrl-C stops the cluster."
     ));
     lines.join("\n")
 }

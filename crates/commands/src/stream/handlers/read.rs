@@ -93,7 +93,7 @@ impl<'a> Read<'a> {
             if let Some(count) = args.option("COUNT") {
                 read.count = count_or_all(integer(count)?);
             } else if let Some(timeout) = args.option("BLOCK") {
-                read.block = Some(parse_timeout(timeout, now)?);
+                read.block = Some(crate::parse_timeout_ms(timeout, now)?);
             } else if args.rest().len() >= 3 && args.flag("GROUP") {
                 group_only("GROUP")?;
                 read.group_and_consumer = Some((args.take()?, args.take()?));
@@ -123,16 +123,6 @@ impl<'a> Read<'a> {
         let keys = self.keys.iter().map(|key| Bytes::copy_from_slice(key)).collect();
         let timeout = self.block.filter(|timeout| !timeout.is_zero());
         Flow::Wait(Box::new(Wait { keys, class, timeout, wake_at, retry }))
-    }
-}
-
-fn parse_timeout(text: &[u8], now: Millis) -> Result<Duration> {
-    match integer_or(text, "ERR timeout is not an integer or out of range")? {
-        ..0 => Err(Error::new("ERR timeout is negative")),
-        ms if ms.checked_add_unsigned(now.0).is_none() => {
-            Err(Error::new("ERR timeout is out of range"))
-        }
-        ms => Ok(Duration::from_millis(ms.unsigned_abs())),
     }
 }
 

@@ -1,21 +1,26 @@
 //! One client, from its first byte to its last: requests in, runs to the cluster, replies out.
 
+mod blocking;
+mod local;
+mod pubsub;
+mod transaction;
+
 use std::net::SocketAddr;
-use std::pin::pin;
 use std::sync::{Arc, Once};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{io, mem};
 
 use bytes::{Bytes, BytesMut};
-use cluster::{Outcome, Run, Unavailable};
-use commands::Error;
-use commands::table::{self, Command, Flags, Handler};
+use cluster::{Run, Subscriber, Unavailable};
+use commands::pubsub::Space;
+use commands::table::{self, Command, Handler};
 use resp::{Protocol, ProtocolError, Reply, Request, Requests};
 use tokio::net::TcpStream;
-use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 use tracing::{debug, warn};
 
+use self::transaction::{Queue, Watches};
+use crate::clients::{Activity, Unblock};
 use crate::session::Session;
 use crate::shared::{Counted, Shared};
 use crate::wire::{Lost, Wire};
@@ -42,14 +47,24 @@ enum End {
     CutOff,
     #[error("this node is stopping")]
     Draining,
+    #[error("the client was killed, or its subscriptions were lost")]
+    Killed,
+}
+
+/// What `CLIENT REPLY` has asked for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Replies {
+    On,
+    Off,
+    SkipNext,
 }
 
 /// What comes after the commands gathered into a run.
 enum Next {
     /// The run is full, or the input is used up.
     Nothing,
-    /// A data command so large that it is a run by itself, which saves copying it.
-    Large {
+    /// A data command that is a run by itself: its reply is skipped, or it is too large to copy.
+    Alone {
         frame: Bytes,
         on_leader: bool,
     },
@@ -66,6 +81,13 @@ pub(crate) struct Connection {
     gathered_on_leader: bool,
     /// Replies made here and not yet written. It also holds the client's choice of protocol.
     reply: Reply,
+    replies: Replies,
+    last_command: Option<&'static str>,
+    /// The commands since `MULTI`.
+    queue: Option<Queue>,
+    watches: Watches,
+    /// Made by the first subscription.
+    subscriber: Option<Subscriber>,
     shared: Arc<Shared>,
     draining: CancellationToken,
     _connected: Counted,
@@ -87,6 +109,11 @@ impl Connection {
             gathered: BytesMut::new(),
             gathered_on_leader: false,
             reply: Reply::new(Protocol::Resp2),
+            replies: Replies::On,
+            last_command: None,
+            queue: None,
+            watches: Watches::default(),
+            subscriber: None,
             _connected: shared.connected_clients.enter(),
             shared,
             draining,
@@ -94,16 +121,22 @@ impl Connection {
     }
 
     pub async fn serve(mut self) {
-        let end = loop {
-            if let Err(end) = self.step().await {
-                break end;
+        let (peer, killed) = (self.session.card.peer, self.session.card.killed.clone());
+        let steps = async {
+            loop {
+                if let Err(end) = self.step().await {
+                    break end;
+                }
             }
         };
-        let peer = self.session.peer;
+        let end = killed.run_until_cancelled(steps).await.unwrap_or(End::Killed);
+        if let Some(loss) = self.subscriber.take().and_then(|subscriber| subscriber.loss()) {
+            warn!(%peer, "closed a subscriber's connection: {loss}");
+        }
         debug!(%peer, "closing a connection: {}", end.to_string().escape_debug());
         match end {
             End::Lost(Lost::Stuck) => warn!(%peer, "closed a connection: {end}"),
-            End::Lost(_) => {}
+            End::Lost(_) | End::Killed => {}
             End::Http => {
                 // A page can try again and again, so the log says it once.
                 static WARNED: Once = Once::new();
@@ -121,15 +154,19 @@ impl Connection {
     }
 
     async fn step(&mut self) -> Result<(), End> {
-        if self.wire.is_exhausted() {
+        self.write_deliveries(HELD_REPLY_BYTES);
+        if self.wire.is_exhausted() || self.reply.len() >= HELD_REPLY_BYTES {
             self.wait_for_input().await?;
         }
         let next = self.gather();
+        if !self.gathered.is_empty() || matches!(next, Next::Alone { .. }) {
+            self.show_activity();
+        }
         let (frames, on_leader) = (self.gathered.split(), mem::take(&mut self.gathered_on_leader));
         self.execute(frames.freeze(), on_leader).await?;
         match next {
             Next::Nothing => Ok(()),
-            Next::Large { frame, on_leader } => self.execute(frame, on_leader).await,
+            Next::Alone { frame, on_leader } => self.execute(frame, on_leader).await,
             Next::Local(request) => self.answer(&request).await,
             Next::Malformed(error) => {
                 self.reply.error(error.to_string());
@@ -147,23 +184,26 @@ impl Connection {
             biased;
             () = self.draining.cancelled() => Err(End::Draining),
             read = self.wire.read() => Ok(read?),
+            () = pubsub::delivery_for(&self.subscriber) => Ok(()),
         }
     }
 
     /// Moves data commands from the input to the run, until something else comes.
     fn gather(&mut self) -> Next {
+        let executes = self.session.authenticated && self.queue.is_none() && !self.only_listens();
         while self.gathered.len() < RUN_BYTES {
             let request = match self.wire.next_request() {
                 Ok(Some(request)) => request,
                 Ok(None) => break,
                 Err(error) => return Next::Malformed(error),
             };
-            let command = data_command(&request.arguments()).filter(|_| self.session.authenticated);
-            let Some(on_leader) = command.map(Command::runs_on_leader) else {
+            let Some(command) = data_command(&request.arguments()).filter(|_| executes) else {
                 return Next::Local(request);
             };
-            if request.frame().len() > RUN_BYTES {
-                return Next::Large { frame: request.frame().clone(), on_leader };
+            let on_leader = command.runs_on_leader();
+            self.last_command = Some(command.name);
+            if request.frame().len() > RUN_BYTES || self.replies == Replies::SkipNext {
+                return Next::Alone { frame: request.frame().clone(), on_leader };
             }
             self.gathered.extend_from_slice(request.frame());
             self.gathered_on_leader |= on_leader;
@@ -175,19 +215,36 @@ impl Connection {
     async fn execute(&mut self, mut commands: Bytes, mut on_leader: bool) -> Result<(), End> {
         while !commands.is_empty() {
             self.flush().await?;
+            let audible = self.take_turn_to_reply();
             let (db, protocol) = (self.session.db, self.reply.protocol());
-            let run = Run { db, protocol, commands: commands.clone(), on_leader };
-            let outcome = match self.await_outcome(run).await? {
+            let run = match blocking_read(&commands).filter(|_| on_leader) {
+                Some(commands) => Run { db, protocol, commands, on_leader: false },
+                None => Run { db, protocol, commands: commands.clone(), on_leader },
+            };
+            let (node, blocked) =
+                (self.shared.node.clone(), blocking::while_blocked(self.session.card.clone()));
+            let (outcome, unblock) = self.attend(node.execute(run, blocked)).await?;
+            let outcome = match outcome {
+                Ok(outcome) if outcome.timed_out && self.draining.is_cancelled() => {
+                    return Err(End::Draining);
+                }
                 Ok(outcome) => outcome,
                 Err(Unavailable::CutOff) => return Err(End::CutOff),
                 Err(unavailable) => {
-                    let message = unavailable.to_string();
-                    Requests::new(&commands).for_each(|_| self.reply.error(&message));
+                    let (message, refused) = (unavailable.to_string(), Requests::new(&commands));
+                    refused.take_while(|_| audible).for_each(|_| self.reply.error(&message));
                     return Ok(self.flush().await?);
                 }
             };
             self.shared.commands_processed.add(outcome.executed);
-            self.wire.write(&outcome.replies).await?;
+            match unblock {
+                _ if !audible => {}
+                Some(Unblock::Error) if outcome.timed_out => self.reply.error(blocking::UNBLOCKED),
+                _ => {
+                    self.flush().await?;
+                    self.wire.write(&outcome.replies).await?;
+                }
+            }
 
             let mut rest = Requests::new(&commands);
             rest.by_ref().take(outcome.executed).for_each(drop);
@@ -199,61 +256,29 @@ impl Connection {
         Ok(())
     }
 
-    /// Sees a run through, unless it blocks and there is then no one left to wait for.
-    async fn await_outcome(&mut self, run: Run) -> Result<Result<Outcome, Unavailable>, End> {
-        let blocked = Notify::new();
-        let mut execution = pin!(self.shared.node.execute(run, || blocked.notify_one()));
-        tokio::select! {
-            biased;
-            outcome = &mut execution => return Ok(outcome),
-            () = blocked.notified() => {}
+    /// Whether the next reply is to be sent.
+    fn take_turn_to_reply(&mut self) -> bool {
+        let audible = self.replies == Replies::On;
+        if self.replies == Replies::SkipNext {
+            self.replies = Replies::On;
         }
-        let _blocked = self.shared.blocked_clients.enter();
-        tokio::select! {
-            biased;
-            outcome = execution => Ok(outcome),
-            lost = self.wire.lost() => Err(lost.into()),
-            () = self.draining.cancelled() => Err(End::Draining),
-        }
+        audible
     }
 
-    async fn answer(&mut self, request: &Request) -> Result<(), End> {
-        let words = request.arguments();
-        if words.first().is_some_and(|name| is_http(name)) {
-            return Err(End::Http);
-        }
-        let reply_start = self.reply.len();
-        match self.dispatch(&words).await {
-            Ok(()) => self.shared.commands_processed.add(1),
-            Err(error) => {
-                self.reply.truncate(reply_start);
-                match error {
-                    Error::Reply(message) => self.reply.error(message),
-                    Error::Store(error) => self.reply.error(format!("ERR {error}")),
-                }
-            }
-        }
-        self.wire.set_authenticated(self.session.authenticated);
-        if self.session.quit {
-            return Err(End::Quit);
-        }
-        if self.reply.len() >= HELD_REPLY_BYTES {
-            self.flush().await?;
-        }
-        Ok(())
-    }
-
-    async fn dispatch(&mut self, words: &[&[u8]]) -> commands::Result<()> {
-        let (command, args) = table::lookup(words)?;
-        let allowed = self.session.authenticated || command.flags.contains(Flags::NO_AUTH);
-        match command.handler {
-            Handler::Pure(handler) if allowed => handler(args, &mut self.reply),
-            Handler::Connection(command) if allowed => {
-                self.session.answer(command, args, self.wire.buffer(), &mut self.reply).await
-            }
-            // A data command comes here only when the client may not run it.
-            _ => Err(Error::new("NOAUTH Authentication required.")),
-        }
+    /// Brings this connection's line of `CLIENT LIST` up to date.
+    fn show_activity(&self) {
+        let input = self.wire.buffer();
+        self.session.card.facts.lock().activity = Activity {
+            at: Some(Instant::now()),
+            command: self.last_command,
+            db: self.session.db,
+            protocol: self.reply.protocol(),
+            subscriptions: Space::ALL.map(|space| self.subscriptions(space)),
+            queued: self.queue.as_ref().map(Queue::len),
+            watches: self.watches.len(),
+            unread_bytes: input.len(),
+            free_bytes: input.capacity() - input.len(),
+        };
     }
 
     async fn flush(&mut self) -> Result<(), Lost> {
@@ -272,8 +297,11 @@ fn data_command(words: &[&[u8]]) -> Option<&'static Command> {
     matches!(command.handler, Handler::Data(_) | Handler::Blocking(_)).then_some(command)
 }
 
-/// A web page can make a browser send a request to a loopback port, with commands as its body.
-/// One of these words always starts a line before that.
-fn is_http(name: &[u8]) -> bool {
-    name.eq_ignore_ascii_case(b"POST") || name.eq_ignore_ascii_case(b"Host:")
+/// The first command, if it is a read that may block. That must wait on this node, which remembers
+/// where `$` stood, even if writes follow it: a new leader would take `$` afresh.
+fn blocking_read(commands: &Bytes) -> Option<Bytes> {
+    let mut requests = Requests::new(commands);
+    let command = data_command(&requests.next()?)?;
+    let is_one = matches!(command.handler, Handler::Blocking(_)) && !command.runs_on_leader();
+    is_one.then(|| commands.slice(..commands.len() - requests.rest().len()))
 }

@@ -1,0 +1,134 @@
+//! The messages that one subscriber has yet to be sent. Filling it never waits, so a slow
+//! subscriber slows no one else: it is cut off instead.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use commands::pubsub::{Message, Space, Topic};
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
+
+/// What a delivery takes beside its channel and payload, in memory or on the wire.
+const OVERHEAD_BYTES: usize = 48;
+
+/// How far a subscriber may fall behind.
+#[derive(Clone, Copy, Debug)]
+pub struct SubscriberLimits {
+    pub hard_bytes: usize,
+    /// It may be over this for `soft_duration`.
+    pub soft_bytes: usize,
+    pub soft_duration: Duration,
+}
+
+#[derive(Debug)]
+pub struct Delivery {
+    pub message: Arc<Message>,
+    /// The pattern that matched, if the subscription is to one.
+    pub pattern: Option<Bytes>,
+    pub(super) number: u64,
+}
+
+/// Why a subscriber will not get every message, and must be disconnected so that it knows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Loss {
+    #[error("the subscriber fell too far behind")]
+    TooSlow,
+    #[error("this node caught up by snapshot, and so missed messages")]
+    MissedMessages,
+    #[error("this node has lost touch with the cluster")]
+    CutOff,
+}
+
+pub(super) struct Mailbox {
+    pub(super) id: u64,
+    limits: SubscriberLimits,
+    queue: Mutex<Queue>,
+    arrived: Notify,
+    closed: CancellationToken,
+}
+
+#[derive(Default)]
+struct Queue {
+    deliveries: VecDeque<Delivery>,
+    bytes: usize,
+    over_soft_limit_since: Option<Instant>,
+    loss: Option<Loss>,
+}
+
+impl Delivery {
+    pub(super) fn topic(&self) -> Topic {
+        match &self.pattern {
+            Some(pattern) => Topic { space: Space::Patterns, name: pattern.clone() },
+            None => Topic {
+                space: Space::of_channels(self.message.sharded),
+                name: self.message.channel.clone(),
+            },
+        }
+    }
+
+    fn bytes(&self) -> usize {
+        self.message.channel.len() + self.message.payload.len() + OVERHEAD_BYTES
+    }
+}
+
+impl Mailbox {
+    pub(super) fn new(limits: SubscriberLimits, closed: CancellationToken) -> Self {
+        static MADE: AtomicU64 = AtomicU64::new(0);
+        let id = MADE.fetch_add(1, Ordering::Relaxed);
+        Self { id, limits, queue: Mutex::default(), arrived: Notify::new(), closed }
+    }
+
+    pub(super) fn push(&self, delivery: Delivery) {
+        let mut queue = self.queue.lock();
+        if queue.loss.is_some() {
+            return;
+        }
+        queue.bytes += delivery.bytes();
+        queue.deliveries.push_back(delivery);
+        let too_long = queue.bytes > self.limits.soft_bytes
+            && queue.over_soft_limit_since.get_or_insert_with(Instant::now).elapsed()
+                > self.limits.soft_duration;
+        let too_slow = too_long || queue.bytes > self.limits.hard_bytes;
+        drop(queue);
+        if too_slow { self.close(Loss::TooSlow) } else { self.arrived.notify_one() }
+    }
+
+    pub(super) fn pop(&self) -> Option<Delivery> {
+        let mut queue = self.queue.lock();
+        let Some(delivery) = queue.deliveries.pop_front() else {
+            queue.deliveries.shrink_to(1024);
+            return None;
+        };
+        queue.bytes -= delivery.bytes();
+        if queue.bytes <= self.limits.soft_bytes {
+            queue.over_soft_limit_since = None;
+        }
+        Some(delivery)
+    }
+
+    pub(super) fn discard(&self, unwanted: impl Fn(&Delivery) -> bool) {
+        let mut queue = self.queue.lock();
+        queue.deliveries.retain(|delivery| !unwanted(delivery));
+        queue.bytes = queue.deliveries.iter().map(Delivery::bytes).sum();
+    }
+
+    pub(super) async fn wait(&self) {
+        while self.queue.lock().deliveries.is_empty() {
+            self.arrived.notified().await;
+        }
+    }
+
+    pub(super) fn close(&self, loss: Loss) {
+        let mut queue = self.queue.lock();
+        *queue = Queue { loss: queue.loss.or(Some(loss)), ..Queue::default() };
+        self.closed.cancel();
+    }
+
+    pub(super) fn loss(&self) -> Option<Loss> {
+        self.queue.lock().loss
+    }
+}

@@ -1,0 +1,115 @@
+//! One client's subscriptions.
+
+use std::collections::BTreeSet;
+use std::future::pending;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use commands::pubsub::{Space, Topic};
+use engine::proto::Run;
+use tokio_util::sync::CancellationToken;
+
+use super::Unavailable;
+use super::driver::Clients;
+use super::mailbox::{Delivery, Loss, Mailbox, SubscriberLimits};
+use crate::member::Member;
+
+/// Dropping it ends its subscriptions.
+pub struct Subscriber {
+    member: Arc<Member>,
+    mailbox: Arc<Mailbox>,
+    names: [BTreeSet<Bytes>; 3],
+}
+
+impl Subscriber {
+    pub(crate) fn new(
+        member: Arc<Member>,
+        limits: SubscriberLimits,
+        on_loss: CancellationToken,
+    ) -> Self {
+        Self { member, mailbox: Arc::new(Mailbox::new(limits, on_loss)), names: Default::default() }
+    }
+
+    pub fn names(&self, space: Space) -> &BTreeSet<Bytes> {
+        &self.names[space as usize]
+    }
+
+    /// Once this returns, every later `PUBLISH` counts the subscriptions and reaches them.
+    pub async fn subscribe(&mut self, space: Space, names: &[Bytes]) -> Result<(), Unavailable> {
+        let own = &mut self.names[space as usize];
+        let new = names.iter().filter(|name| own.insert((*name).clone()));
+        let topics: BTreeSet<Topic> = new.map(|name| Topic { space, name: name.clone() }).collect();
+        if topics.is_empty() {
+            return Ok(());
+        }
+        let Clients { hub, forwarder, .. } = &*self.member.driver.clients;
+        topics.iter().for_each(|topic| hub.attach(topic, &self.mailbox, forwarder));
+
+        let start = self.tell_leader().await;
+        match start {
+            Ok(start) => topics.iter().for_each(|topic| hub.start(topic, &self.mailbox, start)),
+            Err(_) => topics.iter().for_each(|topic| self.detach(topic)),
+        }
+        let first_wanted = start.unwrap_or(u64::MAX);
+        self.mailbox.discard(|it| it.number < first_wanted && topics.contains(&it.topic()));
+        start.map(drop).map_err(|_| Unavailable::ClusterDown)
+    }
+
+    /// Once this returns, the messages that counted these subscriptions are waiting here.
+    pub async fn unsubscribe(&mut self, space: Space, names: &[Bytes]) {
+        let own = names.iter().filter(|name| self.names(space).contains(*name));
+        let topics: Vec<Topic> = own.map(|name| Topic { space, name: name.clone() }).collect();
+        let Clients { hub, forwarder, applied_index, .. } = &*self.member.driver.clients;
+        topics.iter().for_each(|topic| hub.uncount(topic, &self.mailbox, forwarder));
+        if topics.is_empty() {
+            return;
+        }
+        let delivered = async {
+            let end = self.tell_leader().await.ok()?;
+            let mut applied = applied_index.subscribe();
+            let delivered = applied.wait_for(|_| hub.has_delivered(end));
+            tokio::time::timeout(self.member.config.request_timeout, delivered).await.ok().map(drop)
+        };
+        if delivered.await.is_none() {
+            self.mailbox.close(Loss::CutOff);
+            // Its connection ends here, unconfirmed, since it may have missed some.
+            return pending().await;
+        }
+        topics.iter().for_each(|topic| self.detach(topic));
+    }
+
+    pub fn next_delivery(&self) -> Option<Delivery> {
+        self.mailbox.pop()
+    }
+
+    pub async fn wait_for_delivery(&self) {
+        self.mailbox.wait().await;
+    }
+
+    /// Why `on_loss` was cancelled, if it was for this subscriber's sake.
+    pub fn loss(&self) -> Option<Loss> {
+        self.mailbox.loss()
+    }
+
+    /// A run of no commands follows the counts to the leader. Returns the next message's number.
+    async fn tell_leader(&self) -> Result<u64, Unavailable> {
+        let forwarder = &self.member.driver.clients.forwarder;
+        let answer =
+            forwarder.execute(Run::default(), self.member.config.request_timeout, pending());
+        Ok(answer.await?.messages)
+    }
+
+    fn detach(&mut self, topic: &Topic) {
+        let Clients { hub, forwarder, .. } = &*self.member.driver.clients;
+        hub.detach(topic, &self.mailbox, forwarder);
+        self.names[topic.space as usize].remove(&topic.name);
+    }
+}
+
+impl Drop for Subscriber {
+    fn drop(&mut self) {
+        for (space, names) in Space::ALL.into_iter().zip(std::mem::take(&mut self.names)) {
+            names.into_iter().for_each(|name| self.detach(&Topic { space, name }));
+        }
+    }
+}

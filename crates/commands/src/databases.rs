@@ -1,0 +1,82 @@
+//! Commands on whole databases.
+
+use resp::Reply;
+
+use crate::table::{Command, Flags, Handler, Keys};
+use crate::{Args, Context, DATABASES, Error, Result, parse_database};
+
+pub(crate) const COMMANDS: &[Command] = &[
+    Command {
+        name: "dbsize",
+        arity: 1,
+        flags: Flags::READ.union(Flags::FAST),
+        keys: Keys::None,
+        syntax: "",
+        summary: "Counts the keys in the selected database.",
+        handler: Handler::Data(dbsize),
+    },
+    Command {
+        name: "flushdb",
+        arity: -1,
+        flags: Flags::WRITE.union(Flags::DANGEROUS),
+        keys: Keys::None,
+        syntax: "[ASYNC | SYNC]",
+        summary: "Empties the selected database.",
+        handler: Handler::Data(flushdb),
+    },
+    Command {
+        name: "flushall",
+        arity: -1,
+        flags: Flags::WRITE.union(Flags::DANGEROUS),
+        keys: Keys::None,
+        syntax: "[ASYNC | SYNC]",
+        summary: "Empties every database.",
+        handler: Handler::Data(flushall),
+    },
+    Command {
+        name: "swapdb",
+        arity: 3,
+        flags: Flags::WRITE.union(Flags::FAST).union(Flags::DANGEROUS),
+        keys: Keys::None,
+        syntax: "index1 index2",
+        summary: "Exchanges two databases.",
+        handler: Handler::Data(swapdb),
+    },
+];
+
+fn dbsize(ctx: &mut Context, _: Args, reply: &mut Reply) -> Result<()> {
+    reply.integer(ctx.key_count(ctx.db)?.keys);
+    Ok(())
+}
+
+fn flushdb(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
+    parse_flush_mode(args)?;
+    ctx.flush(ctx.db)?;
+    reply.ok();
+    Ok(())
+}
+
+fn flushall(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
+    parse_flush_mode(args)?;
+    (0..DATABASES).try_for_each(|db| ctx.flush(db))?;
+    reply.ok();
+    Ok(())
+}
+
+/// Both modes mean the same here: the keys go at once, and their space in the background.
+fn parse_flush_mode(mut args: Args) -> Result<()> {
+    let _ = args.flag("ASYNC") || args.flag("SYNC");
+    args.finish()
+}
+
+fn swapdb(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
+    let (first, second) = (args.take()?, args.take()?);
+    for (index, ordinal) in [(first, "first"), (second, "second")] {
+        if resp::parse_integer(index).is_none_or(|number| i32::try_from(number).is_err()) {
+            return Err(Error::new(format!("ERR invalid {ordinal} DB index")));
+        }
+    }
+    ctx.swap(parse_database(first)?, parse_database(second)?)?;
+    reply.ok();
+    Ok(())
+}

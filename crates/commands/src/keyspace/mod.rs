@@ -1,0 +1,194 @@
+//! Databases, and the header that each key has in one.
+//!
+//! A header names the key's type and an object id, under which the type keeps its elements. So
+//! deleting or renaming a key does not visit them.
+
+mod database;
+mod deadlines;
+mod header;
+
+use bytes::Bytes;
+use prost::Message;
+use store::{Direction, Key, layout};
+
+pub(crate) use self::database::Database;
+pub use self::database::{DATABASES, KeyCount, parse_database};
+pub(crate) use self::header::{Header, Kind};
+use crate::limits::check_effects;
+use crate::{Context, Error, Millis, Result, Touched};
+
+const COPY_STEP_BYTES: usize = 1 << 20;
+
+/// The part of a header that belongs to one type: its counters and positions.
+pub(crate) trait Meta: Message + Default {
+    const KIND: Kind;
+}
+
+/// A key of a known type. Changes to `meta` last once it is passed to [`Context::save`].
+#[derive(Debug)]
+pub(crate) struct Object<'k, M> {
+    pub(crate) name: &'k [u8],
+    pub(crate) meta: M,
+    header_key: Key,
+    database_id: u64,
+    id: u64,
+    deadline: Option<Millis>,
+}
+
+impl<M> Object<'_, M> {
+    /// The prefix under which the type lays out its elements.
+    pub(crate) fn elements(&self) -> Key {
+        layout::elements(self.database_id, self.id)
+    }
+}
+
+impl Context<'_> {
+    /// The key called `name`, or a `WRONGTYPE` error if it is not of this type.
+    pub(crate) fn open<'k, M: Meta>(&mut self, name: &'k [u8]) -> Result<Option<Object<'k, M>>> {
+        let database = self.database()?;
+        let header_key = database.header_key(name);
+        let Some(header) = self.live(self.stored(&header_key)?) else { return Ok(None) };
+        if header.kind != M::KIND {
+            return Err(Error::wrong_type());
+        }
+        let Header { object_id: id, deadline, meta, .. } = header;
+        let meta = M::decode(meta)?;
+        Ok(Some(Object { name, meta, header_key, database_id: database.id, id, deadline }))
+    }
+
+    /// Makes a key that does not exist. The caller must save it.
+    pub(crate) fn create<'k, M: Meta>(&mut self, name: &'k [u8]) -> Result<Object<'k, M>> {
+        let database = self.admit(name)?;
+        Ok(Object {
+            name,
+            meta: M::default(),
+            header_key: database.header_key(name),
+            database_id: database.id,
+            id: self.next_id()?,
+            deadline: None,
+        })
+    }
+
+    pub(crate) fn save<M: Meta>(&mut self, object: &Object<M>) {
+        let mut bytes =
+            Header::begin(M::KIND, object.id, object.deadline, object.meta.encoded_len());
+        object.meta.encode_raw(&mut bytes);
+        self.txn.put(&object.header_key, bytes);
+        self.touch(object.name);
+    }
+
+    /// Wakes whoever waits on a key, and fails whoever watches it. [`Self::save`] and
+    /// [`Self::remove`] do this themselves.
+    pub(crate) fn touch(&mut self, name: &[u8]) {
+        let key = Some(Bytes::copy_from_slice(name));
+        self.touched.push(Touched { db: self.db, key, expired: false });
+    }
+
+    pub(crate) fn kind_of(&mut self, name: &[u8]) -> Result<Option<Kind>> {
+        Ok(self.header(name)?.map(|header| header.kind))
+    }
+
+    /// Tells the key that is called `name` now from any that was or will be.
+    pub fn identity(&mut self, name: &[u8]) -> store::Result<Option<u64>> {
+        Ok(self.header(name)?.map(|header| header.object_id))
+    }
+
+    /// Deletes a key of any type, and returns whether it existed.
+    pub(crate) fn remove(&mut self, name: &[u8]) -> Result<bool> {
+        let Some(header) = self.header(name)? else { return Ok(false) };
+        self.destroy(name, &header)?;
+        self.touch(name);
+        Ok(true)
+    }
+
+    /// The header of a key of any type.
+    pub(crate) fn header(&mut self, name: &[u8]) -> store::Result<Option<Header>> {
+        let header_key = self.database()?.header_key(name);
+        Ok(self.live(self.stored(&header_key)?))
+    }
+
+    /// The selected database's keys from a hash on, each with its hash and type.
+    pub(crate) fn keys_from(
+        &mut self,
+        hash: u64,
+    ) -> Result<impl Iterator<Item = Result<(u64, Bytes, Kind)>>> {
+        let headers = layout::headers(self.database()?.id);
+        let range = headers.clone().number(hash)..headers.clone().prefix_end();
+        let ctx = &*self;
+        let read = move |record: store::Result<(Bytes, Bytes)>| {
+            let (key, value) = record?;
+            let mut parts = headers.parts_of(&key)?;
+            let (hash, name) = (parts.number()?, key.slice_ref(parts.tail()));
+            Ok(ctx.live(Some(Header::decode(value)?)).map(|header| (hash, name, header.kind)))
+        };
+        Ok(ctx.txn.scan(range, Direction::Forward).map(read).filter_map(Result::transpose))
+    }
+
+    /// Gives a key a name that is free. Its elements stay where they are.
+    pub(crate) fn rename(&mut self, from: &[u8], header: &Header, to: &[u8]) -> Result<()> {
+        self.delete_header(from, header)?;
+        self.touch(from);
+        self.add_header(to, header)
+    }
+
+    /// Copies a key to a name that is free in database `db`.
+    pub(crate) fn copy(&mut self, header: &Header, db: u8, to: &[u8]) -> Result<()> {
+        let source = layout::elements(self.database()?.id, header.object_id);
+        self.in_database(db, |ctx| {
+            let copy = Header { object_id: ctx.next_id()?, ..header.clone() };
+            ctx.add_header(to, &copy)?;
+            let target = layout::elements(ctx.database()?.id, copy.object_id);
+            let mut rest = source.clone().prefix_range();
+            loop {
+                let mut bytes = 0;
+                let some = ctx.txn.scan(rest.clone(), Direction::Forward).take_while(|record| {
+                    let room = bytes < COPY_STEP_BYTES;
+                    bytes += record.as_ref().map_or(0, |(key, value)| key.len() + value.len());
+                    room
+                });
+                let records = some.collect::<store::Result<Vec<_>>>()?;
+                let Some((last, _)) = records.last() else { return Ok(()) };
+                rest.start = Key::from(&**last).successor();
+                for (key, value) in records {
+                    ctx.txn.put(&target.clone().tail(source.parts_of(&key)?.tail()), value);
+                }
+                check_effects(&ctx.txn)?;
+            }
+        })
+    }
+
+    /// Counts a new key, after clearing away an expired one that has its name.
+    fn admit(&mut self, name: &[u8]) -> Result<Database> {
+        let database = self.database()?;
+        if database.expiring > 0
+            && let Some(expired) = self.stored(&database.header_key(name))?
+        {
+            self.destroy(name, &expired)?;
+        }
+        Ok(self.change_database(|database| database.keys += 1)?)
+    }
+
+    fn add_header(&mut self, name: &[u8], header: &Header) -> Result<()> {
+        let database = self.admit(name)?;
+        self.txn.put(&database.header_key(name), header.encode());
+        self.touch(name);
+        Ok(self.schedule(name, header)?)
+    }
+
+    fn delete_header(&mut self, name: &[u8], header: &Header) -> store::Result<Database> {
+        self.unschedule(header)?;
+        let database = self.change_database(|it| it.keys = it.keys.saturating_sub(1))?;
+        self.txn.delete(&database.header_key(name));
+        Ok(database)
+    }
+
+    fn destroy(&mut self, name: &[u8], header: &Header) -> store::Result<()> {
+        let database = self.delete_header(name, header)?;
+        self.txn.delete_range(layout::elements(database.id, header.object_id).prefix_range())
+    }
+
+    /// A header, even if its key has expired.
+    fn stored(&self, header_key: &Key) -> store::Result<Option<Header>> {
+        self.txn.get(header_key)?.map(Header::decode).transpose()
+    }
+}

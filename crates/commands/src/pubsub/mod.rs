@@ -1,0 +1,214 @@
+//! Pub/Sub. The leader executes `PUBLISH`, and the message then rides in the log, so that every
+//! node delivers the same messages in the same order. The server keeps each client's subscriptions.
+
+mod audience;
+
+use bytes::Bytes;
+use resp::Reply;
+
+pub use self::audience::{Audience, Message, Space, Topic, Topics};
+use crate::connection::ConnectionCommand;
+use crate::table::{Command, Flags, Handler, Keys, help};
+use crate::{Args, Context, Error, Result, glob};
+
+/// Matching takes up to the product of two lengths in steps, while every node's apply waits.
+const MAX_NAME_BYTES: usize = 4 << 10;
+
+pub(crate) const COMMANDS: &[Command] = &[
+    Command {
+        name: "publish",
+        arity: 3,
+        flags: Flags::ON_LEADER.union(Flags::FAST),
+        keys: Keys::None,
+        syntax: "channel message",
+        summary: "Sends a message, and counts its receivers on all nodes.",
+        handler: Handler::Data(publish::<false>),
+    },
+    Command {
+        name: "spublish",
+        arity: 3,
+        flags: Flags::ON_LEADER.union(Flags::FAST),
+        keys: Keys::At(1),
+        syntax: "shardchannel message",
+        summary: "Sends a message to a shard channel.",
+        handler: Handler::Data(publish::<true>),
+    },
+    Command {
+        name: "subscribe",
+        arity: -2,
+        flags: Flags::empty(),
+        keys: Keys::None,
+        syntax: "channel [channel ...]",
+        summary: "Listens to channels.",
+        handler: Handler::Connection(ConnectionCommand::Subscribe(Space::Channels)),
+    },
+    Command {
+        name: "psubscribe",
+        arity: -2,
+        flags: Flags::empty(),
+        keys: Keys::None,
+        syntax: "pattern [pattern ...]",
+        summary: "Listens to the channels that match patterns.",
+        handler: Handler::Connection(ConnectionCommand::Subscribe(Space::Patterns)),
+    },
+    Command {
+        name: "ssubscribe",
+        arity: -2,
+        flags: Flags::empty(),
+        keys: Keys::From(1),
+        syntax: "shardchannel [shardchannel ...]",
+        summary: "Listens to shard channels.",
+        handler: Handler::Connection(ConnectionCommand::Subscribe(Space::ShardChannels)),
+    },
+    Command {
+        name: "unsubscribe",
+        arity: -1,
+        flags: Flags::empty(),
+        keys: Keys::None,
+        syntax: "[channel [channel ...]]",
+        summary: "Stops listening to some channels, or to all.",
+        handler: Handler::Connection(ConnectionCommand::Unsubscribe(Space::Channels)),
+    },
+    Command {
+        name: "punsubscribe",
+        arity: -1,
+        flags: Flags::empty(),
+        keys: Keys::None,
+        syntax: "[pattern [pattern ...]]",
+        summary: "Stops listening to some patterns, or to all.",
+        handler: Handler::Connection(ConnectionCommand::Unsubscribe(Space::Patterns)),
+    },
+    Command {
+        name: "sunsubscribe",
+        arity: -1,
+        flags: Flags::empty(),
+        keys: Keys::From(1),
+        syntax: "[shardchannel [shardchannel ...]]",
+        summary: "Stops listening to some shard channels, or to all.",
+        handler: Handler::Connection(ConnectionCommand::Unsubscribe(Space::ShardChannels)),
+    },
+    Command {
+        name: "pubsub",
+        arity: -2,
+        flags: Flags::empty(),
+        keys: Keys::None,
+        syntax: "",
+        summary: "Shows the subscriptions of the whole cluster.",
+        handler: Handler::Subcommands(SUBCOMMANDS),
+    },
+];
+
+const SUBCOMMANDS: &[Command] = &[
+    Command {
+        name: "pubsub|channels",
+        arity: -2,
+        flags: Flags::ON_LEADER,
+        keys: Keys::None,
+        syntax: "[pattern]",
+        summary: "Lists the channels that have subscribers.",
+        handler: Handler::Data(channels::<false>),
+    },
+    Command {
+        name: "pubsub|numpat",
+        arity: 2,
+        flags: Flags::ON_LEADER,
+        keys: Keys::None,
+        syntax: "",
+        summary: "Counts the patterns that have subscribers.",
+        handler: Handler::Data(numpat),
+    },
+    Command {
+        name: "pubsub|numsub",
+        arity: -2,
+        flags: Flags::ON_LEADER,
+        keys: Keys::None,
+        syntax: "[channel [channel ...]]",
+        summary: "Counts the subscribers of each channel.",
+        handler: Handler::Data(numsub::<false>),
+    },
+    Command {
+        name: "pubsub|shardchannels",
+        arity: -2,
+        flags: Flags::ON_LEADER,
+        keys: Keys::None,
+        syntax: "[pattern]",
+        summary: "Lists the shard channels that have subscribers.",
+        handler: Handler::Data(channels::<true>),
+    },
+    Command {
+        name: "pubsub|shardnumsub",
+        arity: -2,
+        flags: Flags::ON_LEADER,
+        keys: Keys::None,
+        syntax: "[shardchannel [shardchannel ...]]",
+        summary: "Counts the subscribers of each shard channel.",
+        handler: Handler::Data(numsub::<true>),
+    },
+    Command {
+        name: "pubsub|help",
+        arity: 2,
+        flags: Flags::empty(),
+        keys: Keys::None,
+        syntax: "",
+        summary: "Lists the subcommands.",
+        handler: Handler::Pure(help),
+    },
+];
+
+/// The name of a channel or a pattern, unless it is too long.
+pub fn parse_name(name: &[u8]) -> Result<Bytes> {
+    if name.len() > MAX_NAME_BYTES {
+        return Err(Error::new(format!(
+            "ERR a channel or pattern may be at most {MAX_NAME_BYTES} bytes long"
+        )));
+    }
+    Ok(Bytes::copy_from_slice(name))
+}
+
+/// A message is logged even if no one is known to listen: after a failover, some may not have
+/// told the new leader yet.
+fn publish<const SHARDED: bool>(
+    ctx: &mut Context,
+    mut args: Args,
+    reply: &mut Reply,
+) -> Result<()> {
+    let (channel, payload) = (parse_name(args.take()?)?, Bytes::copy_from_slice(args.take()?));
+    let message = Message { sharded: SHARDED, channel, payload };
+    reply.integer(audience(ctx)?.reached_by(&message).map(|(.., count)| count).sum::<u64>());
+    ctx.published.push(message);
+    ctx.overlay().require_batch();
+    Ok(())
+}
+
+fn channels<const SHARDED: bool>(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
+    let pattern = match args.rest() {
+        [] => Bytes::from("*"),
+        [pattern] => parse_name(pattern)?,
+        _ => return Err(Error::subcommand_syntax(args.whole())),
+    };
+    let names = audience(ctx)?.of(Space::of_channels(SHARDED)).keys();
+    let mut names: Vec<_> = names.filter(|name| glob::matches(&pattern, name)).collect();
+    names.sort();
+    reply.array(names.len());
+    names.into_iter().for_each(|name| reply.bulk(name));
+    Ok(())
+}
+
+fn numsub<const SHARDED: bool>(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
+    let counts = audience(ctx)?.of(Space::of_channels(SHARDED));
+    reply.array(2 * args.rest().len());
+    for &name in args.rest() {
+        reply.bulk(name);
+        reply.integer(counts.get(name).copied().unwrap_or(0));
+    }
+    Ok(())
+}
+
+fn numpat(ctx: &mut Context, _: Args, reply: &mut Reply) -> Result<()> {
+    reply.integer(audience(ctx)?.of(Space::Patterns).len());
+    Ok(())
+}
+
+fn audience<'a>(ctx: &Context<'a>) -> Result<&'a Audience> {
+    ctx.audience.ok_or_else(|| Error::new("ERR only the leader knows the subscriptions"))
+}

@@ -1,0 +1,1 @@
+crate::golden::scripts!("keys": expiry, moving);

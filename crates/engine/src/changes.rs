@@ -1,0 +1,97 @@
+//! When keys last changed, for `WATCH`.
+//!
+//! Every node keeps this as it applies, so a watch outlasts a failover. It is bounded: it holds the
+//! keys changed most recently, and a watch from before those counts as broken.
+
+use std::hash::BuildHasher;
+
+use commands::{DATABASES, Touched};
+use foldhash::HashMap;
+
+use crate::proto::{Progress, Watch};
+
+/// At least this many keys are remembered, and at most twice as many.
+const GENERATION_KEYS: usize = 200_000;
+
+/// A batch. Later ones are greater.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Position {
+    pub(crate) reign: u64,
+    pub(crate) sequence: u64,
+}
+
+impl Position {
+    pub(crate) fn of(progress: &Progress) -> Self {
+        Self { reign: progress.reign, sequence: progress.sequence }
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Changes {
+    hasher: foldhash::quality::RandomState,
+    /// By the hash of database and name.
+    recent: HashMap<u64, Position>,
+    older: HashMap<u64, Position>,
+    /// When each database was last emptied or swapped.
+    databases: [Position; DATABASES as usize],
+    /// Every change after this is known.
+    horizon: Position,
+}
+
+impl Changes {
+    pub(crate) fn since(horizon: Position) -> Self {
+        Self { horizon, ..Self::default() }
+    }
+
+    pub(crate) fn record(&mut self, touched: &Touched, at: Position) {
+        let last = match &touched.key {
+            _ if touched.expired => return,
+            None => &mut self.databases[usize::from(touched.db % DATABASES)],
+            Some(key) => {
+                if self.recent.len() >= GENERATION_KEYS {
+                    self.horizon = self.older.values().copied().fold(self.horizon, Position::max);
+                    self.older = std::mem::take(&mut self.recent);
+                }
+                self.recent.entry(self.hasher.hash_one((touched.db, key))).or_default()
+            }
+        };
+        // The leader records a change when it executes it, and again when it applies it.
+        *last = at.max(*last);
+    }
+
+    /// Whether a watched key may have been written to. Expiry is for the caller to check.
+    pub(crate) fn break_watch(&self, watch: &Watch) -> bool {
+        let db = watch.db as u8 % DATABASES;
+        let hash = self.hasher.hash_one((db, &watch.key));
+        let key = self.recent.get(&hash).max(self.older.get(&hash)).copied();
+        let database = watch.identity.map(|_| self.databases[usize::from(db)]);
+        let watched = Position { reign: watch.reign, sequence: watch.sequence };
+        key.max(database).max(Some(self.horizon)) > Some(watched)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_watch_holds_until_its_key_changes_or_too_many_others_have() {
+        let touch = |key: String| Touched { db: 0, key: Some(key.into()), expired: false };
+        let watch = |key: &'static str| Watch {
+            key: key.into(),
+            reign: 1,
+            sequence: 5,
+            ..Watch::default()
+        };
+        let at = |sequence| Position { reign: 1, sequence };
+        let mut changes = Changes::since(at(0));
+        changes.record(&touch("before".into()), at(5));
+        changes.record(&touch("after".into()), at(6));
+        assert!(!changes.break_watch(&watch("before")) && changes.break_watch(&watch("after")));
+
+        (0..GENERATION_KEYS).for_each(|key| changes.record(&touch(key.to_string()), at(7)));
+        assert!(!changes.break_watch(&watch("before")) && changes.break_watch(&watch("after")));
+        (0..GENERATION_KEYS).for_each(|key| changes.record(&touch(format!("more{key}")), at(8)));
+        assert!(changes.break_watch(&watch("before")) && changes.break_watch(&watch("after")));
+    }
+}

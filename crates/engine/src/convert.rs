@@ -1,0 +1,78 @@
+//! Between the other crates' types and their protobuf messages.
+
+use commands::Touched;
+use commands::pubsub::{Message, Space, Topic};
+use store::Effect;
+
+use crate::proto::{self, subscribers};
+
+impl From<proto::Effect> for Effect {
+    fn from(proto::Effect { key, kind }: proto::Effect) -> Self {
+        match kind {
+            Some(proto::effect::Kind::Value(value)) => Effect::Put { key, value },
+            Some(proto::effect::Kind::DeleteUntil(end)) => Effect::DeleteRange { start: key, end },
+            None => Effect::Delete { key },
+        }
+    }
+}
+
+impl From<Effect> for proto::Effect {
+    fn from(effect: Effect) -> Self {
+        use proto::effect::Kind;
+        let (key, kind) = match effect {
+            Effect::Put { key, value } => (key, Some(Kind::Value(value))),
+            Effect::DeleteRange { start, end } => (start, Some(Kind::DeleteUntil(end))),
+            Effect::Delete { key } => (key, None),
+        };
+        Self { key, kind }
+    }
+}
+
+impl From<proto::Touched> for Touched {
+    fn from(touched: proto::Touched) -> Self {
+        Self {
+            db: u8::try_from(touched.db).unwrap_or_default(),
+            key: touched.key,
+            expired: touched.expired,
+        }
+    }
+}
+
+impl From<Touched> for proto::Touched {
+    fn from(touched: Touched) -> Self {
+        Self { db: touched.db.into(), key: touched.key, expired: touched.expired }
+    }
+}
+
+impl From<Message> for proto::Published {
+    fn from(Message { sharded, channel, payload }: Message) -> Self {
+        Self { sharded, channel, payload }
+    }
+}
+
+impl From<proto::Published> for Message {
+    fn from(proto::Published { sharded, channel, payload }: proto::Published) -> Self {
+        Self { sharded, channel, payload }
+    }
+}
+
+impl proto::Subscribers {
+    pub(crate) fn new(topic: Topic, count: u64) -> Self {
+        let space = match topic.space {
+            Space::Channels => subscribers::Space::Channels,
+            Space::Patterns => subscribers::Space::Patterns,
+            Space::ShardChannels => subscribers::Space::ShardChannels,
+        };
+        Self { space: space.into(), name: topic.name, count }
+    }
+
+    /// The name is copied, so that it does not keep a whole message from the network alive.
+    pub(crate) fn topic(&self) -> Topic {
+        let space = match self.space() {
+            subscribers::Space::Channels => Space::Channels,
+            subscribers::Space::Patterns => Space::Patterns,
+            subscribers::Space::ShardChannels => Space::ShardChannels,
+        };
+        Topic { space, name: bytes::Bytes::copy_from_slice(&self.name) }
+    }
+}

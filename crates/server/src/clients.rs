@@ -1,0 +1,189 @@
+//! The connections of this node, as `CLIENT LIST`, `KILL` and `UNBLOCK` see them. Each of those
+//! commands is put to every node, and their answers are joined.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::net::SocketAddr;
+use std::os::fd::RawFd;
+use std::sync::Arc;
+use std::time::Instant;
+
+use bytes::Bytes;
+use commands::connection::ConnectionCommand;
+use commands::table::{self, Handler};
+use commands::{Args, Error, Result};
+use parking_lot::Mutex;
+use resp::{Protocol, Requests};
+use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
+
+use crate::filter::Filter;
+
+/// What one connection shows of itself, and how others can reach it.
+pub(crate) struct Card {
+    pub id: u64,
+    pub peer: SocketAddr,
+    pub local_address: SocketAddr,
+    pub descriptor: RawFd,
+    pub connected_at: Instant,
+    pub facts: Mutex<Facts>,
+    /// Cancelling it ends the connection at once.
+    pub killed: CancellationToken,
+    pub began_to_wait: Notify,
+    pub unblocked: Notify,
+}
+
+#[derive(Default)]
+pub(crate) struct Facts {
+    pub name: String,
+    pub library_name: String,
+    pub library_version: String,
+    pub activity: Activity,
+    pub blocked: bool,
+    /// How the current wait was told to end.
+    pub unblock: Option<Unblock>,
+}
+
+/// As of the connection's last step.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Activity {
+    pub at: Option<Instant>,
+    pub command: Option<&'static str>,
+    pub db: u8,
+    pub protocol: Protocol,
+    /// To channels, patterns and shard channels.
+    pub subscriptions: [usize; 3],
+    pub queued: Option<usize>,
+    pub watches: usize,
+    pub unread_bytes: usize,
+    pub free_bytes: usize,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Unblock {
+    Timeout,
+    Error,
+}
+
+impl Card {
+    pub fn is_subscriber(&self) -> bool {
+        self.facts.lock().activity.subscriptions != [0; 3]
+    }
+
+    /// Its line of `CLIENT LIST`.
+    pub fn describe(&self, line: &mut String) {
+        let Self { id, peer, local_address, descriptor, .. } = self;
+        let is_subscriber = self.is_subscriber();
+        let Facts { name, library_name, library_version, activity, blocked, .. } =
+            &*self.facts.lock();
+        let Activity {
+            db,
+            subscriptions: [sub, psub, ssub],
+            watches,
+            unread_bytes,
+            free_bytes,
+            ..
+        } = activity;
+        let flags = [('P', is_subscriber), ('x', activity.queued.is_some()), ('b', *blocked)];
+        let flags: String =
+            flags.into_iter().filter_map(|(flag, set)| set.then_some(flag)).collect();
+        let _ = writeln!(
+            line,
+            "id={id} addr={peer} laddr={local_address} fd={descriptor} name={name} age={age} \
+             idle={idle} flags={flags} db={db} sub={sub} psub={psub} ssub={ssub} multi={multi} \
+             watch={watches} qbuf={unread_bytes} qbuf-free={free_bytes} argv-mem=0 obl=0 oll=0 \
+             omem=0 tot-mem={total} cmd={command} user=default redir=-1 resp={protocol} \
+             lib-name={library_name} lib-ver={library_version}",
+            age = self.connected_at.elapsed().as_secs(),
+            idle = activity.at.unwrap_or(self.connected_at).elapsed().as_secs(),
+            flags = if flags.is_empty() { "N" } else { &flags },
+            multi = activity.queued.map_or(-1, |queued| queued as i64),
+            total = unread_bytes + free_bytes,
+            command = activity.command.unwrap_or("NULL"),
+            protocol = crate::session::version(activity.protocol),
+        );
+    }
+}
+
+/// A command about other clients.
+pub(crate) enum Order<'a> {
+    List(Filter<'a>),
+    Kill(Filter<'a>),
+    Unblock(u64, Unblock),
+}
+
+impl<'a> Order<'a> {
+    pub fn parse(command: ConnectionCommand, mut args: Args<'a>) -> Result<Self> {
+        match command {
+            ConnectionCommand::ClientList => return Filter::for_list(args).map(Self::List),
+            ConnectionCommand::ClientKill => return Filter::for_kill(args).map(Self::Kill),
+            _ if args.rest().len() > 2 => return Err(Error::subcommand_syntax(args.whole())),
+            _ => {}
+        }
+        let id = args.take()?;
+        let mode = if args.is_empty() || args.flag("TIMEOUT") {
+            Unblock::Timeout
+        } else if args.flag("ERROR") {
+            Unblock::Error
+        } else {
+            return Err(Error::new("ERR CLIENT UNBLOCK reason should be TIMEOUT or ERROR"));
+        };
+        Ok(Self::Unblock(resp::parse_integer(id).ok_or_else(Error::not_an_integer)? as u64, mode))
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Clients(Mutex<BTreeMap<u64, Arc<Card>>>);
+
+impl Clients {
+    pub fn add(&self, card: Arc<Card>) {
+        self.0.lock().insert(card.id, card);
+    }
+
+    pub fn remove(&self, card: &Card) {
+        self.0.lock().remove(&card.id);
+    }
+
+    /// Carries out an order on this node, sparing `caller`. Returns a line for each client that
+    /// it concerned.
+    pub fn obey(&self, order: &Order, caller: Option<u64>) -> String {
+        let (mut clients, mut lines) = (self.0.lock(), String::new());
+        match order {
+            Order::List(filter) => {
+                clients
+                    .values()
+                    .filter(|card| filter.matches(card))
+                    .for_each(|card| card.describe(&mut lines));
+            }
+            Order::Kill(filter) => {
+                let doomed =
+                    |id: &u64, card: &mut Arc<Card>| Some(*id) != caller && filter.matches(card);
+                for (_, card) in clients.extract_if(.., doomed) {
+                    card.killed.cancel();
+                    lines.push('\n');
+                }
+            }
+            Order::Unblock(id, mode) => {
+                if let Some(card) = clients.get(id)
+                    && let facts @ Facts { blocked: true, unblock: None, .. } =
+                        &mut *card.facts.lock()
+                {
+                    facts.unblock = Some(*mode);
+                    card.unblocked.notify_waiters();
+                    lines.push('\n');
+                }
+            }
+        }
+        lines
+    }
+
+    /// Carries out a command that another node has relayed.
+    pub fn respond(&self, frame: &[u8]) -> Bytes {
+        let words = Requests::new(frame).next().unwrap_or_default();
+        let order = table::lookup(&words).and_then(|(command, args)| match command.handler {
+            Handler::Connection(command) => Order::parse(command, args),
+            _ => Err(Error::syntax()),
+        });
+        order.map(|order| self.obey(&order, None)).unwrap_or_default().into()
+    }
+}

@@ -1,0 +1,132 @@
+//! A connection's side of Pub/Sub: subscribing, and writing out what arrives.
+
+use std::collections::BTreeSet;
+
+use bytes::Bytes;
+use cluster::{Delivery, Subscriber};
+use commands::pubsub::{Space, parse_name};
+use commands::{Args, Error};
+use resp::Protocol;
+
+use super::Connection;
+use super::local::Refusal;
+
+/// Resolves when a message is waiting.
+pub(super) async fn delivery_for(subscriber: &Option<Subscriber>) {
+    match subscriber {
+        Some(subscriber) => subscriber.wait_for_delivery().await,
+        None => std::future::pending().await,
+    }
+}
+
+impl Connection {
+    /// RESP2 cannot tell a message from a reply, so a subscriber may send little else.
+    pub(super) fn only_listens(&self) -> bool {
+        self.reply.protocol() == Protocol::Resp2
+            && Space::ALL.iter().any(|it| self.subscriptions(*it) > 0)
+    }
+
+    pub(super) fn subscriptions(&self, space: Space) -> usize {
+        self.subscriber.as_ref().map_or(0, |subscriber| subscriber.names(space).len())
+    }
+
+    /// Adds waiting messages to the replies, until those take `max_bytes`.
+    pub(super) fn write_deliveries(&mut self, max_bytes: usize) {
+        let (Some(subscriber), reply) = (&self.subscriber, &mut self.reply) else { return };
+        while reply.len() < max_bytes
+            && let Some(Delivery { message, pattern, .. }) = subscriber.next_delivery()
+        {
+            reply.push(3 + usize::from(pattern.is_some()));
+            match pattern {
+                Some(pattern) => {
+                    reply.bulk("pmessage");
+                    reply.bulk(pattern);
+                }
+                None => reply.bulk(if message.sharded { "smessage" } else { "message" }),
+            }
+            reply.bulk(&message.channel);
+            reply.bulk(&message.payload);
+        }
+    }
+
+    pub(super) async fn subscribe(
+        &mut self,
+        space: Space,
+        args: Args<'_>,
+        alone: bool,
+    ) -> Result<(), Refusal> {
+        if space == Space::ShardChannels && !alone {
+            return Err(
+                Error::new("ERR SSUBSCRIBE isn't allowed for a DENY BLOCKING client").into()
+            );
+        }
+        let names =
+            args.rest().iter().map(|name| parse_name(name)).collect::<Result<Vec<_>, _>>()?;
+        let (mut count, limits) =
+            (self.reported_count(space), self.shared.config.subscriber_limits);
+        let new_subscriber =
+            || self.shared.node.subscriber(limits, self.session.card.killed.clone());
+        let subscriber = self.subscriber.get_or_insert_with(new_subscriber);
+        let mut new: BTreeSet<&Bytes> =
+            names.iter().filter(|it| !subscriber.names(space).contains(*it)).collect();
+        subscriber.subscribe(space, &names).await?;
+        for name in &names {
+            count += usize::from(new.remove(name));
+            self.confirm(space, "subscribe", Some(name), count);
+        }
+        Ok(())
+    }
+
+    pub(super) async fn unsubscribe(
+        &mut self,
+        space: Space,
+        args: Args<'_>,
+        alone: bool,
+    ) -> Result<(), Refusal> {
+        let mut count = self.reported_count(space);
+        let mut names: Vec<Bytes> =
+            args.rest().iter().map(|name| Bytes::copy_from_slice(name)).collect();
+        let mut ended = BTreeSet::new();
+        if let Some(subscriber) = &mut self.subscriber {
+            if names.is_empty() {
+                names.extend(subscriber.names(space).iter().cloned());
+            }
+            ended.extend(names.iter().filter(|it| subscriber.names(space).contains(*it)));
+            subscriber.unsubscribe(space, &names).await;
+        }
+        if alone {
+            self.write_deliveries(usize::MAX);
+        }
+        if names.is_empty() {
+            self.confirm(space, "unsubscribe", None, count);
+        }
+        for name in &names {
+            count -= usize::from(ended.remove(name));
+            self.confirm(space, "unsubscribe", Some(name), count);
+        }
+        Ok(())
+    }
+
+    /// Shard channels are counted by themselves, and the other two together.
+    fn reported_count(&self, space: Space) -> usize {
+        match space {
+            Space::ShardChannels => self.subscriptions(space),
+            _ => self.subscriptions(Space::Channels) + self.subscriptions(Space::Patterns),
+        }
+    }
+
+    fn confirm(&mut self, space: Space, verb: &str, name: Option<&Bytes>, count: usize) {
+        let prefix = match space {
+            Space::Channels => "",
+            Space::Patterns => "p",
+            Space::ShardChannels => "s",
+        };
+        self.reply.push(3);
+        self.reply.bulk(format!("{prefix}{verb}"));
+        match name {
+            Some(name) => self.reply.bulk(name),
+            None => self.reply.null(),
+        }
+        self.reply.integer(count);
+    }
+}
