@@ -41,6 +41,14 @@ fn main() {
         report(event, (0..rounds).map(|_| pause(&mut cluster, signal)));
     }
 
+    let term = |cluster: &Cluster| cluster.client(0).info("raft")["raft_term"].parse::<u64>().ok();
+    let before = term(&cluster);
+    report(
+        "Longest pause, a 64 MiB message through a follower",
+        (0..rounds).map(|_| largest_message(&cluster)),
+    );
+    let elections = term(&cluster).zip(before).map(|(after, before)| after - before);
+
     let mut client = cluster.client(0);
     for _ in 0..BACKLOG_MIB * 16 {
         let body: Vec<u8> = std::iter::repeat_with(|| fastrand::u8(..)).take(64 << 10).collect();
@@ -48,6 +56,7 @@ fn main() {
     }
     let event = format!("From an empty disk to a voter, {BACKLOG_MIB} MiB of data");
     report(&event, (0..rounds).map(|_| replacement(&mut cluster)));
+    println!("\nElections during the 64 MiB messages: {}", elections.unwrap_or_default());
 }
 
 fn pause(cluster: &mut Cluster, signal: Option<Signal>) -> Duration {
@@ -66,6 +75,16 @@ fn pause(cluster: &mut Cluster, signal: Option<Signal>) -> Duration {
     wait_until("the old leader ends", || cluster.nodes[leader].reap().is_some());
     cluster.start_all();
     pause
+}
+
+fn largest_message(cluster: &Cluster) -> Duration {
+    let producers = Producers::start(cluster.nodes.iter().map(|node| node.address()));
+    let (mut client, mut body) =
+        (cluster.client(cluster.followers()[0]), vec![0; resp::MAX_ARGUMENT_BYTES]);
+    fastrand::fill(&mut body);
+    client.call(&[b"XADD".as_slice(), b"large", b"*", b"body", &body]).text();
+    client.run("DEL large");
+    producers.finish(&mut client)
 }
 
 fn replacement(cluster: &mut Cluster) -> Duration {

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use testkit::{FlippedBit, Process, Signal, files_under};
+use testkit::{FlippedBit, Process, Signal, Value, files_under, wait_until};
 
 use crate::world::World;
 
@@ -146,16 +146,27 @@ impl Fault {
             NearlyFullDisk => {
                 let node = world.victim();
                 let machine = &world.cluster.machines[node];
-                machine.set_capacity(machine.used_bytes() * 5 / 4);
+                machine.set_capacity(machine.used_bytes() * 11 / 10);
+                if world.undisturbed {
+                    let mut client = world.cluster.client(world.leader);
+                    let is_refused =
+                        |reply| matches!(reply, Value::Error(error) if error.starts_with(b"OOM"));
+                    wait_until("adding is refused", || is_refused(client.run("RPUSH ballast x")));
+                }
             }
-            TransferLeader => operate(world, &["transfer-leader"]),
+            TransferLeader => {
+                let moved = operate(world, &["transfer-leader"]);
+                assert!(moved || !world.undisturbed, "the leadership did not move");
+            }
             WipedDisk => replace_data(world, |world, node| world.cluster.nodes[node].wipe()),
             DamagedLog => {
-                replace_data(world, |world, node| _ = flip(world, node, "raftmq-log", ".log"))
+                replace_data(world, |world, node| assert!(flip(world, node, "raftmq-log", ".log")))
             }
             DamagedState => replace_data(world, |world, node| {
                 let kind = if world.random.u8(..4) == 0 { "MANIFEST" } else { ".sst" };
-                flip(world, node, "raftmq-state", kind);
+                let flipped = flip(world, node, "raftmq-state", kind)
+                    || flip(world, node, "raftmq-state", "MANIFEST");
+                assert!(flipped);
             }),
             DamagedSnapshot => damage_snapshot(world),
             RemoveMember | RemoveMemberInPartition => {
@@ -165,7 +176,11 @@ impl Fault {
                 }
                 world.may_be_replaced.insert(nodes[0]);
                 let address = world.cluster.nodes[nodes[0]].advertise.clone();
-                operate(world, &["member", "remove", &address]);
+                let removed = operate(world, &["member", "remove", &address]);
+                assert!(
+                    removed || !world.undisturbed || self != RemoveMember,
+                    "no one was removed"
+                );
             }
         }
     }
@@ -227,19 +242,25 @@ fn damage_snapshot(world: &mut World) {
     world.may_be_replaced.insert(node);
     world.cluster.machines[node].delay_syncs(Duration::from_millis(40));
     world.revive(&[node]);
-    // With other faults about, no snapshot may come.
-    let deadline = Instant::now() + Duration::from_secs(5);
+    let deadline = patience(world);
     while Instant::now() < deadline && !flip(world, node, "raftmq-state", "/files/0") {
         world.let_pass(2..5);
     }
+    assert!(!world.flipped.is_empty() || !world.undisturbed, "no snapshot came");
 }
 
-/// Gives an operator's command a while. With other faults about, it may well fail.
-fn operate(world: &mut World, arguments: &[&str]) {
+/// Gives an operator's command a while, and returns whether it succeeded.
+fn operate(world: &mut World, arguments: &[&str]) -> bool {
     let log = world.cluster.nodes[0].data_dir().with_file_name("operator.log");
     let mut process = Process::spawn(&mut world.cluster.operator_command(arguments), &log);
-    let deadline = Instant::now() + Duration::from_secs(4);
+    let deadline = patience(world);
     while Instant::now() < deadline && process.exit_status().is_none() {
         world.let_pass(10..20);
     }
+    process.exit_status().is_some_and(|status| status.success())
+}
+
+/// Until when to wait for a fault to take hold. With others about, it may never.
+fn patience(world: &World) -> Instant {
+    Instant::now() + if world.undisturbed { testkit::PATIENCE } else { Duration::from_secs(4) }
 }

@@ -20,6 +20,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
+use testkit::{ValueExt, wait_until};
+
 use crate::faults::Fault;
 use crate::worker::{Worker, Workload};
 use crate::world::World;
@@ -72,13 +74,13 @@ fn run(nodes: usize, seed: u64, plan: Vec<Vec<Fault>>) {
     let (stop, started) = (AtomicBool::new(false), Instant::now());
     thread::scope(|scope| {
         let _stop = StopOnDrop(&stop);
-        let mut workers = 0;
+        let mut answered = Vec::new();
         for (node, workload) in world.cluster.nodes.iter().flat_map(|it| workloads.map(|w| (it, w)))
         {
             for role in 0..workload.roles() {
-                workers += 1;
                 let (mut worker, stop) =
-                    (Worker::new(workers, node.address(), seed, started), &stop);
+                    (Worker::new(answered.len() as u32, node.address(), seed, started), &stop);
+                answered.push(worker.answered.clone());
                 scope.spawn(move || {
                     while !stop.load(Relaxed) {
                         workload.step(role, &mut worker);
@@ -88,13 +90,15 @@ fn run(nodes: usize, seed: u64, plan: Vec<Vec<Fault>>) {
         }
         for faults in plan {
             world.suffer(&faults);
-            // Once the faults end, every workload must get somewhere again.
-            for workload in workloads {
-                let before = workload.successes();
-                testkit::wait_until("the cluster makes progress", || {
-                    workload.successes() > before + 5
-                });
-            }
+            // Once the faults end, every worker and every workload must get somewhere again.
+            let progress = || -> Vec<usize> {
+                let workers = answered.iter().map(|count| count.load(Relaxed));
+                workers.chain(workloads.map(Workload::successes)).collect()
+            };
+            let before = progress();
+            wait_until("all make progress", || {
+                progress().iter().zip(&before).all(|(now, then)| now > then)
+            });
         }
     });
     // A write that goes through each node comes after whatever its clients left under way.

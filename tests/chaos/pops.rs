@@ -31,7 +31,7 @@ impl Workload for Pops {
     }
 
     fn successes(&self) -> usize {
-        self.0.lock().unwrap().acknowledged
+        self.0.lock().unwrap().popped.len()
     }
 
     fn check(&self, cluster: &Cluster) -> String {

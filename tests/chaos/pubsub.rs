@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::ops::Range;
 use std::sync::Mutex;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use testkit::{Client, Cluster, Value, ValueExt};
@@ -102,6 +103,7 @@ fn listen(worker: &mut Worker) -> Option<Session> {
         client.set_timeout(Duration::from_millis(if leaving.is_some() { 5000 } else { 100 }));
         match client.try_receive() {
             Ok(push) if push.items()[0].text() == "message" => {
+                worker.answered.fetch_add(1, Relaxed);
                 session.received.push(push.items()[2].text().to_owned());
             }
             Ok(_) => return Some(Session { left: leaving, ..session }),

@@ -3,8 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Mutex;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, SystemTime};
 
 use testkit::{Client, Cluster, Value, ValueExt};
@@ -17,7 +15,6 @@ const MAX_ID_SKEW_MS: u64 = 60_000;
 #[derive(Default)]
 pub struct Queue {
     history: Mutex<History>,
-    added: AtomicUsize,
 }
 
 #[derive(Default)]
@@ -52,7 +49,8 @@ impl Workload for Queue {
     }
 
     fn successes(&self) -> usize {
-        self.added.load(Relaxed)
+        let history = self.history.lock().unwrap();
+        history.delivered_as_new.len().min(history.acknowledged.len())
     }
 
     fn check(&self, cluster: &Cluster) -> String {
@@ -64,7 +62,7 @@ impl Workload for Queue {
             |wanted: fn(&Fate) -> bool| history.adds.values().filter(|it| wanted(&it.0)).count();
         format!(
             "{} adds acknowledged, {} refused, {} unknown; {} delivered, {} claimed",
-            self.successes(),
+            count(|fate| matches!(fate, Fate::Done(_))),
             count(|fate| matches!(fate, Fate::Refused)),
             count(|fate| matches!(fate, Fate::Unknown)),
             history.delivered_as_new.len(),
@@ -78,8 +76,6 @@ impl Queue {
         let tokens: Vec<String> = (0..worker.random.usize(1..8)).map(|_| worker.token()).collect();
         let add = |token: &String| format!("XADD queue * token {token} body {}", body_of(token));
         let (fates, during) = worker.call(&tokens.iter().map(add).collect::<Vec<_>>());
-        self.added
-            .fetch_add(fates.iter().filter(|it| matches!(it, Fate::Done(_))).count(), Relaxed);
         let adds =
             tokens.into_iter().zip(fates).map(|(token, fate)| (token, (fate, during.clone())));
         self.history.lock().unwrap().adds.extend(adds);

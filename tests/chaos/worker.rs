@@ -2,6 +2,8 @@
 
 use std::net::SocketAddr;
 use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -18,7 +20,7 @@ pub trait Workload: Sync {
     /// How many workers it has on each node.
     fn roles(&self) -> usize;
     fn step(&self, role: usize, worker: &mut Worker);
-    /// How many of its writes have been acknowledged so far.
+    /// How often it has done its whole job so far, such as to pass on a message.
     fn successes(&self) -> usize;
     /// Panics at any violation, and otherwise sums up what it checked.
     fn check(&self, cluster: &Cluster) -> String;
@@ -39,12 +41,14 @@ pub struct Worker {
     client: Option<Client>,
     started: Instant,
     tokens: u64,
+    /// How many of its calls have been answered in full.
+    pub answered: Arc<AtomicUsize>,
 }
 
 impl Worker {
     pub fn new(id: u32, address: SocketAddr, seed: u64, started: Instant) -> Self {
         let random = fastrand::Rng::with_seed(seed << 8 | u64::from(id));
-        Self { id, random, address, client: None, started, tokens: 0 }
+        Self { id, random, address, client: None, started, tokens: 0, answered: Arc::default() }
     }
 
     /// A word that no worker has used before.
@@ -70,7 +74,9 @@ impl Worker {
             None => vec![Fate::Refused; lines.len()],
         };
         let during = start..self.elapsed();
-        if !fates.iter().any(|fate| matches!(fate, Fate::Done(_))) {
+        if fates.iter().all(|fate| matches!(fate, Fate::Done(_))) {
+            self.answered.fetch_add(1, Ordering::Relaxed);
+        } else {
             thread::sleep(RECONNECT_DELAY);
         }
         (fates, during)

@@ -17,6 +17,8 @@ pub struct World {
     pub random: fastrand::Rng,
     /// Who led when the current faults began.
     pub leader: usize,
+    /// Whether the current fault is the only one, so that nothing can keep it from happening.
+    pub undisturbed: bool,
     pub paused: BTreeSet<usize>,
     pub flipped: Vec<FlippedBit>,
     /// Nodes that have a reason to exit, and nodes that have one to come back under a new id.
@@ -31,11 +33,15 @@ pub struct World {
 impl World {
     pub fn start(nodes: usize, seed: u64) -> Self {
         let cluster = FaultyCluster::start(env!("CARGO_BIN_EXE_raftmq"), nodes, FLAGS);
+        // From the start there are files to damage, and an empty node needs a snapshot.
+        let noise: String = std::iter::repeat_with(fastrand::alphanumeric).take(2 << 20).collect();
+        cluster.client(0).call(&["RPUSH", "ballast", &noise]);
         Self {
             ids: cluster.wait_until_whole(),
             cluster,
             random: fastrand::Rng::with_seed(seed),
             leader: 0,
+            undisturbed: false,
             paused: BTreeSet::new(),
             flipped: Vec::new(),
             may_exit: BTreeSet::new(),
@@ -49,6 +55,7 @@ impl World {
     /// Inflicts faults one upon the other, lets them last, and ends them all.
     pub fn suffer(&mut self, faults: &[Fault]) {
         self.leader = self.cluster.leader();
+        self.undisturbed = faults.len() == 1;
         for fault in faults {
             self.reap();
             self.note(format!("{fault:?}, with node {} last known to lead", self.leader));

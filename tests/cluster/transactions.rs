@@ -61,7 +61,9 @@ fn a_watched_key_that_expires_has_changed() {
     let mut client = cluster.client(0);
     // The watch must have begun while the key lived.
     wait_until("the key is watched in time", || {
-        ["UNWATCH", "RPUSH lock x", "PEXPIRE lock 300", "WATCH lock"].map(|line| client.run(line));
+        for line in ["UNWATCH", "RPUSH lock x", "PEXPIRE lock 300", "WATCH lock"] {
+            client.run(line);
+        }
         client.run("EXISTS lock").integer() == 1
     });
     wait_until("it expires", || client.run("EXISTS lock").integer() == 0);
@@ -75,7 +77,9 @@ fn a_watch_outlasts_a_failover() {
     let [mut untouched, mut touched] = [0, 1].map(|node| cluster.client(others[node]));
     untouched.run("WATCH quiet");
     touched.run("WATCH busy");
-    ["RPUSH busy x", "DEL busy"].map(|line| cluster.client(leader).run(line));
+    for line in ["RPUSH busy x", "DEL busy"] {
+        cluster.client(leader).run(line);
+    }
 
     cluster.nodes[leader].kill();
     cluster.leader();
@@ -106,7 +110,9 @@ fn a_transaction_whose_replies_are_too_large_has_no_effect() {
 fn polls_and_failed_conditions_add_nothing_to_the_log() {
     let cluster = three_nodes();
     let (leader, mut client) = (cluster.leader(), cluster.client(cluster.followers()[0]));
-    ["ZADD set 1 a", "WATCH set", "ZADD set 2 a"].map(|line| client.run(line));
+    for line in ["ZADD set 1 a", "WATCH set", "ZADD set 2 a"] {
+        client.run(line);
+    }
     let commits = || cluster.client(leader).info("raft")["raft_commit_index"].clone();
     let before = commits();
     assert_eq!(exec(&mut client, &["DEL set"]), "(nil array)");

@@ -4,7 +4,10 @@ use std::time::Duration;
 
 use testkit::{FaultyCluster, Value, ValueExt, wait_for, wait_until};
 
-use crate::support::{BINARY, SHORT_TIMEOUT, add_noise, patient_cluster, printed};
+use crate::support::{
+    BINARY, SHORT_TIMEOUT, SMALL_LOG, add_noise, assert_backlog_on_every_node, fill,
+    patient_cluster, printed,
+};
 
 const CAPACITY: u64 = 48 << 20;
 
@@ -29,15 +32,19 @@ fn a_nearly_full_disk_refuses_data_until_the_backlog_is_drained() {
     assert!(cluster.machines[small].used_bytes() < CAPACITY);
 
     let mut client = cluster.client(small);
-    ["MULTI", "XTRIM backlog MAXLEN 0", "RPUSH moved x"].map(|line| client.run(line));
+    for line in ["MULTI", "XTRIM backlog MAXLEN 0", "RPUSH moved x"] {
+        client.run(line);
+    }
     assert!(client.run("EXEC").error().starts_with("EXECABORT"));
     assert_eq!(client.run("XLEN backlog").integer(), added);
     for _ in 0..added {
         let read = client.run("XREADGROUP GROUP workers w COUNT 1 STREAMS backlog >");
         let id = read.items()[0].items()[1].items()[0].items()[0].text();
         assert_eq!(client.run(&format!("XACK backlog workers {id}")).integer(), 1);
+        client.run(&format!("XTRIM backlog MINID {id}")).integer();
+        assert!(cluster.machines[small].used_bytes() < CAPACITY);
     }
-    assert_eq!(client.run("XTRIM backlog MAXLEN 0").integer(), added);
+    assert_eq!(client.run("XLEN backlog").integer(), 1);
     wait_until("adding works again", || !matches!(add_noise(&mut client), Value::Error(_)));
 }
 
@@ -71,4 +78,43 @@ fn acknowledged_writes_survive_a_power_cut_on_every_node() {
     cluster.machines.iter().for_each(testkit::Machine::repair);
     cluster.start_all();
     assert_eq!(cluster.client(0).run("XLEN orders").integer(), 1);
+}
+
+#[test]
+fn a_late_node_whose_disk_cannot_hold_the_data_twice_gives_up_the_old_copy() {
+    let mut cluster = patient_cluster(&[SMALL_LOG]);
+    let late = cluster.followers()[0];
+    let backlog = fill(&cluster, 10);
+    assert_backlog_on_every_node(&cluster, &backlog);
+    cluster.nodes[late].terminate();
+    let backlog = fill(&cluster, 3);
+    let log = cluster.nodes[cluster.leader()].data_dir().join("raftmq-log");
+    wait_until("the log is purged", || testkit::files_under(&log).len() < 12);
+
+    cluster.machines[late].set_capacity(25 << 20);
+    cluster.nodes[late].spawn();
+    wait_until("it makes room", || {
+        cluster.nodes[late].log().contains("deleted data that had been set aside")
+    });
+    cluster.wait_until_whole();
+    assert_backlog_on_every_node(&cluster, &backlog);
+}
+
+#[test]
+fn a_newcomer_whose_disk_is_too_small_harms_no_one_and_can_be_removed() {
+    let mut cluster = FaultyCluster::new(BINARY, 2, &[SMALL_LOG]);
+    cluster.nodes[0].peers.clear();
+    cluster.nodes[0].start();
+    fill(&cluster, 8);
+    wait_until("the log is purged", || {
+        !cluster.nodes[0].data_dir().join("raftmq-log/000000000000.log").exists()
+    });
+    cluster.machines[1].set_capacity(4 << 20);
+    cluster.nodes[1].start();
+    wait_until("the leader says why", || cluster.nodes[0].log().contains("too small for the data"));
+    add_noise(&mut cluster.client(0)).text();
+
+    printed(cluster.operate(&["member", "remove", &cluster.nodes[1].advertise]));
+    wait_until("it stays out", || cluster.nodes[1].log().contains("restart it to join again"));
+    assert!(cluster.members().unwrap().iter().any(|member| member.role == "removed"));
 }

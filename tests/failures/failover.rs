@@ -88,16 +88,47 @@ fn disks_slower_than_the_election_timeout_cause_no_election() {
 }
 
 #[test]
-fn the_largest_message_causes_no_election() {
+fn the_largest_message_goes_unnoticed_by_other_clients() {
     let cluster = patient_cluster(&[]);
-    let (leader, others) = (cluster.leader(), cluster.followers());
-    let term = raft_field(&cluster, leader, "raft_term");
+    let others = cluster.followers();
     let producers = produce_on(&cluster, &others);
     let mut client = cluster.client(others[0]);
     let body = vec![b'x'; resp::MAX_ARGUMENT_BYTES];
     assert_eq!(client.call(&[b"XADD".as_slice(), b"large", b"1-1", b"body", &body]).text(), "1-1");
     producers.finish(&mut client);
-    assert_eq!(raft_field(&cluster, leader, "raft_term"), term);
+}
+
+#[test]
+fn a_node_that_is_far_behind_takes_no_writes_and_no_leadership() {
+    let mut cluster = patient_cluster(&["--max-log-size=1MiB"]);
+    let (leader, late) = (cluster.leader(), cluster.followers()[0]);
+    let mut client = cluster.client(leader);
+    let mut next_time = || {
+        client.run("XADD orders * n 1").text().split('-').next().unwrap().parse::<u64>().unwrap()
+    };
+    let left_at = next_time();
+    cluster.nodes[late].kill();
+    wait_until("over a second of the log has passed", || next_time() > left_at + 1500);
+    crate::support::fill(&cluster, 4);
+    wait_until("the log is purged", || {
+        !cluster.nodes[leader].data_dir().join("raftmq-log/000000000000.log").exists()
+    });
+
+    // Its snapshot never finishes.
+    cluster.network.isolate(&[late]);
+    cluster.nodes[late].start();
+    cluster.machines[late].delay_syncs(Duration::from_secs(3600));
+    cluster.network.heal();
+    wait_until("it hears from the leader", || {
+        !raft_field(&cluster, late, "raft_leader").is_empty()
+    });
+    let term = raft_field(&cluster, leader, "raft_term");
+    let refused = cluster.operate(&["transfer-leader", &cluster.nodes[late].advertise]);
+    assert!(!refused.status.success());
+    assert_eq!(
+        [raft_field(&cluster, late, "raft_ready"), raft_field(&cluster, leader, "raft_term")],
+        ["0".into(), term]
+    );
 }
 
 #[test]

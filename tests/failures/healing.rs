@@ -183,3 +183,31 @@ fn a_node_that_skips_messages_by_snapshot_disconnects_its_subscribers() {
     subscriber.receive_until_closed();
     wait_until("it says why", || cluster.nodes[late].log().contains("missed messages"));
 }
+
+#[test]
+fn a_leader_whose_state_is_damaged_spreads_none_of_it() {
+    let mut cluster = FaultyCluster::start(
+        crate::support::BINARY,
+        5,
+        &[SMALL_LOG, "--memory=16MiB", "--request-timeout=60s"],
+    );
+    let backlog = fill(&cluster, 4);
+    let (leader, empty, before) =
+        (cluster.leader(), cluster.followers()[0], cluster.wait_until_whole());
+    wait_until("the log is purged", || {
+        !cluster.nodes[leader].data_dir().join("raftmq-log/000000000000.log").exists()
+    });
+    let tables = files_under(cluster.nodes[leader].data_dir()).into_iter();
+    tables
+        .filter(|file| file.extension().is_some_and(|it| it == "sst"))
+        .for_each(|file| drop(FlippedBit::at(&file, 100)));
+
+    cluster.nodes[empty].kill();
+    cluster.nodes[empty].wipe();
+    cluster.nodes[empty].start();
+    wait_until("the leader is replaced", || {
+        cluster.members().is_some_and(|all| all.iter().all(|it| it.id != before[leader]))
+    });
+    cluster.wait_until_whole();
+    assert_backlog_on_every_node(&cluster, &backlog);
+}

@@ -62,3 +62,10 @@ fn a_cluster_that_has_a_leader_is_not_recovered() {
     cluster.nodes[node].wipe();
     assert_fails(&recover(&cluster.nodes[node], "yes\n"), "holds no data");
 }
+
+#[test]
+fn members_that_refuse_the_secret_are_not_taken_for_dead() {
+    let mut cluster = patient_cluster(&["--cluster-secret=hush"]);
+    cluster.nodes[0].kill();
+    assert_fails(&recover(&cluster.nodes[0], "yes\n"), "needs the right --cluster-secret");
+}

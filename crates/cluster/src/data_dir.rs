@@ -116,11 +116,7 @@ impl DataDir {
         let name = format!("{SET_ASIDE_PREFIX}{:016x}", self.identity.lock().node);
         let target = self.path.join(&name);
         let moved = || -> io::Result<()> {
-            for earlier in names_in(&self.path)? {
-                if earlier.starts_with(SET_ASIDE_PREFIX) && earlier != name {
-                    fs::remove_dir_all(self.path.join(earlier))?;
-                }
-            }
+            self.delete_set_aside_except(&name)?;
             fs::create_dir_all(&target)?;
             // The identity goes last: until then, a crash leaves a directory that looks damaged.
             for name in [LOG, STATE, IDENTITY] {
@@ -134,6 +130,23 @@ impl DataDir {
         moved().map_err(Error::while_trying(format!("set aside the data in {:?}", self.path)))?;
         *self.identity.lock() = fresh_identity();
         Ok(target)
+    }
+
+    /// Makes room by deleting the data that was set aside, if any was.
+    pub(crate) fn delete_set_aside(&self) -> Result<(), Error> {
+        self.delete_set_aside_except("").map_err(Error::while_trying("delete the data set aside"))
+    }
+
+    fn delete_set_aside_except(&self, kept: &str) -> io::Result<()> {
+        // Held so that two callers do not trip over each other.
+        let _identity = self.identity.lock();
+        for name in names_in(&self.path)? {
+            if name.starts_with(SET_ASIDE_PREFIX) && name != kept {
+                fs::remove_dir_all(self.path.join(&name))?;
+                tracing::warn!(name, "deleted data that had been set aside");
+            }
+        }
+        Ok(())
     }
 
     fn store(&self, identity: &Identity) -> io::Result<()> {

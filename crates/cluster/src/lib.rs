@@ -19,6 +19,7 @@ mod raft;
 mod recovery;
 mod rpc;
 mod serving;
+mod space;
 mod start;
 mod upkeep;
 

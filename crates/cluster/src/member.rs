@@ -182,6 +182,16 @@ pub(crate) fn matched(metrics: &Metrics, node: NodeId) -> Option<u64> {
     Some(metrics.replication.as_ref()?.get(&node)?.as_ref()?.index)
 }
 
+/// How long it is since a leader heard from its majority, or a follower from its leader.
+pub(crate) fn silence(metrics: &Metrics) -> Option<Duration> {
+    let last = match metrics.state {
+        _ if is_leading(metrics) => return None,
+        ServerState::Leader => metrics.last_quorum_acked,
+        _ => metrics.last_leader_contact,
+    };
+    Some(last?.elapsed())
+}
+
 fn is_recent(moment: Option<&openraft::TokioInstant>) -> bool {
     const RECENT: Duration = LEASE.saturating_mul(2);
     moment.is_some_and(|moment| moment.elapsed() < RECENT)

@@ -25,6 +25,7 @@ use crate::serving::barrier::Barrier;
 use crate::serving::driver::Driver;
 use crate::serving::reader::Reader;
 use crate::serving::{link, proposer};
+use crate::space::Space;
 use crate::upkeep::disk::{self, Disks};
 use crate::upkeep::{formation, handover, membership};
 use crate::{
@@ -46,7 +47,8 @@ impl Node {
     pub async fn start(mut config: Config) -> Result<Self, Error> {
         config.check_addresses().await?;
         let data_dir = Arc::new(DataDir::open(&config.data_dir)?);
-        config.max_log_bytes = config.max_log_bytes.min(disk::room_for_log(data_dir.path())?);
+        config.max_log_bytes =
+            config.max_log_bytes.min(Space::measure(data_dir.path())?.room_for_log());
         // Tried now, so that a port in use is reported before any data is made.
         drop(listen(&config).await?);
         let (dialer, health) = (Arc::new(Dialer::new(config.secret.clone())), Health::default());
@@ -105,7 +107,8 @@ impl Node {
         node.spawn(link::watch_for_cut_off(member.clone()));
         node.spawn(formation::take_part(member.clone()));
         node.spawn(membership::keep_reconciled(member.clone()));
-        node.spawn(disk::keep_in_bounds(member.clone()));
+        node.spawn(disk::watch_free_space(member.clone()));
+        node.spawn(disk::keep_log_short(member.clone()));
         node.spawn(disk::reclaim_when_full(member));
         Ok(node)
     }

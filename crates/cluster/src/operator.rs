@@ -34,7 +34,8 @@ pub struct NodeReport {
     pub address: String,
     pub id: String,
     pub voter: bool,
-    /// As in `INFO raft`, or `unreachable`.
+    /// As in `INFO raft`, or `unreachable`; for one that is no member, `empty`, `removed` or
+    /// `foreign`.
     pub role: String,
     pub term: Option<u64>,
     pub last_log_index: Option<u64>,
@@ -63,6 +64,7 @@ impl Operator {
 
         let view = best_informed(&answers);
         let proto::Membership { voters, mut members } = view.membership.unwrap_or_default();
+        let listed = members.clone();
         for node in answers.iter().flat_map(|it| &it.node) {
             if !members.contains(node) {
                 members.push(node.clone());
@@ -72,11 +74,18 @@ impl Operator {
         let report = |member: proto::Member| {
             let answer = answers.iter().find(|it| it.node.as_ref() == Some(&member));
             let in_cluster = answer.filter(|it| it.cluster.is_some() && it.cluster == view.cluster);
+            let role = match answer {
+                None => "unreachable",
+                Some(answer) if listed.contains(&member) => &answer.role,
+                Some(answer) if answer.cluster.is_none() => "empty",
+                Some(_) if in_cluster.is_some() => "removed",
+                Some(_) => "foreign",
+            };
             NodeReport {
                 id: format!("{:016x}", member.id),
                 voter: voters.iter().any(|voters| voters.ids.contains(&member.id)),
                 address: member.address,
-                role: answer.map_or("unreachable", |it| &it.role).to_owned(),
+                role: role.to_owned(),
                 term: answer.map(|it| it.term),
                 last_log_index: answer.map(|it| it.last_log_index),
                 applied_index: answer.map(|it| it.applied_index),

@@ -55,6 +55,11 @@ impl Recovery {
         let others = membership.nodes().filter(|(id, _)| **id != identity.node);
         let others: BTreeSet<String> = others.map(|(_, node)| node.addr.clone()).collect();
         let survey = Survey::take(&Dialer::new(secret), &others).await;
+        if survey.wrong_secret {
+            return Err(Error::Config(
+                "another member is up, but needs the right --cluster-secret to say more".into(),
+            ));
+        }
         if let Some(leader) =
             survey.leader(Some(cluster)).filter(|leader| leader.id != identity.node)
         {

@@ -13,6 +13,7 @@ use crate::log::Log;
 use crate::proto::join_request::Purpose;
 use crate::raft::state_machine::position;
 use crate::rpc::Dialer;
+use crate::space::Space;
 use crate::upkeep::survey::{Reminder, Survey};
 use crate::{Config, Error, proto};
 
@@ -75,7 +76,8 @@ fn open_files(config: &Config, data_dir: &DataDir, health: Health) -> Result<(Lo
         Log::create(&data_dir.log_path(), identity.node, config.max_log_bytes)?;
     }
     let log = Log::open(&data_dir.log_path(), identity.node, config.max_log_bytes, health)?;
-    let store = Store::open(&data_dir.state_path(), config.memory_bytes)?;
+    let disk_bytes = Space::measure(data_dir.path())?.total;
+    let store = Store::open_on_disk(&data_dir.state_path(), config.memory_bytes, disk_bytes)?;
 
     let applied = position(&store.state().view())?.last_membership;
     let has_company = log.membership_after(&applied).nodes().count() > 1;

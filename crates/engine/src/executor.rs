@@ -21,6 +21,7 @@ use crate::{FULL_BYTES, LinkId, NodeId, Now, Output, RunId};
 
 /// With two, one batch can travel while the last is being synced. More only makes them smaller.
 const MAX_BATCHES_IN_FLIGHT: u64 = 2;
+const MAX_LINK_LAG_MS: u64 = 1000;
 /// How long lazy writes wait for a batch to ride on.
 const MAX_LAZY_DELAY: Duration = Duration::from_secs(10);
 
@@ -78,7 +79,9 @@ impl Executor {
     }
 
     pub(crate) fn open_link(&mut self, link: LinkId, hello: &Hello, outputs: &mut Vec<Output>) {
-        if hello.reign != self.reign || !self.runs.links.is_newer(hello) {
+        // A node finds its answers in the log, so one that is far behind could not hear them.
+        let is_behind = self.logged_time.since(Millis(hello.time)) > MAX_LINK_LAG_MS;
+        if hello.reign != self.reign || is_behind || !self.runs.links.is_newer(hello) {
             return outputs.push(Output::Close(link));
         }
         outputs.extend(self.disconnect(hello.node).map(Output::Close));

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use commands::pubsub::Topic;
 
-use crate::proto::{Hello, Receipt, Run, Subscribers, ToLeader};
+use crate::proto::{Hello, Progress, Receipt, Run, Subscribers, ToLeader};
 use crate::{FULL_BYTES, NodeId};
 
 /// `T` is whatever the node needs to reach the client of a run.
@@ -60,7 +60,7 @@ impl<T> Outbox<T> {
     }
 
     /// Starts a new link. Whatever still comes over an earlier one must be ignored.
-    pub fn open_link(&mut self, reign: u64) -> Hello {
+    pub fn open_link(&mut self, applied: &Progress) -> Hello {
         self.links_opened += 1;
         self.sent_on_link = 0;
         self.released.clear();
@@ -68,7 +68,14 @@ impl<T> Outbox<T> {
         self.unreported = self.subscribers.keys().cloned().collect();
         let unanswered =
             self.runs.range(..=self.sent_ever).map(|(sequence, _)| *sequence).collect();
-        Hello { node: self.node, boot: self.boot, link: self.links_opened, reign, unanswered }
+        Hello {
+            node: self.node,
+            boot: self.boot,
+            link: self.links_opened,
+            reign: applied.reign,
+            time: applied.time,
+            unanswered,
+        }
     }
 
     /// The next message for a link that the leader has accepted.

@@ -2,10 +2,15 @@
 
 use rocksdb::{BlockBasedIndexType, BlockBasedOptions, Cache, DBCompressionType, Options};
 
+/// A compaction needs room for its output before it frees its input. With the sizes below that is
+/// some 25 memtables at worst, which this keeps to a fifth of the disk.
+const MEMTABLES_PER_DISK: u64 = 128;
+
 /// Options under which blocks, indexes, filters and memtables all count against `memory_bytes`.
-pub(crate) fn options(memory_bytes: usize) -> Options {
+pub(crate) fn options(memory_bytes: usize, disk_bytes: u64) -> Options {
     let cache = Cache::new_lru_cache(memory_bytes);
-    let memtable_bytes = (memory_bytes / 4).min(64 << 20);
+    let memtable_bytes =
+        (memory_bytes as u64 / 4).min(disk_bytes / MEMTABLES_PER_DISK).clamp(64 << 10, 64 << 20);
 
     let mut table = BlockBasedOptions::default();
     table.set_block_cache(&cache);
@@ -18,20 +23,23 @@ pub(crate) fn options(memory_bytes: usize) -> Options {
 
     let mut options = Options::default();
     options.set_block_based_table_factory(&table);
-    options.set_write_buffer_size(memtable_bytes);
+    options.set_write_buffer_size(memtable_bytes as usize);
     options.set_max_write_buffer_number(3);
     options.set_write_buffer_manager(
         &rocksdb::WriteBufferManager::new_write_buffer_manager_with_cache(
-            memtable_bytes * 3,
+            memtable_bytes as usize * 3,
             false,
             cache,
         ),
     );
     options.set_compression_type(DBCompressionType::Lz4);
     options.set_max_open_files(512);
-    // A compaction needs this much free disk while it runs.
-    options.set_target_file_size_base(32 << 20);
-    options.set_max_compaction_bytes(256 << 20);
+    options.set_target_file_size_base(memtable_bytes);
+    options.set_max_bytes_for_level_base(4 * memtable_bytes);
+    options.set_max_compaction_bytes(6 * memtable_bytes);
+    options.set_level_zero_slowdown_writes_trigger(10);
+    options.set_level_zero_stop_writes_trigger(12);
+    options.set_manifest_preallocation_size(64 << 10);
     // A flush that leaves all its syncing to the end holds up the log's fsyncs.
     options.set_bytes_per_sync(1 << 20);
     options.set_log_level(rocksdb::LogLevel::Warn);

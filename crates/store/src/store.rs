@@ -44,7 +44,7 @@ impl Checkpoint {
     /// Opens the copy for reading, without changing its files.
     pub fn open(&self) -> Result<State> {
         let db = DB::open_for_read_only(
-            &crate::options::options(CHECKPOINT_MEMORY_BYTES),
+            &crate::options::options(CHECKPOINT_MEMORY_BYTES, u64::MAX),
             &self.path,
             false,
         )?;
@@ -55,6 +55,11 @@ impl Checkpoint {
 impl Store {
     /// Opens the state under `root`, or makes an empty one. RocksDB gets `memory_bytes`.
     pub fn open(root: &Path, memory_bytes: usize) -> Result<Self> {
+        Self::open_on_disk(root, memory_bytes, u64::MAX)
+    }
+
+    /// The same, with compactions small enough for a disk of `disk_bytes`.
+    pub fn open_on_disk(root: &Path, memory_bytes: usize, disk_bytes: u64) -> Result<Self> {
         fs::create_dir_all(root)?;
         let paths = fs::read_dir(root)?.map(|entry| Ok(entry?.path()));
         let paths = paths.collect::<Result<Vec<_>>>()?;
@@ -66,7 +71,7 @@ impl Store {
             }
         }
 
-        let options = crate::options::options(memory_bytes);
+        let options = crate::options::options(memory_bytes, disk_bytes);
         let generation = newest.unwrap_or(0);
         let path = root.join(generation.to_string());
         if newest.is_none() {

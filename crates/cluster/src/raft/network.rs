@@ -31,6 +31,8 @@ use crate::{Error, proto};
 const WINDOW: usize = 16;
 /// A follower that holds requests this long without answering any is given up on, for now.
 const STALL_LIMIT: Duration = Duration::from_secs(30);
+/// How long to leave a follower whose disk is too small for a snapshot.
+const NO_ROOM_DELAY: Duration = Duration::from_secs(10);
 const MAX_OPEN_HEARTBEATS: usize = 32;
 
 type RpcResult<T> = Result<T, RPCError<Types>>;
@@ -238,12 +240,20 @@ impl RaftNetworkV2<Types> for Client {
         tracing::info!(to = self.address, "sending a snapshot");
         let health = self.network.health.clone();
         let sent = snapshot::send(self.on(Lane::Snapshot)?, vote, snapshot.snapshot, health);
+        let sent = async {
+            let error = match sent.await {
+                Ok(vote) => return Ok(SnapshotResponse::new(vote)),
+                Err(error) => error,
+            };
+            tracing::warn!(to = self.address, %error, "cannot send a snapshot");
+            if let Error::Config(_) = error {
+                sleep(NO_ROOM_DELAY).await;
+            }
+            Err(unreachable(error).into())
+        };
         tokio::select! {
             closed = cancel => Err(closed.into()),
-            sent = sent => {
-                let sent = sent.inspect_err(|error| tracing::warn!(to = self.address, %error, "cannot send a snapshot"));
-                Ok(SnapshotResponse::new(sent.map_err(unreachable)?))
-            }
+            sent = sent => sent,
         }
     }
 }

@@ -5,18 +5,20 @@ use std::io::{self, Read, Write};
 use std::path::Path;
 use std::time::Duration;
 
-use store::{Checkpoint, Store};
+use store::Checkpoint;
 use tokio::sync::mpsc;
 use tokio::task::spawn_blocking;
 use tokio_stream::wrappers::ReceiverStream;
-use tonic::Streaming;
+use tonic::{Code, Streaming};
 
 use super::Vote;
 use super::state_machine::{Snapshot, SnapshotData, position};
 use crate::Error;
 use crate::health::Health;
+use crate::member::Member;
 use crate::proto::SnapshotPiece;
 use crate::rpc::PeerClient;
+use crate::space::Space;
 
 const PIECE_BYTES: u64 = 1 << 20;
 /// The receiver syncs as it goes, since one large fsync would hold up those of its log.
@@ -33,17 +35,22 @@ pub(crate) async fn send(
     let checkpoint =
         data.into_checkpoint().await.map_err(|error| fail_if_damaged(error, &health))?;
     let (pieces, queue) = mpsc::channel(2);
-    let reader = spawn_blocking(move || {
-        // Damage here must stop this node, rather than spread to the next.
-        let verified = checkpoint.open().and_then(|state| state.verify());
+    let reader =
+        spawn_blocking(move || (read_pieces(checkpoint.path(), vote, &pieces), checkpoint));
+    let status = match client.install_snapshot(ReceiverStream::new(queue)).await {
+        Ok(reply) => return Ok(reply.into_inner().into()),
+        Err(status) => status,
+    };
+    // The receiver checks all that it gets. If it finds damage, that may be this node's own.
+    if status.code() == Code::DataLoss {
+        let (_, checkpoint) = reader.await?;
+        let verified = spawn_blocking(move || checkpoint.open()?.verify()).await?;
         verified.map_err(|error| fail_if_damaged(error.into(), &health))?;
-        read_pieces(checkpoint.path(), vote, &pieces)
-            .map_err(Error::while_trying("read a checkpoint"))
-    });
-    let reply = client.install_snapshot(ReceiverStream::new(queue)).await;
-    let reply = reply.map_err(Error::failed)?;
-    reader.await??;
-    Ok(reply.into_inner().into())
+    }
+    if status.code() == Code::FailedPrecondition {
+        return Err(Error::Config(status.message().to_owned()));
+    }
+    Err(Error::failed(status.message()))
 }
 
 fn fail_if_damaged(error: Error, health: &Health) -> Error {
@@ -56,8 +63,11 @@ fn read_pieces(
     pieces: &mpsc::Sender<SnapshotPiece>,
 ) -> io::Result<()> {
     let send = |piece| pieces.blocking_send(piece).map_err(|_| io::ErrorKind::BrokenPipe);
-    for entry in fs::read_dir(directory)? {
-        let entry = entry?;
+    let entries = fs::read_dir(directory)?.collect::<io::Result<Vec<_>>>()?;
+    let total_bytes =
+        entries.iter().map(|entry| Ok(entry.metadata()?.len())).sum::<io::Result<_>>()?;
+    send(SnapshotPiece { total_bytes, ..SnapshotPiece::default() })?;
+    for entry in entries {
         let file = File::open(entry.path())?;
         let mut more = true;
         while more {
@@ -67,7 +77,7 @@ fn read_pieces(
                 file: entry.file_name().to_string_lossy().into_owned(),
                 checksum: crc32fast::hash(&data),
                 data: data.into(),
-                ballot: None,
+                ..SnapshotPiece::default()
             })?;
         }
     }
@@ -76,10 +86,12 @@ fn read_pieces(
 
 /// Stores a checkpoint durably beside the state, and checks it. Returns the sender's vote too.
 pub(crate) async fn receive(
-    store: Store,
+    member: &Member,
     mut pieces: Streaming<SnapshotPiece>,
 ) -> Result<(Vote, Snapshot), Error> {
-    let (sender, mut queue) = mpsc::channel(2);
+    let mut next = async || tokio::time::timeout(STALL_LIMIT, pieces.message()).await.ok()?.ok()?;
+    make_room(member, next().await.unwrap_or_default().total_bytes).await?;
+    let (store, (sender, mut queue)) = (member.store.clone(), mpsc::channel(2));
     let writer = spawn_blocking(move || {
         let checkpoint = store.incoming_checkpoint()?;
         let vote = write_pieces(&checkpoint, &mut queue)
@@ -89,11 +101,35 @@ pub(crate) async fn receive(
         let meta = position(&state.view())?;
         Ok((vote, Snapshot { meta, snapshot: SnapshotData::Received(checkpoint) }))
     });
-    while let Ok(Ok(Some(piece))) = tokio::time::timeout(STALL_LIMIT, pieces.message()).await
+    while let Some(piece) = next().await
         && sender.send(piece).await.is_ok()
     {}
     drop(sender);
     writer.await?
+}
+
+/// Sees that a snapshot of `bytes` fits beside what this node has, giving that up if it must.
+async fn make_room(member: &Member, bytes: u64) -> Result<(), Error> {
+    let shortfall = || {
+        let space = Space::measure(member.data_dir.path())?;
+        Ok::<_, Error>((bytes + space.reserve() / 2).saturating_sub(space.free))
+    };
+    if shortfall()? > 0 {
+        let data_dir = member.data_dir.clone();
+        spawn_blocking(move || data_dir.delete_set_aside()).await??;
+    }
+    match shortfall()? {
+        0 => Ok(()),
+        missing if missing <= member.store.disk_bytes()? => {
+            let cause =
+                "this node is too far behind, and its disk cannot hold the old data and the new";
+            Err(Error::failed(member.health.fail(Error::Damaged(cause.into()))))
+        }
+        missing => Err(Error::Config(format!(
+            "its disk is {} MiB too small for the data",
+            missing.div_ceil(1 << 20)
+        ))),
+    }
 }
 
 fn write_pieces(

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tonic::{Request, Response, Status};
 
-use crate::Error;
+use super::refusal;
 use crate::member::Member;
 use crate::proto::admin_server::Admin;
 use crate::proto::{self, Description, Empty, JoinReply, JoinRequest, MemberRequest};
@@ -34,13 +34,5 @@ impl Admin for AdminService {
         let name = request.into_inner().member;
         let name = Some(name.as_str()).filter(|name| !name.is_empty());
         Ok(Response::new(crate::upkeep::handover::hand_over(&self.0, name).await.map_err(refusal)?))
-    }
-}
-
-/// Tells a request that is wrong from one that is worth another try.
-fn refusal(error: Error) -> Status {
-    match error {
-        Error::Config(message) => Status::failed_precondition(message),
-        other => super::unavailable(other),
     }
 }

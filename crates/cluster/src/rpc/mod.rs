@@ -68,3 +68,12 @@ pub(crate) async fn serve(member: Arc<Member>, listener: TcpListener) -> Result<
 fn unavailable(error: impl ToString) -> Status {
     Status::unavailable(error.to_string())
 }
+
+/// Tells a request that cannot succeed as things are from one that is worth another try.
+fn refusal(error: Error) -> Status {
+    match error {
+        Error::Config(message) => Status::failed_precondition(message),
+        Error::Damaged(message) => Status::data_loss(message),
+        Error::Failed(message) => Status::unavailable(message),
+    }
+}

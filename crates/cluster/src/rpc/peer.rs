@@ -83,8 +83,8 @@ impl Peer for PeerService {
         request: Request<Streaming<proto::SnapshotPiece>>,
     ) -> Reply<proto::Ballot> {
         let _only_one = self.receiving.lock().await;
-        let received = snapshot::receive(self.member.store.clone(), request.into_inner()).await;
-        let (vote, snapshot) = received.map_err(unavailable)?;
+        let received = snapshot::receive(&self.member, request.into_inner()).await;
+        let (vote, snapshot) = received.map_err(super::refusal)?;
         let response = self.member.raft.install_full_snapshot(vote, snapshot).await;
         Ok(Response::new(response.map_err(unavailable)?.vote.into()))
     }

@@ -8,7 +8,7 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use commands::Millis;
-use engine::proto::{Hello, ToLeader, ToNode};
+use engine::proto::{Hello, Progress, ToLeader, ToNode};
 use engine::{Committed, Engine, Event, LinkId, NodeId, Output};
 use foldhash::HashMap;
 use store::{Checkpoint, Effect, Store};
@@ -33,21 +33,15 @@ pub(crate) struct Step {
     pub(crate) changes_members: bool,
 }
 
-/// The reign that this node last saw open, and so the one to link to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Reign {
-    pub(crate) index: u64,
-    pub(crate) leader: NodeId,
-}
-
 /// What the engine's thread keeps up to date for this node's clients.
 pub(crate) struct Clients {
     pub(crate) forwarder: Forwarder,
     pub(crate) watchers: Watchers,
     pub(super) hub: Hub,
     pub(crate) applied_index: watch::Sender<u64>,
-    /// Also sent when a snapshot is installed, since that skips receipts.
-    pub(crate) reign: watch::Sender<Reign>,
+    /// The last batch applied. It counts as changed only when the node must link anew: to another
+    /// reign, or after a snapshot, which skips receipts.
+    pub(crate) progress: watch::Sender<Progress>,
 }
 
 enum Message {
@@ -86,7 +80,7 @@ impl Driver {
             watchers: Watchers::default(),
             hub: Hub::default(),
             applied_index: watch::Sender::new(applied),
-            reign: watch::Sender::new(reign_of(&engine)),
+            progress: watch::Sender::new(engine.progress()),
         });
         clients.hub.skip_to(engine.progress().messages);
         clock.witness(Millis(engine.progress().time));
@@ -226,10 +220,10 @@ impl EngineThread {
     fn announce(&self, applied_index: u64, relink: bool) {
         self.clock.witness(Millis(self.engine.progress().time));
         self.clients.applied_index.send_replace(applied_index);
-        let reign = reign_of(&self.engine);
-        self.clients
-            .reign
-            .send_if_modified(|known| std::mem::replace(known, reign) != reign || relink);
+        let progress = self.engine.progress();
+        self.clients.progress.send_if_modified(|known| {
+            std::mem::replace(known, progress).reign != progress.reign || relink
+        });
     }
 
     /// A receiver that has gone needs nothing: its link's end, or the node's, is on its way.
@@ -251,8 +245,4 @@ impl EngineThread {
             }
         }
     }
-}
-
-fn reign_of(engine: &Engine) -> Reign {
-    Reign { index: engine.progress().reign, leader: engine.progress().leader }
 }

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use commands::pubsub::Topic;
-use engine::proto::{Answer, Hello, Receipt, Run, ToLeader, ToNode};
+use engine::proto::{Answer, Hello, Progress, Receipt, Run, ToLeader, ToNode};
 use engine::{NodeId, Outbox};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, Semaphore, oneshot};
@@ -109,8 +109,8 @@ impl Forwarder {
         self.has_message.notify_one();
     }
 
-    pub(super) fn open_link(&self, reign: u64) -> Hello {
-        self.outbox.lock().open_link(reign)
+    pub(super) fn open_link(&self, applied: &Progress) -> Hello {
+        self.outbox.lock().open_link(applied)
     }
 
     pub(super) fn next_message(&self) -> Option<ToLeader> {

@@ -10,10 +10,10 @@ use tokio::sync::mpsc::unbounded_channel;
 use tokio::time::{MissedTickBehavior, sleep};
 use tokio_stream::wrappers::UnboundedReceiverStream;
 
-use super::driver::Reign;
 use super::forwarder::Forwarder;
 use crate::Error;
-use crate::member::Member;
+use crate::member::{Member, silence};
+use crate::raft::LEASE;
 use crate::rpc::{Lane, call};
 use crate::upkeep::failover;
 
@@ -24,17 +24,17 @@ const TICK: Duration = Duration::from_millis(250);
 
 pub(crate) async fn keep_linked(member: Arc<Member>) -> Result<(), Error> {
     let forwarder = &member.driver.clients.forwarder;
-    let mut reigns = member.driver.clients.reign.subscribe();
+    let mut reigns = member.driver.clients.progress.subscribe();
     loop {
-        let reign = *reigns.borrow_and_update();
+        let leader = reigns.borrow_and_update().leader;
         let linking = async {
             let mut delay = MIN_RETRY_DELAY;
             loop {
-                link(&member, reign).await;
+                link(&member).await;
                 if forwarder.is_linked() {
                     forwarder.set_linked(false);
                     delay = MIN_RETRY_DELAY;
-                    failover::replace_if_dead(&member, reign.leader).await;
+                    failover::replace_if_dead(&member, leader).await;
                 }
                 sleep(delay).await;
                 delay = (delay * 2).min(MAX_RETRY_DELAY);
@@ -47,7 +47,8 @@ pub(crate) async fn keep_linked(member: Arc<Member>) -> Result<(), Error> {
     }
 }
 
-/// Tells blocked and subscribed clients when the node has been without a link for the request timeout.
+/// Tells blocked and subscribed clients when the node has been without a link, or without word from
+/// the cluster, for the request timeout.
 pub(crate) async fn watch_for_cut_off(member: Arc<Member>) -> Result<(), Error> {
     let forwarder = &member.driver.clients.forwarder;
     let mut last_linked = Instant::now();
@@ -57,7 +58,11 @@ pub(crate) async fn watch_for_cut_off(member: Arc<Member>) -> Result<(), Error> 
         // The link may have lasted until just now.
         if std::mem::replace(&mut was_linked, forwarder.is_linked()) || was_linked {
             last_linked = Instant::now();
-        } else if last_linked.elapsed() >= member.config.request_timeout {
+        }
+        let limit = member.config.request_timeout;
+        if last_linked.elapsed() >= limit
+            || silence(&member.metrics()).is_some_and(|it| it >= limit.max(2 * LEASE))
+        {
             forwarder.cut_off.notify_waiters();
             member.driver.clients.hub.cut_off();
         }
@@ -65,10 +70,11 @@ pub(crate) async fn watch_for_cut_off(member: Arc<Member>) -> Result<(), Error> 
 }
 
 /// Opens one link, and serves it until it ends.
-async fn link(member: &Member, reign: Reign) -> Option<()> {
+async fn link(member: &Member) -> Option<()> {
     let forwarder = &member.driver.clients.forwarder;
-    let leader = member.entry_of(reign.leader)?;
-    let hello = forwarder.open_link(reign.index);
+    let applied = *member.driver.clients.progress.borrow();
+    let leader = member.entry_of(applied.leader)?;
+    let hello = forwarder.open_link(&applied);
     if leader.id == member.id {
         let (link, replies) = member.driver.open_link(hello);
         return exchange(

@@ -75,7 +75,11 @@ pub(crate) async fn follow_raft(member: Arc<Member>) -> Result<(), Error> {
         if metrics.state != ServerState::Leader {
             member.clock.forget_reports();
         }
-        if std::mem::replace(&mut disk_full, member.disks.any_is_full()) != disk_full {
+        if std::mem::replace(
+            &mut disk_full,
+            member.disks.any_is_full(metrics.membership_config.voter_ids()),
+        ) != disk_full
+        {
             member.driver.send(Event::DiskFull(disk_full));
         }
         if std::mem::replace(&mut leading, is_leading(&metrics)) != leading {
@@ -92,7 +96,10 @@ pub(crate) async fn follow_raft(member: Arc<Member>) -> Result<(), Error> {
         if metrics.state == ServerState::Leader && !leading {
             timeout(HEARTBEAT_INTERVAL, any_changes.changed()).await.ok();
         } else {
-            timeout(HEARTBEAT_INTERVAL, changes.changed()).await.ok();
+            tokio::select! {
+                _ = timeout(HEARTBEAT_INTERVAL, changes.changed()) => {}
+                () = member.disks.filled.notified() => {}
+            }
         }
     }
 }

@@ -1,6 +1,5 @@
 //! Keeps the log within its size, and notices a disk that is filling up.
 
-use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -8,14 +7,17 @@ use std::time::{Duration, Instant};
 use engine::NodeId;
 use foldhash::HashMap;
 use parking_lot::Mutex;
-use tokio::time::sleep;
+use tokio::sync::Notify;
+use tokio::time::{sleep, timeout};
 
 use crate::Error;
 use crate::member::{Member, is_in_touch, matched};
+use crate::space::Space;
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(200);
+/// While entries are being applied. A small disk can fill in a fraction of a second.
+const BUSY_CHECK_INTERVAL: Duration = Duration::from_millis(10);
 const RECLAIM_INTERVAL: Duration = Duration::from_secs(1);
-const MAX_RESERVE_BYTES: u64 = 1 << 30;
 /// A follower's word that its disk is full lapses if it is not repeated.
 const REPORT_LIFE: Duration = Duration::from_secs(2);
 /// For a follower that is catching up, the log may grow to this many times its usual limit, plus
@@ -27,6 +29,8 @@ const CATCH_UP_FACTOR: u64 = 4;
 pub(crate) struct Disks {
     own_full: AtomicBool,
     reported_full: Mutex<HashMap<NodeId, Instant>>,
+    /// Told when a disk becomes nearly full.
+    pub(crate) filled: Notify,
 }
 
 impl Disks {
@@ -34,35 +38,48 @@ impl Disks {
         self.own_full.load(Ordering::Relaxed)
     }
 
-    /// Every node stores everything, so one full disk is enough to stop taking more.
-    pub(crate) fn any_is_full(&self) -> bool {
+    /// Every voter stores everything, so one full disk is enough to stop taking more.
+    pub(crate) fn any_is_full(&self, mut voters: impl Iterator<Item = NodeId>) -> bool {
         let mut reported = self.reported_full.lock();
         reported.retain(|_, at| at.elapsed() < REPORT_LIFE);
-        self.own_is_full() || !reported.is_empty()
+        self.own_is_full() || voters.any(|voter| reported.contains_key(&voter))
     }
 
     pub(crate) fn report(&self, node: NodeId, full: bool) {
         let mut reported = self.reported_full.lock();
-        if full {
-            reported.insert(node, Instant::now())
-        } else {
-            reported.remove(&node)
-        };
+        if !full {
+            reported.remove(&node);
+        } else if reported.insert(node, Instant::now()).is_none() {
+            self.filled.notify_one();
+        }
     }
 }
 
-pub(crate) async fn keep_in_bounds(member: Arc<Member>) -> Result<(), Error> {
+pub(crate) async fn watch_free_space(member: Arc<Member>) -> Result<(), Error> {
+    let mut applied = member.driver.clients.applied_index.subscribe();
     loop {
         let space = Space::measure(member.data_dir.path())?;
         let free = space.free.saturating_sub(member.store.unflushed_bytes()?);
         let full = free < space.reserve();
         match (member.disks.own_full.swap(full, Ordering::Relaxed), full) {
-            (false, true) => tracing::warn!(free, "the disk is nearly full; refusing to add data"),
+            (false, true) => {
+                member.disks.filled.notify_one();
+                tracing::warn!(free, "the disk is nearly full; refusing to add data");
+                let data_dir = member.data_dir.clone();
+                tokio::task::spawn_blocking(move || data_dir.delete_set_aside()).await??;
+            }
             (true, false) => tracing::info!(free, "the disk has room again"),
             _ => {}
         }
+        sleep(BUSY_CHECK_INTERVAL).await;
+        timeout(CHECK_INTERVAL, applied.changed()).await.ok();
+    }
+}
+
+pub(crate) async fn keep_log_short(member: Arc<Member>) -> Result<(), Error> {
+    loop {
         let limit = member.config.max_log_bytes;
-        purge_log(&member, if full { limit / 8 } else { limit }).await?;
+        purge_log(&member, if member.disks.own_is_full() { limit / 4 } else { limit }).await?;
         sleep(CHECK_INTERVAL).await;
     }
 }
@@ -78,30 +95,6 @@ pub(crate) async fn reclaim_when_full(member: Arc<Member>) -> Result<(), Error> 
             let store = member.store.clone();
             tokio::task::spawn_blocking(move || store.compact()).await?;
         }
-    }
-}
-
-/// The most that the log may take of the disk that holds `path`.
-pub(crate) fn room_for_log(path: &Path) -> Result<u64, Error> {
-    Ok(Space::measure(path)?.total / 8)
-}
-
-/// A file system's size in bytes.
-struct Space {
-    total: u64,
-    free: u64,
-}
-
-impl Space {
-    fn measure(path: &Path) -> Result<Self, Error> {
-        let disk = rustix::fs::statvfs(path).map_err(std::io::Error::from);
-        let disk = disk.map_err(Error::while_trying("measure the disk"))?;
-        Ok(Self { total: disk.f_blocks * disk.f_frsize, free: disk.f_bavail * disk.f_frsize })
-    }
-
-    /// What is kept free for the log, flushes and compactions that draining a backlog takes.
-    fn reserve(&self) -> u64 {
-        (self.total / 3).min(MAX_RESERVE_BYTES)
     }
 }
 

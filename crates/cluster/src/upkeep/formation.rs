@@ -40,7 +40,8 @@ pub(crate) async fn take_part(member: Arc<Member>) -> Result<(), Error> {
     loop {
         let metrics = member.metrics();
         let in_touch = member.status().leader.is_some();
-        was_member |= in_touch && metrics.membership_config.get_node(&member.id).is_some();
+        // A leader speaks only to members.
+        was_member |= in_touch;
         if in_touch && peers_checked {
             sleep(CHECK_INTERVAL).await;
             continue;
@@ -52,7 +53,7 @@ pub(crate) async fn take_part(member: Arc<Member>) -> Result<(), Error> {
         let is_empty = metrics.last_log_index.is_none();
         let purpose = if is_empty && !was_member { Purpose::Join } else { Purpose::Ask };
         match survey.ask_leader(&member.dialer, Some(cluster), member.own_entry(), purpose).await {
-            Ok(Some(_)) => was_member |= !is_empty,
+            Ok(Some(_)) => was_member = true,
             // Joining again by itself would undo what the operator has just done.
             Ok(None) if was_member => {
                 tracing::warn!(

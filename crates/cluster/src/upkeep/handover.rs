@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::membership::find;
 use crate::member::{Member, is_in_touch, matched};
-use crate::raft::{HEARTBEAT_INTERVAL, Metrics};
+use crate::raft::{HEARTBEAT_INTERVAL, LEASE, Metrics};
 use crate::{Error, proto};
 
 const HANDOVER_TIMEOUT: Duration = Duration::from_secs(2);
@@ -18,19 +18,29 @@ pub(crate) async fn hand_over(member: &Member, name: Option<&str>) -> Result<pro
     }
     let voters = metrics.membership_config.get_joint_config().last().cloned().unwrap_or_default();
     let in_touch = voters.into_iter().filter(|id| is_in_touch(&metrics, *id));
-    let mut able = member.answering(in_touch).await.into_iter();
-    let successor = match name {
+    let mut candidates = member.answering(in_touch).await;
+    match name {
         Some(name) => {
             let named = find(&metrics, name)?;
-            able.find(|id| named.contains(id)).ok_or_else(|| {
-                Error::Config(format!("{name:?} is not a voter in touch with the leader"))
-            })?
+            candidates.retain(|id| named.contains(id));
         }
-        None => able
-            .filter(|id| *id != member.id)
-            .max_by_key(|id| matched(&metrics, *id))
-            .ok_or_else(|| Error::Config("no other voter is in touch with the leader".into()))?,
+        None => candidates.retain(|id| *id != member.id),
+    }
+    let who = name.map_or("the best successor".to_owned(), |name| format!("{name:?}"));
+    if candidates.is_empty() {
+        return Err(Error::Config(format!("{who} is not a voter in touch with the leader")));
+    }
+
+    // Writes stop from the start of a transfer until its end, so the successor must be ready.
+    let committed = metrics.local_committed.map(|id| id.index);
+    let furthest = |now: &Metrics| {
+        let caught_up = candidates.iter().copied().filter(|id| matched(now, *id) >= committed);
+        caught_up.max_by_key(|id| matched(now, *id))
     };
+    let ready =
+        member.raft.wait(Some(LEASE)).metrics(|now| furthest(now).is_some(), "catching up").await;
+    let successor = ready.ok().and_then(|now| furthest(&now));
+    let successor = successor.ok_or_else(|| Error::Config(format!("{who} has yet to catch up")))?;
 
     let successor =
         member.entry_of(successor).ok_or_else(|| Error::failed("the successor has left"))?;
@@ -40,7 +50,7 @@ pub(crate) async fn hand_over(member: &Member, name: Option<&str>) -> Result<pro
         let wait = member.raft.wait(Some(HANDOVER_TIMEOUT));
         tokio::select! {
             waited = wait.metrics(succeeded, "handover") => {
-                waited.map_err(|_| Error::failed("the successor did not take over in time"))?;
+                waited.map_err(|_| Error::Config("the successor did not take over in time".into()))?;
             }
             () = until_gone(member, &successor) => return Err(Error::failed("the successor has stopped")),
         }

@@ -18,16 +18,19 @@ pub(crate) struct Survey {
     pub(crate) answers: Vec<Description>,
     /// Those that gave no answer, each with the reason.
     pub(crate) silent: Vec<String>,
+    /// Whether any of those refused the secret.
+    pub(crate) wrong_secret: bool,
 }
 
 impl Survey {
     pub(crate) async fn take(dialer: &Dialer, addresses: &BTreeSet<String>) -> Self {
         let replies = join_all(addresses.iter().map(|address| dialer.describe(address))).await;
-        let mut survey = Self { answers: Vec::new(), silent: Vec::new() };
+        let mut survey = Self { answers: Vec::new(), silent: Vec::new(), wrong_secret: false };
         for (address, reply) in addresses.iter().zip(replies) {
             match reply {
                 Ok(description) => survey.answers.push(description),
                 Err(status) if status.code() == Code::Unauthenticated => {
+                    survey.wrong_secret = true;
                     survey.silent.push(format!("{address} (it has another cluster secret)"));
                 }
                 Err(_) => survey.silent.push(address.clone()),

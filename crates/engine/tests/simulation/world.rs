@@ -167,7 +167,7 @@ impl World {
             self.drop_link(index);
             self.links_opened += 1;
             let (link, node) = (LinkId(self.links_opened), &mut self.nodes[index]);
-            let hello = Event::LinkOpened(link, node.outbox.open_link(progress.reign));
+            let hello = Event::LinkOpened(link, node.outbox.open_link(&progress));
             let (to_leader, to_node) = ([hello].into(), VecDeque::new());
             self.wires.insert(
                 link,
