@@ -115,10 +115,9 @@ fn every_row_has_the_arity_flags_keys_and_categories_that_redis_gives_it() {
             let mut row = reply.items()[0].items().to_vec();
             if let Value::Set(flags) = &mut row[2] {
                 flags.retain(|flag| !LEFT_OUT.contains(&flag.text()));
-                // A subscription takes no disk.
-                flags.retain(|flag| {
-                    !(name.text().ends_with("subscribe") && flag.text() == "denyoom")
-                });
+                // These take no more disk, so a full one does not stop them.
+                let is_harmless = ["subscribe", "lmove", "rpoplpush"].iter().any(|it| name.text().ends_with(it));
+                flags.retain(|flag| !(is_harmless && flag.text() == "denyoom"));
             }
             let search =
                 |spec: &Value| ["begin_search", "find_keys"].map(|it| spec.field(it).clone());
