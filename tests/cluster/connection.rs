@@ -116,7 +116,8 @@ fn every_row_has_the_arity_flags_keys_and_categories_that_redis_gives_it() {
             if let Value::Set(flags) = &mut row[2] {
                 flags.retain(|flag| !LEFT_OUT.contains(&flag.text()));
                 // These take no more disk, so a full one does not stop them.
-                let is_harmless = ["subscribe", "lmove", "rpoplpush"].iter().any(|it| name.text().ends_with(it));
+                let is_harmless =
+                    ["subscribe", "lmove", "rpoplpush"].iter().any(|it| name.text().ends_with(it));
                 flags.retain(|flag| !(is_harmless && flag.text() == "denyoom"));
             }
             let search =

@@ -174,8 +174,9 @@ fn a_node_that_skips_messages_by_snapshot_disconnects_its_subscribers() {
     cluster.network.isolate(&[late]);
     wait_until("its connections break", || cluster.client(late).info("raft")["raft_ready"] == "0");
     wait_until("the leader gives up on it", || {
-        cluster.client(leader).run("PUBLISH news missed");
-        fill(&cluster, 2);
+        let mut client = cluster.client(leader);
+        client.run("PUBLISH news missed");
+        crate::support::add_noise(&mut client);
         !cluster.nodes[leader].data_dir().join("raftmq-log/000000000000.log").exists()
     });
 

@@ -19,7 +19,8 @@ impl Timeout {
     /// Reads a number of seconds. It is rounded up to a millisecond, so that a tiny timeout does
     /// not become zero, which means for ever.
     pub(crate) fn parse(argument: &[u8], now: Millis) -> Result<Self> {
-        let seconds = parse_seconds(argument)
+        let seconds = resp::parse_double(argument)
+            .filter(|_| argument.len() <= MAX_TIMEOUT_BYTES)
             .ok_or_else(|| Error::new("ERR timeout is not a float or out of range"))?;
         // The cast saturates, so an infinity fails one of the two checks.
         let millis = u64::try_from((seconds * 1000.0).ceil() as i64)
@@ -29,27 +30,6 @@ impl Timeout {
         }
         Ok(Self((millis > 0).then(|| Duration::from_millis(millis))))
     }
-}
-
-/// A number in any notation that C reads, which includes hexadecimal.
-fn parse_seconds(argument: &[u8]) -> Option<f64> {
-    let text = str::from_utf8(argument).ok().filter(|text| text.len() <= MAX_TIMEOUT_BYTES)?;
-    text.parse().ok().or_else(|| parse_hexadecimal(text)).filter(|seconds| !seconds.is_nan())
-}
-
-/// As in `-0x1.8p3`.
-fn parse_hexadecimal(text: &str) -> Option<f64> {
-    let sign = if text.starts_with('-') { -1.0 } else { 1.0 };
-    let text = text.strip_prefix(['-', '+']).unwrap_or(text);
-    let text = text.strip_prefix('0')?.strip_prefix(['x', 'X'])?;
-    let (digits, exponent) = text.split_once(['p', 'P']).unwrap_or((text, "0"));
-    let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
-    let mut mantissa = None;
-    for digit in whole.chars().chain(fraction.chars()) {
-        mantissa = Some(mantissa.unwrap_or(0.0) * 16.0 + f64::from(digit.to_digit(16)?));
-    }
-    let exponent = exponent.parse::<f64>().ok()? - 4.0 * fraction.len() as f64;
-    Some(sign * mantissa? * exponent.exp2())
 }
 
 /// The arguments of `LMPOP` and `ZMPOP`: `numkeys key [key ...] <end> [COUNT count]`.
