@@ -9,6 +9,7 @@ use store::{Overlay, Txn};
 
 use crate::keyspace::Database;
 use crate::limits::MAX_OUTPUT_BYTES;
+use crate::notify::Events;
 use crate::pubsub::{Audience, Message};
 use crate::table::{self, Flags, Handler};
 use crate::{Error, Flow, Millis, Result};
@@ -31,6 +32,8 @@ pub struct Context<'a> {
     /// The selected database, and its record once that has been read.
     pub(crate) db: u8,
     pub(crate) database: Option<Database>,
+    /// Which notifications are on, once that has been read.
+    pub(crate) notifications: Option<Events>,
     pub(crate) audience: Option<&'a Audience>,
     pub(crate) disk_full: bool,
     /// The time of the last batch.
@@ -55,6 +58,7 @@ impl<'a> Context<'a> {
             random: fastrand::Rng::with_seed(random_seed),
             db: 0,
             database: None,
+            notifications: None,
             audience: None,
             logged_time: now,
             earliest_new_deadline: None,
@@ -137,7 +141,7 @@ impl<'a> Context<'a> {
         self.overlay().rollback();
         self.touched.clear();
         self.published.clear();
-        self.database = None;
+        (self.database, self.notifications) = (None, None);
     }
 
     pub(crate) fn begin_command(&mut self, reply_start: usize) {

@@ -5,23 +5,29 @@
 //! its layout in the store.
 
 mod args;
+mod config;
 pub mod connection;
 mod context;
 mod databases;
 mod error;
 mod expiry;
 mod glob;
+mod hash;
 mod introspection;
 mod key_positions;
 mod keys;
 mod keyspace;
 pub mod limits;
 mod list;
+mod notify;
 mod pop;
 pub mod pubsub;
 mod scan;
+mod scripting;
+mod set;
 mod sorted_set;
 mod stream;
+mod string;
 pub mod table;
 mod time;
 mod transaction;

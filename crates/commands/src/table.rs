@@ -11,8 +11,8 @@ use crate::connection::ConnectionCommand;
 use crate::error::until_nul;
 pub use crate::key_positions::Keys;
 use crate::{
-    Args, Context, Error, Flow, Result, connection, databases, expiry, introspection, keys, list,
-    pubsub, sorted_set, stream, transaction,
+    Args, Context, Error, Flow, Result, config, connection, databases, expiry, hash, introspection,
+    keys, list, pubsub, scripting, set, sorted_set, stream, string, transaction,
 };
 
 /// How much of a client's text an error repeats.
@@ -24,9 +24,14 @@ pub const FAMILIES: &[(&str, &[Command])] = &[
     ("connection", connection::CONNECTION_COMMANDS),
     ("server", connection::SERVER_COMMANDS),
     ("server", introspection::COMMANDS),
+    ("server", config::COMMANDS),
     ("server", databases::COMMANDS),
     ("generic", keys::COMMANDS),
     ("generic", expiry::COMMANDS),
+    ("scripting", scripting::COMMANDS),
+    ("string", string::COMMANDS),
+    ("hash", hash::COMMANDS),
+    ("set", set::COMMANDS),
     ("transactions", transaction::COMMANDS),
     ("pubsub", pubsub::COMMANDS),
     ("stream", stream::COMMANDS),

@@ -23,6 +23,9 @@ fn the_manual_lists_the_table() {
 fn generate() -> String {
     let mut text = String::new();
     for family in FAMILIES.chunk_by(|(a, _), (b, _)| a == b).rev() {
+        if family.iter().all(|(_, commands)| commands.is_empty()) {
+            continue;
+        }
         let _ = writeln!(text, "\n### {}\n\n| Command | What it does |\n|---|---|", family[0].0);
         let commands = family.iter().flat_map(|(_, commands)| *commands);
         let mut rows: Vec<_> = commands.flat_map(leaves).collect();

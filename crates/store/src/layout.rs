@@ -4,6 +4,7 @@
 //! m a                                 how far the log has been applied
 //! m b                                 the last batch applied
 //! m m                                 the cluster's membership
+//! m n                                 which keyspace notifications are on
 //! m i                                 the last id given to a database or an object
 //! m d number                          a database: its id, hash seed and key count
 //! r slot                              the receipts of one batch
@@ -28,6 +29,10 @@ pub fn progress() -> Key {
 
 pub fn membership() -> Key {
     meta(b'm')
+}
+
+pub fn notifications() -> Key {
+    meta(b'n')
 }
 
 pub fn last_id() -> Key {

@@ -61,8 +61,10 @@ pub(super) fn categories(Row { family, command }: Row) -> Vec<&'static str> {
         return vec!["slow"];
     }
     let touches_data = command.flags.intersects(Flags::READ | Flags::WRITE);
-    let is_data_type =
-        !matches!(family, "generic" | "server" | "connection" | "pubsub" | "transactions");
+    let is_data_type = !matches!(
+        family,
+        "generic" | "server" | "connection" | "pubsub" | "transactions" | "scripting"
+    );
     those_that_apply([
         ("keyspace", touches_data && !is_data_type),
         ("read", has(Flags::READ)),
@@ -76,6 +78,7 @@ pub(super) fn categories(Row { family, command }: Row) -> Vec<&'static str> {
         ("dangerous", has(Flags::DANGEROUS)),
         ("connection", family == "connection" || command.name.starts_with("command")),
         ("transaction", family == "transactions"),
+        ("scripting", family == "scripting"),
     ])
 }
 

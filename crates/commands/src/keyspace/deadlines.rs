@@ -6,6 +6,7 @@
 use store::{Key, Tree, layout};
 
 use super::{DATABASES, Header};
+use crate::notify::Events;
 use crate::{Context, Millis, Touched};
 
 impl Context<'_> {
@@ -56,6 +57,7 @@ impl Context<'_> {
                     &name,
                     &header.ok_or_else(|| store::Error::damaged("a deadline has no key"))?,
                 )?;
+                self.notify(Events::EXPIRED, "expired", &name)?;
                 self.touched.push(Touched { db, key: Some(name), expired: true });
                 limit -= 1;
             }

@@ -13,10 +13,14 @@ pub(crate) enum Kind {
     Stream = 1,
     List = 2,
     SortedSet = 3,
+    String = 4,
+    Hash = 5,
+    Set = 6,
 }
 
 impl Kind {
-    const ALL: [Kind; 3] = [Kind::Stream, Kind::List, Kind::SortedSet];
+    const ALL: [Kind; 6] =
+        [Kind::Stream, Kind::List, Kind::SortedSet, Kind::String, Kind::Hash, Kind::Set];
 
     /// As `TYPE` gives it.
     pub(crate) fn name(self) -> &'static str {
@@ -24,6 +28,9 @@ impl Kind {
             Kind::Stream => "stream",
             Kind::List => "list",
             Kind::SortedSet => "zset",
+            Kind::String => "string",
+            Kind::Hash => "hash",
+            Kind::Set => "set",
         }
     }
 }

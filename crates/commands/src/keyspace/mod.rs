@@ -15,6 +15,7 @@ pub(crate) use self::database::Database;
 pub use self::database::{DATABASES, KeyCount, parse_database};
 pub(crate) use self::header::{Header, Kind};
 use crate::limits::check_effects;
+use crate::notify::Events;
 use crate::{Context, Error, Millis, Result, Touched};
 
 const COPY_STEP_BYTES: usize = 1 << 20;
@@ -164,7 +165,9 @@ impl Context<'_> {
             && let Some(expired) = self.stored(&database.header_key(name))?
         {
             self.destroy(name, &expired)?;
+            self.notify(Events::EXPIRED, "expired", name)?;
         }
+        self.notify(Events::NEW, "new", name)?;
         Ok(self.change_database(|database| database.keys += 1)?)
     }
 

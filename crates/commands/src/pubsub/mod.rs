@@ -12,7 +12,7 @@ use crate::table::{Command, Flags, Handler, Keys, help};
 use crate::{Args, Context, Error, Result, glob};
 
 /// Matching takes up to the product of two lengths in steps, while every node's apply waits.
-const MAX_NAME_BYTES: usize = 4 << 10;
+pub(crate) const MAX_NAME_BYTES: usize = 4 << 10;
 
 pub(crate) const COMMANDS: &[Command] = &[
     Command {

@@ -1,0 +1,5 @@
+//! Hashes.
+
+use crate::table::Command;
+
+pub(crate) const COMMANDS: &[Command] = &[];

@@ -1,0 +1,5 @@
+//! Lua scripts.
+
+use crate::table::Command;
+
+pub(crate) const COMMANDS: &[Command] = &[];

@@ -1,0 +1,5 @@
+//! Sets.
+
+use crate::table::Command;
+
+pub(crate) const COMMANDS: &[Command] = &[];

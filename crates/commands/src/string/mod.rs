@@ -1,0 +1,5 @@
+//! Strings.
+
+use crate::table::Command;
+
+pub(crate) const COMMANDS: &[Command] = &[];
