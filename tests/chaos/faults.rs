@@ -21,6 +21,8 @@ pub enum Fault {
     /// Two sides that cannot reach each other, and one node that reaches both.
     Bridge,
     Delay,
+    /// Connections break, again and again, while the leader stays.
+    Resets,
     ClockJump,
     SlowDisks,
     PowerCut,
@@ -41,7 +43,7 @@ pub enum Fault {
 use Fault::*;
 
 impl Fault {
-    pub const ALL: [Fault; 23] = [
+    pub const ALL: [Fault; 24] = [
         KillOne,
         KillMajority,
         KillAll,
@@ -51,6 +53,7 @@ impl Fault {
         OneWayPartition,
         Bridge,
         Delay,
+        Resets,
         ClockJump,
         SlowDisks,
         PowerCut,
@@ -125,6 +128,13 @@ impl Fault {
                 world.cluster.network.separate(&nodes[..size / 2], &nodes[size / 2 + 1..]);
             }
             Delay => world.cluster.network.delay(Duration::from_millis(world.random.u64(5..200))),
+            Resets => {
+                world.cluster.network.delay(Duration::from_millis(10));
+                for _ in 0..8 {
+                    world.let_pass(150..300);
+                    world.cluster.network.reset_connections();
+                }
+            }
             ClockJump => {
                 let (node, ahead) = (world.victim(), world.random.bool());
                 world.cluster.machines[node].shift_clock(if ahead {
@@ -133,7 +143,7 @@ impl Fault {
                     -YEAR_SECONDS
                 });
             }
-            SlowDisks => slow_disks(world, 400),
+            SlowDisks => slow_disks(world),
             PowerCut => cut_power(world, false),
             TornWrites => cut_power(world, true),
             FailedSync | FullDisk => {
@@ -195,16 +205,16 @@ fn crash(world: &mut World, count: usize) {
     }
 }
 
-fn slow_disks(world: &mut World, max_ms: u64) {
+fn slow_disks(world: &mut World) {
     for machine in &world.cluster.machines {
-        machine.delay_syncs(Duration::from_millis(world.random.u64(max_ms / 4..max_ms)));
+        machine.delay_syncs(Duration::from_millis(world.random.u64(100..400)));
     }
 }
 
 fn cut_power(world: &mut World, torn: bool) {
-    // Slow syncs make sure that there are unsynced writes to lose.
-    slow_disks(world, 60);
-    world.let_pass(200..400);
+    // No sync finishes in the last moments, so whatever is acknowledged in them will be missed.
+    world.cluster.machines.iter().for_each(|machine| machine.delay_syncs(Duration::from_secs(10)));
+    world.let_pass(300..600);
     let nodes = world.shuffled();
     world.kill(&nodes);
     for machine in &world.cluster.machines {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use testkit::{FaultyCluster, Value, ValueExt, wait_for, wait_until};
 
 use crate::support::{
-    BINARY, SHORT_TIMEOUT, SMALL_LOG, add_noise, assert_backlog_on_every_node, fill,
+    BINARY, SHORT_TIMEOUT, SMALL_LOG, add_noise, assert_backlog_on_every_node, fill, has_purged,
     patient_cluster, printed,
 };
 
@@ -106,9 +106,7 @@ fn a_newcomer_whose_disk_is_too_small_harms_no_one_and_can_be_removed() {
     cluster.nodes[0].peers.clear();
     cluster.nodes[0].start();
     fill(&cluster, 8);
-    wait_until("the log is purged", || {
-        !cluster.nodes[0].data_dir().join("raftmq-log/000000000000.log").exists()
-    });
+    wait_until("the log is purged", || has_purged(&cluster, 0));
     cluster.machines[1].set_capacity(4 << 20);
     cluster.nodes[1].start();
     wait_until("the leader says why", || cluster.nodes[0].log().contains("too small for the data"));

@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use testkit::{FaultyCluster, Signal, ValueExt, wait_until};
 
-use crate::support::{patient_cluster, produce_on, raft_field};
+use crate::support::{
+    SMALL_LOG, add_noise, fill, has_purged, patient_cluster, produce_on, raft_field,
+};
 
 /// Loses the leader while the other nodes have producers and blocked readers.
 fn assert_invisible(lose: impl Fn(&mut FaultyCluster, usize)) {
@@ -46,19 +48,24 @@ fn a_leader_that_cannot_hear_goes_unnoticed() {
 }
 
 #[test]
-fn a_write_that_commits_while_its_node_is_deaf_executes_once() {
-    let mut cluster = patient_cluster(&[]);
-    let (leader, others) = (cluster.leader(), cluster.followers());
-    let mut client = cluster.client(others[0]);
-    cluster.network.cut_one_way(leader, others[0]);
-    client.begin("XADD orders * n 1");
-    wait_until("the write commits", || cluster.client(others[1]).run("XLEN orders").integer() == 1);
+fn a_write_whose_answer_its_node_never_sees_executes_once() {
+    let cluster = patient_cluster(&[SMALL_LOG]);
+    let (leader, deaf) = (cluster.leader(), cluster.followers()[0]);
+    let (mut unanswered, mut client) = (cluster.client(deaf), cluster.client(leader));
+    cluster.network.cut_one_way(leader, deaf);
+    unanswered.begin("XADD orders * n 1");
+    wait_until("the write commits", || client.run("XLEN orders").integer() == 1);
+    cluster.network.reset_connections();
 
-    // The next leader gets the run again, and has only its receipt to go by.
-    cluster.nodes[leader].kill();
-    let id = client.receive();
-    let entries = client.run("XRANGE orders - +");
-    assert_eq!(entries.to_string(), format!(r#"[[{id}, ["n", "1"]]]"#));
+    // The node will skip that entry by snapshot and send the run again, with only its receipt to
+    // say that it has executed.
+    wait_until("the log is purged", || {
+        add_noise(&mut client);
+        has_purged(&cluster, leader)
+    });
+    cluster.network.heal();
+    let id = unanswered.receive();
+    assert_eq!(client.run("XRANGE orders - +").to_string(), format!(r#"[[{id}, ["n", "1"]]]"#));
 }
 
 #[test]
@@ -100,7 +107,7 @@ fn the_largest_message_goes_unnoticed_by_other_clients() {
 
 #[test]
 fn a_node_that_is_far_behind_takes_no_writes_and_no_leadership() {
-    let mut cluster = patient_cluster(&["--max-log-size=1MiB"]);
+    let mut cluster = patient_cluster(&[SMALL_LOG]);
     let (leader, late) = (cluster.leader(), cluster.followers()[0]);
     let mut client = cluster.client(leader);
     let mut next_time = || {
@@ -109,10 +116,8 @@ fn a_node_that_is_far_behind_takes_no_writes_and_no_leadership() {
     let left_at = next_time();
     cluster.nodes[late].kill();
     wait_until("over a second of the log has passed", || next_time() > left_at + 1500);
-    crate::support::fill(&cluster, 4);
-    wait_until("the log is purged", || {
-        !cluster.nodes[leader].data_dir().join("raftmq-log/000000000000.log").exists()
-    });
+    fill(&cluster, 4);
+    wait_until("the log is purged", || has_purged(&cluster, leader));
 
     // Its snapshot never finishes.
     cluster.network.isolate(&[late]);

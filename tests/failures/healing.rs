@@ -6,7 +6,10 @@ use std::time::Duration;
 
 use testkit::{FaultyCluster, FlippedBit, Value, files_under, wait_for, wait_until};
 
-use crate::support::{SMALL_LOG, assert_backlog_on_every_node, fill, patient_cluster, produce_on};
+use crate::support::{
+    BINARY, SMALL_LOG, add_noise, assert_backlog_on_every_node, fill, has_purged, patient_cluster,
+    produce_on,
+};
 
 /// Stops a follower, does something to its disk, and starts it under load. Checks that it comes
 /// back as a new voter with all the data.
@@ -176,8 +179,8 @@ fn a_node_that_skips_messages_by_snapshot_disconnects_its_subscribers() {
     wait_until("the leader gives up on it", || {
         let mut client = cluster.client(leader);
         client.run("PUBLISH news missed");
-        crate::support::add_noise(&mut client);
-        !cluster.nodes[leader].data_dir().join("raftmq-log/000000000000.log").exists()
+        add_noise(&mut client);
+        has_purged(&cluster, leader)
     });
 
     cluster.network.heal();
@@ -187,17 +190,12 @@ fn a_node_that_skips_messages_by_snapshot_disconnects_its_subscribers() {
 
 #[test]
 fn a_leader_whose_state_is_damaged_spreads_none_of_it() {
-    let mut cluster = FaultyCluster::start(
-        crate::support::BINARY,
-        5,
-        &[SMALL_LOG, "--memory=16MiB", "--request-timeout=60s"],
-    );
+    let mut cluster =
+        FaultyCluster::start(BINARY, 5, &[SMALL_LOG, "--memory=16MiB", "--request-timeout=60s"]);
     let backlog = fill(&cluster, 4);
     let (leader, empty, before) =
         (cluster.leader(), cluster.followers()[0], cluster.wait_until_whole());
-    wait_until("the log is purged", || {
-        !cluster.nodes[leader].data_dir().join("raftmq-log/000000000000.log").exists()
-    });
+    wait_until("the log is purged", || has_purged(&cluster, leader));
     let tables = files_under(cluster.nodes[leader].data_dir()).into_iter();
     tables
         .filter(|file| file.extension().is_some_and(|it| it == "sst"))

@@ -37,6 +37,11 @@ pub fn assert_backlog_on_every_node(cluster: &FaultyCluster, backlog: &Value) {
     }
 }
 
+/// Whether the start of a node's log is gone.
+pub fn has_purged(cluster: &FaultyCluster, node: usize) -> bool {
+    !cluster.nodes[node].data_dir().join("raftmq-log/000000000000.log").exists()
+}
+
 pub fn raft_field(cluster: &FaultyCluster, node: usize, field: &str) -> String {
     cluster.client(node).info("raft")[field].clone()
 }

@@ -27,6 +27,7 @@ type Direction = (IpAddr, IpAddr);
 struct Conditions {
     cut: BTreeSet<Direction>,
     delay: Duration,
+    resets: u64,
 }
 
 #[derive(Debug)]
@@ -99,7 +100,13 @@ impl Network {
     }
 
     pub fn heal(&self) {
-        self.conditions.send_replace(Conditions::default());
+        self.conditions
+            .send_modify(|now| *now = Conditions { resets: now.resets, ..Conditions::default() });
+    }
+
+    /// Closes every connection, and loses what was on its way, as a restarted firewall would.
+    pub fn reset_connections(&self) {
+        self.conditions.send_modify(|conditions| conditions.resets += 1);
     }
 }
 
@@ -116,8 +123,13 @@ async fn proxy(
     callee.set_nodelay(true)?;
     let ((from_caller, to_caller), (from_callee, to_callee)) =
         (caller.into_split(), callee.into_split());
-    tokio::spawn(relay(from_callee, to_caller, (to, from), conditions.clone()));
-    relay(from_caller, to_callee, (from, to), conditions).await
+    let resets = conditions.borrow().resets;
+    let back = relay(from_callee, to_caller, (to, from), conditions.clone());
+    let forth = relay(from_caller, to_callee, (from, to), conditions.clone());
+    tokio::select! {
+        (back, forth) = async { tokio::join!(back, forth) } => back.and(forth),
+        _ = conditions.wait_for(|now| now.resets != resets) => Ok(()),
+    }
 }
 
 async fn relay(
