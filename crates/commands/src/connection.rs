@@ -1,7 +1,8 @@
-//! The rows of the commands about a connection or a node, which the server answers itself.
+//! The rows of the commands about a connection, which the server answers itself.
 
 use resp::Reply;
 
+use crate::node::{Sentinel, SlowLog};
 use crate::pubsub::Space;
 use crate::table::{Command, Flags, Handler, Keys, help};
 use crate::{Args, Result};
@@ -22,11 +23,15 @@ pub enum ConnectionCommand {
     Exec,
     Hello,
     Info,
+    Monitor,
     Multi,
     Ping,
     Quit,
     Reset,
+    Role,
     Select,
+    Sentinel(Sentinel),
+    SlowLog(SlowLog),
     Subscribe(Space),
     Time,
     Unsubscribe(Space),
@@ -219,27 +224,6 @@ const CLIENT_SUBCOMMANDS: &[Command] = &[
         syntax: "",
         summary: "Lists the subcommands.",
         handler: Handler::Pure(help),
-    },
-];
-
-pub(crate) const SERVER_COMMANDS: &[Command] = &[
-    Command {
-        name: "info",
-        arity: -1,
-        flags: Flags::DANGEROUS,
-        keys: Keys::None,
-        syntax: "[section [section ...]]",
-        summary: "Reports on this node, with or without a leader.",
-        handler: Handler::Connection(ConnectionCommand::Info),
-    },
-    Command {
-        name: "time",
-        arity: 1,
-        flags: Flags::FAST,
-        keys: Keys::None,
-        syntax: "",
-        summary: "Reads this node's clock, as seconds and microseconds.",
-        handler: Handler::Connection(ConnectionCommand::Time),
     },
 ];
 

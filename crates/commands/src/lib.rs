@@ -19,6 +19,7 @@ mod keys;
 mod keyspace;
 pub mod limits;
 mod list;
+pub mod node;
 mod notify;
 mod pop;
 pub mod pubsub;

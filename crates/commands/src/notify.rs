@@ -77,7 +77,8 @@ impl Events {
 
     pub(crate) fn letters(self) -> Vec<u8> {
         let (mut letters, rest) = match self.contains(Self::USUAL) {
-            true => (vec![b'A'], self.difference(Self::USUAL)),
+            // Redis then leaves out the three that `A` does not stand for.
+            true => (vec![b'A'], self.intersection(Self::CHANNELS)),
             false => (Vec::new(), self),
         };
         letters

@@ -12,7 +12,7 @@ use crate::error::until_nul;
 pub use crate::key_positions::Keys;
 use crate::{
     Args, Context, Error, Flow, Result, config, connection, databases, expiry, hash, introspection,
-    keys, list, pubsub, scripting, set, sorted_set, stream, string, transaction,
+    keys, list, node, pubsub, scripting, set, sorted_set, stream, string, transaction,
 };
 
 /// How much of a client's text an error repeats.
@@ -22,7 +22,7 @@ const MAX_NAME_BYTES: usize = 32;
 /// The rows of each family, under Redis's name for it.
 pub const FAMILIES: &[(&str, &[Command])] = &[
     ("connection", connection::CONNECTION_COMMANDS),
-    ("server", connection::SERVER_COMMANDS),
+    ("server", node::COMMANDS),
     ("server", introspection::COMMANDS),
     ("server", config::COMMANDS),
     ("server", databases::COMMANDS),

@@ -11,6 +11,11 @@ use anyhow::{Context, Result, ensure};
 pub struct Address(String);
 
 impl Address {
+    pub fn host_and_port(&self) -> (String, u16) {
+        let (host, port) = self.0.rsplit_once(':').unwrap_or_default();
+        (host.trim_matches(['[', ']']).to_owned(), port.parse().unwrap_or_default())
+    }
+
     /// Where to listen. A name may stand for several addresses, and IPv4 is preferred.
     pub async fn resolve(&self) -> Result<SocketAddr> {
         let cannot = || format!("cannot resolve {self}");

@@ -144,6 +144,24 @@ pub struct Serve {
     #[arg(value_parser = humantime::parse_duration)]
     pub subscriber_soft_time: Duration,
 
+    /// SLOWLOG keeps the commands that take this long
+    #[arg(
+        long,
+        env = "RAFTMQ_SLOWLOG_THRESHOLD",
+        value_name = "DURATION",
+        default_value = "100ms"
+    )]
+    #[arg(value_parser = humantime::parse_duration)]
+    pub slowlog_threshold: Duration,
+
+    /// The master's name, for clients that take the nodes for sentinels
+    #[arg(long, env = "RAFTMQ_SENTINEL_NAME", value_name = "NAME", default_value = "mymaster")]
+    pub sentinel_name: String,
+
+    /// Where such clients reach this node [default: the address that their connection came to]
+    #[arg(long, env = "RAFTMQ_CLIENT_ADVERTISE", value_name = "HOST:PORT")]
+    pub client_advertise: Option<Address>,
+
     /// For `dev`: print a line when ready, and stop when the standard input closes
     #[arg(long, hide = true)]
     pub supervised: bool,

@@ -12,6 +12,7 @@ use server::Server;
 use tokio::sync::oneshot;
 use tracing::{info, warn};
 
+use crate::address::Address;
 use crate::cli::Serve;
 use crate::secret::secret;
 use crate::signals;
@@ -101,6 +102,15 @@ async fn bind_server(options: &Serve) -> Result<Server> {
             soft_bytes: options.subscriber_soft_limit.as_u64().try_into().unwrap_or(usize::MAX),
             soft_duration: options.subscriber_soft_time,
         },
+        slow_log_threshold: options.slowlog_threshold,
+        sentinel_name: options.sentinel_name.trim().to_owned(),
+        client_address: options.client_advertise.as_ref().map(Address::host_and_port),
+        cluster_host: options
+            .advertise
+            .as_ref()
+            .unwrap_or(&options.cluster_listen)
+            .host_and_port()
+            .0,
         drain_timeout: options.request_timeout + DRAIN_MARGIN,
     };
     Server::bind(listen, config).with_context(|| format!("cannot listen for clients on {listen}"))

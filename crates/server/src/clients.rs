@@ -8,12 +8,10 @@ use std::os::fd::RawFd;
 use std::sync::Arc;
 use std::time::Instant;
 
-use bytes::Bytes;
 use commands::connection::ConnectionCommand;
-use commands::table::{self, Handler};
 use commands::{Args, Error, Result};
 use parking_lot::Mutex;
-use resp::{Protocol, Requests};
+use resp::Protocol;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
@@ -144,6 +142,10 @@ impl Clients {
         self.0.lock().remove(&card.id);
     }
 
+    pub fn subscribers(&self) -> usize {
+        self.0.lock().values().filter(|card| card.is_subscriber()).count()
+    }
+
     /// Carries out an order on this node, sparing `caller`. Returns a line for each client that
     /// it concerned.
     pub fn obey(&self, order: &Order, caller: Option<u64>) -> String {
@@ -175,15 +177,5 @@ impl Clients {
             }
         }
         lines
-    }
-
-    /// Carries out a command that another node has relayed.
-    pub fn respond(&self, frame: &[u8]) -> Bytes {
-        let words = Requests::new(frame).next().unwrap_or_default();
-        let order = table::lookup(&words).and_then(|(command, args)| match command.handler {
-            Handler::Connection(command) => Order::parse(command, args),
-            _ => Err(Error::syntax()),
-        });
-        order.map(|order| self.obey(&order, None)).unwrap_or_default().into()
     }
 }

@@ -75,7 +75,7 @@ fn server(shared: &Shared, report: &mut Report) {
     report.field("arch_bits", usize::BITS);
     report.field("process_id", process::id());
     report.field("run_id", &shared.run_id);
-    report.field("tcp_port", shared.port);
+    report.field("tcp_port", shared.address.port());
     report.field("server_time_usec", unix_time().as_micros());
     report.field("uptime_in_seconds", uptime);
     report.field("uptime_in_days", uptime / SECONDS_PER_DAY);
@@ -85,19 +85,32 @@ fn clients(shared: &Shared, report: &mut Report) {
     report.field("connected_clients", shared.connected_clients.get());
     report.field("maxclients", shared.config.max_clients);
     report.field("blocked_clients", shared.blocked_clients.get());
+    report.field("pubsub_clients", shared.clients.subscribers());
 }
 
 fn memory(_: &Shared, report: &mut Report) {
-    if let Some(bytes) = resident_bytes() {
-        report.field("used_memory_rss", bytes);
+    if let Some(bytes) = memory_bytes("VmRSS:") {
+        for name in ["used_memory", "used_memory_rss"] {
+            report.field(name, bytes);
+        }
+        report.field("used_memory_human", human(bytes));
     }
+    if let Some(bytes) = memory_bytes("VmHWM:") {
+        report.field("used_memory_peak", bytes);
+        report.field("used_memory_peak_human", human(bytes));
+    }
+    report.field("maxmemory", 0);
     report.field("maxmemory_policy", "noeviction");
 }
 
+fn human(bytes: u64) -> String {
+    format!("{:.2}M", bytes as f64 / f64::from(1 << 20))
+}
+
 /// Known on Linux only.
-fn resident_bytes() -> Option<u64> {
+fn memory_bytes(field: &str) -> Option<u64> {
     let status = fs::read_to_string("/proc/self/status").ok()?;
-    let size = status.lines().find_map(|line| line.strip_prefix("VmRSS:"))?;
+    let size = status.lines().find_map(|line| line.strip_prefix(field))?;
     Some(size.strip_suffix("kB")?.trim().parse::<u64>().ok()? << 10)
 }
 

@@ -9,8 +9,12 @@ mod connection;
 mod filter;
 mod info;
 mod listener;
+mod monitor;
+mod relay;
+mod sentinel;
 mod session;
 mod shared;
+mod slow_log;
 mod wire;
 
 pub use listener::{Config, Server};

@@ -30,6 +30,13 @@ pub struct Config {
     pub password: Option<String>,
     pub max_clients: usize,
     pub subscriber_limits: SubscriberLimits,
+    pub slow_log_threshold: Duration,
+    /// The master's name for clients that use Sentinel.
+    pub sentinel_name: String,
+    /// The host and port to send such clients to, if not those that they came to.
+    pub client_address: Option<(String, u16)>,
+    /// The host at which other nodes reach this one.
+    pub cluster_host: String,
     /// How long connections get, at shutdown, to finish the commands that have arrived.
     pub drain_timeout: Duration,
 }
@@ -58,7 +65,7 @@ impl Server {
     pub async fn serve(self, node: Node, shutdown: impl Future<Output = ()>) {
         let Self { listener, address, config } = self;
         let connections = Connections {
-            shared: Arc::new(Shared::new(node, config, address.port())),
+            shared: Shared::new(node, config, address),
             tasks: TaskTracker::new(),
             draining: CancellationToken::new(),
         };

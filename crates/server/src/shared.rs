@@ -1,5 +1,6 @@
 //! What all connections have in common.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
@@ -7,8 +8,10 @@ use std::time::Instant;
 
 use cluster::Node;
 
-use crate::Config;
 use crate::clients::Clients;
+use crate::monitor::Traffic;
+use crate::slow_log::SlowLog;
+use crate::{Config, relay};
 
 /// Ids start below this, which keeps them exact as doubles, for JavaScript and Lua.
 const FIRST_CLIENT_ID_BOUND: u64 = 1 << 52;
@@ -16,11 +19,14 @@ const FIRST_CLIENT_ID_BOUND: u64 = 1 << 52;
 pub(crate) struct Shared {
     pub node: Node,
     pub config: Config,
-    pub port: u16,
+    /// Where it listens.
+    pub address: SocketAddr,
     pub started: Instant,
     /// Tells this process from any other.
     pub run_id: String,
-    pub clients: Arc<Clients>,
+    pub clients: Clients,
+    pub traffic: Traffic,
+    pub slow_log: SlowLog,
     pub connected_clients: Gauge,
     pub blocked_clients: Gauge,
     pub connections_received: Counter,
@@ -30,15 +36,14 @@ pub(crate) struct Shared {
 }
 
 impl Shared {
-    pub fn new(node: Node, config: Config, port: u16) -> Self {
-        let clients = Arc::<Clients>::default();
-        let listed = clients.clone();
-        node.respond_with(move |question| listed.respond(&question));
-        Self {
-            clients,
+    pub fn new(node: Node, config: Config, address: SocketAddr) -> Arc<Self> {
+        let shared = Arc::new(Self {
+            clients: Clients::default(),
+            traffic: Traffic::default(),
+            slow_log: SlowLog::default(),
             node,
             config,
-            port,
+            address,
             started: Instant::now(),
             run_id: (0..40).map(|_| fastrand::digit(16)).collect(),
             connected_clients: Gauge::default(),
@@ -48,7 +53,12 @@ impl Shared {
             commands_processed: Counter::default(),
             // From random starts, the nodes' ids do not meet, and no node has to ask another.
             next_client_id: AtomicU64::new(fastrand::u64(1..FIRST_CLIENT_ID_BOUND)),
-        }
+        });
+        let weak = Arc::downgrade(&shared);
+        shared.node.respond_with(move |question| {
+            weak.upgrade().map(|it| relay::respond(&it, &question)).unwrap_or_default()
+        });
+        shared
     }
 
     pub fn new_client_id(&self) -> u64 {

@@ -71,7 +71,7 @@ pub(super) fn categories(Row { family, command }: Row) -> Vec<&'static str> {
         ("write", has(Flags::WRITE)),
         (if family == "sorted-set" { "sortedset" } else { family }, is_data_type),
         ("pubsub", family == "pubsub" && !matches!(command.handler, Handler::Pure(_))),
-        ("admin", has(Flags::ADMIN)),
+        ("admin", has(Flags::ADMIN) || command.name == "role"),
         ("fast", has(Flags::FAST)),
         ("slow", !has(Flags::FAST)),
         ("blocking", command.may_block()),

@@ -25,7 +25,7 @@ pub(super) async fn while_blocked(card: Arc<Card>) {
 
 impl Connection {
     /// Sees a command through, unless it blocks and there is then no one left to wait for. Also
-    /// says how it was unblocked, if it was.
+    /// says, if it blocked, how it is to be answered should it have got nothing.
     pub(super) async fn attend<T>(
         &mut self,
         command: impl Future<Output = T>,
@@ -38,8 +38,8 @@ impl Connection {
             () = began_to_wait => self.wait_for(command).await?,
         };
         let mut facts = card.facts.lock();
-        facts.blocked = false;
-        Ok((outcome, facts.unblock.take()))
+        let unblock = facts.unblock.take().unwrap_or(Unblock::Timeout);
+        Ok((outcome, std::mem::take(&mut facts.blocked).then_some(unblock)))
     }
 
     async fn wait_for<T>(

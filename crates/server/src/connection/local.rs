@@ -9,7 +9,7 @@ use resp::Request;
 
 use super::{Connection, End, HELD_REPLY_BYTES, Replies};
 use crate::clients::Order;
-use crate::info;
+use crate::{info, sentinel, slow_log};
 
 /// Why a request has no ordinary reply.
 pub(super) enum Refusal {
@@ -59,7 +59,7 @@ impl Connection {
     ) -> commands::Result<(&'static Command, Args<'a>)> {
         use ConnectionCommand::{Ping, Quit, Reset, Subscribe, Unsubscribe};
         let (command, args) = table::lookup(words)?;
-        self.last_command = Some(command.name);
+        self.note(command, words);
         if !self.session.authenticated && !command.flags.contains(Flags::NO_AUTH) {
             return Err(Error::new("NOAUTH Authentication required."));
         }
@@ -109,6 +109,13 @@ impl Connection {
             Exec => self.exec().await?,
             Hello => session.hello(args, reply)?,
             Info => reply.verbatim(info::report(&self.shared, args.rest()).await),
+            Monitor if !alone => {
+                return Err(Error::new("ERR MONITOR isn't allowed for DENY BLOCKING client").into());
+            }
+            Monitor => {
+                self.monitor = Some(crate::monitor::Monitor::start(&self.shared).await);
+                reply.ok();
+            }
             Multi => self.multi()?,
             Ping => self.ping(args)?,
             Quit => {
@@ -117,9 +124,19 @@ impl Connection {
             }
             Reset => {
                 session.reset(reply);
-                (self.queue, self.watches, self.subscriber) = Default::default();
+                (self.queue, self.watches, self.subscriber, self.monitor) = Default::default();
                 self.replies = Replies::On;
             }
+            Role => {
+                reply.array(3);
+                reply.bulk("master");
+                reply.integer(self.shared.node.status().applied_index);
+                reply.array(0);
+            }
+            Sentinel(question) => {
+                sentinel::answer(&self.shared, &session.card, question, args, reply).await?
+            }
+            SlowLog(subcommand) => slow_log::answer(&self.shared, subcommand, args, reply).await?,
             Select => session.select(args, reply)?,
             Subscribe(space) => self.subscribe(space, args, alone).await?,
             Time => {

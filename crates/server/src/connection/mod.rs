@@ -21,8 +21,10 @@ use tracing::{debug, warn};
 
 use self::transaction::{Queue, Watches};
 use crate::clients::{Activity, Unblock};
+use crate::monitor::Monitor;
 use crate::session::Session;
 use crate::shared::{Counted, Shared};
+use crate::slow_log::SlowLog;
 use crate::wire::{Lost, Wire};
 
 /// A run ends with the command that takes it past this size.
@@ -88,6 +90,7 @@ pub(crate) struct Connection {
     watches: Watches,
     /// Made by the first subscription.
     subscriber: Option<Subscriber>,
+    monitor: Option<Monitor>,
     shared: Arc<Shared>,
     draining: CancellationToken,
     _connected: Counted,
@@ -114,6 +117,7 @@ impl Connection {
             queue: None,
             watches: Watches::default(),
             subscriber: None,
+            monitor: None,
             _connected: shared.connected_clients.enter(),
             shared,
             draining,
@@ -185,6 +189,7 @@ impl Connection {
             () = self.draining.cancelled() => Err(End::Draining),
             read = self.wire.read() => Ok(read?),
             () = pubsub::delivery_for(&self.subscriber) => Ok(()),
+            () = Monitor::forward(&mut self.monitor, &self.shared, &mut self.reply) => Ok(()),
         }
     }
 
@@ -197,11 +202,13 @@ impl Connection {
                 Ok(None) => break,
                 Err(error) => return Next::Malformed(error),
             };
-            let Some(command) = data_command(&request.arguments()).filter(|_| executes) else {
+            let words = request.arguments();
+            let Some(command) = data_command(&words).filter(|_| executes) else {
+                drop(words);
                 return Next::Local(request);
             };
             let on_leader = command.runs_on_leader();
-            self.last_command = Some(command.name);
+            self.note(command, &words);
             if request.frame().len() > RUN_BYTES || self.replies == Replies::SkipNext {
                 return Next::Alone { frame: request.frame().clone(), on_leader };
             }
@@ -223,7 +230,8 @@ impl Connection {
             };
             let (node, blocked) =
                 (self.shared.node.clone(), blocking::while_blocked(self.session.card.clone()));
-            let (outcome, unblock) = self.attend(node.execute(run, blocked)).await?;
+            let started = Instant::now();
+            let (outcome, waited) = self.attend(node.execute(run, blocked)).await?;
             let outcome = match outcome {
                 Ok(outcome) if outcome.timed_out && self.draining.is_cancelled() => {
                     return Err(End::Draining);
@@ -237,7 +245,11 @@ impl Connection {
                 }
             };
             self.shared.commands_processed.add(outcome.executed);
-            match unblock {
+            if waited.is_none() {
+                let executed = Requests::new(&commands).take(outcome.executed);
+                SlowLog::record(&self.shared, &self.session.card, executed, started.elapsed());
+            }
+            match waited {
                 _ if !audible => {}
                 Some(Unblock::Error) if outcome.timed_out => self.reply.error(blocking::UNBLOCKED),
                 _ => {
@@ -254,6 +266,12 @@ impl Connection {
             commands = commands.slice(rest_start..);
         }
         Ok(())
+    }
+
+    /// Notes a command for `CLIENT LIST` and `MONITOR`.
+    fn note(&mut self, command: &Command, words: &[&[u8]]) {
+        self.last_command = Some(command.name);
+        self.shared.traffic.record(&self.session.card, self.session.db, command, words);
     }
 
     /// Whether the next reply is to be sent.

@@ -4,6 +4,7 @@
 //! `SELECT`, are answered here afterwards, each in its place among the replies.
 
 use std::collections::BTreeMap;
+use std::time::Instant;
 
 use bytes::{Bytes, BytesMut};
 use cluster::{Transacted, Transaction, Watch};
@@ -14,6 +15,7 @@ use resp::{MAX_ARGUMENT_BYTES, MAX_REQUEST_BYTES, Request, Requests};
 
 use super::local::Refusal;
 use super::{Connection, data_command};
+use crate::slow_log::SlowLog;
 
 /// What a watch takes beside its key.
 const WATCH_BYTES: usize = 64;
@@ -140,7 +142,15 @@ impl Connection {
         let transaction = self.transaction(&queue.frames, watches);
         let mut replies = Vec::new().into_iter();
         if !transaction.commands.is_empty() || !transaction.watches.is_empty() {
-            match self.shared.node.transact(transaction).await? {
+            let started = Instant::now();
+            let transacted = self.shared.node.transact(transaction).await?;
+            SlowLog::record(
+                &self.shared,
+                &self.session.card,
+                Requests::new(&queue.frames),
+                started.elapsed(),
+            );
+            match transacted {
                 Transacted::Executed(executed) => replies = executed.into_iter(),
                 Transacted::Aborted(reply) => {
                     self.reply.raw(&reply);

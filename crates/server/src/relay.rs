@@ -1,0 +1,44 @@
+//! What the nodes' servers ask each other, so that a command covers the whole cluster.
+//!
+//! A question is a client's own command where there is one. The others have names that no command
+//! has.
+
+use bytes::Bytes;
+use commands::connection::ConnectionCommand;
+use commands::table::{self, Handler};
+use resp::Requests;
+
+use crate::clients::Order;
+use crate::monitor::Traffic;
+use crate::shared::Shared;
+
+/// Asks where clients can reach a node.
+pub(crate) const ADDRESS: &str = "node|address";
+/// Asks for a node's recent commands.
+pub(crate) const TRAFFIC: &str = "node|traffic";
+
+/// This node's answer. A question that it does not know gets an empty one.
+pub(crate) fn respond(shared: &Shared, frame: &[u8]) -> Bytes {
+    let words = Requests::new(frame).next().unwrap_or_default();
+    match &words[..] {
+        [name] if *name == ADDRESS.as_bytes() => crate::sentinel::introduce(shared),
+        [name, cursors @ ..] if *name == TRAFFIC.as_bytes() => Traffic::report(shared, cursors),
+        words => match table::lookup(words).map(|(command, args)| (command.handler, args)) {
+            Ok((Handler::Connection(ConnectionCommand::SlowLog(what)), _)) => {
+                shared.slow_log.report(what)
+            }
+            Ok((Handler::Connection(command), args)) => Order::parse(command, args)
+                .map(|order| shared.clients.obey(&order, None))
+                .unwrap_or_default()
+                .into(),
+            _ => Bytes::new(),
+        },
+    }
+}
+
+/// Every node's answer, this one's first.
+pub(crate) async fn ask_all(shared: &Shared, question: &Bytes) -> Vec<Bytes> {
+    let mut answers = vec![respond(shared, question)];
+    answers.extend(shared.node.ask_others(question.clone()).await);
+    answers
+}
