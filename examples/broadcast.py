@@ -17,13 +17,14 @@ def main() -> None:
     threaded.subscribe(invalidate=lambda message: heard.put(message["data"]))
     for subscriber in (listening, polling, threaded):
         # A subscription counts from its confirmation.
-        subscriber.get_message(timeout=None)
+        subscriber.get_message(timeout=60)
     thread = threaded.run_in_thread(sleep_time=0.1, daemon=True)
 
     print(f"reached {client.publish('invalidate', 'cache:42')} subscribers")
 
-    print(f"listen: {next(listening.listen())['data']}")
-    if message := polling.get_message(timeout=None):
+    messages = listening.listen()  # type: ignore[no-untyped-call]
+    print(f"listen: {next(messages)['data']}")
+    if message := polling.get_message(timeout=60):
         print(f"get_message: {message['data']}")
     print(f"run_in_thread: {heard.get()}")
     thread.stop()

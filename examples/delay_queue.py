@@ -11,7 +11,9 @@ def main() -> None:
     parser.add_argument("--url", default="redis://127.0.0.1:6379", help="any node")
     client = redis.Redis.from_url(parser.parse_args().url, decode_responses=True)
     now = time.time()
-    client.zadd("delayed", {"third": now + 0.6, "first": now + 0.2, "second": now + 0.4})
+    client.zadd(
+        "delayed", {"third": now + 0.6, "first": now + 0.2, "second": now + 0.4}
+    )
 
     def move_due_job(pipe: redis.client.Pipeline) -> None:
         """Moves a job to the work queue in one step, or not at all if another mover came first."""
