@@ -18,6 +18,7 @@ mod lists;
 mod pubsub;
 mod sorted_sets;
 mod streams;
+mod strings;
 mod transactions;
 
 use case::{Case, Family};
@@ -31,6 +32,7 @@ fn families() -> Vec<(u32, Box<dyn Family>)> {
         (6, Box::new(keys::Keys)),
         (1, Box::new(pubsub::PubSub)),
         (30, Box::<streams::Streams>::default()),
+        (15, Box::new(strings::Strings)),
         (15, Box::new(lists::Lists)),
         (20, Box::new(sorted_sets::SortedSets)),
     ]

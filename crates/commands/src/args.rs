@@ -45,6 +45,19 @@ impl<'a> Args<'a> {
         self.rest.split_off(..count)
     }
 
+    /// The rest, as names and values. An odd one out is the command's arity error.
+    pub fn pairs(&self) -> Result<&'a [[&'a [u8]; 2]]> {
+        match self.rest.as_chunks() {
+            (pairs, []) => Ok(pairs),
+            _ => Err(Error::arity(&self.command_name())),
+        }
+    }
+
+    /// The command's first word, in lower case.
+    pub fn command_name(&self) -> String {
+        String::from_utf8_lossy(self.whole.first().unwrap_or(&&[][..])).to_ascii_lowercase()
+    }
+
     /// Takes the next argument if it is `keyword`, in any letter case.
     pub fn flag(&mut self, keyword: &str) -> bool {
         let found = self.rest.first().is_some_and(|next| is_keyword(next, keyword));

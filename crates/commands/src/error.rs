@@ -37,6 +37,14 @@ impl Error {
         Self::new("ERR value is not an integer or out of range")
     }
 
+    pub fn not_a_float() -> Self {
+        Self::new("ERR value is not a valid float")
+    }
+
+    pub fn integer_overflow() -> Self {
+        Self::new("ERR increment or decrement would overflow")
+    }
+
     pub fn no_such_key() -> Self {
         Self::new("ERR no such key")
     }

@@ -8,6 +8,12 @@ pub enum Keys {
     At(usize),
     /// Words 1 and 2.
     Pair,
+    /// Words 1 and 2, where both play the same part.
+    Peers,
+    /// Every other word from word 1, each followed by its value.
+    WithValues,
+    /// As many as word 1 says, after it, each followed by its value.
+    CountedWithValues,
     /// This word and all that follow.
     From(usize),
     /// All between the name and the last word, which is a timeout.
@@ -27,7 +33,14 @@ impl Keys {
         let keys = match self {
             Keys::None => None,
             Keys::At(index) => words.get(index..=index),
-            Keys::Pair => words.get(1..=2),
+            Keys::Pair | Keys::Peers => words.get(1..=2),
+            Keys::WithValues => return from(1).iter().copied().step_by(2).collect(),
+            Keys::CountedWithValues => {
+                let pairs = from(1).split_first().and_then(|(count, rest)| {
+                    rest.as_chunks().0.get(..usize::try_from(resp::parse_integer(count)?).ok()?)
+                });
+                return pairs.unwrap_or_default().iter().map(|[key, _]| *key).collect();
+            }
             Keys::From(index) => Some(from(index)),
             Keys::BeforeTimeout => from(1).split_last().map(|(_, keys)| keys),
             Keys::Counted(index) => from(index).split_first().and_then(|(count, rest)| {
@@ -46,6 +59,12 @@ impl Keys {
 
     /// Whether their positions depend on the other words.
     pub(crate) fn are_movable(self) -> bool {
-        matches!(self, Keys::Counted(_) | Keys::DestinationAndCounted | Keys::Streams(_))
+        matches!(
+            self,
+            Keys::Counted(_)
+                | Keys::CountedWithValues
+                | Keys::DestinationAndCounted
+                | Keys::Streams(_)
+        )
     }
 }

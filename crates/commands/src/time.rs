@@ -10,6 +10,15 @@ impl Millis {
     pub fn since(self, earlier: Millis) -> u64 {
         self.0.saturating_sub(earlier.0)
     }
+
+    /// A deadline as it is stored, with zero for none.
+    pub(crate) fn to_stored(deadline: Option<Self>) -> u64 {
+        deadline.unwrap_or_default().0
+    }
+
+    pub(crate) fn from_stored(number: u64) -> Option<Self> {
+        (number > 0).then_some(Self(number))
+    }
 }
 
 impl Add<Duration> for Millis {

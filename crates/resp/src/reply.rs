@@ -90,7 +90,11 @@ impl Reply {
     }
 
     pub fn double(&mut self, value: f64) {
-        let text = DoubleText::new(value);
+        self.double_text(DoubleText::new(value));
+    }
+
+    /// A double whose digits the caller has chosen.
+    pub fn double_text(&mut self, text: impl AsRef<[u8]>) {
         match self.protocol {
             Protocol::Resp2 => self.bulk(text),
             Protocol::Resp3 => self.line(b',', text.as_ref()),

@@ -12,9 +12,10 @@ pub(super) fn write(row: Row, reply: &mut Reply) {
     reply.integer(command.arity);
     write_set(&flags(row), "", reply);
     let first_last_step = match command.keys {
-        Keys::None | Keys::Counted(_) | Keys::Streams(_) => [0, 0, 0],
+        Keys::None | Keys::Counted(_) | Keys::CountedWithValues | Keys::Streams(_) => [0, 0, 0],
         Keys::DestinationAndCounted => [1, 1, 1],
-        Keys::Pair => [1, 2, 1],
+        Keys::Pair | Keys::Peers => [1, 2, 1],
+        Keys::WithValues => [1, -1, 2],
         Keys::BeforeTimeout => [1, -2, 1],
         Keys::At(index) => [index as i64, index as i64, 1],
         Keys::From(index) => [index as i64, -1, 1],
@@ -105,15 +106,18 @@ fn write_key_specifications(command: &Command, reply: &mut Reply) {
 }
 
 fn write_key_specification(command: &Command, keys: Keys, reply: &mut Reply) {
-    let range = |last, limit| ("range", [("lastkey", last), ("keystep", 1), ("limit", limit)]);
+    let step = if matches!(keys, Keys::WithValues | Keys::CountedWithValues) { 2 } else { 1 };
+    let range = |last, limit| ("range", [("lastkey", last), ("keystep", step), ("limit", limit)]);
+    let counted = ("keynum", [("keynumidx", 0), ("firstkey", 1), ("keystep", step)]);
     let (start, (search, parameters)) = match keys {
         Keys::At(start) => (start, range(0, 0)),
         Keys::From(start) => (start, range(-1, 0)),
         Keys::BeforeTimeout => (1, range(-2, 0)),
         Keys::Streams(start) => (start, range(-1, 2)),
-        Keys::Counted(start) => {
-            (start, ("keynum", [("keynumidx", 0), ("firstkey", 1), ("keystep", 1)]))
-        }
+        Keys::Peers => (1, range(1, 0)),
+        Keys::WithValues => (1, range(-1, 0)),
+        Keys::Counted(start) => (start, counted),
+        Keys::CountedWithValues => (1, counted),
         Keys::None | Keys::Pair | Keys::DestinationAndCounted => return,
     };
     reply.map(3);

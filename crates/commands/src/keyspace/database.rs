@@ -20,6 +20,9 @@ pub(crate) struct Database {
     pub(super) keys: u64,
     #[prost(uint64, tag = "4")]
     pub(super) expiring: u64,
+    /// How many keys are in the tree of deadlines only for the sake of their fields.
+    #[prost(uint64, tag = "5")]
+    pub(super) expiring_in_part: u64,
 }
 
 /// As in Redis, a key counts until it is deleted, which is a moment after it expires.
@@ -31,6 +34,10 @@ pub struct KeyCount {
 }
 
 impl Database {
+    pub(super) fn has_deadlines(&self) -> bool {
+        self.expiring > 0 || self.expiring_in_part > 0
+    }
+
     pub(super) fn header_key(&self, name: &[u8]) -> Key {
         layout::header(self.id, self.hash_seed, name)
     }

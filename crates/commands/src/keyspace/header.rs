@@ -1,11 +1,21 @@
-//! A key's header, stored as its kind, its object id, its deadline (zero for none), and then the
-//! type's own part.
+//! A key's header. Numbers are big-endian, and a deadline of zero is none.
+//!
+//! ```text
+//! 1 byte      the kind, plus 0x80 if the key has no elements, plus 0x40 if it has fields that expire
+//! 8 bytes     the object id
+//! 8 bytes     the key's deadline
+//! 16 bytes    only with 0x40: the first and the last deadline of its fields
+//! the rest    the type's own part
+//! ```
 
 use bytes::{Buf, BufMut, Bytes};
 
+use super::FieldDeadlines;
 use crate::Millis;
 
-const FIXED_BYTES: usize = 17;
+const MAX_FIXED_BYTES: usize = 33;
+const NO_ELEMENTS: u8 = 0x80;
+const FIELDS_EXPIRE: u8 = 0x40;
 
 /// A key's type. The numbers are stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,43 +51,50 @@ pub(crate) struct Header {
     pub(super) object_id: u64,
     /// The last millisecond in which the key exists.
     pub(crate) deadline: Option<Millis>,
+    pub(super) field_deadlines: Option<FieldDeadlines>,
+    /// Whether anything may be stored under the object id.
+    pub(super) has_elements: bool,
     pub(super) meta: Bytes,
 }
 
 impl Header {
-    pub(super) fn decode(mut bytes: Bytes) -> store::Result<Self> {
-        let mut fixed = || {
-            let code = bytes.try_get_u8().ok()?;
-            let kind = Kind::ALL.into_iter().find(|kind| *kind as u8 == code)?;
-            Some((kind, bytes.try_get_u64().ok()?, bytes.try_get_u64().ok()?))
+    pub(super) fn decode(bytes: Bytes) -> store::Result<Self> {
+        Self::try_decode(bytes).ok_or_else(|| store::Error::damaged("a key's header"))
+    }
+
+    fn try_decode(mut bytes: Bytes) -> Option<Self> {
+        let first_byte = bytes.try_get_u8().ok()?;
+        let code = first_byte & !(NO_ELEMENTS | FIELDS_EXPIRE);
+        let kind = Kind::ALL.into_iter().find(|kind| *kind as u8 == code)?;
+        let object_id = bytes.try_get_u64().ok()?;
+        let mut take_deadline = || bytes.try_get_u64().ok().map(Millis::from_stored);
+        let deadline = take_deadline()?;
+        let field_deadlines = match first_byte & FIELDS_EXPIRE {
+            0 => None,
+            _ => Some(FieldDeadlines { first: take_deadline()??, last: take_deadline()? }),
         };
-        let (kind, object_id, deadline) =
-            fixed().ok_or_else(|| store::Error::damaged("a key's header"))?;
-        Ok(Self {
-            kind,
-            object_id,
-            deadline: (deadline > 0).then_some(Millis(deadline)),
-            meta: bytes,
-        })
+        let has_elements = first_byte & NO_ELEMENTS == 0;
+        Some(Self { kind, object_id, deadline, field_deadlines, has_elements, meta: bytes })
     }
 
     pub(super) fn encode(&self) -> Vec<u8> {
-        let mut bytes = Self::begin(self.kind, self.object_id, self.deadline, self.meta.len());
+        let mut bytes = self.begin(self.meta.len());
         bytes.put_slice(&self.meta);
         bytes
     }
 
     /// All but the type's own part, with room for that.
-    pub(super) fn begin(
-        kind: Kind,
-        object_id: u64,
-        deadline: Option<Millis>,
-        meta_bytes: usize,
-    ) -> Vec<u8> {
-        let mut bytes = Vec::with_capacity(FIXED_BYTES + meta_bytes);
-        bytes.put_u8(kind as u8);
-        bytes.put_u64(object_id);
-        bytes.put_u64(deadline.unwrap_or_default().0);
+    pub(super) fn begin(&self, meta_bytes: usize) -> Vec<u8> {
+        let mut bytes = Vec::with_capacity(MAX_FIXED_BYTES + meta_bytes);
+        let no_elements = if self.has_elements { 0 } else { NO_ELEMENTS };
+        let fields_expire = if self.field_deadlines.is_some() { FIELDS_EXPIRE } else { 0 };
+        bytes.put_u8(self.kind as u8 | no_elements | fields_expire);
+        bytes.put_u64(self.object_id);
+        bytes.put_u64(Millis::to_stored(self.deadline));
+        if let Some(FieldDeadlines { first, last }) = self.field_deadlines {
+            bytes.put_u64(first.0);
+            bytes.put_u64(Millis::to_stored(last));
+        }
         bytes
     }
 }

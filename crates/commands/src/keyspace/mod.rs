@@ -13,6 +13,7 @@ use store::{Direction, Key, layout};
 
 pub(crate) use self::database::Database;
 pub use self::database::{DATABASES, KeyCount, parse_database};
+pub(crate) use self::deadlines::FieldDeadlines;
 pub(crate) use self::header::{Header, Kind};
 use crate::limits::check_effects;
 use crate::notify::Events;
@@ -23,6 +24,11 @@ const COPY_STEP_BYTES: usize = 1 << 20;
 /// The part of a header that belongs to one type: its counters and positions.
 pub(crate) trait Meta: Message + Default {
     const KIND: Kind;
+
+    /// False if nothing is stored under the object's prefix, so that deleting it need not look.
+    fn has_elements(&self) -> bool {
+        true
+    }
 }
 
 /// A key of a known type. Changes to `meta` last once it is passed to [`Context::save`].
@@ -30,16 +36,45 @@ pub(crate) trait Meta: Message + Default {
 pub(crate) struct Object<'k, M> {
     pub(crate) name: &'k [u8],
     pub(crate) meta: M,
+    /// Its own `meta` is left empty.
+    header: Header,
     header_key: Key,
     database_id: u64,
-    id: u64,
-    deadline: Option<Millis>,
+}
+
+impl<'k, M: Meta> Object<'k, M> {
+    fn decode(
+        database: &Database,
+        name: &'k [u8],
+        header_key: Key,
+        mut header: Header,
+    ) -> store::Result<Self> {
+        let meta = M::decode(std::mem::take(&mut header.meta)).map_err(store::Error::damaged)?;
+        Ok(Self { name, meta, header, header_key, database_id: database.id })
+    }
+
+    fn empty(database: &Database, name: &'k [u8], object_id: u64) -> Self {
+        let header = Header {
+            kind: M::KIND,
+            object_id,
+            deadline: None,
+            field_deadlines: None,
+            has_elements: false,
+            meta: Bytes::new(),
+        };
+        let header_key = database.header_key(name);
+        Self { name, meta: M::default(), header, header_key, database_id: database.id }
+    }
 }
 
 impl<M> Object<'_, M> {
     /// The prefix under which the type lays out its elements.
     pub(crate) fn elements(&self) -> Key {
-        layout::elements(self.database_id, self.id)
+        layout::elements(self.database_id, self.header.object_id)
+    }
+
+    pub(crate) fn deadline(&self) -> Option<Millis> {
+        self.header.deadline
     }
 }
 
@@ -52,27 +87,50 @@ impl Context<'_> {
         if header.kind != M::KIND {
             return Err(Error::wrong_type());
         }
-        let Header { object_id: id, deadline, meta, .. } = header;
-        let meta = M::decode(meta)?;
-        Ok(Some(Object { name, meta, header_key, database_id: database.id, id, deadline }))
+        Ok(Some(Object::decode(&database, name, header_key, header)?))
+    }
+
+    /// As [`Self::open`], but a key of another type counts as missing.
+    pub(crate) fn open_if_of_kind<'k, M: Meta>(
+        &mut self,
+        name: &'k [u8],
+    ) -> store::Result<Option<Object<'k, M>>> {
+        let database = self.database()?;
+        let header_key = database.header_key(name);
+        let header = self.live(self.stored(&header_key)?).filter(|it| it.kind == M::KIND);
+        header.map(|header| Object::decode(&database, name, header_key, header)).transpose()
     }
 
     /// Makes a key that does not exist. The caller must save it.
     pub(crate) fn create<'k, M: Meta>(&mut self, name: &'k [u8]) -> Result<Object<'k, M>> {
         let database = self.admit(name)?;
-        Ok(Object {
-            name,
-            meta: M::default(),
-            header_key: database.header_key(name),
-            database_id: database.id,
-            id: self.next_id()?,
-            deadline: None,
-        })
+        Ok(Object::empty(&database, name, self.next_id()?))
+    }
+
+    /// Makes an empty key in place of one of any type, whose header is `old`. It keeps that key's
+    /// deadline. The caller must save it.
+    pub(crate) fn overwrite<'k, M: Meta>(
+        &mut self,
+        name: &'k [u8],
+        old: &Header,
+    ) -> Result<Object<'k, M>> {
+        let database = self.database()?;
+        self.delete_elements(&database, old)?;
+        // A new id keeps the new elements away from the tombstones of the old.
+        let object_id = if old.has_elements { self.next_id()? } else { old.object_id };
+        let mut object = Object::empty(&database, name, object_id);
+        object.header.deadline = old.deadline;
+        self.reschedule(name, old, &object.header)?;
+        self.notify(Events::OVERWRITTEN, "overwritten", name)?;
+        if old.kind != M::KIND {
+            self.notify(Events::TYPE_CHANGED, "type_changed", name)?;
+        }
+        Ok(object)
     }
 
     pub(crate) fn save<M: Meta>(&mut self, object: &Object<M>) {
-        let mut bytes =
-            Header::begin(M::KIND, object.id, object.deadline, object.meta.encoded_len());
+        let header = Header { has_elements: object.meta.has_elements(), ..object.header.clone() };
+        let mut bytes = header.begin(object.meta.encoded_len());
         object.meta.encode_raw(&mut bytes);
         self.txn.put(&object.header_key, bytes);
         self.touch(object.name);
@@ -161,11 +219,10 @@ impl Context<'_> {
     /// Counts a new key, after clearing away an expired one that has its name.
     fn admit(&mut self, name: &[u8]) -> Result<Database> {
         let database = self.database()?;
-        if database.expiring > 0
+        if database.has_deadlines()
             && let Some(expired) = self.stored(&database.header_key(name))?
         {
-            self.destroy(name, &expired)?;
-            self.notify(Events::EXPIRED, "expired", name)?;
+            self.destroy_expired(name, &expired)?;
         }
         self.notify(Events::NEW, "new", name)?;
         Ok(self.change_database(|database| database.keys += 1)?)
@@ -187,6 +244,13 @@ impl Context<'_> {
 
     fn destroy(&mut self, name: &[u8], header: &Header) -> store::Result<()> {
         let database = self.delete_header(name, header)?;
+        self.delete_elements(&database, header)
+    }
+
+    fn delete_elements(&mut self, database: &Database, header: &Header) -> store::Result<()> {
+        if !header.has_elements {
+            return Ok(());
+        }
         self.txn.delete_range(layout::elements(database.id, header.object_id).prefix_range())
     }
 

@@ -4,6 +4,7 @@
 //! > COMMAND …         runs a command; "" is an empty word, and 1..3 stands for 1 2 3
 //! [cost] > COMMAND …  also says whether it wrote and whether it woke waiters
 //! [quiet] > COMMAND … shows nothing, and requires that it succeeds
+//! [events] …          also lists the keyspace events that a command or a sweep published
 //! retry               runs the last blocked command again, as a wake-up would
 //! fill KEY FROM TO    appends the entries FROM-0 to TO-0 to a stream
 //! sweep LIMIT         deletes keys that have expired, as the leader does between commands
@@ -54,7 +55,8 @@ impl goldenscript::Runner for Runner {
         match command.name.as_str() {
             "clock" => self.node.now = Millis(next()?.parse()?),
             "sweep" => {
-                return Ok(format!("next deadline: {:?}", self.node.sweep(next()?.parse()?)));
+                let next_deadline = self.node.sweep(next()?.parse()?);
+                return Ok(format!("next deadline: {next_deadline:?}{}", self.events(context)));
             }
             "disk_full" => self.node.disk_full = next()?.parse()?,
             "protocol" if next()? == "3" => self.node.protocol = Protocol::Resp3,
@@ -98,7 +100,19 @@ impl Runner {
             output += if wrote { "  (writes" } else { "  (no write" };
             output += if woke_waiters { ", wakes)" } else { ")" };
         }
-        Ok(if quiet { String::new() } else { output })
+        Ok(if quiet { String::new() } else { output + &self.events(context) })
+    }
+
+    fn events(&self, context: &Context) -> String {
+        if !context.tags.contains("events") {
+            return String::new();
+        }
+        let events = self.node.published.iter().map(|message| {
+            let channel = String::from_utf8_lossy(&message.channel);
+            let event = channel.trim_start_matches("__keyevent@0__:");
+            format!("{event} {}", message.payload.escape_ascii())
+        });
+        format!("  ({})", events.collect::<Vec<_>>().join(", "))
     }
 
     fn end_batch(&mut self) -> String {

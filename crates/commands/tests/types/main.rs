@@ -8,3 +8,4 @@ mod lists;
 mod node;
 mod sorted_sets;
 mod streams;
+mod strings;

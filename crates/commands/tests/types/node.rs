@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use commands::pubsub::Message;
 use commands::{Context, Flow, Millis, Wait};
 use resp::{Protocol, Reply, Value};
 use store::{Direction, Effect, Key, Overlay, Reads, Store, Txn};
@@ -11,6 +12,8 @@ pub struct Node {
     pub now: Millis,
     pub protocol: Protocol,
     pub disk_full: bool,
+    /// What the last command or sweep published.
+    pub published: Vec<Message>,
     store: Store,
     overlay: Overlay,
     unapplied: VecDeque<Vec<Effect>>,
@@ -33,6 +36,7 @@ impl Node {
             now: Millis(1_000_000),
             protocol: Protocol::Resp2,
             disk_full: false,
+            published: Vec::new(),
             store: Store::open(directory.path(), 64 << 20).unwrap(),
             overlay: Overlay::default(),
             unapplied: VecDeque::new(),
@@ -69,6 +73,7 @@ impl Node {
                 Err(wait)
             }
         };
+        self.published = ctx.take_published().collect();
         let wrote = ctx.overlay().urgent_writes() > writes_before;
         Outcome { reply, wrote, woke_waiters: !ctx.touched().is_empty(), reads: view.reads() }
     }
@@ -84,7 +89,9 @@ impl Node {
         let state = self.store.state();
         let view = state.view();
         let mut ctx = Context::new(Txn::new(&view, &mut self.overlay), self.now, 0);
-        ctx.delete_expired(limit).unwrap().map(|deadline| deadline.0)
+        let next = ctx.delete_expired(limit).unwrap();
+        self.published = ctx.take_published().collect();
+        next.map(|deadline| deadline.0)
     }
 
     /// Ends the batch, and leaves it unapplied.

@@ -1,0 +1,3 @@
+mod sizes;
+
+crate::golden::scripts!("strings": setting, counting, ranges, costs, events);
