@@ -13,6 +13,7 @@
 mod case;
 mod compare;
 mod dice;
+mod hashes;
 mod keys;
 mod lists;
 mod pubsub;
@@ -33,6 +34,7 @@ fn families() -> Vec<(u32, Box<dyn Family>)> {
         (1, Box::new(pubsub::PubSub)),
         (30, Box::<streams::Streams>::default()),
         (15, Box::new(strings::Strings)),
+        (15, Box::new(hashes::Hashes)),
         (15, Box::new(lists::Lists)),
         (20, Box::new(sorted_sets::SortedSets)),
     ]

@@ -30,6 +30,11 @@ impl Unit {
         i64::try_from(deadline).is_ok().then_some(Millis(deadline))
     }
 
+    /// The reverse of [`Self::deadline`], with part of a second counted as a whole one.
+    pub(crate) fn rounded_up(self, deadline: Millis, now: Millis) -> u64 {
+        deadline.since(self.origin(now)).div_ceil(self.millis())
+    }
+
     fn millis(self) -> u64 {
         if matches!(self, Self::Seconds | Self::UnixSeconds) { 1000 } else { 1 }
     }

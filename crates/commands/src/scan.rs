@@ -17,8 +17,18 @@ pub(crate) struct Scan<'a> {
     pub(crate) cursor: u64,
     /// The type that `SCAN` was asked for.
     pub(crate) kind: Option<&'a [u8]>,
+    /// Whether `HSCAN` was asked for names alone.
+    pub(crate) no_values: bool,
     pattern: Option<&'a [u8]>,
     count: u64,
+}
+
+/// What is scanned, which decides the options.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Subject {
+    Keys,
+    Fields,
+    Members,
 }
 
 impl<'a> Scan<'a> {
@@ -29,8 +39,18 @@ impl<'a> Scan<'a> {
     }
 
     /// Parses `[MATCH pattern] [COUNT count]`, and `[TYPE type]` for a scan `of_keys`.
-    pub(crate) fn parse(cursor: u64, mut args: Args<'a>, of_keys: bool) -> Result<Self> {
-        let mut scan = Self { cursor, kind: None, pattern: None, count: DEFAULT_COUNT };
+    pub(crate) fn parse(cursor: u64, args: Args<'a>, of_keys: bool) -> Result<Self> {
+        Self::parse_of(if of_keys { Subject::Keys } else { Subject::Members }, cursor, args)
+    }
+
+    /// Parses `[MATCH pattern] [COUNT count] [NOVALUES]`.
+    pub(crate) fn parse_of_hash(cursor: u64, args: Args<'a>) -> Result<Self> {
+        Self::parse_of(Subject::Fields, cursor, args)
+    }
+
+    fn parse_of(subject: Subject, cursor: u64, mut args: Args<'a>) -> Result<Self> {
+        let mut scan =
+            Self { cursor, kind: None, no_values: false, pattern: None, count: DEFAULT_COUNT };
         while !args.is_empty() {
             if let Some(pattern) = args.option("MATCH") {
                 scan.pattern = Some(pattern);
@@ -38,10 +58,15 @@ impl<'a> Scan<'a> {
                 let count = resp::parse_integer(count).ok_or_else(Error::not_an_integer)?;
                 scan.count =
                     u64::try_from(count).ok().filter(|it| *it > 0).ok_or_else(Error::syntax)?;
-            } else if of_keys && let Some(kind) = args.option("TYPE") {
+            } else if subject == Subject::Keys
+                && let Some(kind) = args.option("TYPE")
+            {
                 scan.kind = Some(kind);
             } else if args.flag("NOVALUES") {
-                return Err(Error::new("ERR NOVALUES option can only be used in HSCAN"));
+                if subject != Subject::Fields {
+                    return Err(Error::new("ERR NOVALUES option can only be used in HSCAN"));
+                }
+                scan.no_values = true;
             } else {
                 return Err(Error::syntax());
             }

@@ -1,5 +1,29 @@
-//! Hashes.
+//! Hashes. [`layout`] says what is stored, [`fields`] is the data type, and [`handlers`] has the
+//! commands.
 
-use crate::table::Command;
+mod fields;
+mod handlers;
+mod layout;
+mod records;
 
-pub(crate) const COMMANDS: &[Command] = &[];
+use bytes::Bytes;
+pub(crate) use handlers::COMMANDS;
+
+use self::fields::Hash;
+use crate::{Context, Result};
+
+/// A field of the hash called `key`. A key of another type counts as missing.
+#[expect(dead_code, reason = "it is for SORT")]
+pub(crate) fn field_of(ctx: &mut Context, key: &[u8], field: &[u8]) -> Result<Option<Bytes>> {
+    let Some(hash) = Hash::open_if_hash(ctx, key)? else { return Ok(None) };
+    Ok(hash.get(ctx, field)?.map(|field| field.value))
+}
+
+/// Deletes about `limit` expired fields of a hash that has others left. Returns how many.
+pub(crate) fn delete_expired_fields(
+    ctx: &mut Context,
+    key: &[u8],
+    limit: usize,
+) -> store::Result<usize> {
+    Hash::open_if_hash(ctx, key)?.map_or(Ok(0), |hash| hash.delete_expired(ctx, limit))
+}

@@ -8,7 +8,7 @@ use store::{Key, Tree, layout};
 
 use super::{DATABASES, Database, Header, Object};
 use crate::notify::Events;
-use crate::{Context, Millis, Touched};
+use crate::{Context, Millis, Touched, hash};
 
 /// What a header says of a hash in which some fields expire.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -100,6 +100,8 @@ impl Context<'_> {
                     self.destroy_expired(&name, &header)?;
                     self.touched.push(Touched { db, key: Some(name), expired: true });
                     limit -= 1;
+                } else {
+                    limit -= hash::delete_expired_fields(self, &name, limit)?.clamp(1, limit);
                 }
             }
         }

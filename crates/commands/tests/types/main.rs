@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod golden;
+mod hashes;
 mod keys;
 mod lists;
 mod node;

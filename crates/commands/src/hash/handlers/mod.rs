@@ -1,0 +1,28 @@
+//! The hash commands, and the steps that they share.
+
+mod expire;
+mod options;
+mod read;
+mod rows;
+mod sample;
+mod write;
+
+use resp::Reply;
+pub(crate) use rows::COMMANDS;
+
+use super::fields::Hash;
+use super::layout::Field;
+use crate::{Context, Result};
+
+/// A hash that does not exist has no fields.
+fn get(ctx: &Context, hash: Option<&Hash>, name: &[u8]) -> Result<Option<Field>> {
+    hash.map_or(Ok(None), |hash| hash.get(ctx, name))
+}
+
+fn write_value(ctx: &Context, field: Option<&Field>, reply: &mut Reply) -> Result<()> {
+    match field {
+        Some(field) => reply.bulk(&field.value),
+        None => reply.null(),
+    }
+    ctx.check_output(reply)
+}

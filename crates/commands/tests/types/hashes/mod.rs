@@ -1,0 +1,3 @@
+mod model;
+
+crate::golden::scripts!("hashes": fields, deadlines, expiring, costs, events);
