@@ -32,6 +32,7 @@ fn mistakes_get_the_errors_that_redis_gives() {
          CLIENT REPLY x
          WAIT x 0
          WAIT 0 -1
+         WAIT 5 9223372036854775807
          WAIT -1 0
          WAITAOF 2 0 0
          WAITAOF 0 -1 0
@@ -108,7 +109,7 @@ fn a_client_of_another_node_can_be_unblocked_and_then_takes_nothing() {
 fn replies_can_be_skipped_or_turned_off_as_in_redis() {
     let script = "CLIENT REPLY SKIP\nRPUSH a 1\nRPUSH a 2\nCLIENT REPLY OFF\nRPUSH a 3\nNOSUCH\nPING\n\
                   CLIENT REPLY SKIP\nLLEN a\nLLEN a\nSUBSCRIBE x\nUNSUBSCRIBE\nCLIENT REPLY ON\n\
-                  CLIENT REPLY SKIP\nCLIENT REPLY ON\nLLEN a\nCLIENT REPLY OFF\nRESET\nQUIT\n";
+                  CLIENT REPLY SKIP\nCLIENT REPLY ON\nCLIENT REPLY SKIP\nWAIT 5 20\nLLEN a\nCLIENT REPLY OFF\nRESET\nQUIT\n";
     let (cluster, redis) = (one_node(), Redis::start());
     let [ours, theirs] = [cluster.client(0), redis.client()].map(|mut client| {
         client.send_raw(script.as_bytes());
@@ -131,4 +132,19 @@ fn wait_counts_the_nodes_that_really_have_the_write() {
     client.begin("WAIT 2 0");
     cluster.nodes[others[1]].start();
     assert_eq!(client.receive().integer(), 2);
+}
+
+#[test]
+fn a_waiter_that_has_been_killed_takes_nothing() {
+    let cluster = three_nodes();
+    let (mut operator, follower) = (cluster.client(cluster.leader()), cluster.followers()[0]);
+    for pushed in 1..=60 {
+        let mut waiter = cluster.client(follower);
+        let id = id_of(&mut waiter);
+        waiter.begin("BLPOP jobs 0");
+        cluster.wait_for_blocked_clients(follower, 1);
+        operator
+            .pipeline(&[&["CLIENT", "KILL", "ID", &id.to_string()][..], &["RPUSH", "jobs", "a"]]);
+        assert_eq!(operator.run("LPOP jobs").to_string(), r#""a""#, "round {pushed}");
+    }
 }

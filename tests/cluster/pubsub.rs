@@ -133,3 +133,24 @@ fn a_name_that_is_too_long_is_refused() {
         assert!(client.call(command).error().contains("at most 4096 bytes"));
     }
 }
+
+#[test]
+fn a_subscribers_pong_comes_after_every_message_published_before() {
+    let cluster = three_nodes();
+    let mut subscriber = subscribe(&cluster, cluster.followers()[0], "SUBSCRIBE news");
+    let mut publisher = cluster.client(cluster.leader());
+    for _ in 0..50 {
+        publisher.run("PUBLISH news a");
+        assert_eq!(subscriber.run("PING").items()[0].text(), "message");
+        assert_eq!(subscriber.receive().items()[0].text(), "pong");
+    }
+}
+
+#[test]
+fn a_long_pattern_counts_towards_a_slow_subscribers_limit() {
+    let cluster = one_node_with(&["--subscriber-hard-limit=1MiB"]);
+    let _slow = subscribe(&cluster, 0, &format!("PSUBSCRIBE {}", "*".repeat(4096)));
+    // Without their pattern, these would be far below the limit.
+    cluster.client(0).pipeline(&vec![["PUBLISH", "a", "b"]; 10_000]);
+    wait_until("it is cut off", || cluster.nodes[0].log().contains("fell too far behind"));
+}

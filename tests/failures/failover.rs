@@ -149,3 +149,22 @@ fn the_waiters_of_a_killed_node_take_nothing() {
     client.run("XADD jobs 1-1 job a");
     assert_eq!(client.run("XPENDING jobs workers").items()[0].integer(), 0);
 }
+
+#[test]
+fn a_pop_whose_client_goes_while_there_is_no_leader_takes_nothing() {
+    let cluster = patient_cluster(&[]);
+    let (leader, node) = (cluster.leader(), cluster.followers()[0]);
+    cluster.client(leader).run("RPUSH jobs a");
+    cluster.network.isolate(&[node]);
+    let mut observer = cluster.client(node);
+    wait_until("it has no link", || observer.info("raft")["raft_ready"] == "0");
+    let mut gone = cluster.client(node);
+    gone.run("PING");
+    gone.begin("BLPOP jobs 0");
+    drop(gone);
+    wait_until("it notices", || observer.info("clients")["connected_clients"] == "1");
+
+    cluster.network.heal();
+    cluster.leader();
+    assert_eq!(observer.run("LPOP jobs").text(), "a");
+}

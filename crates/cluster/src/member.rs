@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use engine::NodeId;
-use futures::future::join_all;
+use futures::future::{BoxFuture, join_all};
 use openraft::async_runtime::WatchReceiver;
 use openraft::{Instant, ReadPolicy, ServerState};
 use parking_lot::Mutex;
@@ -22,6 +22,8 @@ use crate::rpc::Dialer;
 use crate::serving::driver::Driver;
 use crate::upkeep::disk::Disks;
 use crate::{Config, Error, proto};
+
+type Responder = dyn Fn(Bytes) -> BoxFuture<'static, Bytes> + Send + Sync;
 
 pub(crate) struct Member {
     pub(crate) id: NodeId,
@@ -38,7 +40,7 @@ pub(crate) struct Member {
     /// While this node is empty: its peers' ids, if they are all empty too.
     pub(crate) roll: Mutex<Vec<NodeId>>,
     /// Answers what other nodes ask about this one's clients.
-    pub(crate) responder: OnceLock<Box<dyn Fn(Bytes) -> Bytes + Send + Sync>>,
+    pub(crate) responder: OnceLock<Box<Responder>>,
     /// Held while changing the membership, so that each change sees the one before.
     pub(crate) changing: tokio::sync::Mutex<()>,
 }

@@ -163,8 +163,18 @@ impl Node {
     }
 
     /// Sets how this node answers [`Self::ask_others`]. Only the first call counts.
-    pub fn respond_with(&self, responder: impl Fn(Bytes) -> Bytes + Send + Sync + 'static) {
-        self.member.responder.get_or_init(|| Box::new(responder));
+    pub fn respond_with<F>(&self, responder: impl Fn(Bytes) -> F + Send + Sync + 'static)
+    where
+        F: Future<Output = Bytes> + Send + 'static,
+    {
+        self.member.responder.get_or_init(|| Box::new(move |question| responder(question).boxed()));
+    }
+
+    /// Waits until the leader knows of every command that has been cancelled here.
+    pub async fn settle(&self) -> Result<(), Unavailable> {
+        let run =
+            Run { db: 0, protocol: Default::default(), commands: Bytes::new(), on_leader: true };
+        self.execute(run, std::future::pending()).await.map(drop)
     }
 
     /// The answers of the other members, less those that give none in good time.

@@ -16,6 +16,7 @@ use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 use crate::filter::Filter;
+use crate::shared::Shared;
 
 /// What one connection shows of itself, and how others can reach it.
 pub(crate) struct Card {
@@ -27,6 +28,8 @@ pub(crate) struct Card {
     pub facts: Mutex<Facts>,
     /// Cancelling it ends the connection at once.
     pub killed: CancellationToken,
+    /// Cancelled once the connection has ended, and with it any command that was blocked.
+    pub ended: CancellationToken,
     pub began_to_wait: Notify,
     pub unblocked: Notify,
 }
@@ -111,6 +114,22 @@ pub(crate) enum Order<'a> {
 }
 
 impl<'a> Order<'a> {
+    /// Carries it out on this node, sparing `caller`. Returns a line for each client concerned.
+    pub async fn carry_out(&self, shared: &Shared, caller: Option<u64>) -> String {
+        let mut killed = Vec::new();
+        let lines = shared.clients.obey(self, caller, &mut killed);
+        // Whoever hears that a waiter was killed must be able to push without its taking anything.
+        killed.retain(|card| card.facts.lock().blocked);
+        for card in &killed {
+            card.ended.cancelled().await;
+        }
+        if !killed.is_empty() {
+            // Without a leader there is no waiter either.
+            shared.node.settle().await.ok();
+        }
+        lines
+    }
+
     pub fn parse(command: ConnectionCommand, mut args: Args<'a>) -> Result<Self> {
         match command {
             ConnectionCommand::ClientList => return Filter::for_list(args).map(Self::List),
@@ -146,9 +165,7 @@ impl Clients {
         self.0.lock().values().filter(|card| card.is_subscriber()).count()
     }
 
-    /// Carries out an order on this node, sparing `caller`. Returns a line for each client that
-    /// it concerned.
-    pub fn obey(&self, order: &Order, caller: Option<u64>) -> String {
+    fn obey(&self, order: &Order, caller: Option<u64>, killed: &mut Vec<Arc<Card>>) -> String {
         let (mut clients, mut lines) = (self.0.lock(), String::new());
         match order {
             Order::List(filter) => {
@@ -162,6 +179,7 @@ impl Clients {
                     |id: &u64, card: &mut Arc<Card>| Some(*id) != caller && filter.matches(card);
                 for (_, card) in clients.extract_if(.., doomed) {
                     card.killed.cancel();
+                    killed.push(card);
                     lines.push('\n');
                 }
             }

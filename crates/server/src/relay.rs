@@ -18,7 +18,7 @@ pub(crate) const ADDRESS: &str = "node|address";
 pub(crate) const TRAFFIC: &str = "node|traffic";
 
 /// This node's answer. A question that it does not know gets an empty one.
-pub(crate) fn respond(shared: &Shared, frame: &[u8]) -> Bytes {
+pub(crate) async fn respond(shared: &Shared, frame: &[u8]) -> Bytes {
     let words = Requests::new(frame).next().unwrap_or_default();
     match &words[..] {
         [name] if *name == ADDRESS.as_bytes() => crate::sentinel::introduce(shared),
@@ -27,10 +27,10 @@ pub(crate) fn respond(shared: &Shared, frame: &[u8]) -> Bytes {
             Ok((Handler::Connection(ConnectionCommand::SlowLog(what)), _)) => {
                 shared.slow_log.report(what)
             }
-            Ok((Handler::Connection(command), args)) => Order::parse(command, args)
-                .map(|order| shared.clients.obey(&order, None))
-                .unwrap_or_default()
-                .into(),
+            Ok((Handler::Connection(command), args)) => match Order::parse(command, args) {
+                Ok(order) => order.carry_out(shared, None).await.into(),
+                Err(_) => Bytes::new(),
+            },
             _ => Bytes::new(),
         },
     }
@@ -38,7 +38,7 @@ pub(crate) fn respond(shared: &Shared, frame: &[u8]) -> Bytes {
 
 /// Every node's answer, this one's first.
 pub(crate) async fn ask_all(shared: &Shared, question: &Bytes) -> Vec<Bytes> {
-    let mut answers = vec![respond(shared, question)];
+    let mut answers = vec![respond(shared, question).await];
     answers.extend(shared.node.ask_others(question.clone()).await);
     answers
 }

@@ -28,6 +28,7 @@ pub(crate) struct Session {
 impl Drop for Session {
     fn drop(&mut self) {
         self.shared.clients.remove(&self.card);
+        self.card.ended.cancel();
     }
 }
 
@@ -41,6 +42,7 @@ impl Session {
             connected_at: Instant::now(),
             facts: Default::default(),
             killed: Default::default(),
+            ended: Default::default(),
             began_to_wait: Default::default(),
             unblocked: Default::default(),
         });

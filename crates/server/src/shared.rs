@@ -56,7 +56,13 @@ impl Shared {
         });
         let weak = Arc::downgrade(&shared);
         shared.node.respond_with(move |question| {
-            weak.upgrade().map(|it| relay::respond(&it, &question)).unwrap_or_default()
+            let shared = weak.upgrade();
+            async move {
+                match shared {
+                    Some(shared) => relay::respond(&shared, &question).await,
+                    None => Default::default(),
+                }
+            }
         });
         shared
     }

@@ -101,7 +101,7 @@ impl Peer for PeerService {
 
     async fn relay(&self, request: Request<proto::Relayed>) -> Reply<proto::Relayed> {
         let respond = self.member.responder.get().ok_or_else(|| unavailable("no clients yet"))?;
-        Ok(Response::new(proto::Relayed { content: respond(request.into_inner().content) }))
+        Ok(Response::new(proto::Relayed { content: respond(request.into_inner().content).await }))
     }
 
     async fn link(&self, request: Request<Streaming<ToLeader>>) -> Reply<Self::LinkStream> {

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
-/// What a delivery takes beside its channel and payload, in memory or on the wire.
+/// What a delivery takes beside its pattern, channel and payload, in memory or on the wire.
 const OVERHEAD_BYTES: usize = 48;
 
 /// How far a subscriber may fall behind.
@@ -71,7 +71,8 @@ impl Delivery {
     }
 
     fn bytes(&self) -> usize {
-        self.message.channel.len() + self.message.payload.len() + OVERHEAD_BYTES
+        let pattern = self.pattern.as_ref().map_or(0, Bytes::len);
+        pattern + self.message.channel.len() + self.message.payload.len() + OVERHEAD_BYTES
     }
 }
 
@@ -108,6 +109,10 @@ impl Mailbox {
             queue.over_soft_limit_since = None;
         }
         Some(delivery)
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.queue.lock().deliveries.len()
     }
 
     pub(super) fn discard(&self, unwanted: impl Fn(&Delivery) -> bool) {

@@ -59,11 +59,19 @@ impl Subscriber {
     pub async fn unsubscribe(&mut self, space: Space, names: &[Bytes]) {
         let own = names.iter().filter(|name| self.names(space).contains(*name));
         let topics: Vec<Topic> = own.map(|name| Topic { space, name: name.clone() }).collect();
-        let Clients { hub, forwarder, applied_index, .. } = &*self.member.driver.clients;
+        let Clients { hub, forwarder, .. } = &*self.member.driver.clients;
         topics.iter().for_each(|topic| hub.uncount(topic, &self.mailbox, forwarder));
         if topics.is_empty() {
             return;
         }
+        self.catch_up().await;
+        topics.iter().for_each(|topic| self.detach(topic));
+    }
+
+    /// Waits until every message published before now is waiting here. If that cannot be done,
+    /// the subscriber may miss some, so it is lost and this never returns.
+    pub async fn catch_up(&self) {
+        let Clients { hub, applied_index, .. } = &*self.member.driver.clients;
         let delivered = async {
             let end = self.tell_leader().await.ok()?;
             let mut applied = applied_index.subscribe();
@@ -72,10 +80,13 @@ impl Subscriber {
         };
         if delivered.await.is_none() {
             self.mailbox.close(Loss::CutOff);
-            // Its connection ends here, unconfirmed, since it may have missed some.
-            return pending().await;
+            pending().await
         }
-        topics.iter().for_each(|topic| self.detach(topic));
+    }
+
+    /// How many messages are waiting.
+    pub fn waiting(&self) -> usize {
+        self.mailbox.len()
     }
 
     pub fn next_delivery(&self) -> Option<Delivery> {

@@ -8,12 +8,16 @@ use commands::{Args, Error};
 use tokio::time::{sleep, timeout};
 
 use super::local::Refusal;
-use super::{Connection, End, HELD_REPLY_BYTES, pubsub};
+use super::{Connection, End, pubsub};
 use crate::clients::{Card, Unblock};
 
 pub(super) const UNBLOCKED: &str = "UNBLOCKED client unblocked via CLIENT UNBLOCK";
 /// At shutdown, how long a blocked command has to be withdrawn, or to bring what it just got.
 const WITHDRAWAL: Duration = Duration::from_secs(1);
+
+/// A blocking pop that has had no answer for this long, as in a failover, is cancelled if its client
+/// hangs up. Until then, a client that has only closed its sending half gets its reply.
+const HANG_UP_GRACE: Duration = Duration::from_millis(50);
 
 /// For a command to poll once it is blocked. It resolves when the wait is to end.
 pub(super) async fn while_blocked(card: Arc<Card>) {
@@ -29,13 +33,19 @@ impl Connection {
     pub(super) async fn attend<T>(
         &mut self,
         command: impl Future<Output = T>,
+        is_pop: bool,
     ) -> Result<(T, Option<Unblock>), End> {
         let (card, mut command) = (self.session.card.clone(), pin!(command));
         let began_to_wait = card.began_to_wait.notified();
+        let hung_up = async {
+            sleep(HANG_UP_GRACE).await;
+            self.wire.lost().await
+        };
         let outcome = tokio::select! {
             biased;
             outcome = &mut command => outcome,
             () = began_to_wait => self.wait_for(command).await?,
+            lost = hung_up, if is_pop => return Err(lost.into()),
         };
         let mut facts = card.facts.lock();
         let unblock = facts.unblock.take().unwrap_or(Unblock::Timeout);
@@ -54,7 +64,7 @@ impl Connection {
                 outcome = &mut command => return Ok(outcome),
                 lost = self.wire.lost() => return Err(lost.into()),
                 () = self.draining.cancelled() => break,
-                () = pubsub::delivery_for(&self.subscriber) => self.write_deliveries(HELD_REPLY_BYTES),
+                () = pubsub::delivery_for(&self.subscriber) => { self.write_deliveries(); }
             }
         }
         // Dropping it here would lose an element that is already on its way.
@@ -80,7 +90,10 @@ impl Connection {
         } else {
             args.take_integer()?
         };
-        let limit = commands::parse_timeout_ms(args.take()?, commands::Millis::default())?;
+        let limit = commands::parse_timeout_ms(
+            args.take()?,
+            commands::Millis(0) + crate::info::unix_time(),
+        )?;
 
         let (node, card) = (self.shared.node.clone(), self.session.card.clone());
         let give_up = async {
@@ -93,7 +106,7 @@ impl Connection {
         };
         let replicas = node.replicas(usize::try_from(wanted).unwrap_or(0), give_up);
         let (replicas, unblock) =
-            if may_block { self.attend(replicas).await? } else { (replicas.await, None) };
+            if may_block { self.attend(replicas, false).await? } else { (replicas.await, None) };
         if unblock == Some(Unblock::Error) {
             return Err(Error::new(UNBLOCKED).into());
         }

@@ -23,7 +23,11 @@ impl Connection {
         if words.first().is_some_and(|name| is_http(name)) {
             return Err(End::Http);
         }
-        let (start, audible) = (self.reply.len(), self.take_turn_to_reply());
+        let audible = self.take_turn_to_reply();
+        if !audible {
+            // Then all that is in the buffer afterwards is this command's.
+            self.flush().await?;
+        }
         let mut insists = false;
         let answered = match self.admit(&words) {
             Ok((command, _)) if self.queues(command) => self.enqueue(request),
@@ -42,7 +46,7 @@ impl Connection {
             }
         }
         if !audible && !insists {
-            self.reply.truncate(start.min(self.reply.len()));
+            self.reply.truncate(0);
         }
         self.wire.set_authenticated(self.session.authenticated);
         self.show_activity();
@@ -117,7 +121,12 @@ impl Connection {
                 reply.ok();
             }
             Multi => self.multi()?,
-            Ping => self.ping(args)?,
+            Ping => {
+                if alone {
+                    self.deliver_earlier_messages().await?;
+                }
+                self.ping(args)?;
+            }
             Quit => {
                 reply.ok();
                 return Err(End::Quit.into());
@@ -199,7 +208,7 @@ impl Connection {
         let order = Order::parse(command, args)?;
         self.show_activity();
         let card = &self.session.card;
-        let mut lines = self.shared.clients.obey(&order, Some(card.id)).into_bytes();
+        let mut lines = order.carry_out(&self.shared, Some(card.id)).await.into_bytes();
         lines.extend(
             self.shared.node.ask_others(Request::new(args.whole()).frame().clone()).await.concat(),
         );

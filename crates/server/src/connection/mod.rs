@@ -158,7 +158,7 @@ impl Connection {
     }
 
     async fn step(&mut self) -> Result<(), End> {
-        self.write_deliveries(HELD_REPLY_BYTES);
+        self.write_deliveries();
         if self.wire.is_exhausted() || self.reply.len() >= HELD_REPLY_BYTES {
             self.wait_for_input().await?;
         }
@@ -230,8 +230,8 @@ impl Connection {
             };
             let (node, blocked) =
                 (self.shared.node.clone(), blocking::while_blocked(self.session.card.clone()));
-            let started = Instant::now();
-            let (outcome, waited) = self.attend(node.execute(run, blocked)).await?;
+            let (started, is_pop) = (Instant::now(), is_one_blocking_write(&commands));
+            let (outcome, waited) = self.attend(node.execute(run, blocked), is_pop).await?;
             let outcome = match outcome {
                 Ok(outcome) if outcome.timed_out && self.draining.is_cancelled() => {
                     return Err(End::Draining);
@@ -257,6 +257,7 @@ impl Connection {
                     self.wire.write(&outcome.replies).await?;
                 }
             }
+            self.write_deliveries();
 
             let mut rest = Requests::new(&commands);
             rest.by_ref().take(outcome.executed).for_each(drop);
@@ -322,4 +323,10 @@ fn blocking_read(commands: &Bytes) -> Option<Bytes> {
     let command = data_command(&requests.next()?)?;
     let is_one = matches!(command.handler, Handler::Blocking(_)) && !command.runs_on_leader();
     is_one.then(|| commands.slice(..commands.len() - requests.rest().len()))
+}
+
+fn is_one_blocking_write(commands: &[u8]) -> bool {
+    let mut requests = Requests::new(commands);
+    let command = requests.next().and_then(|words| data_command(&words));
+    requests.rest().is_empty() && command.is_some_and(|it| it.may_block() && it.runs_on_leader())
 }

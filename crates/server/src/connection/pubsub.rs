@@ -8,8 +8,10 @@ use commands::pubsub::{Space, parse_name};
 use commands::{Args, Error};
 use resp::Protocol;
 
-use super::Connection;
 use super::local::Refusal;
+use super::{Connection, End, HELD_REPLY_BYTES};
+
+const MAX_SUBSCRIPTIONS: usize = 1_000_000;
 
 /// Resolves when a message is waiting.
 pub(super) async fn delivery_for(subscriber: &Option<Subscriber>) {
@@ -22,18 +24,42 @@ pub(super) async fn delivery_for(subscriber: &Option<Subscriber>) {
 impl Connection {
     /// RESP2 cannot tell a message from a reply, so a subscriber may send little else.
     pub(super) fn only_listens(&self) -> bool {
-        self.reply.protocol() == Protocol::Resp2
-            && Space::ALL.iter().any(|it| self.subscriptions(*it) > 0)
+        self.reply.protocol() == Protocol::Resp2 && self.is_subscribed()
+    }
+
+    fn is_subscribed(&self) -> bool {
+        Space::ALL.iter().any(|space| self.subscriptions(*space) > 0)
     }
 
     pub(super) fn subscriptions(&self, space: Space) -> usize {
         self.subscriber.as_ref().map_or(0, |subscriber| subscriber.names(space).len())
     }
 
-    /// Adds waiting messages to the replies, until those take `max_bytes`.
-    pub(super) fn write_deliveries(&mut self, max_bytes: usize) {
-        let (Some(subscriber), reply) = (&self.subscriber, &mut self.reply) else { return };
-        while reply.len() < max_bytes
+    /// Lets `PING` serve a subscriber as a fence, as it does in Redis: the reply comes after every
+    /// message that was published before.
+    pub(super) async fn deliver_earlier_messages(&mut self) -> Result<(), End> {
+        if let Some(subscriber) = self.subscriber.as_ref().filter(|_| self.is_subscribed()) {
+            subscriber.catch_up().await;
+        }
+        self.send_waiting_messages().await
+    }
+
+    /// Sends the messages that are waiting now, a buffer at a time.
+    async fn send_waiting_messages(&mut self) -> Result<(), End> {
+        let mut waiting = self.subscriber.as_ref().map_or(0, Subscriber::waiting);
+        while waiting > 0 {
+            waiting = waiting.saturating_sub(self.write_deliveries());
+            self.flush().await?;
+            waiting = waiting.min(self.subscriber.as_ref().map_or(0, Subscriber::waiting));
+        }
+        Ok(())
+    }
+
+    /// Adds waiting messages to the replies until those fill a buffer. Returns how many.
+    pub(super) fn write_deliveries(&mut self) -> usize {
+        let (Some(subscriber), reply) = (&self.subscriber, &mut self.reply) else { return 0 };
+        let mut written = 0;
+        while reply.len() < HELD_REPLY_BYTES
             && let Some(Delivery { message, pattern, .. }) = subscriber.next_delivery()
         {
             reply.push(3 + usize::from(pattern.is_some()));
@@ -46,7 +72,9 @@ impl Connection {
             }
             reply.bulk(&message.channel);
             reply.bulk(&message.payload);
+            written += 1;
         }
+        written
     }
 
     pub(super) async fn subscribe(
@@ -69,6 +97,14 @@ impl Connection {
         let subscriber = self.subscriber.get_or_insert_with(new_subscriber);
         let mut new: BTreeSet<&Bytes> =
             names.iter().filter(|it| !subscriber.names(space).contains(*it)).collect();
+        if Space::ALL.iter().map(|space| subscriber.names(*space).len()).sum::<usize>() + new.len()
+            > MAX_SUBSCRIPTIONS
+        {
+            return Err(Error::new(format!(
+                "ERR a client may have at most {MAX_SUBSCRIPTIONS} subscriptions"
+            ))
+            .into());
+        }
         subscriber.subscribe(space, &names).await?;
         for name in &names {
             count += usize::from(new.remove(name));
@@ -95,7 +131,7 @@ impl Connection {
             subscriber.unsubscribe(space, &names).await;
         }
         if alone {
-            self.write_deliveries(usize::MAX);
+            self.send_waiting_messages().await?;
         }
         if names.is_empty() {
             self.confirm(space, "unsubscribe", None, count);

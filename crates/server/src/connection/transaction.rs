@@ -9,6 +9,7 @@ use std::time::Instant;
 use bytes::{Bytes, BytesMut};
 use cluster::{Transacted, Transaction, Watch};
 use commands::connection::ConnectionCommand;
+use commands::limits::MAX_OUTPUT_BYTES;
 use commands::table::{self, Command, Handler};
 use commands::{Args, Error};
 use resp::{MAX_ARGUMENT_BYTES, MAX_REQUEST_BYTES, Request, Requests};
@@ -165,6 +166,10 @@ impl Connection {
             let (command, args) = table::lookup(&words)?;
             if matches!(command.handler, Handler::Data(_) | Handler::Blocking(_)) {
                 self.reply.raw(&replies.next().unwrap_or_default());
+                continue;
+            }
+            if self.reply.len() > MAX_OUTPUT_BYTES {
+                self.reply.error(Error::output_too_large().message());
                 continue;
             }
             match Box::pin(self.dispatch(command, args, false)).await {
