@@ -129,7 +129,8 @@ impl Fault {
             }
             Delay => world.cluster.network.delay(Duration::from_millis(world.random.u64(5..200))),
             Resets => {
-                world.cluster.network.delay(Duration::from_millis(10));
+                // Runs are then still in flight when their nodes send them again.
+                slow_disks(world);
                 for _ in 0..8 {
                     world.let_pass(150..300);
                     world.cluster.network.reset_connections();
