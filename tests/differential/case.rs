@@ -5,6 +5,7 @@ use std::fmt;
 use testkit::{Protocol, Value};
 
 use crate::dice::Dice;
+use crate::notifications;
 use crate::transactions::Transaction;
 
 const STEPS: usize = 250;
@@ -63,6 +64,8 @@ pub fn words(line: &str) -> Command {
 #[derive(Clone)]
 pub struct Case {
     pub protocol: Protocol,
+    /// The value of `notify-keyspace-events`.
+    pub events: &'static str,
     pub steps: Vec<Turn>,
 }
 
@@ -70,6 +73,7 @@ impl Case {
     pub fn generate(seed: u64, mut families: Vec<(u32, Box<dyn Family>)>) -> Self {
         let mut dice = Dice::new(seed);
         let protocol = dice.pick(&[Protocol::Resp2, Protocol::Resp3]);
+        let events = dice.pick(notifications::SETTINGS);
         let pipeline_length = dice.pick(&[2, 8, 40]);
         let steps = (0..STEPS).map(|_| {
             let index = dice.weighted(families.iter().map(|(weight, _)| *weight));
@@ -78,13 +82,14 @@ impl Case {
                 dice.one_in(8).then(|| Transaction::around(&step, &mut dice)).flatten();
             Turn { step, transaction, ends_pipeline: dice.one_in(pipeline_length) }
         });
-        Self { protocol, steps: steps.collect() }
+        Self { protocol, events, steps: steps.collect() }
     }
 }
 
 impl fmt::Display for Case {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "In {:?}, with a blank line after each pipeline:", self.protocol)?;
+        writeln!(f, "  CONFIG SET notify-keyspace-events {:?}", self.events)?;
         for step in &self.steps {
             for command in step.commands() {
                 let quoted = command.iter().map(|word| match word.escape_debug().to_string() {

@@ -5,6 +5,7 @@ use std::fmt;
 use testkit::{Client, Cluster, Redis, Value};
 
 use crate::case::{Case, Command};
+use crate::notifications::Listener;
 
 const NODES: usize = 3;
 const REDIS_SETTINGS: &[[&str; 2]] = &[
@@ -18,11 +19,14 @@ const REDIS_SETTINGS: &[[&str; 2]] = &[
 pub struct Servers {
     redis: Redis,
     cluster: Cluster,
+    /// On Redis, and on a node.
+    listeners: [Listener; 2],
 }
 
-/// The first step whose replies differ.
+/// The first step whose replies differ, or the end of a pipeline whose notifications do.
 pub struct Difference {
     step: usize,
+    about: &'static str,
     redis: Vec<Value>,
     raftmq: Vec<Value>,
 }
@@ -30,7 +34,9 @@ pub struct Difference {
 impl Servers {
     pub fn start() -> Self {
         let redis = Redis::start_with(REDIS_SETTINGS.as_flattened());
-        Self { redis, cluster: Cluster::start(env!("CARGO_BIN_EXE_raftmq"), NODES) }
+        let cluster = Cluster::start(env!("CARGO_BIN_EXE_raftmq"), NODES);
+        let listeners = [redis.client(), cluster.client(NODES - 1)].map(Listener::new);
+        Self { redis, cluster, listeners }
     }
 
     /// Sends each pipeline to Redis, and to the next node in turn.
@@ -39,21 +45,35 @@ impl Servers {
         let mut redis = connect(self.redis.client());
         let mut nodes: Vec<_> = (0..NODES).map(|node| connect(self.cluster.client(node))).collect();
         assert_eq!(redis.run("FLUSHALL"), nodes[0].run("FLUSHALL"));
+        let setting = ["CONFIG", "SET", "notify-keyspace-events", case.events];
+        assert_eq!(redis.call(&setting), nodes[0].call(&setting));
 
         let mut steps_done = 0;
         for (turn, steps) in case.steps.split_inclusive(|step| step.ends_pipeline).enumerate() {
             let commands: Vec<&Command> = steps.iter().flat_map(|step| step.commands()).collect();
             let mut expected = redis.pipeline(&commands).into_iter();
             let mut actual = nodes[turn % NODES].pipeline(&commands).into_iter();
+            let heard_from_redis = self.listeners[0].heard_after(&commands, &mut redis);
+            let heard = self.listeners[1].heard_after(&commands, &mut nodes[turn % NODES]);
             for step in steps {
                 let view = |replies: &mut dyn Iterator<Item = Value>| {
                     step.view(replies.take(step.commands().count()).collect())
                 };
                 let (redis, raftmq) = (view(&mut expected), view(&mut actual));
                 if redis != raftmq {
-                    return Some(Difference { step: steps_done, redis, raftmq });
+                    return Some(Difference {
+                        step: steps_done,
+                        about: "step's replies",
+                        redis,
+                        raftmq,
+                    });
                 }
                 steps_done += 1;
+            }
+            if heard_from_redis != heard {
+                let [redis, raftmq] = [heard_from_redis, heard].map(|it| vec![Value::Array(it)]);
+                let about = "pipeline's notifications";
+                return Some(Difference { step: steps_done - 1, about, redis, raftmq });
             }
             // Redis has one connection, so the cluster's three must agree on their database.
             let selects: Vec<_> = commands.into_iter().filter(|it| it[0] == "SELECT").collect();
@@ -89,7 +109,7 @@ impl Servers {
 
 impl fmt::Display for Difference {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "The last step's replies:")?;
+        writeln!(f, "The last {}:", self.about)?;
         for (redis, raftmq) in self.redis.iter().zip(&self.raftmq).filter(|(a, b)| a != b) {
             writeln!(f, "  Redis:  {redis}\n  raftmq: {raftmq}")?;
         }

@@ -1,4 +1,5 @@
-//! Sends the same random commands to Redis and to a cluster, and requires the same replies.
+//! Sends the same random commands to Redis and to a cluster, and requires the same replies and
+//! the same keyspace notifications.
 //!
 //! A failure is shrunk, and names the seed that replays it:
 //!
@@ -16,7 +17,9 @@ mod dice;
 mod hashes;
 mod keys;
 mod lists;
+mod notifications;
 mod pubsub;
+mod sets;
 mod sorted_sets;
 mod streams;
 mod strings;
@@ -36,6 +39,7 @@ fn families() -> Vec<(u32, Box<dyn Family>)> {
         (15, Box::new(strings::Strings)),
         (15, Box::new(hashes::Hashes)),
         (15, Box::new(lists::Lists)),
+        (12, Box::new(sets::Sets)),
         (20, Box::new(sorted_sets::SortedSets)),
     ]
 }

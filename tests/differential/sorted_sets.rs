@@ -215,7 +215,7 @@ fn counted(keys: &[String]) -> String {
 }
 
 /// Redis keeps a zero's sign in a large set and drops it in a small one.
-fn with_unsigned_zeros(_: &[Command], replies: Vec<Value>) -> Vec<Value> {
+pub fn with_unsigned_zeros(_: &[Command], replies: Vec<Value>) -> Vec<Value> {
     let unsigned = |value| match value {
         Value::Bulk(text) if text == b"-0" => Value::Bulk(b"0".into()),
         Value::Double(text) if text == b"-0" => Value::Double(b"0".into()),

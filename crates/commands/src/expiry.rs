@@ -2,6 +2,7 @@
 
 use resp::Reply;
 
+use crate::notify::Events;
 use crate::table::{Command, Flags, Handler, Keys};
 use crate::{Args, Context, Error, Millis, Result};
 
@@ -157,8 +158,11 @@ fn expire<const UNIT: i64, const RELATIVE: bool>(
     let header = ctx.header(name)?.filter(|header| condition.holds(header.deadline, deadline));
     reply.integer(u8::from(header.is_some()));
     match header {
-        Some(_) if deadline <= ctx.now => _ = ctx.remove(name)?,
-        Some(header) => ctx.set_deadline(name, header, Some(deadline))?,
+        Some(_) if deadline <= ctx.now => _ = ctx.delete(name)?,
+        Some(header) => {
+            ctx.set_deadline(name, header, Some(deadline))?;
+            ctx.notify(Events::GENERIC, "expire", name)?;
+        }
         None => {}
     }
     Ok(())
@@ -184,6 +188,7 @@ fn persist(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
     reply.integer(u8::from(header.is_some()));
     if let Some(header) = header {
         ctx.set_deadline(name, header, None)?;
+        ctx.notify(Events::GENERIC, "persist", name)?;
     }
     Ok(())
 }

@@ -22,6 +22,8 @@ pub enum Keys {
     Counted(usize),
     /// Word 1, and as many as word 2 says, after it.
     DestinationAndCounted,
+    /// Word 1, and all that follow it as sources.
+    DestinationAndRest,
     /// The first half of what follows `STREAMS`, which is looked for from this word on.
     Streams(usize),
 }
@@ -42,6 +44,7 @@ impl Keys {
                 return pairs.unwrap_or_default().iter().map(|[key, _]| *key).collect();
             }
             Keys::From(index) => Some(from(index)),
+            Keys::DestinationAndRest => Some(from(1)),
             Keys::BeforeTimeout => from(1).split_last().map(|(_, keys)| keys),
             Keys::Counted(index) => from(index).split_first().and_then(|(count, rest)| {
                 rest.get(..usize::try_from(resp::parse_integer(count)?).ok()?)

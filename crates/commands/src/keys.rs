@@ -2,7 +2,8 @@
 
 use resp::Reply;
 
-use crate::keyspace::Kind;
+use crate::keyspace::{Header, Kind};
+use crate::notify::Events;
 use crate::scan::Scan;
 use crate::table::{Command, Flags, Handler, Keys};
 use crate::{Args, Context, Error, Result, glob, parse_database};
@@ -121,7 +122,7 @@ pub(crate) const COMMANDS: &[Command] = &[
 fn del(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
     let mut deleted = 0u64;
     for key in args.rest() {
-        deleted += u64::from(ctx.remove(key)?);
+        deleted += u64::from(ctx.delete(key)?);
         ctx.check_output(reply)?;
     }
     reply.integer(deleted);
@@ -189,10 +190,9 @@ fn randomkey(ctx: &mut Context, _: Args, reply: &mut Reply) -> Result<()> {
 
 fn rename(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
     let (from, to) = (args.take()?, args.take()?);
-    let header = ctx.header(from)?.ok_or_else(no_such_key)?;
+    let header = ctx.header(from)?.ok_or_else(Error::no_such_key)?;
     if from != to {
-        ctx.remove(to)?;
-        ctx.rename(from, &header, to)?;
+        rename_over(ctx, from, &header, to)?;
     }
     reply.ok();
     Ok(())
@@ -200,13 +200,23 @@ fn rename(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
 
 fn renamenx(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
     let (from, to) = (args.take()?, args.take()?);
-    let header = ctx.header(from)?.ok_or_else(no_such_key)?;
+    let header = ctx.header(from)?.ok_or_else(Error::no_such_key)?;
     let is_free = ctx.header(to)?.is_none();
     if is_free {
-        ctx.rename(from, &header, to)?;
+        rename_over(ctx, from, &header, to)?;
     }
     reply.integer(u8::from(is_free));
     Ok(())
+}
+
+/// Renames a key, in place of any other that has the new name.
+fn rename_over(ctx: &mut Context, from: &[u8], header: &Header, to: &[u8]) -> Result<()> {
+    let replaced = ctx.kind_of(to)?;
+    ctx.remove(to)?;
+    ctx.rename(from, header, to)?;
+    ctx.notify(Events::GENERIC, "rename_from", from)?;
+    ctx.notify(Events::GENERIC, "rename_to", to)?;
+    replaced.map_or(Ok(()), |old| ctx.notify_overwritten(to, old, header.kind))
 }
 
 fn copy(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
@@ -219,32 +229,40 @@ fn copy(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
             db = parse_database(args.option("DB").ok_or_else(Error::syntax)?)?;
         }
     }
-    reply.integer(u8::from(copy_to(ctx, from, db, to, replace)?));
-    Ok(())
+    let source = source_for(ctx, from, db, to)?;
+    let replaced = ctx.in_database(db, |ctx| ctx.kind_of(to))?;
+    let Some(header) = source.filter(|_| replace || replaced.is_none()) else {
+        reply.integer(0);
+        return Ok(());
+    };
+    reply.integer(1);
+    ctx.in_database(db, |ctx| ctx.remove(to))?;
+    ctx.copy(&header, db, to)?;
+    ctx.in_database(db, |ctx| {
+        ctx.notify(Events::GENERIC, "copy_to", to)?;
+        replaced.map_or(Ok(()), |old| ctx.notify_overwritten(to, old, header.kind))
+    })
 }
 
 fn move_key(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
     let (name, db) = (args.take()?, parse_database(args.take()?)?);
-    let moved = copy_to(ctx, name, db, name, false)? && ctx.remove(name)?;
-    reply.integer(u8::from(moved));
-    Ok(())
+    let source = source_for(ctx, name, db, name)?;
+    let is_free = ctx.in_database(db, |ctx| ctx.kind_of(name))?.is_none();
+    let Some(header) = source.filter(|_| is_free) else {
+        reply.integer(0);
+        return Ok(());
+    };
+    reply.integer(1);
+    ctx.copy(&header, db, name)?;
+    ctx.remove(name)?;
+    ctx.notify(Events::GENERIC, "move_from", name)?;
+    Ok(ctx.in_database(db, |ctx| ctx.notify(Events::GENERIC, "move_to", name))?)
 }
 
-/// Returns whether it made the copy.
-fn copy_to(ctx: &mut Context, from: &[u8], db: u8, to: &[u8], replace: bool) -> Result<bool> {
+/// The header of `from`, which is to become `to` in database `db`.
+fn source_for(ctx: &mut Context, from: &[u8], db: u8, to: &[u8]) -> Result<Option<Header>> {
     if (ctx.db, from) == (db, to) {
         return Err(Error::new("ERR source and destination objects are the same"));
     }
-    let Some(header) = ctx.header(from)? else { return Ok(false) };
-    if replace {
-        ctx.in_database(db, |ctx| ctx.remove(to))?;
-    } else if ctx.in_database(db, |ctx| ctx.header(to))?.is_some() {
-        return Ok(false);
-    }
-    ctx.copy(&header, db, to)?;
-    Ok(true)
-}
-
-fn no_such_key() -> Error {
-    Error::new("ERR no such key")
+    Ok(ctx.header(from)?)
 }

@@ -50,6 +50,12 @@ impl<'a, End> MultiPop<'a, End> {
     }
 }
 
+/// The count of a pop from one key, which may be zero.
+pub(crate) fn parse_count(argument: &[u8]) -> Result<u64> {
+    let count = resp::parse_integer(argument).and_then(|count| u64::try_from(count).ok());
+    count.ok_or_else(|| Error::new("ERR value is out of range, must be positive"))
+}
+
 fn positive(argument: &[u8], name: &str) -> Result<u64> {
     let number = resp::parse_integer(argument).filter(|number| *number > 0);
     number

@@ -15,6 +15,7 @@ pub(super) fn write(row: Row, reply: &mut Reply) {
         Keys::None | Keys::Counted(_) | Keys::CountedWithValues | Keys::Streams(_) => [0, 0, 0],
         Keys::DestinationAndCounted => [1, 1, 1],
         Keys::Pair | Keys::Peers => [1, 2, 1],
+        Keys::DestinationAndRest => [1, -1, 1],
         Keys::WithValues => [1, -1, 2],
         Keys::BeforeTimeout => [1, -2, 1],
         Keys::At(index) => [index as i64, index as i64, 1],
@@ -99,6 +100,7 @@ fn write_key_specifications(command: &Command, reply: &mut Reply) {
         Keys::None => &[],
         Keys::Pair => &[Keys::At(1), Keys::At(2)],
         Keys::DestinationAndCounted => &[Keys::At(1), Keys::Counted(2)],
+        Keys::DestinationAndRest => &[Keys::At(1), Keys::From(2)],
         keys => &[keys],
     };
     reply.set(parts.len());
@@ -118,7 +120,7 @@ fn write_key_specification(command: &Command, keys: Keys, reply: &mut Reply) {
         Keys::WithValues => (1, range(-1, 0)),
         Keys::Counted(start) => (start, counted),
         Keys::CountedWithValues => (1, counted),
-        Keys::None | Keys::Pair | Keys::DestinationAndCounted => return,
+        Keys::None | Keys::Pair | Keys::DestinationAndCounted | Keys::DestinationAndRest => return,
     };
     reply.map(3);
 

@@ -3,6 +3,7 @@
 //! A header names the key's type and an object id, under which the type keeps its elements. So
 //! deleting or renaming a key does not visit them.
 
+mod announce;
 mod database;
 mod deadlines;
 mod header;
@@ -121,10 +122,7 @@ impl Context<'_> {
         let mut object = Object::empty(&database, name, object_id);
         object.header.deadline = old.deadline;
         self.reschedule(name, old, &object.header)?;
-        self.notify(Events::OVERWRITTEN, "overwritten", name)?;
-        if old.kind != M::KIND {
-            self.notify(Events::TYPE_CHANGED, "type_changed", name)?;
-        }
+        self.notify_overwritten(name, old.kind, M::KIND)?;
         Ok(object)
     }
 

@@ -10,6 +10,7 @@ use super::layout::{Header, Part, total_len};
 use super::records::{Elements, Records, Sweep};
 use super::spine;
 use crate::keyspace::Object;
+use crate::notify::Events;
 use crate::{Context, Result};
 
 /// Changes last once it is saved.
@@ -35,10 +36,11 @@ impl<'k> List<'k> {
         Self::open(ctx, name)?.map_or_else(|| ctx.create(name).map(Self::from), Ok)
     }
 
-    /// Stores the header, or deletes the key if the list is empty.
-    pub(super) fn save(mut self, ctx: &mut Context) -> Result<()> {
+    /// Announces `event`, and stores the header or deletes the key if the list is empty.
+    pub(super) fn save(mut self, ctx: &mut Context, event: &str) -> Result<()> {
+        ctx.notify(Events::LIST, event, self.name())?;
         if self.spine.is_empty() {
-            return ctx.remove(self.name()).map(drop);
+            return ctx.delete(self.name()).map(drop);
         }
         self.object.meta = Header { spine: self.spine, last_numbers: self.records.last_numbers };
         ctx.save(&self.object);

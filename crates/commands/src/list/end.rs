@@ -26,6 +26,14 @@ impl End {
         }
     }
 
+    pub(super) fn push_event(self) -> &'static str {
+        if self == Self::Left { "lpush" } else { "rpush" }
+    }
+
+    pub(super) fn pop_event(self) -> &'static str {
+        if self == Self::Left { "lpop" } else { "rpop" }
+    }
+
     /// Goes through `items`, starting at this end.
     pub(super) fn inwards<I>(self, items: I) -> impl Iterator<Item = I::Item>
     where

@@ -1,5 +1,19 @@
 //! Sets.
+//!
+//! | Module | Its job |
+//! |---|---|
+//! | [`handlers`] | Parses each command and shapes its reply |
+//! | [`combine`] | Unions, intersections and differences |
+//! | [`members`] | The data type, in whichever of its two forms |
+//! | [`small`], [`large`] | Those forms |
+//! | [`layout`] | What is stored where |
 
-use crate::table::Command;
+mod combine;
+mod handlers;
+mod large;
+mod layout;
+mod members;
+mod small;
 
-pub(crate) const COMMANDS: &[Command] = &[];
+pub(crate) use handlers::COMMANDS;
+pub(crate) use members::Set;

@@ -5,11 +5,11 @@ use foldhash::HashMap;
 use store::Txn;
 
 use super::index::Entry;
-use super::member::Handle;
+use super::input::{Input, Source};
 use super::score::Score;
-use super::selection::{Budget, Scored, gather};
-use super::set::SortedSet;
-use crate::{Context, Result};
+use super::selection::{Scored, gather};
+use crate::Result;
+use crate::selection::Budget;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Operation {
@@ -42,26 +42,6 @@ impl Aggregate {
             Self::Max if weighted > total.value() => weighted,
             Self::Min | Self::Max => total.value(),
         })
-    }
-}
-
-/// One of the keys to combine. One that does not exist counts as empty.
-pub(super) struct Input<'k> {
-    set: Option<SortedSet<'k>>,
-    pub weight: f64,
-}
-
-impl<'k> Input<'k> {
-    pub fn open(ctx: &mut Context, key: &'k [u8]) -> Result<Self> {
-        Ok(Self { set: SortedSet::open(ctx, key)?, weight: 1.0 })
-    }
-
-    fn len(&self) -> u64 {
-        self.set.as_ref().map_or(0, SortedSet::len)
-    }
-
-    fn score(&self, txn: &Txn, member: &Handle) -> Result<Option<Score>> {
-        self.set.as_ref().map_or(Ok(None), |set| set.score(txn, member))
     }
 }
 
@@ -99,22 +79,21 @@ impl Combination<'_> {
         }
     }
 
-    fn first_set(&self) -> Option<&SortedSet<'_>> {
-        self.inputs.first()?.set.as_ref()
+    fn first_set(&self) -> Option<&Source<'_>> {
+        self.inputs.first()?.source.as_ref()
     }
 
     fn union(&self, txn: &Txn) -> Result<Vec<Scored>> {
         let (mut totals, mut budget) = (HashMap::<Bytes, Score>::default(), Budget::default());
         for input in &self.inputs {
-            let Some(set) = &input.set else { continue };
+            let Some(set) = &input.source else { continue };
             for entry in set.entries(txn) {
                 let Scored { score, member } = set.load(txn, &entry?)?;
                 let weighted = Score::or_zero(self.aggregate.weigh(score, input.weight));
                 if let Some(total) = totals.get_mut(&member) {
                     *total = self.aggregate.fold(*total, weighted.value());
                 } else {
-                    budget.spend(&member)?;
-                    totals.insert(Bytes::copy_from_slice(&member), weighted);
+                    totals.insert(budget.keep(&member)?, weighted);
                 }
             }
         }
@@ -125,7 +104,7 @@ impl Combination<'_> {
     fn sift<'a>(
         &'a self,
         txn: &'a Txn<'a>,
-        first: &'a SortedSet<'a>,
+        first: &'a Source<'a>,
     ) -> impl Iterator<Item = Result<Entry>> {
         let keep = move |entry: Entry| {
             let score = match self.operation {

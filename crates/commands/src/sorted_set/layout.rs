@@ -29,8 +29,8 @@ use prost::Message;
 use store::{Key, KeyRange};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::member::Handle;
 use crate::keyspace::{Kind, Meta};
+use crate::member::Handle;
 
 #[derive(Clone, PartialEq, Message)]
 pub(super) struct Header {

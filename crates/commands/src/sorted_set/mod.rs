@@ -4,7 +4,7 @@
 //! |---|---|
 //! | [`handlers`] | Parses each command and shapes its reply |
 //! | [`range`] | Turns a range of ranks, scores or members into ranks |
-//! | [`combine`] | Unions, intersections and differences |
+//! | [`combine`], [`input`] | Unions, intersections and differences, of sorted sets and plain ones |
 //! | [`set`] | The data type, which keeps its records and its index in step |
 //! | [`index`] | The members in order, as a B+ tree that counts them |
 //! | [`layout`] | What is stored where |
@@ -12,8 +12,8 @@
 mod combine;
 mod handlers;
 mod index;
+mod input;
 mod layout;
-mod member;
 mod range;
 mod score;
 mod selection;

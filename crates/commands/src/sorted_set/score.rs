@@ -7,6 +7,7 @@ use crate::{Error, Result};
 pub(super) struct Score(f64);
 
 impl Score {
+    pub const ONE: Self = Self(1.0);
     pub const STORED_BYTES: usize = 8;
 
     pub fn new(value: f64) -> Option<Self> {

@@ -7,11 +7,13 @@ use store::{Direction, Txn};
 
 use super::index::{Entry, Index, bisect};
 use super::layout::{Header, Layout};
-use super::member::{Handle, Member};
 use super::score::Score;
-use super::selection::{MAX_SELECTED, Scored};
+use super::selection::Scored;
 use crate::keyspace::Object;
 use crate::limits::check_effects;
+use crate::member::{Handle, Member};
+use crate::notify::Events;
+use crate::selection::MAX_SELECTED;
 use crate::{Context, Error, Result};
 
 /// Up to this many members, a scan reads the index rather than the records and their tombstones.
@@ -41,18 +43,27 @@ impl<'k> SortedSet<'k> {
     }
 
     pub fn create(ctx: &mut Context, key: &'k [u8]) -> Result<Self> {
-        let mut object = ctx.create::<Header>(key)?;
+        let object = ctx.create(key)?;
+        Ok(Self::empty(ctx, object))
+    }
+
+    fn empty(ctx: &mut Context, mut object: Object<'k, Header>) -> Self {
         object.meta.hash_seed = ctx.random.u64(..);
-        Ok(object.into())
+        object.into()
     }
 
     /// Replaces whatever `key` holds with `members`, which are distinct and in order.
-    pub fn store(ctx: &mut Context, key: &'k [u8], members: Vec<Scored>) -> Result<()> {
-        ctx.remove(key)?;
+    pub fn store(
+        ctx: &mut Context,
+        key: &'k [u8],
+        members: Vec<Scored>,
+        event: &str,
+    ) -> Result<()> {
         if members.is_empty() {
-            return Ok(());
+            return ctx.delete(key).map(drop);
         }
-        let mut set = Self::create(ctx, key)?;
+        let object = ctx.replace(key)?;
+        let mut set = Self::empty(ctx, object);
         let entries = members.into_iter().map(|Scored { score, member }| {
             let member = Member::new(&member);
             set.put_body(&mut ctx.txn, &member);
@@ -63,13 +74,14 @@ impl<'k> SortedSet<'k> {
         if !set.index.is_inline() {
             set.put_all_scores(&mut ctx.txn)?;
         }
-        set.save(ctx)
+        set.save(ctx, event)
     }
 
-    /// Stores the header, or deletes the key if the set is empty.
-    pub fn save(mut self, ctx: &mut Context) -> Result<()> {
+    /// Announces `event`, and stores the header or deletes the key if the set is empty.
+    pub fn save(mut self, ctx: &mut Context, event: &str) -> Result<()> {
+        ctx.notify(Events::SORTED_SET, event, self.key())?;
         if self.len() == 0 {
-            return ctx.remove(self.key()).map(drop);
+            return ctx.delete(self.key()).map(drop);
         }
         self.object.meta = self.index.header;
         ctx.save(&self.object);

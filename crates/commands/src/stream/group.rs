@@ -128,20 +128,21 @@ impl Group {
         Ok(self.keys.consumer_names().put(txn, name, b"")?)
     }
 
-    /// Deletes a consumer, and returns how many pending entries went with it.
-    pub fn delete_consumer(&mut self, txn: &mut Txn, name: &[u8]) -> Result<u64> {
-        let Some(consumer) = self.consumer(txn, name)? else { return Ok(0) };
+    /// Deletes a consumer, if it exists, and returns how many pending entries went with it.
+    pub fn delete_consumer(&mut self, txn: &mut Txn, name: &[u8]) -> Result<Option<u64>> {
+        let Some(consumer) = self.consumer(txn, name)? else { return Ok(None) };
         self.forget_owned_by(txn, name)?;
         txn.delete(&self.keys.consumer(name));
         self.keys.consumer_names().delete(txn, name)?;
         self.state.consumers -= 1;
-        Ok(consumer.pending)
+        Ok(Some(consumer.pending))
     }
 
     /// Notes that a consumer asks for entries, and makes it if it is new. For one that exists the
-    /// write is lazy, so that an empty poll costs no fsync.
-    pub fn mark_seen(&mut self, txn: &mut Txn, name: &[u8], now: Millis) -> Result<()> {
-        match self.consumer(txn, name)? {
+    /// write is lazy, so that an empty poll costs no fsync. Returns whether it was new.
+    pub fn mark_seen(&mut self, txn: &mut Txn, name: &[u8], now: Millis) -> Result<bool> {
+        let found = self.consumer(txn, name)?;
+        match found {
             None => self.create_consumer(txn, name, now)?,
             Some(consumer) if consumer.last_seen() == now => {}
             Some(consumer) => {
@@ -149,7 +150,7 @@ impl Group {
                 txn.put_lazily(&self.keys.consumer(name), seen.encode_to_vec());
             }
         }
-        Ok(())
+        Ok(found.is_none())
     }
 
     /// Notes that a consumer has taken charge of entries.

@@ -7,6 +7,7 @@ mod hashes;
 mod keys;
 mod lists;
 mod node;
+mod sets;
 mod sorted_sets;
 mod streams;
 mod strings;

@@ -8,6 +8,7 @@ use super::index::{Span, directed_count, index_in, or_unlimited};
 use crate::list::edit::Placement;
 use crate::list::elements::List;
 use crate::list::end::End;
+use crate::notify::Events;
 use crate::{Args, Context, Error, Result};
 
 pub(super) fn lset(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
@@ -16,7 +17,7 @@ pub(super) fn lset(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Resu
     let index = index.ok_or_else(|| Error::new("ERR index out of range"))?;
     list.place(&mut ctx.txn, index, Placement::Instead, args.take()?)?;
     reply.ok();
-    list.save(ctx)
+    list.save(ctx, "lset")
 }
 
 pub(super) fn linsert(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
@@ -44,7 +45,7 @@ pub(super) fn linsert(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> R
     };
     list.place(&mut ctx.txn, index, Placement::Beside(side), element)?;
     reply.integer(list.len());
-    list.save(ctx)
+    list.save(ctx, "linsert")
 }
 
 pub(super) fn lrem(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
@@ -53,7 +54,7 @@ pub(super) fn lrem(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Resu
     if let Some(mut list) = List::open(ctx, key)? {
         removed = list.remove(&mut ctx.txn, element, from, or_unlimited(count))?;
         if removed > 0 {
-            list.save(ctx)?;
+            list.save(ctx, "lrem")?;
         }
     }
     reply.integer(removed);
@@ -66,11 +67,15 @@ pub(super) fn ltrim(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Res
         let len = list.len();
         let kept = span.within(len);
         if kept.is_empty() {
-            ctx.remove(key)?;
-        } else if kept != (0..len) {
+            ctx.notify(Events::LIST, "ltrim", key)?;
+            ctx.delete(key)?;
+        } else if kept == (0..len) {
+            // Redis announces even a trim that removes nothing.
+            ctx.notify(Events::LIST, "ltrim", key)?;
+        } else {
             list.trim(&mut ctx.txn, End::Left, kept.start)?;
             list.trim(&mut ctx.txn, End::Right, len - kept.end)?;
-            list.save(ctx)?;
+            list.save(ctx, "ltrim")?;
         }
     }
     reply.ok();

@@ -2,18 +2,17 @@
 
 use resp::Reply;
 
-use super::index::count_or;
 use crate::keyspace::Kind;
 use crate::list::elements::List;
 use crate::list::end::End;
-use crate::pop::{MultiPop, Timeout, first_existing, wait};
+use crate::pop::{MultiPop, Timeout, first_existing, parse_count, wait};
 use crate::{Args, Context, Error, Flow, Result};
 
 pub(super) fn pop(ctx: &mut Context, mut args: Args, reply: &mut Reply, end: End) -> Result<()> {
     let key = args.take()?;
     let count = match args.rest() {
         [] => None,
-        [count] => Some(count_or(count, "ERR value is out of range, must be positive")?),
+        [count] => Some(parse_count(count)?),
         _ => return Err(Error::arity(if end == End::Left { "lpop" } else { "rpop" })),
     };
     match (List::open(ctx, key)?, count) {
@@ -86,5 +85,5 @@ fn hand_over(
         ctx.check_output(reply)
     })?;
     list.trim(&mut ctx.txn, end, count)?;
-    list.save(ctx)
+    list.save(ctx, end.pop_event())
 }

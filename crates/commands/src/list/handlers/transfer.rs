@@ -5,6 +5,7 @@ use resp::Reply;
 use crate::keyspace::Kind;
 use crate::list::elements::List;
 use crate::list::end::End;
+use crate::notify::Events;
 use crate::pop::{Timeout, first_existing, wait};
 use crate::{Args, Context, Flow, Result};
 
@@ -69,12 +70,16 @@ impl<'a> Transfer<'a> {
         };
         let element = list.pop(&mut ctx.txn, self.from)?;
         // A list that is rotated stays the same key, with its expiry, even if it has one element.
-        if self.destination != self.source {
-            list.save(ctx)?;
-            list = List::open_or_create(ctx, self.destination)?;
+        if self.destination == self.source {
+            list.push(&mut ctx.txn, self.to, &[&element])?;
+            ctx.notify(Events::LIST, self.to.push_event(), self.source)?;
+        } else {
+            let mut destination = List::open_or_create(ctx, self.destination)?;
+            destination.push(&mut ctx.txn, self.to, &[&element])?;
+            destination.save(ctx, self.to.push_event())?;
         }
-        list.push(&mut ctx.txn, self.to, &[&element])?;
-        list.save(ctx)?;
+        // As in Redis, the push is announced before the pop.
+        list.save(ctx, self.from.pop_event())?;
         reply.bulk(element);
         Ok(true)
     }

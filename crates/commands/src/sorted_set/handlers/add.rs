@@ -3,7 +3,7 @@
 use resp::Reply;
 
 use super::write_score;
-use crate::sorted_set::member::Member;
+use crate::member::Member;
 use crate::sorted_set::score::Score;
 use crate::sorted_set::set::SortedSet;
 use crate::{Args, Context, Error, Result};
@@ -99,7 +99,7 @@ impl<'a> Add<'a> {
             }
         }
         if outcome.added + outcome.updated > 0 {
-            set.save(ctx)?;
+            set.save(ctx, if self.options.increment { "zincr" } else { "zadd" })?;
         }
         Ok(outcome)
     }

@@ -5,7 +5,8 @@ use resp::Reply;
 use super::Listing;
 use crate::args::is_keyword;
 use crate::sorted_set::combine::Operation::{self, Difference, Intersection, Union};
-use crate::sorted_set::combine::{Aggregate, Combination, Input};
+use crate::sorted_set::combine::{Aggregate, Combination};
+use crate::sorted_set::input::Input;
 use crate::sorted_set::set::SortedSet;
 use crate::{Args, Context, Error, Result};
 
@@ -55,7 +56,12 @@ fn store(ctx: &mut Context, mut args: Args, operation: Operation, reply: &mut Re
     }
     let members = combination.members(&ctx.txn)?;
     reply.integer(members.len());
-    SortedSet::store(ctx, destination, members)
+    let event = match operation {
+        Union => "zunionstore",
+        Intersection => "zinterstore",
+        Difference => "zdiffstore",
+    };
+    SortedSet::store(ctx, destination, members, event)
 }
 
 pub(super) fn zintercard(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {

@@ -4,7 +4,7 @@ use resp::Reply;
 use store::Direction;
 
 use super::write_score;
-use crate::sorted_set::member::{Handle, Member};
+use crate::member::{Handle, Member};
 use crate::sorted_set::score::Score;
 use crate::sorted_set::set::SortedSet;
 use crate::{Args, Context, Error, Result};

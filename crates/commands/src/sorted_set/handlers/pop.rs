@@ -24,7 +24,7 @@ fn zpop(ctx: &mut Context, mut args: Args, direction: Direction, reply: &mut Rep
     let (key, count) = (args.take()?, args.take_optional());
     args.finish()?;
     let (count, listing) = match count {
-        Some(count) => (parse_count(count)?, Listing::new(true, reply)),
+        Some(count) => (pop::parse_count(count)?, Listing::new(true, reply)),
         None => (1, Listing::Flat),
     };
     let Some(set) = SortedSet::open(ctx, key)?.filter(|_| count > 0) else {
@@ -55,7 +55,7 @@ fn bzpop(ctx: &mut Context, args: Args, direction: Direction, reply: &mut Reply)
     reply.bulk(popped.member);
     reply.double(popped.score.value());
     set.remove_range(&mut ctx.txn, ranks)?;
-    set.save(ctx)?;
+    set.save(ctx, event(direction))?;
     Ok(Flow::Done)
 }
 
@@ -100,16 +100,15 @@ fn pop_many(
     let ranks = Limit::first(count).of(0..set.len(), direction);
     listing.write(ctx, set.range(&ctx.txn, ranks.clone(), direction), reply)?;
     set.remove_range(&mut ctx.txn, ranks)?;
-    set.save(ctx)
+    set.save(ctx, event(direction))
 }
 
 fn first_existing<'k>(ctx: &mut Context, keys: &[&'k [u8]]) -> Result<Option<SortedSet<'k>>> {
     Ok(pop::first_existing::<Header>(ctx, keys)?.map(SortedSet::from))
 }
 
-fn parse_count(argument: &[u8]) -> Result<u64> {
-    let count = resp::parse_integer(argument).and_then(|count| u64::try_from(count).ok());
-    count.ok_or_else(|| Error::new("ERR value is out of range, must be positive"))
+fn event(direction: Direction) -> &'static str {
+    if direction == Forward { "zpopmin" } else { "zpopmax" }
 }
 
 fn parse_end(argument: &[u8]) -> Result<Direction> {

@@ -121,7 +121,7 @@ pub(super) fn zrangestore(ctx: &mut Context, mut args: Args, reply: &mut Reply) 
         None => Vec::new(),
     };
     reply.integer(members.len());
-    SortedSet::store(ctx, destination, members)
+    SortedSet::store(ctx, destination, members, "zrangestore")
 }
 
 pub(super) fn zcount(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {

@@ -3,7 +3,7 @@
 use resp::Reply;
 
 use super::range;
-use crate::sorted_set::member::Member;
+use crate::member::Member;
 use crate::sorted_set::range::By;
 use crate::sorted_set::set::SortedSet;
 use crate::{Args, Context, Result};
@@ -15,7 +15,7 @@ pub(super) fn zrem(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Resu
             removed += u64::from(set.remove(&mut ctx.txn, &Member::new(member))?);
         }
         if removed > 0 {
-            set.save(ctx)?;
+            set.save(ctx, "zrem")?;
         }
     }
     reply.integer(removed);
@@ -42,5 +42,10 @@ fn remove_range(ctx: &mut Context, args: Args, by: By, reply: &mut Reply) -> Res
     };
     reply.integer(ranks.end - ranks.start);
     set.remove_range(&mut ctx.txn, ranks)?;
-    set.save(ctx)
+    let event = match by {
+        By::Rank => "zremrangebyrank",
+        By::Score => "zremrangebyscore",
+        By::Lex => "zremrangebylex",
+    };
+    set.save(ctx, event)
 }

@@ -9,7 +9,7 @@ use store::{Result, Txn};
 
 use super::page::{Branch, Child, Entry, Page};
 use super::{INLINE, Index};
-use crate::sorted_set::member::Member;
+use crate::member::Member;
 use crate::sorted_set::score::Score;
 
 /// What a removal made of one page.

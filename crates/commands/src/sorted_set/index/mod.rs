@@ -18,8 +18,8 @@ use page::{Branch, Child, Fence, Page, damaged};
 use store::{Direction, Result, Txn};
 
 use super::layout::{Header, Layout};
-use super::member::{Handle, Member};
 use super::score::Score;
+use crate::member::{Handle, Member};
 
 /// The number of the page that lies in the header.
 const INLINE: u64 = 0;

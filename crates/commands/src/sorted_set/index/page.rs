@@ -5,7 +5,7 @@ use std::ops::Range;
 use bytes::Bytes;
 use store::{Error, Result, varint};
 
-use crate::sorted_set::member::{Handle, PREFIX_BYTES};
+use crate::member::{Handle, PREFIX_BYTES};
 use crate::sorted_set::score::Score;
 
 const LEAF: u8 = 0;

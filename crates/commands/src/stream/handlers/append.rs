@@ -4,6 +4,7 @@ use resp::Reply;
 
 use super::delete::TrimOptions;
 use crate::args::{integer, is_keyword};
+use crate::notify::Events;
 use crate::stream::header::Stream;
 use crate::stream::id::{NewId, StreamId};
 use crate::stream::idempotence::Identity;
@@ -51,8 +52,10 @@ pub fn xadd(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
         if let Some(identity) = &add.identity {
             stream.remember(txn, identity, id)?;
         }
-        if let Some(trim) = add.trim {
-            stream.trim(txn, trim)?;
+        let trimmed = add.trim.map_or(Ok(0), |trim| stream.trim(txn, trim))?;
+        ctx.notify(Events::STREAM, "xadd", add.key)?;
+        if trimmed > 0 {
+            ctx.notify(Events::STREAM, "xtrim", add.key)?;
         }
     }
     ctx.save(&stream);
@@ -172,6 +175,7 @@ pub fn xsetid(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()
     if stream.meta != before {
         ctx.save(&stream);
     }
+    ctx.notify(Events::STREAM, "xsetid", key)?;
     reply.ok();
     Ok(())
 }

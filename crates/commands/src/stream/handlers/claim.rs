@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use resp::Reply;
 
-use super::{at_least_zero, count_or_all, open_group};
+use super::{at_least_zero, count_or_all, greet, open_group};
 use crate::args::integer_or;
 use crate::limits::{MAX_REDELIVERED_ENTRIES, READ_BUDGET_BYTES};
 use crate::stream::finder::Finder;
@@ -26,7 +26,7 @@ pub fn xclaim(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()
     let options = claim.parse_options(args, ctx.now)?;
 
     group.state.last_delivered = group.state.last_delivered.max(options.last_id);
-    group.mark_seen(&mut ctx.txn, &claim.consumer, ctx.now)?;
+    greet(ctx, &stream, &mut group, &claim.consumer)?;
     let (array, mut total) = (reply.open_array(), 0);
     // An id given twice must see what the first mention did.
     for ids in ids.chunk_by(|a, b| a < b) {
@@ -69,7 +69,7 @@ pub fn xautoclaim(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Resul
         }
     }
     let (stream, mut group) = open_group(ctx, key, name)?;
-    group.mark_seen(&mut ctx.txn, &claim.consumer, ctx.now)?;
+    greet(ctx, &stream, &mut group, &claim.consumer)?;
 
     // Stopping early loses nothing, since the cursor says where to go on.
     let count = count.min(MAX_REDELIVERED_ENTRIES);

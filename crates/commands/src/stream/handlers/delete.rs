@@ -6,6 +6,7 @@ use resp::Reply;
 
 use super::{count_or_all, find_group};
 use crate::args::integer;
+use crate::notify::Events;
 use crate::stream::header::Stream;
 use crate::stream::id::StreamId;
 use crate::stream::trim::{Deletion, References, Threshold, Trim};
@@ -29,6 +30,7 @@ pub fn xtrim(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()>
         removed = stream.trim(&mut ctx.txn, trim)?;
         if removed > 0 {
             ctx.save(&stream);
+            ctx.notify(Events::STREAM, "xtrim", key)?;
         }
     }
     reply.integer(removed);
@@ -90,6 +92,7 @@ fn delete(
     let outcomes = stream.delete(&mut ctx.txn, ids, references)?;
     if outcomes.contains(&Deletion::Deleted) {
         ctx.save(&stream);
+        ctx.notify(Events::STREAM, "xdel", stream.name)?;
     }
     Ok(outcomes)
 }

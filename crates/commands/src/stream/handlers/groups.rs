@@ -4,6 +4,7 @@ use resp::Reply;
 
 use super::{group_of, subcommand_syntax};
 use crate::args::integer;
+use crate::notify::Events;
 use crate::stream::group::Group;
 use crate::stream::header::Stream;
 use crate::stream::id::StreamId;
@@ -66,6 +67,7 @@ pub fn create(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
     let mut group = stream.create_group(&mut ctx.txn, placement.group)?;
     placement.apply(ctx, &stream, &mut group, id);
     ctx.save(&stream);
+    ctx.notify(Events::STREAM, "xgroup-create", stream.name)?;
     reply.ok();
     Ok(())
 }
@@ -85,6 +87,7 @@ pub fn set_id(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
         ctx.touch(stream.name);
     }
     placement.apply(ctx, &stream, &mut group, id);
+    ctx.notify(Events::STREAM, "xgroup-setid", stream.name)?;
     reply.ok();
     Ok(())
 }
@@ -96,6 +99,7 @@ pub fn destroy(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<(
     if let Some(group) = group {
         stream.destroy_group(&mut ctx.txn, group)?;
         ctx.save(&stream);
+        ctx.notify(Events::STREAM, "xgroup-destroy", stream.name)?;
     }
     Ok(())
 }
@@ -107,6 +111,7 @@ pub fn create_consumer(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> 
     if is_new {
         group.create_consumer(&mut ctx.txn, name, ctx.now)?;
         group.save(&mut ctx.txn);
+        ctx.notify(Events::STREAM, "xgroup-createconsumer", stream.name)?;
     }
     reply.integer(u8::from(is_new));
     Ok(())
@@ -115,8 +120,12 @@ pub fn create_consumer(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> 
 pub fn delete_consumer(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
     let stream = open_stream(ctx, args.take()?)?;
     let mut group = group_of(ctx, &stream, args.take()?)?;
-    reply.integer(group.delete_consumer(&mut ctx.txn, args.take()?)?);
-    group.save(&mut ctx.txn);
+    let pending = group.delete_consumer(&mut ctx.txn, args.take()?)?;
+    if pending.is_some() {
+        group.save(&mut ctx.txn);
+        ctx.notify(Events::STREAM, "xgroup-delconsumer", stream.name)?;
+    }
+    reply.integer(pending.unwrap_or(0));
     Ok(())
 }
 

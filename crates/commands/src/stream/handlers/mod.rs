@@ -17,6 +17,7 @@ pub(crate) use rows::COMMANDS;
 
 use super::group::Group;
 use super::header::Stream;
+use crate::notify::Events;
 use crate::{Args, Context, Error, Result};
 
 /// A stream and one of its groups, if both exist.
@@ -41,6 +42,14 @@ fn group_of(ctx: &Context, stream: &Stream, name: &[u8]) -> Result<Group> {
         let template = "NOGROUP No such consumer group '{}' for key name '{}'";
         Error::quoting(template, &[name, stream.name])
     })
+}
+
+/// Notes that a consumer asks for entries, and announces one that is new.
+fn greet(ctx: &mut Context, stream: &Stream, group: &mut Group, consumer: &[u8]) -> Result<()> {
+    if group.mark_seen(&mut ctx.txn, consumer, ctx.now)? {
+        ctx.notify(Events::STREAM, "xgroup-createconsumer", stream.name)?;
+    }
+    Ok(())
 }
 
 fn subcommand_syntax(args: Args, command: &str) -> Error {

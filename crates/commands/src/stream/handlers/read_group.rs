@@ -6,8 +6,8 @@ use bytes::Bytes;
 use resp::{Reply, Request};
 use store::{Direction, Txn};
 
-use super::find_group;
 use super::read::{Answer, Read};
+use super::{find_group, greet};
 use crate::stream::chunk::Entry;
 use crate::stream::finder::Finder;
 use crate::stream::group::Group;
@@ -38,8 +38,8 @@ pub fn xreadgroup(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<Fl
         let found = find_group(ctx, key, group_name)?;
         let (stream, mut group) = found.ok_or_else(|| no_group(key, group_name))?;
         let history_after = parse_id(id)?;
+        greet(ctx, &stream, &mut group, consumer)?;
         let txn = &mut ctx.txn;
-        group.mark_seen(txn, consumer, reader.now)?;
         answer.section(key, history_after.is_some(), |section| {
             if let Some(after) = history_after {
                 return reader.repeat(txn, &stream, &mut group, after, section);

@@ -1,17 +1,17 @@
-//! Members, and the handles that stand for them in keys and pages.
+//! The members of sets and sorted sets, and the handles that stand for them in keys and pages.
 
 use bytes::Bytes;
 use sha2::{Digest, Sha256};
 
 /// How much of a long member its handle keeps. That settles nearly every comparison.
-pub(super) const PREFIX_BYTES: usize = 64;
+pub(crate) const PREFIX_BYTES: usize = 64;
 /// Every handle this long is a long member's, and every shorter one is the member itself.
 const LONG_HANDLE_BYTES: usize = PREFIX_BYTES + 32;
 
 /// Names a member in a bounded number of bytes. The digest is cryptographic, so equal handles
 /// mean equal members, and finding or removing a long member does not read it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Handle(Bytes);
+pub(crate) struct Handle(Bytes);
 
 impl Handle {
     pub fn of(member: &[u8]) -> Self {
@@ -23,7 +23,7 @@ impl Handle {
 
     pub fn from_stored(bytes: Bytes) -> store::Result<Self> {
         if bytes.len() > LONG_HANDLE_BYTES {
-            return Err(store::Error::damaged("a sorted set's member"));
+            return Err(store::Error::damaged("a member"));
         }
         Ok(Self(bytes))
     }
@@ -44,7 +44,7 @@ impl Handle {
 
 /// A member with its handle, which is worked out once.
 #[derive(Debug)]
-pub(super) struct Member<'a> {
+pub(crate) struct Member<'a> {
     pub bytes: &'a [u8],
     pub handle: Handle,
 }

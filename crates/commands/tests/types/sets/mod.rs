@@ -1,0 +1,4 @@
+mod model;
+mod sizes;
+
+crate::golden::scripts!("sets": members, sampling, combining, costs);
