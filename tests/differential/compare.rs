@@ -11,6 +11,8 @@ const NODES: usize = 3;
 const REDIS_SETTINGS: &[[&str; 2]] = &[
     // Redis times blocked clients out only as often as it ticks.
     ["--hz", "500"],
+    // `SORT` compares text in this locale.
+    ["--locale-collate", "C"],
     // Trimming with `MAXLEN` and `ACKED` can stop short at the end of a node, so there is only one.
     ["--stream-node-max-entries", "0"],
     ["--stream-node-max-bytes", "0"],

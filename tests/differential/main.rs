@@ -20,6 +20,7 @@ mod lists;
 mod notifications;
 mod pubsub;
 mod sets;
+mod sort;
 mod sorted_sets;
 mod streams;
 mod strings;
@@ -40,6 +41,7 @@ fn families() -> Vec<(u32, Box<dyn Family>)> {
         (15, Box::new(hashes::Hashes)),
         (15, Box::new(lists::Lists)),
         (12, Box::new(sets::Sets)),
+        (5, Box::new(sort::Sort)),
         (20, Box::new(sorted_sets::SortedSets)),
     ]
 }

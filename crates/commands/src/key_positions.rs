@@ -24,6 +24,10 @@ pub enum Keys {
     DestinationAndCounted,
     /// Word 1, and all that follow it as sources.
     DestinationAndRest,
+    /// Word 1, those that its elements point to, and if it `stores`, the word after the last `STORE`.
+    Sorted {
+        stores: bool,
+    },
     /// The first half of what follows `STREAMS`, which is looked for from this word on.
     Streams(usize),
 }
@@ -52,6 +56,10 @@ impl Keys {
             Keys::DestinationAndCounted => {
                 return [Keys::At(1).among(words), Keys::Counted(2).among(words)].concat();
             }
+            Keys::Sorted { stores } => {
+                let destination = sort_destination(from(2)).filter(|_| stores);
+                return words.get(1).copied().into_iter().chain(destination).collect();
+            }
             Keys::Streams(index) => {
                 let keyword = from(index).iter().position(|word| is_keyword(word, "STREAMS"));
                 keyword.map(|at| from(index + at + 1)).map(|rest| &rest[..rest.len() / 2])
@@ -67,7 +75,26 @@ impl Keys {
             Keys::Counted(_)
                 | Keys::CountedWithValues
                 | Keys::DestinationAndCounted
+                | Keys::Sorted { .. }
                 | Keys::Streams(_)
         )
     }
+}
+
+/// It steps over the other options' values, which may be spelled `STORE` too.
+fn sort_destination<'a>(mut options: &[&'a [u8]]) -> Option<&'a [u8]> {
+    let mut destination = None;
+    while let [word, rest @ ..] = options {
+        let values = match word {
+            _ if is_keyword(word, "LIMIT") => 2,
+            _ if is_keyword(word, "BY") || is_keyword(word, "GET") => 1,
+            _ if is_keyword(word, "STORE") => {
+                destination = rest.first().copied().or(destination);
+                1
+            }
+            _ => 0,
+        };
+        options = rest.get(values..).unwrap_or_default();
+    }
+    destination
 }

@@ -30,6 +30,7 @@ mod scan;
 mod scripting;
 mod selection;
 mod set;
+mod sort;
 mod sorted_set;
 mod stream;
 mod string;

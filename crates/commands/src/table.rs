@@ -12,7 +12,7 @@ use crate::error::until_nul;
 pub use crate::key_positions::Keys;
 use crate::{
     Args, Context, Error, Flow, Result, config, connection, databases, expiry, hash, introspection,
-    keys, list, node, pubsub, scripting, set, sorted_set, stream, string, transaction,
+    keys, list, node, pubsub, scripting, set, sort, sorted_set, stream, string, transaction,
 };
 
 /// How much of a client's text an error repeats.
@@ -28,6 +28,7 @@ pub const FAMILIES: &[(&str, &[Command])] = &[
     ("server", databases::COMMANDS),
     ("generic", keys::COMMANDS),
     ("generic", expiry::COMMANDS),
+    ("generic", sort::COMMANDS),
     ("scripting", scripting::COMMANDS),
     ("string", string::COMMANDS),
     ("hash", hash::COMMANDS),

@@ -13,7 +13,6 @@ use self::fields::Hash;
 use crate::{Context, Result};
 
 /// A field of the hash called `key`. A key of another type counts as missing.
-#[expect(dead_code, reason = "it is for SORT")]
 pub(crate) fn field_of(ctx: &mut Context, key: &[u8], field: &[u8]) -> Result<Option<Bytes>> {
     let Some(hash) = Hash::open_if_hash(ctx, key)? else { return Ok(None) };
     Ok(hash.get(ctx, field)?.map(|field| field.value))

@@ -13,7 +13,7 @@ pub(super) fn write(row: Row, reply: &mut Reply) {
     write_set(&flags(row), "", reply);
     let first_last_step = match command.keys {
         Keys::None | Keys::Counted(_) | Keys::CountedWithValues | Keys::Streams(_) => [0, 0, 0],
-        Keys::DestinationAndCounted => [1, 1, 1],
+        Keys::DestinationAndCounted | Keys::Sorted { .. } => [1, 1, 1],
         Keys::Pair | Keys::Peers => [1, 2, 1],
         Keys::DestinationAndRest => [1, -1, 1],
         Keys::WithValues => [1, -1, 2],
@@ -67,10 +67,14 @@ pub(super) fn categories(Row { family, command }: Row) -> Vec<&'static str> {
         family,
         "generic" | "server" | "connection" | "pubsub" | "transactions" | "scripting"
     );
+    let sorts = matches!(command.keys, Keys::Sorted { .. });
     those_that_apply([
-        ("keyspace", touches_data && !is_data_type),
+        ("keyspace", touches_data && !is_data_type && !sorts),
         ("read", has(Flags::READ)),
         ("write", has(Flags::WRITE)),
+        ("set", sorts),
+        ("sortedset", sorts),
+        ("list", sorts),
         (if family == "sorted-set" { "sortedset" } else { family }, is_data_type),
         ("pubsub", family == "pubsub" && !matches!(command.handler, Handler::Pure(_))),
         ("admin", has(Flags::ADMIN) || command.name == "role"),
@@ -101,10 +105,23 @@ fn write_key_specifications(command: &Command, reply: &mut Reply) {
         Keys::Pair => &[Keys::At(1), Keys::At(2)],
         Keys::DestinationAndCounted => &[Keys::At(1), Keys::Counted(2)],
         Keys::DestinationAndRest => &[Keys::At(1), Keys::From(2)],
+        Keys::Sorted { .. } => &[Keys::At(1)],
         keys => &[keys],
     };
-    reply.set(parts.len());
+    let unknown = match command.keys {
+        Keys::Sorted { stores } => 1 + usize::from(stores),
+        _ => 0,
+    };
+    reply.set(parts.len() + unknown);
     parts.iter().for_each(|keys| write_key_specification(command, *keys, reply));
+    (0..unknown).for_each(|_| write_unknown_key_specification(command, reply));
+}
+
+/// For keys that no fixed rule finds.
+fn write_unknown_key_specification(command: &Command, reply: &mut Reply) {
+    open_key_specification(command, reply);
+    open_step("begin_search", "unknown", 0, reply);
+    open_step("find_keys", "unknown", 0, reply);
 }
 
 fn write_key_specification(command: &Command, keys: Keys, reply: &mut Reply) {
@@ -120,14 +137,13 @@ fn write_key_specification(command: &Command, keys: Keys, reply: &mut Reply) {
         Keys::WithValues => (1, range(-1, 0)),
         Keys::Counted(start) => (start, counted),
         Keys::CountedWithValues => (1, counted),
-        Keys::None | Keys::Pair | Keys::DestinationAndCounted | Keys::DestinationAndRest => return,
+        Keys::None
+        | Keys::Pair
+        | Keys::DestinationAndCounted
+        | Keys::DestinationAndRest
+        | Keys::Sorted { .. } => return,
     };
-    reply.map(3);
-
-    reply.bulk("flags");
-    let writes = command.flags.contains(Flags::WRITE);
-    write_set(if writes { &["RW", "access", "update"] } else { &["RO", "access"] }, "", reply);
-
+    open_key_specification(command, reply);
     if let Keys::Streams(_) = keys {
         open_step("begin_search", "keyword", 2, reply);
         reply.bulk("keyword");
@@ -144,6 +160,14 @@ fn write_key_specification(command: &Command, keys: Keys, reply: &mut Reply) {
         reply.bulk(name);
         reply.integer(value);
     }
+}
+
+/// Begins a specification. Its two steps must follow.
+fn open_key_specification(command: &Command, reply: &mut Reply) {
+    reply.map(3);
+    reply.bulk("flags");
+    let writes = command.flags.contains(Flags::WRITE);
+    write_set(if writes { &["RW", "access", "update"] } else { &["RO", "access"] }, "", reply);
 }
 
 /// Begins one step of the search for keys. Its `parameters` pairs must follow.

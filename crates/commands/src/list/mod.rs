@@ -8,6 +8,7 @@
 //! - [`spine`]: what keeps both ends within reach of the header.
 //! - [`elements`]: reading, pushing and trimming.
 //! - [`edit`]: changes between the ends.
+//! - [`whole`]: reading a list into memory, and storing one from it.
 
 mod edit;
 mod elements;
@@ -16,5 +17,7 @@ mod handlers;
 mod layout;
 mod records;
 mod spine;
+mod whole;
 
 pub(crate) use handlers::COMMANDS;
+pub(crate) use whole::{elements_of, store};

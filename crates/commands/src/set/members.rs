@@ -1,7 +1,9 @@
 //! A set that has been opened. It hides from commands whether it is small or large.
 
+use std::ops::Range;
+
 use bytes::Bytes;
-use store::Txn;
+use store::{Direction, Txn};
 
 use super::large::Large;
 use super::layout::{Header, Layout, Small, missing};
@@ -9,6 +11,7 @@ use crate::keyspace::Object;
 use crate::limits::check_effects;
 use crate::member::{Handle, Member};
 use crate::notify::Events;
+use crate::selection::Budget;
 use crate::{Context, Result};
 
 /// Up to this many members, a scan sorts them itself rather than step over tombstones.
@@ -195,4 +198,17 @@ impl<'k> Set<'k> {
         self.object.meta.len -= 1;
         check_effects(txn)
     }
+}
+
+/// The members at those of `positions` that exist. A set has no order to reverse.
+pub(crate) fn members_of(
+    ctx: &mut Context,
+    key: &[u8],
+    _: Direction,
+    positions: Range<u64>,
+) -> Result<Vec<Bytes>> {
+    let Some(set) = Set::open(ctx, key)? else { return Ok(Vec::new()) };
+    let (positions, mut budget) =
+        (positions.start..positions.end.min(set.len()), Budget::default());
+    positions.map(|position| budget.keep(&set.get(&ctx.txn, position)?)).collect()
 }

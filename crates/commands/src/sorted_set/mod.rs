@@ -20,3 +20,4 @@ mod selection;
 mod set;
 
 pub(crate) use handlers::COMMANDS;
+pub(crate) use selection::members_of;

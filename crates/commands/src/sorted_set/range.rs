@@ -128,6 +128,10 @@ impl Limit {
         Self { offset: 0, count }
     }
 
+    pub fn covering(positions: Range<u64>) -> Self {
+        Self { offset: positions.start, count: positions.end - positions.start }
+    }
+
     /// A negative offset skips everything, and a negative count takes everything.
     pub fn new(offset: i64, count: i64) -> Self {
         let or_all = |number| u64::try_from(number).unwrap_or(u64::MAX);

@@ -1,10 +1,15 @@
 //! Members gathered in memory, for the commands that cannot reply or store as they go.
 
-use bytes::Bytes;
+use std::ops::Range;
 
+use bytes::Bytes;
+use store::Direction;
+
+use super::range::Limit;
 use super::score::Score;
-use crate::Result;
+use super::set::SortedSet;
 use crate::selection::Budget;
+use crate::{Context, Result};
 
 /// A member and its score. These sort as a set does.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -21,4 +26,17 @@ pub(super) fn gather(members: impl Iterator<Item = Result<Scored>>) -> Result<Ve
         gathered.push(Scored { score, member: budget.keep(&member)? });
     }
     Ok(gathered)
+}
+
+/// The members at those of `positions` that exist, counted in `direction`.
+pub(crate) fn members_of(
+    ctx: &mut Context,
+    key: &[u8],
+    direction: Direction,
+    positions: Range<u64>,
+) -> Result<Vec<Bytes>> {
+    let Some(set) = SortedSet::open(ctx, key)? else { return Ok(Vec::new()) };
+    let (ranks, mut budget) =
+        (Limit::covering(positions).of(0..set.len(), direction), Budget::default());
+    set.range(&ctx.txn, ranks, direction).map(|scored| budget.keep(&scored?.member)).collect()
 }

@@ -1,1 +1,1 @@
-crate::golden::scripts!("keys": expiry, moving);
+crate::golden::scripts!("keys": expiry, moving, sorting);

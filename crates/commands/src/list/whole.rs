@@ -1,0 +1,39 @@
+//! What `SORT` needs of lists.
+
+use std::ops::Range;
+
+use bytes::Bytes;
+use store::Direction;
+
+use super::elements::List;
+use super::end::End;
+use crate::selection::Budget;
+use crate::{Context, Result};
+
+/// The elements at those of `positions` that exist, counted in `direction`.
+pub(crate) fn elements_of(
+    ctx: &mut Context,
+    key: &[u8],
+    direction: Direction,
+    positions: Range<u64>,
+) -> Result<Vec<Bytes>> {
+    let Some(list) = List::open(ctx, key)? else { return Ok(Vec::new()) };
+    let from = if direction == Direction::Forward { End::Left } else { End::Right };
+    let (mut elements, mut budget) = (Vec::new(), Budget::default());
+    list.read(&ctx.txn, from, positions, |element| {
+        elements.push(budget.keep(element)?);
+        Ok(())
+    })?;
+    Ok(elements)
+}
+
+/// Replaces whatever `key` holds with `elements`.
+pub(crate) fn store(ctx: &mut Context, key: &[u8], elements: &[Bytes], event: &str) -> Result<()> {
+    if elements.is_empty() {
+        return ctx.delete(key).map(drop);
+    }
+    let elements: Vec<&[u8]> = elements.iter().map(AsRef::as_ref).collect();
+    let mut list = List::from(ctx.replace(key)?);
+    list.push(&mut ctx.txn, End::Right, &elements)?;
+    list.save(ctx, event)
+}
