@@ -103,7 +103,15 @@ fn command_replies_as_redis_does() {
 #[test]
 fn every_row_has_the_arity_flags_keys_and_categories_that_redis_gives_it() {
     /// They describe things that raftmq does not have.
-    const LEFT_OUT: [&str; 5] = ["noscript", "loading", "stale", "allow_busy", "skip_slowlog"];
+    const LEFT_OUT: &[&str] = &[
+        "noscript",
+        "loading",
+        "stale",
+        "allow_busy",
+        "skip_slowlog",
+        "skip_monitor",
+        "no_mandatory_keys",
+    ];
     let (cluster, redis) = (one_node(), Redis::start());
     let mut clients = [cluster.client(0), redis.client()].map(|it| it.speaking(Protocol::Resp3));
     let names = clients[0].run("COMMAND LIST");

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use commands::{Context, DATABASES, KeyCount, Millis};
+use commands::{Context, DATABASES, KeyCount, Millis, Watchdog};
 use engine::NodeId;
 use futures::FutureExt;
 use futures::future::join_all;
@@ -188,6 +188,11 @@ impl Node {
         let others = membership.nodes().filter(|(id, _)| **id != self.member.id);
         let asked: Vec<_> = others.map(|(id, node)| ask(*id, &node.addr)).collect();
         join_all(asked).await.into_iter().flatten().collect()
+    }
+
+    /// It watches the scripts that run on this node.
+    pub fn watchdog(&self) -> &Watchdog {
+        &self.member.driver.watchdog
     }
 
     pub fn status(&self) -> Status {

@@ -29,6 +29,7 @@ pub enum ConnectionCommand {
     Quit,
     Reset,
     Role,
+    ScriptKill,
     Select,
     Sentinel(Sentinel),
     SlowLog(SlowLog),

@@ -12,7 +12,7 @@ use crate::limits::MAX_OUTPUT_BYTES;
 use crate::notify::Events;
 use crate::pubsub::{Audience, Message};
 use crate::table::{self, Flags, Handler};
-use crate::{Error, Flow, Millis, Result};
+use crate::{Error, Flow, Millis, Result, Watchdog};
 
 /// Something that a command changed, which wakes whoever waits on it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -35,6 +35,7 @@ pub struct Context<'a> {
     /// Which notifications are on, once that has been read.
     pub(crate) notifications: Option<Events>,
     pub(crate) audience: Option<&'a Audience>,
+    pub(crate) watchdog: Option<&'a Watchdog>,
     pub(crate) disk_full: bool,
     /// The time of the last batch.
     pub(crate) logged_time: Millis,
@@ -45,9 +46,11 @@ pub struct Context<'a> {
     pub(crate) published: Vec<Message>,
     /// Whether it has seen an expiry that `logged_time` has not reached.
     pub(crate) ahead_of_log: Cell<bool>,
+    /// Whether it is a script that had to be stopped.
+    pub(crate) stopped: bool,
     retrying: bool,
     /// The sizes of the open layer and of the reply before it.
-    output_before: usize,
+    pub(crate) output_before: usize,
 }
 
 impl<'a> Context<'a> {
@@ -60,12 +63,14 @@ impl<'a> Context<'a> {
             database: None,
             notifications: None,
             audience: None,
+            watchdog: None,
             logged_time: now,
             earliest_new_deadline: None,
             touched: Vec::new(),
             published: Vec::new(),
             ahead_of_log: Cell::new(false),
             disk_full: false,
+            stopped: false,
             retrying: false,
             output_before: 0,
         }
@@ -84,6 +89,17 @@ impl<'a> Context<'a> {
     /// The cluster's subscriptions, which only the leader knows.
     pub fn set_audience(&mut self, audience: &'a Audience) {
         self.audience = Some(audience);
+    }
+
+    /// Without one, scripts have no time limit and cannot be killed.
+    pub fn set_watchdog(&mut self, watchdog: &'a Watchdog) {
+        self.watchdog = Some(watchdog);
+    }
+
+    /// Whether the last command was a script that had to be stopped. It may have taken seconds,
+    /// so whatever else is due should come before the next command.
+    pub fn was_stopped(&self) -> bool {
+        self.stopped
     }
 
     pub fn overlay(&mut self) -> &mut Overlay {
@@ -148,6 +164,7 @@ impl<'a> Context<'a> {
         self.overlay().savepoint();
         self.touched.clear();
         self.published.clear();
+        self.stopped = false;
         self.output_before = self.txn.open_bytes() + reply_start;
     }
 

@@ -1,5 +1,7 @@
 //! The sizes past which a command is refused.
 
+use std::time::Duration;
+
 use store::Txn;
 
 use crate::{Error, Result};
@@ -19,6 +21,19 @@ pub const MAX_READ_ENTRIES: usize = 100_000;
 /// The most pending entries that one `XREADGROUP` or `XAUTOCLAIM` takes. It is lower because each
 /// may have a record of its own to replace, in three trees, while new entries share records.
 pub const MAX_REDELIVERED_ENTRIES: usize = 10_000;
+
+/// A script holds up every other write, so this is well under the time that those wait by default.
+pub const MAX_SCRIPT_TIME: Duration = Duration::from_secs(2);
+
+/// What a script may allocate beyond its arguments, garbage included.
+pub const MAX_SCRIPT_MEMORY_BYTES: usize = 256 << 20;
+
+/// The longest source of a script. Nothing can interrupt the compiler.
+pub const MAX_SCRIPT_BYTES: usize = 1 << 20;
+
+/// How many of the scripts sent with `EVAL` are kept for `EVALSHA`, and their total size.
+pub const MAX_CACHED_SCRIPTS: u64 = 500;
+pub const MAX_CACHED_SCRIPT_BYTES: u64 = 16 << 20;
 
 /// Stops a data type's loop whose writes have no bound, before they fill the memory.
 pub(crate) fn check_effects(txn: &Txn) -> Result<()> {

@@ -3,9 +3,9 @@
 use resp::{Arguments, Reply};
 
 use crate::connection::ConnectionCommand;
-use crate::limits::MAX_OUTPUT_BYTES;
+use crate::group::Group;
 use crate::table::{self, Command, Flags, Handler, Keys};
-use crate::{Context, Error, Flow, Result};
+use crate::{Context, Error, Result};
 
 pub(crate) const COMMANDS: &[Command] = &[
     Command {
@@ -60,9 +60,7 @@ pub type Queued<'a> = (u8, Arguments<'a>);
 
 impl Context<'_> {
     /// Runs several commands as if they were one, and returns where each one's reply ends.
-    ///
-    /// As in Redis, a command that fails leaves the others standing, and none blocks. But if a
-    /// limit stops one, it stops them all: half a transfer would lose a message.
+    /// After an `Err`, none of them has any effect.
     pub fn execute_together(
         &mut self,
         commands: &[Queued],
@@ -76,34 +74,14 @@ impl Context<'_> {
             return Err(Error::disk_full());
         }
 
-        let limit = self.txn.open_bytes() + reply.len() + MAX_OUTPUT_BYTES;
-        let (mut touched, mut published, mut ends) = (Vec::new(), Vec::new(), Vec::new());
-        let mut too_large = false;
-        self.overlay().begin_group();
-        for (db, words) in commands {
-            let start = reply.len();
-            self.select(*db);
-            match self.execute(words, reply)? {
-                Flow::Done => {}
-                // Those that move one element answer as their plain forms do.
-                Flow::Wait(_) if row(words).is_some_and(|it| it.keys == Keys::Pair) => reply.null(),
-                Flow::Wait(_) => reply.null_array(),
-            }
-            touched.append(&mut self.touched);
-            published.append(&mut self.published);
-            ends.push(reply.len());
-            too_large = Error::is_output_too_large(&reply.as_bytes()[start..])
-                || self.txn.open_bytes() + reply.len() > limit;
-            if too_large {
-                break;
-            }
-        }
-        self.overlay().end_group();
-        if too_large {
-            self.undo();
-            return Err(Error::output_too_large());
-        }
-        (self.touched, self.published) = (touched, published);
-        Ok(ends)
+        let mut group = Group::begin(self, reply);
+        let execute = |(db, words): &Queued| {
+            group.ctx.select(*db);
+            group.execute(words, reply)?;
+            group.check_output(reply.len()).map(|()| reply.len())
+        };
+        let ends: Result<_> = commands.iter().map(execute).collect();
+        drop(group);
+        ends.inspect_err(|_| self.undo())
     }
 }

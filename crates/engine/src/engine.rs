@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use bytes::Bytes;
+use commands::Watchdog;
 use prost::Message;
 use store::{Effect, Store};
 
@@ -67,12 +68,18 @@ pub struct Engine {
     leading: bool,
     reopen_at: Duration,
     disk_full: bool,
+    watchdog: Watchdog,
     members: BTreeSet<NodeId>,
     outputs: Vec<Output>,
 }
 
 impl Engine {
-    pub fn new(node: NodeId, store: Store, random_seed: u64) -> store::Result<Self> {
+    pub fn new(
+        node: NodeId,
+        store: Store,
+        random_seed: u64,
+        watchdog: Watchdog,
+    ) -> store::Result<Self> {
         let progress = apply::load_progress(&store.state().view())?;
         Ok(Self {
             node,
@@ -84,6 +91,7 @@ impl Engine {
             leading: false,
             reopen_at: Duration::ZERO,
             disk_full: false,
+            watchdog,
             members: BTreeSet::new(),
             outputs: Vec::new(),
         })
@@ -145,6 +153,7 @@ impl Engine {
                     &state.view(),
                     now,
                     self.disk_full,
+                    &self.watchdog,
                     &mut self.changes,
                     &mut self.outputs,
                 )

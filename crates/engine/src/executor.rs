@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use commands::{Context, Millis};
+use commands::{Context, Millis, Watchdog};
 use foldhash::HashSet;
 use store::{Overlay, Txn, View};
 
@@ -154,6 +154,7 @@ impl Executor {
         view: &View,
         now: Now,
         disk_full: bool,
+        watchdog: &Watchdog,
         changes: &mut Changes,
         outputs: &mut Vec<Output>,
     ) -> store::Result<Option<Duration>> {
@@ -162,6 +163,7 @@ impl Executor {
         let txn = Txn::new(view, &mut self.overlay);
         let mut ctx = Context::new(txn, now.time, self.random.u64(..));
         ctx.set_disk_full(disk_full);
+        ctx.set_watchdog(watchdog);
         ctx.set_logged_time(self.logged_time);
         ctx.set_audience(self.subscribers.audience());
         let position = Position { reign: self.reign, sequence: self.proposed + 1 };

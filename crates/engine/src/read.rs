@@ -1,7 +1,7 @@
 //! Runs that only read, on the node that received them.
 
 use bytes::Bytes;
-use commands::{Context, Flow, Millis, Wait};
+use commands::{Context, Flow, Millis, Wait, Watchdog};
 use resp::{Reply, Requests};
 use store::{Overlay, Store, Txn};
 
@@ -20,12 +20,19 @@ pub enum Read {
 
 /// Executes a run against the applied state, up to its end, a large reply, or a command that
 /// blocks. It is for the caller to see that the state is recent enough.
-pub fn read(store: &Store, run: &Run, time: Millis, random_seed: u64) -> store::Result<Read> {
+pub fn read(
+    store: &Store,
+    run: &Run,
+    time: Millis,
+    random_seed: u64,
+    watchdog: &Watchdog,
+) -> store::Result<Read> {
     let state = store.state();
     let (view, mut overlay) = (state.view(), Overlay::default());
     let logged = Millis(load_progress(&view)?.time);
     let mut ctx = Context::new(Txn::new(&view, &mut overlay), time.max(logged), random_seed);
     ctx.set_logged_time(logged);
+    ctx.set_watchdog(watchdog);
     ctx.select(run.database());
     let mut reply = Reply::new(run.protocol());
     let mut executed = 0;
@@ -41,7 +48,7 @@ pub fn read(store: &Store, run: &Run, time: Millis, random_seed: u64) -> store::
             Flow::Wait(wait) if executed == 0 => return Ok(Read::Wait(wait)),
             Flow::Wait(_) => break,
         }
-        if reply.len() >= FULL_BYTES {
+        if reply.len() >= FULL_BYTES || ctx.was_stopped() {
             break;
         }
     }

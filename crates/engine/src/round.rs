@@ -58,6 +58,9 @@ impl<'a, 'c> Round<'a, 'c> {
                 if let Some(run) = self.runs.queued.remove(&next) {
                     self.execute(id, link, run)?;
                 }
+                if self.ctx.was_stopped() {
+                    break;
+                }
             } else {
                 break;
             }
@@ -98,7 +101,7 @@ impl<'a, 'c> Round<'a, 'c> {
             executed += 1;
             self.wake_touched();
             self.serve_waiters(reply.len())?;
-            if self.is_full(reply.len()) {
+            if self.is_full(reply.len()) || self.ctx.was_stopped() {
                 break;
             }
         }

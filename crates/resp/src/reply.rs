@@ -101,14 +101,34 @@ impl Reply {
         }
     }
 
+    pub fn boolean(&mut self, value: bool) {
+        match self.protocol {
+            Protocol::Resp2 => self.integer(u8::from(value)),
+            Protocol::Resp3 => self.line(b'#', if value { b"t" } else { b"f" }),
+        }
+    }
+
+    pub fn big_number(&mut self, digits: impl AsRef<[u8]>) {
+        let digits = digits.as_ref();
+        match self.protocol {
+            Protocol::Resp2 => self.bulk(digits.iter().map(flattened).collect::<Vec<_>>()),
+            Protocol::Resp3 => self.line(b'(', digits),
+        }
+    }
+
     /// Text for people to read, which redis-cli prints without escaping.
     pub fn verbatim(&mut self, text: impl AsRef<[u8]>) {
+        self.verbatim_as(*b"txt", text);
+    }
+
+    pub fn verbatim_as(&mut self, format: [u8; 3], text: impl AsRef<[u8]>) {
         let text = text.as_ref();
         if self.protocol == Protocol::Resp2 {
             return self.bulk(text);
         }
         self.header(b'=', text.len() + 4);
-        self.raw(b"txt:");
+        self.raw(&format);
+        self.raw(b":");
         self.raw(text);
         self.raw(b"\r\n");
     }
@@ -176,8 +196,11 @@ impl Reply {
     /// Line breaks become spaces, so that quoted user text cannot pose as another reply.
     fn line(&mut self, kind: u8, text: &[u8]) {
         self.bytes.push(kind);
-        let flattened = |&byte: &u8| if matches!(byte, b'\r' | b'\n') { b' ' } else { byte };
         self.bytes.extend(text.iter().map(flattened));
         self.raw(b"\r\n");
     }
+}
+
+fn flattened(&byte: &u8) -> u8 {
+    if matches!(byte, b'\r' | b'\n') { b' ' } else { byte }
 }

@@ -27,6 +27,9 @@ pub(crate) async fn respond(shared: &Shared, frame: &[u8]) -> Bytes {
             Ok((Handler::Connection(ConnectionCommand::SlowLog(what)), _)) => {
                 shared.slow_log.report(what)
             }
+            Ok((Handler::Connection(ConnectionCommand::ScriptKill), _)) => {
+                Bytes::from(if shared.node.watchdog().kill() { "killed" } else { "" })
+            }
             Ok((Handler::Connection(command), args)) => match Order::parse(command, args) {
                 Ok(order) => order.carry_out(shared, None).await.into(),
                 Err(_) => Bytes::new(),

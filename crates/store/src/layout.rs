@@ -8,6 +8,7 @@
 //! m i                                 the last id given to a database or an object
 //! m d number                          a database: its id, hash seed and key count
 //! r slot                              the receipts of one batch
+//! s …                                 the Lua scripts
 //! d database-id h hash name           a Redis key's header
 //! d database-id e object-id …         its elements, laid out by its type
 //! d database-id x …                   the keys that expire, in a tree by deadline
@@ -46,6 +47,11 @@ pub fn database(number: u8) -> Key {
 /// The prefix of all receipt slots.
 pub fn receipts() -> Key {
     Key::default().byte(b'r')
+}
+
+/// The prefix of everything about scripts.
+pub fn scripts() -> Key {
+    Key::default().byte(b's')
 }
 
 /// The prefix of everything that a database holds.

@@ -79,7 +79,8 @@ pub struct Overlay {
     /// Keys that `undo` is known to restore. Without this, a command that rewrites one value a
     /// million times would keep every version.
     restorable: HashSet<Bytes>,
-    group: Option<Group>,
+    /// The innermost is last.
+    groups: Vec<Group>,
 }
 
 /// What takes back several commands together, up to the last savepoint.
@@ -113,7 +114,7 @@ impl Overlay {
 
     /// Keeps what has been written so far.
     pub fn savepoint(&mut self) {
-        if let Some(Group { undo, restorable, .. }) = &mut self.group {
+        if let Some(Group { undo, restorable, .. }) = self.groups.last_mut() {
             undo.extend(self.undo.drain(..).filter(|undo| match undo {
                 Undo::Restore { key, .. } => restorable.insert(key.clone()),
                 Undo::Truncate { key, .. } => !restorable.contains(key),
@@ -125,16 +126,20 @@ impl Overlay {
         self.totals_at_savepoint = self.totals;
     }
 
-    /// Until [`Self::end_group`], what savepoints keep can still be taken back.
+    /// Until [`Self::end_group`], what savepoints keep can still be taken back. Groups nest.
     pub fn begin_group(&mut self) {
         self.savepoint();
-        self.group = Some(Group { totals: self.totals, ..Group::default() });
+        self.groups.push(Group { totals: self.totals, ..Group::default() });
+    }
+
+    pub fn is_in_group(&self) -> bool {
+        !self.groups.is_empty()
     }
 
     /// Makes the whole group count as written since the last savepoint.
     pub fn end_group(&mut self) {
         self.savepoint();
-        if let Some(group) = self.group.take() {
+        if let Some(group) = self.groups.pop() {
             (self.undo, self.totals_at_savepoint) = (group.undo, group.totals);
         }
     }

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use commands::Millis;
+use commands::{Millis, Watchdog};
 use engine::proto::{Hello, Progress, ToLeader, ToNode};
 use engine::{Committed, Engine, Event, LinkId, NodeId, Output};
 use foldhash::HashMap;
@@ -56,6 +56,7 @@ enum Message {
 pub(crate) struct Driver {
     inbox: mpsc::Sender<Message>,
     pub(crate) clients: Arc<Clients>,
+    pub(crate) watchdog: Watchdog,
 }
 
 /// A node's way in to the executor. Dropping it closes the link.
@@ -73,7 +74,10 @@ impl Driver {
         clock: Arc<Clock>,
         health: Health,
     ) -> Result<(Self, UnboundedReceiver<RaftJob>), Error> {
-        let engine = Engine::new(node, store.clone(), crate::member::random_id())?;
+        let script_clock = clock.clone();
+        let watchdog = Watchdog::new(move || script_clock.monotonic());
+        let engine =
+            Engine::new(node, store.clone(), crate::member::random_id(), watchdog.clone())?;
         let applied = position(&store.state().view())?.last_log_id.map_or(0, |id| id.index);
         let clients = Arc::new(Clients {
             forwarder: Forwarder::new(node, boot),
@@ -93,7 +97,7 @@ impl Driver {
         let spawned =
             builder.spawn(move || thread.run(&messages).map_err(|error| health.fail(error)));
         spawned.map_err(Error::while_trying("start a thread"))?;
-        Ok((Self { inbox, clients }, jobs))
+        Ok((Self { inbox, clients, watchdog }, jobs))
     }
 
     pub(crate) fn send(&self, event: Event) {

@@ -133,8 +133,9 @@ impl Reader {
     }
 
     async fn read(&self, run: &Run, time: Millis) -> Result<Read, Unavailable> {
-        let run = run.clone();
-        self.on_thread(move |store| engine::read(store, &run, time, fastrand::u64(..))).await
+        let (run, watchdog) = (run.clone(), self.member.driver.watchdog.clone());
+        self.on_thread(move |store| engine::read(store, &run, time, fastrand::u64(..), &watchdog))
+            .await
     }
 
     async fn on_thread<T: Send + 'static>(

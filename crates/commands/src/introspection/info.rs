@@ -69,8 +69,8 @@ pub(super) fn categories(Row { family, command }: Row) -> Vec<&'static str> {
     );
     let sorts = matches!(command.keys, Keys::Sorted { .. });
     those_that_apply([
-        ("keyspace", touches_data && !is_data_type && !sorts),
-        ("read", has(Flags::READ)),
+        ("keyspace", touches_data && !is_data_type && !sorts && family != "scripting"),
+        ("read", has(Flags::READ) && family != "scripting"),
         ("write", has(Flags::WRITE)),
         ("set", sorts),
         ("sortedset", sorts),
@@ -166,7 +166,7 @@ fn write_key_specification(command: &Command, keys: Keys, reply: &mut Reply) {
 fn open_key_specification(command: &Command, reply: &mut Reply) {
     reply.map(3);
     reply.bulk("flags");
-    let writes = command.flags.contains(Flags::WRITE);
+    let writes = command.flags.contains(Flags::WRITE) || matches!(command.name, "eval" | "evalsha");
     write_set(if writes { &["RW", "access", "update"] } else { &["RO", "access"] }, "", reply);
 }
 

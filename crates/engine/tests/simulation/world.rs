@@ -142,10 +142,13 @@ impl World {
             self.nodes[1..].iter().all(|node| contents(&node.store) == expected),
             "the nodes differ"
         );
-        let read = |line| match engine::read(store, &run_of(line), self.now.time, 0).unwrap() {
-            Read::Done(answer) => reply_of(&answer),
-            other => panic!("{line} gave {other:?}"),
-        };
+        let read =
+            |line| match engine::read(store, &run_of(line), self.now.time, 0, &idle_watchdog())
+                .unwrap()
+            {
+                Read::Done(answer) => reply_of(&answer),
+                other => panic!("{line} gave {other:?}"),
+            };
         let Value::Integer(pending) = items(&read("XPENDING s g"))[0] else { unreachable!() };
         self.clients.check(items(&read("XRANGE s - +")), pending as usize);
     }
@@ -333,7 +336,7 @@ impl Drop for World {
 impl Node {
     fn boot(id: u64, boot: u64, store: Store, applied: usize, seed: u64) -> Self {
         Self {
-            engine: Engine::new(id, store.clone(), seed).unwrap(),
+            engine: Engine::new(id, store.clone(), seed, idle_watchdog()).unwrap(),
             store,
             applied,
             boot,
@@ -357,4 +360,8 @@ fn contents(store: &Store) -> Vec<(Bytes, Bytes)> {
     let everything = Key::default()..Key::default().byte(0xff);
     let view = state.view();
     Txn::new(&view, &mut overlay).scan(everything, Direction::Forward).map(Result::unwrap).collect()
+}
+
+fn idle_watchdog() -> commands::Watchdog {
+    commands::Watchdog::new(Duration::default)
 }

@@ -146,6 +146,14 @@ impl Connection {
                 sentinel::answer(&self.shared, &session.card, question, args, reply).await?
             }
             SlowLog(subcommand) => slow_log::answer(&self.shared, subcommand, args, reply).await?,
+            // It goes from node to node, since the executor is busy with the script.
+            ScriptKill => {
+                let question = Request::new(args.whole()).frame().clone();
+                if crate::relay::ask_all(&self.shared, &question).await.iter().all(|it| it.is_empty()) {
+                    return Err(Error::new("NOTBUSY No scripts in execution right now.").into());
+                }
+                reply.ok();
+            }
             Select => session.select(args, reply)?,
             Subscribe(space) => self.subscribe(space, args, alone).await?,
             Time => {

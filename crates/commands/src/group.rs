@@ -1,0 +1,94 @@
+//! Several commands that count as one: those of a transaction, or of a script.
+
+use resp::Reply;
+
+use crate::limits::MAX_OUTPUT_BYTES;
+use crate::pubsub::Message;
+use crate::table::{self, Keys};
+use crate::{Context, Error, Flow, Result, Touched};
+
+/// As in Redis, a command that fails leaves the others standing, and none blocks. But if a limit
+/// stops one, it stops them all: half a transfer would lose a message.
+///
+/// Once the group is dropped, the context is as if one command had done it all, and
+/// [`Context::undo`] takes it all back.
+pub(crate) struct Group<'g, 'c> {
+    pub ctx: &'g mut Context<'c>,
+    db: u8,
+    is_nested: bool,
+    stopped: bool,
+    output_before: usize,
+    touched: Vec<Touched>,
+    published: Vec<Message>,
+    published_bytes: usize,
+}
+
+impl<'g, 'c> Group<'g, 'c> {
+    pub(crate) fn begin(ctx: &'g mut Context<'c>, reply: &Reply) -> Self {
+        let is_nested = ctx.overlay().is_in_group();
+        ctx.overlay().begin_group();
+        Self {
+            db: ctx.db,
+            is_nested,
+            stopped: false,
+            output_before: ctx.txn.open_bytes() + reply.len(),
+            touched: Vec::new(),
+            published: Vec::new(),
+            published_bytes: 0,
+            ctx,
+        }
+    }
+
+    /// Runs a command, whose reply may be an error. After an `Err`, the group must be undone.
+    pub(crate) fn execute(&mut self, words: &[&[u8]], reply: &mut Reply) -> Result<()> {
+        let start = reply.len();
+        match self.ctx.execute(words, reply)? {
+            Flow::Done => {}
+            // Those that move one element answer as their plain forms do.
+            Flow::Wait(_) if table::lookup(words)?.0.keys == Keys::Pair => reply.null(),
+            Flow::Wait(_) => reply.null_array(),
+        }
+        let size = |message: &Message| message.channel.len() + message.payload.len();
+        self.published_bytes += self.ctx.published.iter().map(size).sum::<usize>();
+        self.touched.append(&mut self.ctx.touched);
+        self.published.append(&mut self.ctx.published);
+
+        let own_reply = &reply.as_bytes()[start..];
+        if self.ctx.stopped || Error::is_output_too_large(own_reply) {
+            return Err(Error::new(own_reply[1..].trim_ascii_end()));
+        }
+        Ok(())
+    }
+
+    /// `reply_len` is that of the reply which the group began with.
+    pub(crate) fn check_output(&self, reply_len: usize) -> Result<()> {
+        let output = self.ctx.txn.open_bytes() + self.published_bytes + reply_len;
+        if output > self.output_before + MAX_OUTPUT_BYTES {
+            return Err(Error::output_too_large());
+        }
+        Ok(())
+    }
+
+    pub(crate) fn has_changed_anything(&self) -> bool {
+        self.touched.iter().any(|touched| !touched.expired) || !self.published.is_empty()
+    }
+
+    pub(crate) fn is_nested(&self) -> bool {
+        self.is_nested
+    }
+
+    pub(crate) fn stop(&mut self) {
+        self.stopped = true;
+    }
+}
+
+impl Drop for Group<'_, '_> {
+    fn drop(&mut self) {
+        self.ctx.overlay().end_group();
+        self.ctx.select(self.db);
+        self.ctx.stopped |= self.stopped;
+        self.ctx.output_before = self.output_before;
+        self.ctx.touched = std::mem::take(&mut self.touched);
+        self.ctx.published = std::mem::take(&mut self.published);
+    }
+}

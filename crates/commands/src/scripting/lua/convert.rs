@@ -1,0 +1,177 @@
+//! Redis's conversions between Lua values and the protocol's.
+
+use mlua::{IntoLua, Lua, Table, Value};
+use resp::{DoubleText, Protocol, Reply};
+use smallvec::SmallVec;
+
+use super::{MAX_DEPTH, Session, descend, number};
+use crate::Error;
+use crate::scripting::host::Host;
+
+/// Up to this size, a whole number is passed to a command with all its digits.
+const MAX_PLAIN_INTEGER: f64 = (1u64 << 62) as f64;
+
+/// Runs the command in `words`. Returns its reply, and whether that is an error.
+pub(super) fn call(
+    lua: &Lua,
+    session: &Session,
+    host: &mut Host,
+    words: &Table,
+    count: usize,
+) -> mlua::Result<(Value, bool)> {
+    session.check()?;
+    let mut reply = Reply::new(session.protocol.get());
+    let (mut text, mut ends) = (Vec::with_capacity(128), SmallVec::<[usize; 16]>::from_elem(0, 1));
+    for position in 1..=count {
+        if append_word(session, &mut text, &words.raw_get(position)?)? {
+            ends.push(text.len());
+        }
+    }
+    let words: SmallVec<[&[u8]; 16]> = ends.windows(2).map(|it| &text[it[0]..it[1]]).collect();
+    if count == 0 {
+        reply.error("ERR Please specify at least one argument for this redis lib call");
+    } else if words.len() < count {
+        reply.error("ERR Lua redis lib command arguments must be strings or integers");
+    } else {
+        host.call(&words, &mut reply).map_err(|cause| session.stop(cause))?;
+    }
+    let Ok(Some((value, _))) = resp::Value::decode(reply.as_bytes()) else {
+        return Err(session.stop(Error::new("ERR internal error: a reply is malformed")));
+    };
+    let failed = matches!(value, resp::Value::Error(_));
+    Ok((to_lua(lua, value)?, failed))
+}
+
+/// False if `value` cannot be a word of a command.
+fn append_word(session: &Session, text: &mut Vec<u8>, value: &Value) -> mlua::Result<bool> {
+    match (value, number(value)) {
+        (Value::String(string), _) => session.append(text, &string.as_bytes())?,
+        (_, Some(whole)) if whole.fract() == 0.0 && whole.abs() <= MAX_PLAIN_INTEGER => {
+            text.extend(itoa::Buffer::new().format(whole as i64).bytes());
+        }
+        (_, Some(number)) => text.extend(DoubleText::new(number).as_ref()),
+        (_, None) => return Ok(false),
+    }
+    Ok(true)
+}
+
+fn to_lua(lua: &Lua, value: resp::Value) -> mlua::Result<Value> {
+    use resp::Value::*;
+    let string = |bytes: &[u8]| lua.create_string(bytes).map(Value::String);
+    let tagged = |tag: &str, value: Value| lua.create_table_from([(tag, value)]).map(Value::Table);
+    let table = |pairs: &mut dyn Iterator<Item = (resp::Value, resp::Value)>| {
+        let table = lua.create_table()?;
+        for (key, value) in pairs {
+            table.raw_set(to_lua(lua, key)?, to_lua(lua, value)?)?;
+        }
+        table.into_lua(lua)
+    };
+    match value {
+        Bulk(bytes) => string(&bytes),
+        Integer(integer) => Ok(Value::Number(integer as f64)),
+        Boolean(boolean) => Ok(Value::Boolean(boolean)),
+        NullBulk | NullArray => Ok(Value::Boolean(false)),
+        Null => Ok(Value::Nil),
+        Simple(text) => tagged("ok", string(&text)?),
+        Error(text) => tagged("err", string(&text)?),
+        Double(text) => {
+            tagged("double", Value::Number(resp::parse_double(&text).unwrap_or(f64::NAN)))
+        }
+        Verbatim(text) => {
+            let (format, text) = (text.get(..3), text.get(4..));
+            let parts = [("format", format), ("string", text)];
+            let mut parts = parts
+                .into_iter()
+                .map(|(name, part)| (Bulk(name.into()), Bulk(part.unwrap_or_default().to_vec())));
+            tagged("verbatim_string", table(&mut parts)?)
+        }
+        Map(pairs) => tagged("map", table(&mut pairs.into_iter())?),
+        Set(items) => tagged("set", table(&mut items.into_iter().map(|it| (it, Boolean(true))))?),
+        Array(items) | Push(items) => {
+            let array = lua.create_table_with_capacity(items.len(), 0)?;
+            for (item, index) in items.into_iter().zip(1..) {
+                array.raw_seti(index, to_lua(lua, item)?)?;
+            }
+            Ok(Value::Table(array))
+        }
+    }
+}
+
+/// Writes what a script returned.
+pub(super) fn write_reply(
+    value: &Value,
+    session: &Session,
+    host: &Host,
+    reply: &mut Reply,
+) -> mlua::Result<()> {
+    Writer { session, host, reply }.value(value, 0)
+}
+
+/// It never calls a metamethod, so no more of the script runs.
+struct Writer<'a, 'g, 'c> {
+    session: &'a Session,
+    host: &'a Host<'g, 'c>,
+    reply: &'a mut Reply,
+}
+
+impl Writer<'_, '_, '_> {
+    fn value(&mut self, value: &Value, depth: usize) -> mlua::Result<()> {
+        self.session.spend(16)?;
+        self.host.check_output(self.reply).map_err(|cause| self.session.stop(cause))?;
+        match (value, number(value)) {
+            (_, Some(number)) => self.reply.integer(truncate(number)),
+            (Value::String(string), _) => self.reply.bulk(string.as_bytes()),
+            (Value::Boolean(boolean), _) if self.session.protocol.get() == Protocol::Resp3 => {
+                self.reply.boolean(*boolean);
+            }
+            (Value::Boolean(true), _) => self.reply.integer(1),
+            (Value::Table(_), _) if depth == MAX_DEPTH => {
+                self.reply.error("ERR reached lua stack limit");
+            }
+            (Value::Table(table), _) => descend(|| self.table(table, depth + 1))?,
+            _ => self.reply.null(),
+        }
+        Ok(())
+    }
+
+    fn table(&mut self, table: &Table, depth: usize) -> mlua::Result<()> {
+        if let Value::String(message) = table.raw_get("err")? {
+            self.reply.error(message.as_bytes());
+        } else if let Value::String(status) = table.raw_get("ok")? {
+            self.reply.simple(status.as_bytes());
+        } else if let Some(double) = number(&table.raw_get("double")?) {
+            self.reply.double(double);
+        } else if let Value::String(digits) = table.raw_get("big_number")? {
+            self.reply.big_number(digits.as_bytes());
+        } else if let Value::Table(verbatim) = table.raw_get("verbatim_string")?
+            && let Value::String(format) = verbatim.raw_get("format")?
+            && let Value::String(text) = verbatim.raw_get("string")?
+        {
+            let format = std::array::from_fn(|at| format.as_bytes().get(at).map_or(b' ', |it| *it));
+            self.reply.verbatim_as(format, text.as_bytes());
+        } else if let Value::Table(map) = table.raw_get("map")? {
+            self.reply.map(map.pairs::<Value, Value>().count());
+            for pair in map.pairs() {
+                let (key, value) = pair?;
+                self.value(&key, depth)?;
+                self.value(&value, depth)?;
+            }
+        } else if let Value::Table(set) = table.raw_get("set")? {
+            self.reply.set(set.pairs::<Value, Value>().count());
+            for pair in set.pairs::<Value, Value>() {
+                self.value(&pair?.0, depth)?;
+            }
+        } else {
+            self.reply.array(table.sequence_values::<Value>().count());
+            for item in table.sequence_values() {
+                self.value(&item?, depth)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// As Redis does on x86, where whatever does not fit becomes the lowest integer.
+fn truncate(number: f64) -> i64 {
+    if number < i64::MAX as f64 { number as i64 } else { i64::MIN }
+}
