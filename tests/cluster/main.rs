@@ -18,6 +18,7 @@ mod oracle;
 mod other_clients;
 mod pipelines;
 mod pubsub;
+mod scripts;
 mod sentinel;
 mod sorted_sets;
 mod start_up;

@@ -21,6 +21,7 @@ mod notifications;
 mod pubsub;
 mod sets;
 mod sort;
+mod scripts;
 mod sorted_sets;
 mod streams;
 mod strings;
@@ -36,6 +37,7 @@ fn families() -> Vec<(u32, Box<dyn Family>)> {
     vec![
         (6, Box::new(keys::Keys)),
         (1, Box::new(pubsub::PubSub)),
+        (10, Box::new(scripts::Scripts)),
         (30, Box::<streams::Streams>::default()),
         (15, Box::new(strings::Strings)),
         (15, Box::new(hashes::Hashes)),

@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! > COMMAND …         runs a command; "" is an empty word, and 1..3 stands for 1 2 3
+//!                     `…` is one word, in which ¶ stands for a line break
 //! [cost] > COMMAND …  also says whether it wrote and whether it woke waiters
 //! [quiet] > COMMAND … shows nothing, and requires that it succeeds
 //! [events] …          also lists the keyspace events that a command or a sweep published
@@ -134,7 +135,11 @@ fn parse(line: &str) -> Request {
         Some((Ok(from), Ok(to))) => (from..=to).map(|number: u64| number.to_string()).collect(),
         _ => vec![word.replace("\"\"", "")],
     };
-    Request::new(&line.split_whitespace().flat_map(expand).collect::<Vec<_>>())
+    let words = line.split('`').enumerate().flat_map(|(index, part)| match index % 2 {
+        0 => part.split_whitespace().flat_map(expand).collect(),
+        _ => vec![part.replace('¶', "\n")],
+    });
+    Request::new(&words.collect::<Vec<_>>())
 }
 
 fn describe(wait: &Wait) -> String {

@@ -8,6 +8,7 @@ mod keys;
 mod lists;
 mod node;
 mod sets;
+mod scripting;
 mod sorted_sets;
 mod streams;
 mod strings;

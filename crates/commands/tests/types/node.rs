@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use commands::pubsub::Message;
-use commands::{Context, Flow, Millis, Wait};
+use commands::{Context, Flow, Millis, Wait, Watchdog};
 use resp::{Protocol, Reply, Value};
 use store::{Direction, Effect, Key, Overlay, Reads, Store, Txn};
 use tempfile::TempDir;
@@ -14,6 +14,7 @@ pub struct Node {
     pub disk_full: bool,
     /// What the last command or sweep published.
     pub published: Vec<Message>,
+    pub watchdog: Option<Watchdog>,
     store: Store,
     overlay: Overlay,
     unapplied: VecDeque<Vec<Effect>>,
@@ -37,6 +38,7 @@ impl Node {
             protocol: Protocol::Resp2,
             disk_full: false,
             published: Vec::new(),
+            watchdog: None,
             store: Store::open(directory.path(), 64 << 20).unwrap(),
             overlay: Overlay::default(),
             unapplied: VecDeque::new(),
@@ -61,6 +63,7 @@ impl Node {
         let view = state.view();
         let mut ctx = Context::new(Txn::new(&view, &mut self.overlay), self.now, 0);
         ctx.set_disk_full(self.disk_full);
+        self.watchdog.iter().for_each(|watchdog| ctx.set_watchdog(watchdog));
         let mut reply = Reply::new(self.protocol);
         let reply = match run(&mut ctx, &mut reply).unwrap() {
             Flow::Done => {

@@ -9,7 +9,7 @@ use resp::Request;
 
 use super::{Connection, End, HELD_REPLY_BYTES, Replies};
 use crate::clients::Order;
-use crate::{info, sentinel, slow_log};
+use crate::{info, relay, sentinel, slow_log};
 
 /// Why a request has no ordinary reply.
 pub(super) enum Refusal {
@@ -149,7 +149,7 @@ impl Connection {
             // It goes from node to node, since the executor is busy with the script.
             ScriptKill => {
                 let question = Request::new(args.whole()).frame().clone();
-                if crate::relay::ask_all(&self.shared, &question).await.iter().all(|it| it.is_empty()) {
+                if relay::ask_all(&self.shared, &question).await.iter().all(|it| it.is_empty()) {
                     return Err(Error::new("NOTBUSY No scripts in execution right now.").into());
                 }
                 reply.ok();

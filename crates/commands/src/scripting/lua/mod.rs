@@ -80,7 +80,7 @@ impl Interpreter {
         let standard = StdLib::TABLE | StdLib::STRING | StdLib::MATH | StdLib::OS;
         let lua = Lua::new_with(standard, LuaOptions::new())?;
         // Grows mlua's stack now. If the memory limit refused that later, Lua would abort.
-        drop(vec![(); MAX_HELD_VALUES].iter().map(|()| lua.create_string("")).collect::<Vec<_>>());
+        drop((0..MAX_HELD_VALUES).map(|_| lua.create_string("")).collect::<Vec<_>>());
 
         let session = Rc::<Session>::default();
         let natives = lua.create_table()?;

@@ -34,7 +34,7 @@ local contents = {}
 local function refuse() error(READ_ONLY) end
 
 local function freeze(real, visible_metatable)
-  local metatable = { __index = real, __newindex = refuse, __metatable = visible_metatable }
+  local metatable = { __index = real, __newindex = refuse }
   local stand_in = setmetatable({}, metatable)
   contents[stand_in] = real
   -- With nothing else to show, it poses as its own metatable.
@@ -126,13 +126,13 @@ local MAX_SHIFTED = 2 ^ 24
 local SHORT_SORT = 100
 
 function base.unpack(list, first, last)
-  if first or last then
-    local from = tonumber(first) or 1
-    local to = tonumber(last) or type(list) == "table" and #list or 0
-    if from > to then return end
-    if not (to - from < MAX_UNPACKED and -MAX_INDEX < from and to <= MAX_INDEX) then
-      error("too many results to unpack")
-    end
+  -- Each argument takes the room of one result.
+  if not first and not last then return unpack(list) end
+  local from = tonumber(first) or 1
+  local to = tonumber(last) or type(list) == "table" and #list or 0
+  if from > to then return end
+  if not (to - from < MAX_UNPACKED and -MAX_INDEX < from and to <= MAX_INDEX) then
+    error("too many results to unpack")
   end
   return unpack(list, first, last)
 end

@@ -104,14 +104,10 @@ impl<'a> Matcher<'a> {
         after: &'a [u8],
         level: usize,
     ) -> End {
-        let mut end = at;
-        while how == b'-' {
-            let found = self.rest(end, after, level + 1)?;
-            if found.is_some() || !self.accepts(class, end)? {
-                return Ok(found);
-            }
-            end += 1;
+        if how == b'-' {
+            return self.shortest(at, class, after, level);
         }
+        let mut end = at;
         while (how != b'?' || end == at) && self.accepts(class, end)? {
             end += 1;
         }
@@ -121,6 +117,16 @@ impl<'a> Matcher<'a> {
             }
         }
         Ok(None)
+    }
+
+    fn shortest(&mut self, mut at: usize, class: Class, after: &'a [u8], level: usize) -> End {
+        loop {
+            let found = self.rest(at, after, level + 1)?;
+            if found.is_some() || !self.accepts(class, at)? {
+                return Ok(found);
+            }
+            at += 1;
+        }
     }
 
     fn open(&mut self, capture: Capture, at: usize, after: &'a [u8], level: usize) -> End {
