@@ -37,11 +37,13 @@ apt_install() {
 }
 
 # Installs a requirements file into the tools' Python environment, unless that is done already.
+# More arguments go to pip.
 pip_install() {
     local requirements=$1 installed=$tools/venv/installed-${1//\//-}
     if cmp -s "$requirements" "$installed" && [[ -x $tools/venv/bin/python ]]; then return; fi
     say "Installing $requirements"
     [[ -x $tools/venv/bin/python && -x $tools/venv/bin/pip ]] || python3 -m venv --clear "$tools/venv"
-    "$tools/venv/bin/pip" install --quiet --disable-pip-version-check -r "$requirements" &&
+    "$tools/venv/bin/pip" install --quiet --disable-pip-version-check \
+        -r "$requirements" "${@:2}" &&
         cp "$requirements" "$installed"
 }
