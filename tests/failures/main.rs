@@ -9,5 +9,6 @@ mod failover;
 mod healing;
 mod membership;
 mod no_majority;
+mod probes;
 mod recovery;
 mod support;

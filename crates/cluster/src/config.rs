@@ -1,8 +1,9 @@
+use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::Error;
+use crate::{Error, Roster};
 
 #[derive(Clone)]
 pub struct Config {
@@ -13,6 +14,8 @@ pub struct Config {
     pub advertise: String,
     /// The advertised addresses of the cluster's nodes, this one's included. Empty for one node.
     pub peers: Vec<String>,
+    /// Stands in for `peers`, and may change.
+    pub roster: Option<Roster>,
     pub secret: Option<String>,
     /// How long a command is held while there is no leader, or no answer from it.
     pub request_timeout: Duration,
@@ -23,6 +26,16 @@ pub struct Config {
 }
 
 impl Config {
+    /// An error says what to wait for.
+    pub(crate) async fn current_peers(&self) -> Result<BTreeSet<String>, Error> {
+        let Some(roster) = &self.roster else { return Ok(self.peers.iter().cloned().collect()) };
+        let peers = roster.recent().await?;
+        if !peers.contains(&self.advertise) {
+            return Err(Error::failed("this node is not among those that the cluster should have"));
+        }
+        Ok(peers)
+    }
+
     /// Catches the mistakes that would otherwise leave the node waiting for ever.
     pub(crate) async fn check_addresses(&self) -> Result<(), Error> {
         for address in self.peers.iter().chain([&self.advertise]) {

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::hash::{BuildHasher, RandomState};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -43,6 +44,7 @@ pub(crate) struct Member {
     pub(crate) responder: OnceLock<Box<Responder>>,
     /// Held while changing the membership, so that each change sees the one before.
     pub(crate) changing: tokio::sync::Mutex<()>,
+    pub(crate) stopping: AtomicBool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,6 +74,10 @@ pub struct Status {
 impl Member {
     pub(crate) fn metrics(&self) -> Metrics {
         self.raft.metrics().borrow_watched().clone()
+    }
+
+    pub(crate) fn is_stopping(&self) -> bool {
+        self.stopping.load(Ordering::Relaxed)
     }
 
     pub(crate) fn own_entry(&self) -> proto::Member {
@@ -143,6 +149,7 @@ impl Member {
             role: status.role.to_string(),
             disk_full: self.disks.own_is_full(),
             last_log_index: self.metrics().last_log_index.unwrap_or(0),
+            stopping: self.is_stopping(),
         }
     }
 

@@ -1,6 +1,7 @@
 //! One node, as the server sees it.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use bytes::Bytes;
 use commands::{Context, DATABASES, KeyCount, Millis, Watchdog};
@@ -27,10 +28,10 @@ use crate::serving::reader::Reader;
 use crate::serving::{link, proposer};
 use crate::space::Space;
 use crate::upkeep::disk::{self, Disks};
-use crate::upkeep::{formation, handover, membership};
+use crate::upkeep::{departure, formation, handover, membership};
 use crate::{
     Config, Error, Outcome, Run, Status, Subscriber, SubscriberLimits, Transacted, Transaction,
-    Unavailable, Watch, proto, start,
+    Unavailable, Unready, Watch, proto, readiness, start,
 };
 
 /// A handle to a running node. Clones share it.
@@ -94,6 +95,7 @@ impl Node {
             responder: Default::default(),
             roll: Default::default(),
             changing: Default::default(),
+            stopping: Default::default(),
         });
 
         let (barrier, serve_barrier) = Barrier::new(member.clone());
@@ -107,6 +109,7 @@ impl Node {
         node.spawn(link::watch_for_cut_off(member.clone()));
         node.spawn(formation::take_part(member.clone()));
         node.spawn(membership::keep_reconciled(member.clone()));
+        node.spawn(departure::sweep(member.clone()));
         node.spawn(disk::watch_free_space(member.clone()));
         node.spawn(disk::keep_log_short(member.clone()));
         node.spawn(disk::reclaim_when_full(member));
@@ -199,6 +202,11 @@ impl Node {
         self.member.status()
     }
 
+    /// Takes a round trip to the leader.
+    pub async fn readiness(&self) -> Result<(), Unready> {
+        readiness::check(&self.member, &self.reader).await
+    }
+
     /// How many keys each database holds, as far as this node has applied the log.
     pub async fn key_counts(&self) -> Vec<KeyCount> {
         let state = self.member.store.state();
@@ -210,8 +218,16 @@ impl Node {
         counted.await.unwrap_or_default()
     }
 
-    /// If this node leads, has another take over. It goes on serving its clients.
-    pub async fn hand_over(&self) {
+    /// Hands over and turns unready, but goes on serving its clients. With a roster, it first waits
+    /// a while for the cluster to be able to do without it.
+    pub async fn prepare_to_stop(&self) {
+        departure::wait_for_turn(&self.member).await;
+        self.hand_over().await;
+        self.member.stopping.store(true, Ordering::Relaxed);
+    }
+
+    /// If this node leads, has another take over.
+    async fn hand_over(&self) {
         self.member.raft.runtime_config().elect(false);
         if self.member.metrics().state.is_leader() && self.status().voters > 1 {
             match handover::hand_over(&self.member, None).await {
@@ -221,8 +237,10 @@ impl Node {
         }
     }
 
-    /// Hands over, stops, and flushes the state so that the next start has little to replay.
+    /// Leaves the cluster if the roster says so, hands over, stops, and flushes the state so that
+    /// the next start has little to replay.
     pub async fn shutdown(&self) {
+        departure::leave_if_dismissed(&self.member).await;
         self.hand_over().await;
         self.stop.cancel();
         self.member.raft.shutdown().await.ok();

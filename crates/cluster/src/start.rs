@@ -1,6 +1,5 @@
 //! Opens a node's data, or gives it up if it is damaged and the cluster can do without it.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -29,14 +28,13 @@ pub(crate) async fn open_or_replace(
         Err(Error::Damaged(damage)) => damage,
         opened => return opened,
     };
-    let peers: BTreeSet<String> = config.peers.iter().cloned().collect();
-    if peers.len() < 2 {
+    if config.current_peers().await.is_ok_and(|peers| peers.len() < 2) {
         return Err(Error::Failed(format!("{damage}, and this node has no peers to copy from")));
     }
 
     tracing::warn!("{damage}; this node will join afresh once a majority is in touch");
     let mut reminder = Reminder::new();
-    while let Err(error) = confirm_majority(dialer, &peers).await {
+    while let Err(error) = confirm_majority(dialer, config).await {
         reminder.waiting(format!("this node's data is unusable, and {error}"));
         tokio::time::sleep(ASK_INTERVAL).await;
     }
@@ -47,8 +45,8 @@ pub(crate) async fn open_or_replace(
 }
 
 /// This node answers no calls yet, so a leader that confirms itself has a majority without it.
-async fn confirm_majority(dialer: &Dialer, peers: &BTreeSet<String>) -> Result<(), Error> {
-    let survey = Survey::take(dialer, peers).await;
+async fn confirm_majority(dialer: &Dialer, config: &Config) -> Result<(), Error> {
+    let survey = Survey::take(dialer, &config.current_peers().await?).await;
     survey.ask_leader(dialer, None, proto::Member::default(), Purpose::Ask).await.map(drop)
 }
 

@@ -88,6 +88,23 @@ pub struct Serve {
     #[arg(long, env = "RAFTMQ_PEERS", value_name = "HOST:PORT,...")]
     pub peers: Option<Peers>,
 
+    /// Take the peers from this Kubernetes StatefulSet, and grow and shrink with it
+    #[arg(long, env = "RAFTMQ_STATEFUL_SET", value_name = "NAME")]
+    pub stateful_set: Option<String>,
+
+    /// For tests: where the credentials for Kubernetes are
+    #[arg(long, hide = true, default_value = "/var/run/secrets/kubernetes.io/serviceaccount")]
+    pub service_account_dir: PathBuf,
+
+    /// Where to answer /livez, /readyz and /metrics [default: nowhere]
+    #[arg(long, env = "RAFTMQ_HTTP_LISTEN", value_name = "HOST:PORT")]
+    pub http_listen: Option<Address>,
+
+    /// How long a stopping node still takes clients after it has turned unready
+    #[arg(long, env = "RAFTMQ_SHUTDOWN_DELAY", value_name = "DURATION", default_value = "0s")]
+    #[arg(value_parser = humantime::parse_duration)]
+    pub shutdown_delay: Duration,
+
     /// What clients must give to AUTH. Required unless --listen is on loopback
     #[arg(long, env = "RAFTMQ_PASSWORD", hide_env_values = true, allow_hyphen_values = true)]
     pub password: Option<String>,

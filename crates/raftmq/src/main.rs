@@ -7,6 +7,7 @@ mod operate;
 mod secret;
 mod serve;
 mod signals;
+mod stateful_set;
 
 use std::io::{self, IsTerminal, Write};
 use std::mem::ManuallyDrop;

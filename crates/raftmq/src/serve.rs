@@ -1,5 +1,6 @@
 //! `raftmq serve`: checks the configuration, runs one node, and stops it in order.
 
+use std::cell::Cell;
 use std::io::{self, Write};
 use std::pin::pin;
 use std::thread;
@@ -8,14 +9,14 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use cluster::Node;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use server::Server;
+use server::{Http, Server};
 use tokio::sync::oneshot;
 use tracing::{info, warn};
 
 use crate::address::Address;
 use crate::cli::Serve;
 use crate::secret::secret;
-use crate::signals;
+use crate::{signals, stateful_set};
 
 const DEFAULT_MAX_CLIENTS: u64 = 50_000;
 /// Kept from clients, so that RocksDB, the log and the peers never run out.
@@ -36,6 +37,7 @@ pub async fn run(options: Serve) -> Result<()> {
     let cluster_config = cluster_config(&options).await?;
     // The port comes first, so that a start that fails here leaves no data directory behind.
     let server = bind_server(&options).await?;
+    let http = start_http(&options).await?;
     // A node with damaged data does not start until its peers can replace it.
     let node = tokio::select! {
         node = Node::start(cluster_config) => node?,
@@ -46,16 +48,19 @@ pub async fn run(options: Serve) -> Result<()> {
         tokio::spawn(announce_when_ready(node.clone()));
     }
 
+    let stopping = Cell::new(false);
     let stop = async {
         stop_requested.await;
+        stopping.set(true);
         info!("stopping");
         // Clients are still served meanwhile, and their last commands go to the new leader.
-        node.hand_over().await;
+        node.prepare_to_stop().await;
+        tokio::time::sleep(options.shutdown_delay).await;
     };
     tokio::select! {
-        () = server.serve(node.clone(), stop) => {}
+        () = server.serve(node.clone(), &http, stop) => {}
         error = node.failed() => return Err(match error {
-            cluster::Error::Damaged(damage) => Restart(damage).into(),
+            cluster::Error::Damaged(damage) if !stopping.get() => Restart(damage).into(),
             other => other.into(),
         }),
     }
@@ -74,11 +79,18 @@ async fn cluster_config(options: &Serve) -> Result<cluster::Config> {
 
     let advertise = options.advertise.as_ref().unwrap_or(&options.cluster_listen);
     let peers = options.peers.clone().unwrap_or_default().0;
+    // In a pod, the variable for --peers tells the operator's commands where to begin.
+    ensure!(
+        options.stateful_set.is_none() || peers.iter().all(|peer| peer == advertise),
+        "--stateful-set finds the other nodes, so --peers must not name any"
+    );
+    let roster = |name| stateful_set::roster(name, advertise, &options.service_account_dir);
     Ok(cluster::Config {
         data_dir: options.data_dir.clone(),
         listen: listen.to_string(),
         advertise: advertise.to_string(),
         peers: peers.iter().map(ToString::to_string).collect(),
+        roster: options.stateful_set.as_deref().map(roster).transpose()?,
         secret,
         request_timeout: options.request_timeout,
         memory_bytes: usize::try_from(options.memory.as_u64()).context("--memory is too large")?,
@@ -114,6 +126,15 @@ async fn bind_server(options: &Serve) -> Result<Server> {
         drain_timeout: options.request_timeout + DRAIN_MARGIN,
     };
     Server::bind(listen, config).with_context(|| format!("cannot listen for clients on {listen}"))
+}
+
+async fn start_http(options: &Serve) -> Result<Http> {
+    let http = Http::default();
+    if let Some(address) = &options.http_listen {
+        let listen = address.resolve().await.context("--http-listen")?;
+        http.listen(listen).await.with_context(|| format!("cannot listen for HTTP on {listen}"))?;
+    }
+    Ok(http)
 }
 
 fn max_clients(wanted: Option<u32>) -> usize {

@@ -7,6 +7,7 @@
 mod clients;
 mod connection;
 mod filter;
+mod http;
 mod info;
 mod listener;
 mod monitor;
@@ -17,6 +18,7 @@ mod shared;
 mod slow_log;
 mod wire;
 
+pub use http::Http;
 pub use listener::{Config, Server};
 
 /// The version of Redis whose commands and replies this server follows.

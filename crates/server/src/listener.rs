@@ -13,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tracing::{debug, warn};
 
+use crate::Http;
 use crate::connection::Connection;
 use crate::shared::Shared;
 
@@ -62,13 +63,14 @@ impl Server {
     }
 
     /// Serves clients until `shutdown` resolves, then drains their connections.
-    pub async fn serve(self, node: Node, shutdown: impl Future<Output = ()>) {
+    pub async fn serve(self, node: Node, http: &Http, shutdown: impl Future<Output = ()>) {
         let Self { listener, address, config } = self;
         let connections = Connections {
             shared: Shared::new(node, config, address),
             tasks: TaskTracker::new(),
             draining: CancellationToken::new(),
         };
+        http.attach(&connections.shared);
         tokio::select! {
             () = connections.accept_for_ever(listener) => {}
             () = shutdown => {}

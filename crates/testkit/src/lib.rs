@@ -7,6 +7,7 @@
 mod client;
 mod cluster;
 mod faulty;
+mod http;
 mod machine;
 mod network;
 mod port;
@@ -20,6 +21,7 @@ mod wait;
 pub use client::Client;
 pub use cluster::{Cluster, Node, raftmq_command};
 pub use faulty::{FaultyCluster, MemberStatus};
+pub use http::{HttpReply, http_get};
 pub use machine::{FlippedBit, Machine, files_under};
 pub use network::Network;
 pub use port::Port;

@@ -113,7 +113,7 @@ impl Reader {
     }
 
     /// Waits until the state holds every write acknowledged before now. Returns the time.
-    async fn catch_up(&self) -> Result<Millis, Unavailable> {
+    pub(crate) async fn catch_up(&self) -> Result<Millis, Unavailable> {
         let caught_up = async {
             let reply = self.barrier.read_index().await?;
             let mut applied = self.member.driver.clients.applied_index.subscribe();

@@ -23,20 +23,19 @@ const CHECK_INTERVAL: Duration = Duration::from_millis(500);
 
 /// Founds or joins a cluster, and then watches that this node stays a member of it.
 pub(crate) async fn take_part(member: Arc<Member>) -> Result<(), Error> {
-    let peers: BTreeSet<String> = member.config.peers.iter().cloned().collect();
     let mut reminder = Reminder::new();
     let cluster = loop {
         if let Some(cluster) = member.dialer.cluster() {
             break cluster;
         }
-        if let Some(reason) = choose_cluster(&member, &peers).await? {
+        if let Some(reason) = choose_cluster(&member).await? {
             reminder.waiting(reason);
             sleep(ASK_INTERVAL).await;
         }
     };
     finish_founding(&member).await?;
 
-    let (mut was_member, mut peers_checked) = (false, peers.is_empty());
+    let (mut was_member, mut peers_checked) = (false, false);
     loop {
         let metrics = member.metrics();
         let in_touch = member.status().leader.is_some();
@@ -47,13 +46,17 @@ pub(crate) async fn take_part(member: Arc<Member>) -> Result<(), Error> {
             continue;
         }
 
+        // A node that has data needs no list of peers, so it does not wait for one.
+        let peers = member.config.current_peers().await.unwrap_or_default();
         let members = metrics.membership_config.nodes().map(|(_, node)| node.addr.clone());
         let survey = Survey::take(&member.dialer, &members.chain(peers.clone()).collect()).await;
-        peers_checked = peers_checked || check_peers(&member, cluster, &peers).await?;
+        peers_checked =
+            peers_checked || peers.is_empty() || check_peers(&member, cluster, &peers).await?;
         let is_empty = metrics.last_log_index.is_none();
         let purpose = if is_empty && !was_member { Purpose::Join } else { Purpose::Ask };
         match survey.ask_leader(&member.dialer, Some(cluster), member.own_entry(), purpose).await {
             Ok(Some(_)) => was_member = true,
+            Ok(None) if member.is_stopping() => return Ok(()),
             // Joining again by itself would undo what the operator has just done.
             Ok(None) if was_member => {
                 tracing::warn!(
@@ -72,11 +75,12 @@ pub(crate) async fn take_part(member: Arc<Member>) -> Result<(), Error> {
 }
 
 /// One attempt by an empty node to settle on a cluster. Returns why it could not.
-async fn choose_cluster(
-    member: &Member,
-    peers: &BTreeSet<String>,
-) -> Result<Option<String>, Error> {
-    let survey = Survey::take(&member.dialer, peers).await;
+async fn choose_cluster(member: &Member) -> Result<Option<String>, Error> {
+    let peers = match member.config.current_peers().await {
+        Ok(peers) => peers,
+        Err(error) => return Ok(Some(error.to_string())),
+    };
+    let survey = Survey::take(&member.dialer, &peers).await;
     if survey.answers.iter().any(|it| it.cluster.is_some()) {
         member.roll.lock().clear();
         return join(member, &survey).await;

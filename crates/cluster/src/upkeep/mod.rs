@@ -1,5 +1,6 @@
 //! The tasks that keep a cluster whole without an operator.
 
+pub(crate) mod departure;
 pub(crate) mod disk;
 pub(crate) mod failover;
 pub(crate) mod formation;

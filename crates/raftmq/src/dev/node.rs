@@ -33,6 +33,8 @@ impl<'a> Node<'a> {
             .args(["--cluster-listen", &cluster_address, "--advertise", &cluster_address])
             .args(["--peers", &layout.peers()])
             .env("RAFTMQ_DATA_DIR", &seat.data_dir)
+            // The nodes cannot share one port.
+            .env_remove("RAFTMQ_HTTP_LISTEN")
             // Ctrl-C then reaches only us, and we know that the nodes were meant to stop.
             .process_group(0)
             .stdin(Stdio::piped())
