@@ -23,4 +23,5 @@ mod sentinel;
 mod sorted_sets;
 mod start_up;
 mod support;
+mod tls;
 mod transactions;

@@ -3,7 +3,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::{Error, Roster};
+use crate::{Error, Roster, Trust};
 
 #[derive(Clone)]
 pub struct Config {
@@ -16,7 +16,7 @@ pub struct Config {
     pub peers: Vec<String>,
     /// Stands in for `peers`, and may change.
     pub roster: Option<Roster>,
-    pub secret: Option<String>,
+    pub trust: Trust,
     /// How long a command is held while there is no leader, or no answer from it.
     pub request_timeout: Duration,
     /// RocksDB's budget.

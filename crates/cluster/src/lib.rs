@@ -33,6 +33,7 @@ pub use operator::{ClusterReport, NodeReport, Operator};
 pub use readiness::Unready;
 pub use recovery::Recovery;
 pub use roster::Roster;
+pub use rpc::Trust;
 pub use serving::mailbox::{Delivery, Loss, SubscriberLimits};
 pub use serving::subscriber::Subscriber;
 pub use serving::{Outcome, Run, Transacted, Transaction, Unavailable, Watch};

@@ -52,7 +52,7 @@ impl Node {
             config.max_log_bytes.min(Space::measure(data_dir.path())?.room_for_log());
         // Tried now, so that a port in use is reported before any data is made.
         drop(listen(&config).await?);
-        let (dialer, health) = (Arc::new(Dialer::new(config.secret.clone())), Health::default());
+        let (dialer, health) = (Arc::new(Dialer::new(config.trust.clone())), Health::default());
         let (log, store) = start::open_or_replace(&config, &data_dir, &dialer, &health).await?;
         let listener = listen(&config).await?;
 

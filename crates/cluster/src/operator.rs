@@ -8,7 +8,7 @@ use tonic::{Code, Response, Status};
 
 use crate::Error;
 use crate::proto::{self, Description, MemberRequest};
-use crate::rpc::{AdminClient, Dialer, call};
+use crate::rpc::{AdminClient, Dialer, Trust, call};
 use crate::upkeep::survey::Survey;
 
 /// How long a change waits for there to be a leader that can make it.
@@ -47,9 +47,9 @@ pub struct NodeReport {
 
 impl Operator {
     /// `addresses` are the cluster ports of one or more of the nodes.
-    pub fn new(addresses: Vec<String>, secret: Option<String>) -> Result<Self, Error> {
+    pub fn new(addresses: Vec<String>, trust: Trust) -> Result<Self, Error> {
         addresses.iter().try_for_each(|address| crate::rpc::endpoint(address).map(drop))?;
-        Ok(Self { dialer: Dialer::new(secret), addresses: addresses.into_iter().collect() })
+        Ok(Self { dialer: Dialer::new(trust), addresses: addresses.into_iter().collect() })
     }
 
     pub async fn report(&self) -> Result<ClusterReport, Error> {

@@ -16,7 +16,7 @@ use crate::log::Log;
 use crate::member::random_id;
 use crate::raft::state_machine::position;
 use crate::raft::{Entry, LogId, Membership, Vote};
-use crate::rpc::Dialer;
+use crate::rpc::{Dialer, Trust};
 use crate::upkeep::survey::Survey;
 
 const MEMORY_BYTES: usize = 64 << 20;
@@ -35,7 +35,7 @@ pub struct Recovery {
 
 impl Recovery {
     /// Locks the directory and checks all its data. Refuses if the cluster still has a leader.
-    pub async fn prepare(path: &Path, secret: Option<String>) -> Result<Self, Error> {
+    pub async fn prepare(path: &Path, trust: Trust) -> Result<Self, Error> {
         let nothing = || Error::Config(format!("{path:?} holds no data to recover from"));
         if !path.exists() {
             return Err(nothing());
@@ -54,10 +54,12 @@ impl Recovery {
         let membership = log.membership_after(&applied.last_membership);
         let others = membership.nodes().filter(|(id, _)| **id != identity.node);
         let others: BTreeSet<String> = others.map(|(_, node)| node.addr.clone()).collect();
-        let survey = Survey::take(&Dialer::new(secret), &others).await;
-        if survey.wrong_secret {
+        let survey = Survey::take(&Dialer::new(trust), &others).await;
+        if survey.refused {
             return Err(Error::Config(
-                "another member is up, but needs the right --cluster-secret to say more".into(),
+                "another member is up, but needs the right --cluster-secret or certificate to say \
+                 more"
+                    .into(),
             ));
         }
         if let Some(leader) =

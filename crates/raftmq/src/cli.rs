@@ -10,7 +10,7 @@ use clap::{Args, Parser, Subcommand, value_parser};
 
 use crate::address::{Address, Peers};
 use crate::operate::{Member, Recover, Status, TransferLeader};
-use crate::secret::ClusterSecret;
+use crate::secret::{ClientTls, ClusterSecret};
 
 /// A message broker that speaks the Redis protocol and replicates with Raft.
 #[derive(Parser)]
@@ -112,6 +112,14 @@ pub struct Serve {
     /// A file that holds the password
     #[arg(long, env = "RAFTMQ_PASSWORD_FILE", value_name = "FILE", conflicts_with = "password")]
     pub password_file: Option<PathBuf>,
+
+    #[command(flatten)]
+    pub tls: ClientTls,
+
+    /// How long a client has for its TLS handshake, and then to authenticate
+    #[arg(long, env = "RAFTMQ_LOGIN_TIMEOUT", value_name = "DURATION", default_value = "10s")]
+    #[arg(value_parser = request_timeout)]
+    pub login_timeout: Duration,
 
     #[command(flatten)]
     pub cluster_secret: ClusterSecret,

@@ -69,14 +69,6 @@ pub async fn run(options: Serve) -> Result<()> {
 }
 
 async fn cluster_config(options: &Serve) -> Result<cluster::Config> {
-    let secret = options.cluster_secret.read()?;
-    let listen = options.cluster_listen.resolve().await.context("--cluster-listen")?;
-    ensure!(
-        secret.is_some() || listen.ip().is_loopback(),
-        "--cluster-listen {listen} is not on loopback, so it needs --cluster-secret or \
-         --cluster-secret-file"
-    );
-
     let advertise = options.advertise.as_ref().unwrap_or(&options.cluster_listen);
     let peers = options.peers.clone().unwrap_or_default().0;
     // In a pod, the variable for --peers tells the operator's commands where to begin.
@@ -85,13 +77,22 @@ async fn cluster_config(options: &Serve) -> Result<cluster::Config> {
         "--stateful-set finds the other nodes, so --peers must not name any"
     );
     let roster = |name| stateful_set::roster(name, advertise, &options.service_account_dir);
+    let has_company = !peers.is_empty() || options.stateful_set.is_some();
+    let host = has_company.then(|| advertise.host_and_port().0);
+    let trust = options.cluster_secret.read_for_node(host)?;
+    let listen = options.cluster_listen.resolve().await.context("--cluster-listen")?;
+    ensure!(
+        trust.secret.is_some() || trust.tls.is_some() || listen.ip().is_loopback(),
+        "--cluster-listen {listen} is not on loopback, so it needs --cluster-secret, \
+         --cluster-secret-file or --cluster-tls-cert-file"
+    );
     Ok(cluster::Config {
         data_dir: options.data_dir.clone(),
         listen: listen.to_string(),
         advertise: advertise.to_string(),
         peers: peers.iter().map(ToString::to_string).collect(),
         roster: options.stateful_set.as_deref().map(roster).transpose()?,
-        secret,
+        trust,
         request_timeout: options.request_timeout,
         memory_bytes: usize::try_from(options.memory.as_u64()).context("--memory is too large")?,
         max_log_bytes: options.max_log_size.as_u64(),
@@ -108,6 +109,8 @@ async fn bind_server(options: &Serve) -> Result<Server> {
     );
     let config = server::Config {
         password,
+        tls: options.tls.read()?,
+        login_timeout: options.login_timeout,
         max_clients: max_clients(options.max_clients),
         subscriber_limits: cluster::SubscriberLimits {
             hard_bytes: options.subscriber_hard_limit.as_u64().try_into().unwrap_or(usize::MAX),

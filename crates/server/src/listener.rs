@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use cluster::{Node, SubscriberLimits};
 use socket2::{SockRef, TcpKeepalive};
+use tls::Tls;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -16,6 +17,7 @@ use tracing::{debug, warn};
 use crate::Http;
 use crate::connection::Connection;
 use crate::shared::Shared;
+use crate::wire::Socket;
 
 /// Room for a whole fleet of clients that reconnect at once.
 const BACKLOG: u32 = 4096;
@@ -29,6 +31,10 @@ const KEEPALIVE: TcpKeepalive = TcpKeepalive::new()
 pub struct Config {
     /// What clients must give to `AUTH`. `None` lets everyone in.
     pub password: Option<String>,
+    /// With this, the port speaks only TLS.
+    pub tls: Option<Tls>,
+    /// How long a client has for its handshake, and then to authenticate.
+    pub login_timeout: Duration,
     pub max_clients: usize,
     pub subscriber_limits: SubscriberLimits,
     pub slow_log_threshold: Duration,
@@ -113,15 +119,30 @@ impl Connections {
         let socket = SockRef::from(&stream);
         if shared.connected_clients.get() >= shared.config.max_clients {
             shared.connections_rejected.add(1);
+            if shared.config.tls.is_some() {
+                // Saying why would take a handshake.
+                return Ok(());
+            }
             // A new socket has room for this, so a client that is refused costs no task.
             return socket.send(b"-ERR max number of clients reached\r\n").map(drop);
         }
         socket.set_tcp_nodelay(true)?;
         socket.set_tcp_keepalive(&KEEPALIVE)?;
-        let connection =
-            Connection::new(stream, peer, Arc::clone(shared), self.draining.child_token())?;
+        let (shared, draining) = (Arc::clone(shared), self.draining.child_token());
+        let connected = shared.connected_clients.enter();
         shared.connections_received.add(1);
-        self.tasks.spawn(connection.serve());
+        self.tasks.spawn(async move {
+            let socket = match &shared.config.tls {
+                None => Socket::Left(stream),
+                Some(tls) => {
+                    // Boxed, so that a connection without TLS does not pay for its size.
+                    let handshake = Box::pin(tls.accept(stream, shared.config.login_timeout));
+                    Socket::Right(Box::new(draining.run_until_cancelled(handshake).await??))
+                }
+            };
+            Connection::new(socket, peer, shared, draining, connected).ok()?.serve().await;
+            Some(())
+        });
         Ok(())
     }
 

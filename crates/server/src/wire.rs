@@ -8,9 +8,10 @@ use std::time::Duration;
 
 use bytes::BytesMut;
 use resp::{Decoder, ProtocolError, Request};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
+use tokio_util::either::Either;
 
 /// The most input that a connection holds ahead of what it has executed.
 const MAX_READ_AHEAD_BYTES: usize = 256 << 20;
@@ -25,6 +26,9 @@ const SHRINK_ABOVE_BYTES: usize = 256 << 10;
 
 const MAX_LINGER: Duration = Duration::from_secs(30);
 
+/// Plain, or under TLS.
+pub(crate) type Socket = Either<TcpStream, Box<tls::Accepted>>;
+
 /// Why a socket is of no more use.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Lost {
@@ -37,14 +41,21 @@ pub(crate) enum Lost {
 }
 
 pub(crate) struct Wire {
-    stream: TcpStream,
+    stream: Socket,
     decoder: Decoder,
     input: Input,
 }
 
 impl Wire {
-    pub fn new(stream: TcpStream) -> Self {
+    pub fn new(stream: Socket) -> Self {
         Self { stream, decoder: Decoder::default(), input: Input::default() }
+    }
+
+    pub fn tcp(&self) -> &TcpStream {
+        match &self.stream {
+            Socket::Left(plain) => plain,
+            Socket::Right(secured) => secured.get_ref().0,
+        }
     }
 
     /// Until a client has authenticated, it may make us hold very little.
@@ -74,21 +85,13 @@ impl Wire {
         self.input.read_from(&mut self.stream).await
     }
 
-    pub async fn write(&mut self, mut bytes: &[u8]) -> Result<(), Lost> {
-        let (mut reader, mut writer) = self.stream.split();
-        // A client that has only closed its sending half still wants its replies.
-        let mut sending = true;
-        while !bytes.is_empty() {
-            tokio::select! {
-                biased;
-                written = writer.write(bytes) => bytes = &bytes[written?..],
-                lost = self.input.read_ahead(&mut reader), if sending => match lost {
-                    Lost::HungUp => sending = false,
-                    lost => return Err(lost),
-                },
+    pub async fn write(&mut self, bytes: &[u8]) -> Result<(), Lost> {
+        match &mut self.stream {
+            Socket::Left(plain) => write(plain.split(), bytes, &mut self.input).await,
+            Socket::Right(secured) => {
+                write(tokio::io::split(secured), bytes, &mut self.input).await
             }
         }
-        Ok(())
     }
 
     /// Resolves when the client goes. Whatever it sends meanwhile is kept.
@@ -103,11 +106,43 @@ impl Wire {
     pub async fn close(self, quiet: Duration) {
         let Self { mut stream, input, .. } = self;
         drop(input);
-        let _ = stream.shutdown().await;
+        let _ = timeout(MAX_LINGER, stream.shutdown()).await;
         let mut discarded = vec![0; SMALL_READ_BYTES];
         let discard =
             async { while let Ok(Ok(1..)) = timeout(quiet, stream.read(&mut discarded)).await {} };
         let _ = timeout(MAX_LINGER, discard).await;
+    }
+}
+
+/// Writes all of `bytes`, and reads ahead whenever that stalls.
+async fn write(
+    (mut reader, mut writer): (impl AsyncRead + Unpin, impl AsyncWrite + Unpin),
+    mut bytes: &[u8],
+    input: &mut Input,
+) -> Result<(), Lost> {
+    // A client that has only closed its sending half still wants its replies.
+    let mut sending = true;
+    loop {
+        // TLS holds back what the socket has no room for, until it is flushed.
+        let step = async {
+            if bytes.is_empty() {
+                writer.flush().await.map(|()| 0)
+            } else {
+                writer.write(bytes).await
+            }
+        };
+        tokio::select! {
+            biased;
+            written = step => match written? {
+                0 if bytes.is_empty() => return Ok(()),
+                0 => return Err(Lost::HungUp),
+                written => bytes = &bytes[written..],
+            },
+            lost = input.read_ahead(&mut reader), if sending => match lost {
+                Lost::HungUp => sending = false,
+                lost => return Err(lost),
+            },
+        }
     }
 }
 
@@ -129,8 +164,11 @@ impl Input {
             (self.oversized, self.streaming) = (false, false);
         }
         self.bytes.reserve(if self.streaming { LARGE_READ_BYTES } else { SMALL_READ_BYTES });
-        if socket.read_buf(&mut self.bytes).await? == 0 {
-            return Err(Lost::HungUp);
+        match socket.read_buf(&mut self.bytes).await {
+            Ok(1..) => {}
+            // Few clients end TLS before they close, and no request can be cut short unnoticed.
+            Err(error) if error.kind() != io::ErrorKind::UnexpectedEof => return Err(error.into()),
+            _ => return Err(Lost::HungUp),
         }
         self.exhausted = false;
         self.streaming = self.bytes.len() == self.bytes.capacity();

@@ -4,6 +4,7 @@
 //! Whatever goes wrong here panics, since that is how a test fails. Methods named `try_` return
 //! the failures that a test may expect.
 
+mod certificates;
 mod client;
 mod cluster;
 mod faulty;
@@ -18,6 +19,7 @@ mod scratch;
 mod value;
 mod wait;
 
+pub use certificates::{Authority, Identity, SecretVolume};
 pub use client::Client;
 pub use cluster::{Cluster, Node, raftmq_command};
 pub use faulty::{FaultyCluster, MemberStatus};

@@ -2,12 +2,21 @@
 
 use engine::NodeId;
 use subtle::ConstantTimeEq;
+use tls::Tls;
 use tonic::metadata::BinaryMetadataValue;
 use tonic::service::Interceptor;
 use tonic::{Request, Status};
 
 const SECRET: &str = "raftmq-secret-bin";
 const ADDRESSEE: &str = "raftmq-addressee-bin";
+
+/// What this end shows to the cluster port of others, and asks of those who call its own. If both
+/// are set, a caller needs both.
+#[derive(Clone, Default)]
+pub struct Trust {
+    pub secret: Option<String>,
+    pub tls: Option<Tls>,
+}
 
 #[derive(Clone)]
 pub(crate) struct Credentials {

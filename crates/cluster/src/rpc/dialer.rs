@@ -7,10 +7,12 @@ use std::time::Duration;
 use engine::NodeId;
 use foldhash::HashMap;
 use parking_lot::Mutex;
+use tls::Tls;
 use tonic::service::interceptor::InterceptedService;
 use tonic::transport::{Channel, Endpoint};
 
-use super::credentials::Credentials;
+use super::credentials::{Credentials, Trust};
+use super::secured::Connector;
 use super::{MAX_FRAME_BYTES, MAX_MESSAGE_BYTES, PING_INTERVAL, PING_TIMEOUT, WINDOW_BYTES};
 use crate::{Error, proto};
 
@@ -32,14 +34,16 @@ pub(crate) enum Lane {
 
 pub(crate) struct Dialer {
     secret: String,
+    pub(super) tls: Option<Tls>,
     cluster: OnceLock<u64>,
     channels: Mutex<HashMap<(String, Lane), Channel>>,
 }
 
 impl Dialer {
-    pub(crate) fn new(secret: Option<String>) -> Self {
+    pub(crate) fn new(Trust { secret, tls }: Trust) -> Self {
         Self {
             secret: secret.unwrap_or_default(),
+            tls,
             cluster: OnceLock::new(),
             channels: Mutex::default(),
         }
@@ -90,7 +94,11 @@ impl Dialer {
         if let Some(channel) = channels.get(&key) {
             return Ok(channel.clone());
         }
-        Ok(channels.entry(key).or_insert(endpoint(address)?.connect_lazy()).clone())
+        let channel = match &self.tls {
+            Some(tls) => endpoint(address)?.connect_with_connector_lazy(Connector(tls.clone())),
+            None => endpoint(address)?.connect_lazy(),
+        };
+        Ok(channels.entry(key).or_insert(channel).clone())
     }
 }
 

@@ -4,6 +4,7 @@ mod admin;
 mod credentials;
 mod dialer;
 mod peer;
+mod secured;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,7 +16,9 @@ use tonic::transport::server::TcpIncoming;
 use tonic::{Response, Status};
 
 use self::credentials::Credentials;
+pub use self::credentials::Trust;
 pub(crate) use self::dialer::{AdminClient, Dialer, Lane, PeerClient, endpoint};
+pub(crate) use self::secured::tls_failure;
 use crate::Error;
 use crate::member::Member;
 use crate::proto::admin_server::AdminServer;
@@ -48,21 +51,24 @@ pub(crate) async fn serve(member: Arc<Member>, listener: TcpListener) -> Result<
             dialer.cluster().ok_or_else(|| Status::unavailable("not in a cluster yet"))?;
         Credentials::new(dialer.secret()).for_member(cluster, node).check(request)
     });
-    let credentials = Credentials::new(member.dialer.secret());
+    let (credentials, tls) = (Credentials::new(member.dialer.secret()), member.dialer.tls.clone());
     let admin = AdminServer::new(admin::AdminService(member));
     let admin = InterceptedService::new(admin, move |request| credentials.check(request));
 
-    Server::builder()
+    let router = Server::builder()
         .initial_stream_window_size(WINDOW_BYTES)
         .initial_connection_window_size(WINDOW_BYTES)
         .max_frame_size(MAX_FRAME_BYTES)
         .http2_keepalive_interval(Some(PING_INTERVAL))
         .http2_keepalive_timeout(Some(PING_TIMEOUT))
         .add_service(peer)
-        .add_service(admin)
-        .serve_with_incoming(TcpIncoming::from(listener).with_nodelay(Some(true)))
-        .await
-        .map_err(Error::failed)
+        .add_service(admin);
+    let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
+    let served = match tls {
+        Some(tls) => router.serve_with_incoming(secured::accept(incoming, tls)).await,
+        None => router.serve_with_incoming(incoming).await,
+    };
+    served.map_err(Error::failed)
 }
 
 fn unavailable(error: impl ToString) -> Status {

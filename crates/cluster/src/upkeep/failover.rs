@@ -65,7 +65,7 @@ mod tests {
     async fn a_follower_that_has_dropped_its_lease_votes_at_once() {
         let (_directory, log, state_machine) = crate::log::tests::new_storage();
         let network = Network {
-            dialer: Arc::new(Dialer::new(None)),
+            dialer: Arc::new(Dialer::new(Default::default())),
             clock: Arc::new(crate::clock::Clock::new()),
             disks: Arc::default(),
             health: Default::default(),

@@ -9,7 +9,7 @@ use tonic::Code;
 use crate::Error;
 use crate::proto::join_request::Purpose;
 use crate::proto::{self, Description, JoinRequest};
-use crate::rpc::{Dialer, call};
+use crate::rpc::{Dialer, call, tls_failure};
 
 const REMINDER_INTERVAL: Duration = Duration::from_secs(10);
 
@@ -18,20 +18,24 @@ pub(crate) struct Survey {
     pub(crate) answers: Vec<Description>,
     /// Those that gave no answer, each with the reason.
     pub(crate) silent: Vec<String>,
-    /// Whether any of those refused the secret.
-    pub(crate) wrong_secret: bool,
+    /// Whether any of those is up, but disagrees about the secret or a certificate.
+    pub(crate) refused: bool,
 }
 
 impl Survey {
     pub(crate) async fn take(dialer: &Dialer, addresses: &BTreeSet<String>) -> Self {
         let replies = join_all(addresses.iter().map(|address| dialer.describe(address))).await;
-        let mut survey = Self { answers: Vec::new(), silent: Vec::new(), wrong_secret: false };
+        let mut survey = Self { answers: Vec::new(), silent: Vec::new(), refused: false };
         for (address, reply) in addresses.iter().zip(replies) {
             match reply {
                 Ok(description) => survey.answers.push(description),
                 Err(status) if status.code() == Code::Unauthenticated => {
-                    survey.wrong_secret = true;
+                    survey.refused = true;
                     survey.silent.push(format!("{address} (it has another cluster secret)"));
+                }
+                Err(status) if let Some(failure) = tls_failure(&status) => {
+                    survey.refused = true;
+                    survey.silent.push(format!("{address} (TLS failed: {failure})"));
                 }
                 Err(_) => survey.silent.push(address.clone()),
             }

@@ -15,7 +15,6 @@ use cluster::{Run, Subscriber, Unavailable};
 use commands::pubsub::Space;
 use commands::table::{self, Command, Handler};
 use resp::{Protocol, ProtocolError, Reply, Request, Requests};
-use tokio::net::TcpStream;
 use tokio_util::sync::CancellationToken;
 use tracing::{debug, warn};
 
@@ -25,7 +24,7 @@ use crate::monitor::Monitor;
 use crate::session::Session;
 use crate::shared::{Counted, Shared};
 use crate::slow_log::SlowLog;
-use crate::wire::{Lost, Wire};
+use crate::wire::{Lost, Socket, Wire};
 
 /// A run ends with the command that takes it past this size.
 const RUN_BYTES: usize = 64 << 10;
@@ -98,13 +97,14 @@ pub(crate) struct Connection {
 
 impl Connection {
     pub fn new(
-        stream: TcpStream,
+        socket: Socket,
         peer: SocketAddr,
         shared: Arc<Shared>,
         draining: CancellationToken,
+        connected: Counted,
     ) -> io::Result<Self> {
-        let session = Session::new(Arc::clone(&shared), peer, &stream)?;
-        let mut wire = Wire::new(stream);
+        let mut wire = Wire::new(socket);
+        let session = Session::new(Arc::clone(&shared), peer, wire.tcp())?;
         wire.set_authenticated(session.authenticated);
         Ok(Self {
             wire,
@@ -118,7 +118,7 @@ impl Connection {
             watches: Watches::default(),
             subscriber: None,
             monitor: None,
-            _connected: shared.connected_clients.enter(),
+            _connected: connected,
             shared,
             draining,
         })

@@ -1,0 +1,67 @@
+//! Mutual TLS on the cluster port, fitted to tonic. Its own TLS cannot change certificates.
+
+use std::error::Error;
+use std::io;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use futures::future::{BoxFuture, ready};
+use futures::{FutureExt, Stream, StreamExt};
+use hyper_util::rt::TokioIo;
+use tls::{Accepted, Dialled, Tls};
+use tokio::net::TcpStream;
+use tonic::Status;
+use tonic::codegen::Service;
+use tonic::transport::Uri;
+use tonic::transport::server::TcpIncoming;
+
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(2);
+/// Further callers wait in the kernel's queue, so that strangers cannot use up the node's files.
+const MAX_HANDSHAKES: usize = 256;
+
+/// The callers that have shown a certificate.
+pub(super) fn accept(incoming: TcpIncoming, tls: Tls) -> impl Stream<Item = io::Result<Accepted>> {
+    let shake_hands = move |stream: io::Result<TcpStream>| {
+        let tls = tls.clone();
+        async move {
+            match stream {
+                Ok(stream) => tls.accept(stream, HANDSHAKE_TIMEOUT).await.map(Ok),
+                Err(error) => Some(Err(error)),
+            }
+        }
+    };
+    incoming.map(shake_hands).buffer_unordered(MAX_HANDSHAKES).filter_map(ready)
+}
+
+pub(super) struct Connector(pub(super) Tls);
+
+impl Service<Uri> for Connector {
+    type Response = TokioIo<Dialled>;
+    type Error = io::Error;
+    type Future = BoxFuture<'static, io::Result<Self::Response>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, uri: Uri) -> Self::Future {
+        let tls = self.0.clone();
+        async move {
+            let address = uri.authority().ok_or(io::ErrorKind::InvalidInput)?;
+            let stream = TcpStream::connect(address.as_str()).await?;
+            stream.set_nodelay(true)?;
+            Ok(TokioIo::new(tls.connect(address.host(), stream).await?))
+        }
+        .boxed()
+    }
+}
+
+/// Why a call failed, if the node is up but TLS stood in the way.
+pub(crate) fn tls_failure(status: &Status) -> Option<String> {
+    // rustls's errors come as this kind, and only the kind and the text get through HTTP/2.
+    let mut causes = std::iter::successors(status.source(), |cause| (*cause).source());
+    causes.find_map(|cause| {
+        let error = cause.downcast_ref::<io::Error>()?;
+        (error.kind() == io::ErrorKind::InvalidData).then(|| error.to_string())
+    })
+}
