@@ -7,6 +7,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod faults;
+mod jobs;
 mod linearizable;
 mod pops;
 mod pubsub;
@@ -62,8 +63,9 @@ fn run_mixed(nodes: usize) {
 
 fn run(nodes: usize, seed: u64, plan: Vec<Vec<Fault>>) {
     let mut world = World::start(nodes, seed);
-    let workloads: [&dyn Workload; 5] = [
+    let workloads: [&dyn Workload; 6] = [
         &queue::Queue::default(),
+        &jobs::Jobs::default(),
         &linearizable::Registers::default(),
         &pops::Pops::default(),
         &transfers::Transfers::default(),

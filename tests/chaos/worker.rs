@@ -98,6 +98,10 @@ impl Worker {
         self.client.is_some()
     }
 
+    pub fn hang_up(&mut self) {
+        self.client = None;
+    }
+
     /// A connection of the caller's own, to this worker's node.
     pub fn connect(&self) -> Option<Client> {
         let mut client = Client::try_connect(self.address).ok()?;
@@ -133,7 +137,9 @@ fn fate_of(line: &str, reply: Value) -> Fate {
     let Value::Error(_) = reply else { return Fate::Done(reply) };
     match reply.error().split(' ').next() {
         Some("CLUSTERDOWN") => Fate::Refused,
-        Some("OOM") if ["XADD", "RPUSH", "ZADD"].iter().any(|it| line.starts_with(it)) => {
+        Some("OOM")
+            if ["XADD", "RPUSH", "ZADD", "MQ.SCHEDULE"].iter().any(|it| line.starts_with(it)) =>
+        {
             Fate::Refused
         }
         Some("EXECABORT") if reply.error().contains("OOM") => Fate::Refused,

@@ -77,6 +77,28 @@ fn the_example_consumer_takes_over_from_one_that_died() {
 }
 
 #[test]
+fn the_example_of_reliable_processing_bills_every_order_in_the_end() {
+    let cluster = three_nodes();
+    let output = output_of(&mut example("reliable.py", &cluster.nodes[1]));
+    // On a slow machine an order may time out before it is acknowledged, and be billed again.
+    let mut lines: Vec<&str> = output.lines().collect();
+    lines.sort_unstable();
+    lines.dedup();
+    assert_eq!(
+        lines,
+        [
+            "billed the book",
+            "billed the piano",
+            "billed the reminder",
+            "crashed on the book",
+            "crashed on the piano",
+            "gave up on the piano after 3 tries",
+            "replayed 1",
+        ]
+    );
+}
+
+#[test]
 fn the_examples_of_the_other_ways_to_queue_do_what_they_say() {
     let cluster = three_nodes();
     for (script, expected) in [

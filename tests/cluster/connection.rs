@@ -117,8 +117,9 @@ fn every_row_has_the_arity_flags_keys_and_categories_that_redis_gives_it() {
     let names = clients[0].run("COMMAND LIST");
     assert!(names.items().iter().any(|name| name.text() == "xgroup|create"));
 
-    // Redis has SENTINEL only when it is one.
-    for name in names.items().iter().filter(|name| !name.text().starts_with("sentinel")) {
+    // Redis has SENTINEL only when it is one, and the MQ commands are raftmq's own.
+    let is_ours = |name: &str| name.starts_with("sentinel") || name.starts_with("mq.");
+    for name in names.items().iter().filter(|name| !is_ours(name.text())) {
         let [ours, theirs] = clients.each_mut().map(|client| {
             let reply = client.call(&["COMMAND", "INFO", name.text()]);
             let mut row = reply.items()[0].items().to_vec();

@@ -12,6 +12,7 @@ mod durability;
 mod formation;
 mod keys;
 mod lists;
+mod mq;
 mod notifications;
 mod observing;
 mod oracle;

@@ -1,0 +1,203 @@
+//! The `MQ.*` commands, where they depend on real time, waiters and leaders.
+
+use std::time::{Duration, Instant};
+
+use testkit::{Client, Cluster, Value, ValueExt, wait_until};
+
+use crate::support::{entries, ids, one_node, three_nodes};
+
+/// Longer than any test runs.
+const LONG_MS: u64 = 3_600_000;
+
+fn run_all(client: &mut Client, script: &str) {
+    for line in script.lines() {
+        assert!(!matches!(client.run(line), Value::Error(_)), "{line}");
+    }
+}
+
+fn consumers(client: &mut Client) -> Vec<String> {
+    let list = client.run("XINFO CONSUMERS s g");
+    list.items().iter().map(|consumer| consumer.field("name").text().to_owned()).collect()
+}
+
+fn time_of(id: &str) -> u64 {
+    id.split_once('-').unwrap().0.parse().unwrap()
+}
+
+/// Waits on the cluster's clock, and writes nothing.
+fn let_pass(client: &mut Client, ms: u64) {
+    assert!(client.run(&format!("XREAD BLOCK {ms} STREAMS nothing $")).is_null());
+}
+
+fn commit_index(cluster: &Cluster) -> String {
+    cluster.client(cluster.leader()).info("raft")["raft_commit_index"].clone()
+}
+
+#[test]
+fn timers_wake_the_readers_that_are_blocked_on_any_node() {
+    let cluster = three_nodes();
+    let mut client = cluster.client(0);
+    run_all(
+        &mut client,
+        "XGROUP CREATE s g 0 MKSTREAM
+         MQ.POLICY s g ACKWAIT 50 MAXDELIVER 2 DEADLETTER dead",
+    );
+    let [mut first, mut second] = [1, 2].map(|node| {
+        cluster.block(node, &format!("XREADGROUP GROUP g c{node} BLOCK 0 STREAMS s >"))
+    });
+    let mut listener = cluster.block(1, "XREAD BLOCK 0 STREAMS s $");
+    let mut undertaker = cluster.block(2, "XREAD BLOCK 0 STREAMS dead $");
+    let handle = client.run("MQ.SCHEDULE s IN 100 item book");
+
+    let delivered = first.receive();
+    let id = &ids(entries(&delivered))[0];
+    assert!(time_of(id) >= time_of(handle.text()));
+    assert_eq!(listener.receive(), delivered);
+    assert_eq!(second.receive(), delivered);
+    assert_eq!(
+        entries(&undertaker.receive()).items()[0].items()[1].to_string(),
+        format!(
+            r#"["item", "book", "mq.source", "s", "mq.id", "{id}", "mq.group", "g", "mq.deliveries", "2"]"#
+        )
+    );
+
+    let mut third = cluster.block(2, "XREADGROUP GROUP g c3 BLOCK 0 STREAMS s >");
+    assert_eq!(client.run("MQ.REPLAY dead s g").to_string(), r#"["0-0", 1]"#);
+    assert_eq!(third.receive(), delivered);
+}
+
+#[test]
+fn each_scheduled_message_arrives_once_through_a_failover_and_a_restart() {
+    const MESSAGES: usize = 300;
+    let mut cluster = three_nodes();
+    let mut client = cluster.client(cluster.followers()[0]);
+    run_all(
+        &mut client,
+        &format!(
+            "XGROUP CREATE s g $ MKSTREAM
+             MQ.POLICY s g ACKWAIT 1500 MAXDELIVER 1 DEADLETTER dead
+             MQ.RETENTION s MAXLEN 9999
+             MQ.SCHEDULE s IN {LONG_MS} n last"
+        ),
+    );
+    let schedule = |n: usize| format!("MQ.SCHEDULE s IN {} n {n}", n * 8);
+    let lines: Vec<String> = (0..MESSAGES).map(schedule).collect();
+    let commands: Vec<Vec<&str>> = lines.iter().map(|line| line.split(' ').collect()).collect();
+    let handles = client.pipeline(&commands);
+    client.run("XREADGROUP GROUP g c COUNT 1 BLOCK 0 STREAMS s >");
+
+    let leader = cluster.leader();
+    cluster.nodes[leader].kill();
+    wait_until("a third have arrived", || client.run("XLEN s").integer() >= MESSAGES as i64 / 3);
+    cluster.nodes[leader].start();
+    cluster.kill_all();
+    cluster.start_all();
+
+    let mut client = cluster.client(leader);
+    wait_until("all are due", || client.run("MQ.SCHEDULED s").items().len() == 1);
+    let arrived = client.run("XRANGE s - +");
+    assert_eq!(arrived.items().len(), MESSAGES);
+    for (n, (entry, handle)) in arrived.items().iter().zip(handles).enumerate() {
+        assert_eq!(entry.items()[1].field("n").text(), n.to_string());
+        assert!(time_of(entry.items()[0].text()) >= time_of(handle.text()), "{n} came early");
+    }
+    wait_until("the delivery has timed out", || client.run("XLEN dead").integer() == 1);
+    assert_eq!(client.run("MQ.RETENTION s").to_string(), r#"["maxlen", 9999]"#);
+}
+
+#[test]
+fn a_blocked_consumer_outlives_idle_ones_and_a_failover_until_it_hangs_up() {
+    let mut cluster = three_nodes();
+    let follower = cluster.followers()[0];
+    let mut client = cluster.client(follower);
+    client.run("XGROUP CREATE s g 0 MKSTREAM");
+    let blocked = cluster.block(follower, "XREADGROUP GROUP g blocked BLOCK 0 STREAMS s >");
+    run_all(&mut client, "XGROUP CREATECONSUMER s g idle\nMQ.POLICY s g CONSUMERTTL 1000");
+    wait_until("the idle consumer has gone", || consumers(&mut client) == ["blocked"]);
+
+    client.run("XGROUP CREATECONSUMER s g idle");
+    let_pass(&mut client, 500);
+    let (leader, killed_at) = (cluster.leader(), Instant::now());
+    let was_there = consumers(&mut client).len() == 2;
+    cluster.nodes[leader].kill();
+    let survived = was_there && consumers(&mut client).len() == 2;
+    wait_until("it has gone again", || consumers(&mut client) == ["blocked"]);
+    assert!(!survived || killed_at.elapsed() >= Duration::from_secs(1), "its clock ran on");
+
+    drop(blocked);
+    wait_until("both have gone", || consumers(&mut client).is_empty());
+}
+
+#[test]
+fn an_idle_cluster_with_every_setting_writes_nothing() {
+    let cluster = one_node();
+    let mut client = cluster.client(0);
+    client.run("XGROUP CREATE s g 0 MKSTREAM");
+    client.run("XADD s 1 n 1");
+    run_all(&mut client, "XREADGROUP GROUP g c STREAMS s >\nXACK s g 1");
+    let _blocked = cluster.block(0, "XREADGROUP GROUP g c BLOCK 0 STREAMS s >");
+    run_all(
+        &mut client,
+        &format!(
+            "MQ.POLICY s g ACKWAIT 50 BACKOFF 100 MAXDELIVER 2 DEADLETTER dead CONSUMERTTL 50
+             MQ.RETENTION s ACKED MAXAGE 50 MAXLEN 0
+             MQ.SCHEDULE s IN {LONG_MS} n 2"
+        ),
+    );
+    wait_until("retention has acted", || client.run("XLEN s").integer() == 0);
+    let before = commit_index(&cluster);
+    let_pass(&mut client, 600);
+    assert_eq!(commit_index(&cluster), before);
+    assert_eq!(consumers(&mut client), ["c"]);
+}
+
+#[test]
+fn they_work_in_transactions_and_what_timers_do_fails_a_watch() {
+    let cluster = one_node();
+    let [mut client, mut other] = [0, 0].map(|node| cluster.client(node));
+    run_all(
+        &mut client,
+        &format!(
+            "MULTI
+             XGROUP CREATE s g 0 MKSTREAM
+             MQ.POLICY s g ACKWAIT {LONG_MS} MAXDELIVER 1 DEADLETTER dead
+             MQ.RETENTION s MAXLEN 9
+             XADD s 1 n 1
+             EXEC
+             WATCH s"
+        ),
+    );
+    // These set timers, which go off for nothing.
+    run_all(&mut other, "XREADGROUP GROUP g c STREAMS s >\nXACK s g 1");
+    let_pass(&mut other, 300);
+    run_all(&mut client, "WATCH dead\nMULTI\nMQ.SCHEDULE s IN 0 n 2");
+    assert_eq!(client.run("EXEC").items().len(), 1);
+
+    client.run("XREADGROUP GROUP g c BLOCK 0 STREAMS s >");
+    client.run("WATCH dead");
+    other.run("MQ.POLICY s g ACKWAIT 1");
+    wait_until("it is a dead letter", || other.run("XLEN dead").integer() == 1);
+    client.run("MULTI");
+    assert!(client.run("EXEC").is_null());
+}
+
+#[test]
+fn subscribers_hear_of_what_timers_do() {
+    let cluster = one_node();
+    let [mut client, mut subscriber] = [0, 0].map(|node| cluster.client(node));
+    run_all(&mut client, "XGROUP CREATE s g 0 MKSTREAM\nMQ.RETENTION s ACKED");
+    client.run("CONFIG SET notify-keyspace-events Kt");
+    subscriber.run("SUBSCRIBE __keyspace@0__:s");
+    run_all(
+        &mut client,
+        "XGROUP CREATECONSUMER s g c
+         MQ.POLICY s g ACKWAIT 1 MAXDELIVER 1 DEADLETTER dead
+         MQ.SCHEDULE s IN 1 n 1
+         XREADGROUP GROUP g c BLOCK 0 STREAMS s >",
+    );
+    for event in
+        ["xgroup-createconsumer", "mq-policy", "mq-schedule", "xadd", "mq-deadletter", "xtrim"]
+    {
+        assert_eq!(subscriber.receive().items()[2].text(), event);
+    }
+}
