@@ -11,4 +11,5 @@ mod membership;
 mod no_majority;
 mod probes;
 mod recovery;
+mod stateful_set;
 mod support;

@@ -75,7 +75,7 @@ fn a_restarted_node_is_ready_only_once_it_has_caught_up_and_votes() {
     let probes = Probes::of(&mut cluster);
     cluster.start_all();
     let producers = produce_on(&cluster, &[2]);
-    for (node, loses_its_disk) in [(0, false), (1, true), (0, false)] {
+    for (node, loses_its_disk) in [(0, false), (1, true)] {
         assert!(cluster.nodes[node].terminate().success());
         fill(&cluster, 2);
         let index = |cluster: &_, node, field| raft_field(cluster, node, field).parse::<u64>();

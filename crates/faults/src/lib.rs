@@ -5,12 +5,14 @@
 //! mapped into memory, and says how to misbehave right now. Each other file is the undo journal of
 //! one inode under `FAULTS_DATA`: its writes since its last fsync, for the test to take back after
 //! a kill, as a power cut would. See `machine.rs` in the test kit for the other side.
+//!
+//! If `FAULTS_HOSTS` names a directory, each file in it is a host's name, and holds its address.
 
 #![cfg(target_os = "linux")]
 #![allow(clippy::missing_safety_doc, reason = "each function has its C namesake's contract")]
 
 use std::cell::Cell;
-use std::ffi::{c_char, c_int, c_void};
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::fs::{self, File};
 use std::io::Write;
 use std::mem::ManuallyDrop;
@@ -109,6 +111,20 @@ intercept! {
         bind_to_own_address(fd);
         connect()
     }
+    fn getaddrinfo(
+        host: *const c_char,
+        service: *const c_char,
+        hints: *const libc::addrinfo,
+        found: *mut *mut libc::addrinfo
+    ) -> c_int {
+        // SAFETY: the host is a C string or null, and another C string may stand in for it.
+        unsafe {
+            match host.as_ref().and_then(|_| address_of(CStr::from_ptr(host))) {
+                Some(address) => libc::getaddrinfo(address.as_ptr(), service, hints, found),
+                None => getaddrinfo(),
+            }
+        }
+    }
     fn clock_gettime(clock: libc::clockid_t, time: *mut libc::timespec) -> c_int {
         let result = clock_gettime();
         if result == 0 && clock == libc::CLOCK_REALTIME {
@@ -168,6 +184,11 @@ fn bind_to_own_address(fd: c_int) {
     unsafe {
         libc::bind(fd, (&raw const address).cast(), size_of_val(&address) as libc::socklen_t)
     };
+}
+
+fn address_of(host: &CStr) -> Option<CString> {
+    let hosts = PathBuf::from(std::env::var_os("FAULTS_HOSTS")?);
+    CString::new(fs::read(hosts.join(host.to_str().ok()?)).ok()?).ok()
 }
 
 fn data_file(fd: c_int) -> Option<(ManuallyDrop<File>, fs::Metadata)> {

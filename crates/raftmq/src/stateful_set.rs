@@ -129,6 +129,7 @@ impl StatefulSet {
         Ok(Some(serde_json::from_slice(&body.map_err(|error| anyhow!(error))?.to_bytes())?))
     }
 
+    #[allow(deprecated, reason = "the same provider as on the node's own ports")]
     fn connector(&self) -> Result<TlsConnector> {
         let mut roots = RootCertStore::empty();
         for certificate in CertificateDer::pem_slice_iter(self.credential("ca.crt")?.as_bytes()) {

@@ -134,6 +134,7 @@ pub struct Node {
     data_dir: PathBuf,
     client_port: Port,
     cluster_port: Port,
+    moved_to: Option<SocketAddr>,
 }
 
 impl Node {
@@ -149,6 +150,7 @@ impl Node {
             data_dir: data_dir.to_owned(),
             client_port: Port::reserve(),
             cluster_port: Port::reserve(),
+            moved_to: None,
         }
     }
 
@@ -159,7 +161,12 @@ impl Node {
 
     /// Where it listens for other nodes.
     pub fn cluster_address(&self) -> SocketAddr {
-        self.cluster_port.address()
+        self.moved_to.unwrap_or(self.cluster_port.address())
+    }
+
+    /// Makes it listen for other nodes at `address` from its next start on.
+    pub fn move_to(&mut self, address: SocketAddr) {
+        self.moved_to = Some(address);
     }
 
     pub fn data_dir(&self) -> &Path {

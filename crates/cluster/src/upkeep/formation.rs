@@ -57,8 +57,9 @@ pub(crate) async fn take_part(member: Arc<Member>) -> Result<(), Error> {
         match survey.ask_leader(&member.dialer, Some(cluster), member.own_entry(), purpose).await {
             Ok(Some(_)) => was_member = true,
             Ok(None) if member.is_stopping() => return Ok(()),
-            // Joining again by itself would undo what the operator has just done.
-            Ok(None) if was_member => {
+            // Joining again by itself would undo what the operator has just done. A roster has
+            // the last word, though, and the node will wait for as long as it is not on it.
+            Ok(None) if was_member && member.config.roster.is_none() => {
                 tracing::warn!(
                     "this node has been removed from the cluster; restart it to join again"
                 );

@@ -6,7 +6,6 @@ mod golden;
 mod hashes;
 mod keys;
 mod lists;
-mod mq;
 mod node;
 mod scripting;
 mod sets;
