@@ -30,6 +30,8 @@ pub enum Keys {
     },
     /// The first half of what follows `STREAMS`, which is looked for from this word on.
     Streams(usize),
+    /// Word 1, and the value of this option, among options of one value each from word 3 on.
+    FirstAndOption(&'static str),
 }
 
 impl Keys {
@@ -60,6 +62,16 @@ impl Keys {
                 let destination = sort_destination(from(2)).filter(|_| stores);
                 return words.get(1).copied().into_iter().chain(destination).collect();
             }
+            Keys::FirstAndOption(keyword) => {
+                let options = from(3).as_chunks().0.iter();
+                let named = options.filter(|[word, _]| is_keyword(word, keyword));
+                return words
+                    .get(1)
+                    .into_iter()
+                    .chain(named.map(|[_, key]| key))
+                    .copied()
+                    .collect();
+            }
             Keys::Streams(index) => {
                 let keyword = from(index).iter().position(|word| is_keyword(word, "STREAMS"));
                 keyword.map(|at| from(index + at + 1)).map(|rest| &rest[..rest.len() / 2])
@@ -75,6 +87,7 @@ impl Keys {
             Keys::Counted(_)
                 | Keys::CountedWithValues
                 | Keys::DestinationAndCounted
+                | Keys::FirstAndOption(_)
                 | Keys::Sorted { .. }
                 | Keys::Streams(_)
         )

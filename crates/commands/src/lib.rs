@@ -45,6 +45,7 @@ pub use context::{Context, Touched};
 pub use error::{Error, Result};
 pub use keyspace::{DATABASES, KeyCount, parse_database};
 pub use scripting::Watchdog;
+pub use stream::{Attendance, GroupMember};
 pub use time::Millis;
 pub use transaction::Queued;
 pub use wait::{Flow, Wait, parse_timeout_ms};

@@ -90,6 +90,7 @@ fn any_holds(ctx: &mut Context, keys: &[&[u8]], kind: Kind) -> Result<bool> {
 /// own line of waiters, so that those who want another type hide nobody.
 pub(crate) fn wait(kind: Kind, keys: &[&[u8]], timeout: Timeout, args: Args) -> Flow {
     Flow::Wait(Box::new(Wait {
+        member: None,
         keys: keys.iter().map(|key| Bytes::copy_from_slice(key)).collect(),
         class: Bytes::from_static(kind.name().as_bytes()),
         timeout: timeout.0,

@@ -36,6 +36,7 @@ pub const FAMILIES: &[(&str, &[Command])] = &[
     ("transactions", transaction::COMMANDS),
     ("pubsub", pubsub::COMMANDS),
     ("stream", stream::COMMANDS),
+    ("stream", stream::MQ_COMMANDS),
     ("list", list::COMMANDS),
     ("sorted-set", sorted_set::COMMANDS),
 ];

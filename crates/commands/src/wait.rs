@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use resp::Request;
 
-use crate::{Error, Millis, Result};
+use crate::{Error, GroupMember, Millis, Result};
 
 /// How a command ended.
 #[must_use]
@@ -26,6 +26,8 @@ pub struct Wait {
     /// Waiters on one key with the same class want the same thing, such as the next entry for one
     /// group. They are woken in the order they came, until one finds nothing.
     pub class: Bytes,
+    /// The consumer that waits, if it is one.
+    pub member: Option<GroupMember>,
     /// `None` waits for ever.
     pub timeout: Option<Duration>,
     /// When the passing of time alone may give it something.

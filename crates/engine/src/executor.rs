@@ -34,7 +34,7 @@ pub(crate) struct Executor {
     time: Millis,
     /// The time of the last batch proposed.
     logged_time: Millis,
-    /// When to look for expired keys next, if there are any to come.
+    /// When to sweep next, if there are any deadlines to come.
     sweep_at: Option<Millis>,
     random: fastrand::Rng,
     overlay: Overlay,
@@ -171,7 +171,7 @@ impl Executor {
             Round::new(ctx, &mut self.runs, changes, now, position).fill(&mut self.sweep_at)?;
         outputs.extend(blocked.into_iter().map(|(link, message)| Output::Send(link, message)));
 
-        if !self.overlay.open_is_empty() {
+        if self.overlay.has_lazy_writes() {
             self.lazy_since.get_or_insert(now.monotonic);
         }
         let lazy_due = |since: Duration| (since + MAX_LAZY_DELAY).saturating_sub(now.monotonic);

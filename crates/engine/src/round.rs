@@ -1,7 +1,6 @@
 //! One stretch of executing commands, at one time and over one view of the state.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use commands::{Context, Error, Flow, Millis, Queued};
 use resp::{Reply, Requests};
@@ -11,10 +10,10 @@ use crate::proto::{Answer, Run, ToNode, Transaction};
 use crate::runs::Runs;
 use crate::{LinkId, Now, RunId};
 
-/// How many expired keys one round deletes, before it gets on with the runs.
-const SWEEP_KEYS: usize = 256;
-/// Keys that expire one after the other share a batch, rather than cost an fsync each.
-const SWEEP_INTERVAL: Duration = Duration::from_millis(20);
+/// How many expired keys and due messages one round sees to, before it gets on with the runs.
+const SWEEP_STEPS: usize = 256;
+/// Deadlines that pass one after the other share a batch, rather than cost an fsync each.
+const SWEEP_INTERVAL_MS: u64 = 10;
 
 pub(crate) struct Round<'a, 'c> {
     ctx: Context<'c>,
@@ -39,13 +38,15 @@ impl<'a, 'c> Round<'a, 'c> {
     }
 
     /// Executes until the batch is full or nothing is left. Returns what to tell the nodes, and
-    /// keeps `sweep_at` at the time when there are next expired keys to delete.
+    /// keeps `sweep_at` at the time when a deadline will next have passed.
     pub(crate) fn fill(
         mut self,
         sweep_at: &mut Option<Millis>,
     ) -> store::Result<BTreeMap<LinkId, ToNode>> {
+        self.ctx.note_attendance(&mut self.runs.waiters.attendance)?;
         if sweep_at.is_some_and(|at| at <= self.now.time) && !self.is_full(0) {
-            *sweep_at = self.ctx.delete_expired(SWEEP_KEYS)?.map(|next| self.sweep_time(next));
+            let next = self.ctx.sweep(SWEEP_STEPS, &self.runs.waiters.attendance)?;
+            *sweep_at = next.map(|next| self.sweep_time(next));
             self.wake_touched();
         }
         self.runs.waiters.wake_due(self.now.time);
@@ -65,13 +66,17 @@ impl<'a, 'c> Round<'a, 'c> {
                 break;
             }
         }
+        self.ctx.note_attendance(&mut self.runs.waiters.attendance)?;
         let new = self.ctx.earliest_new_deadline().map(|deadline| self.sweep_time(deadline));
         *sweep_at = [*sweep_at, new].into_iter().flatten().min();
         Ok(self.blocked)
     }
 
     fn sweep_time(&self, deadline: Millis) -> Millis {
-        if deadline < self.now.time { self.now.time } else { deadline + SWEEP_INTERVAL }
+        if deadline < self.now.time {
+            return self.now.time;
+        }
+        Millis((deadline.0 / SWEEP_INTERVAL_MS + 1).saturating_mul(SWEEP_INTERVAL_MS))
     }
 
     /// Executes a run up to its end, a full batch, or a command that blocks.
@@ -163,7 +168,7 @@ impl<'a, 'c> Round<'a, 'c> {
             let arguments = Requests::new(&run.commands).next().unwrap_or_default();
             match self.command(&run, &arguments, true, &mut reply)? {
                 (Flow::Done, wrote) => {
-                    self.runs.waiters.remove(id);
+                    self.runs.waiters.remove_served(id);
                     self.wake_touched();
                     self.finish(id, run.answer(1, reply), wrote);
                 }

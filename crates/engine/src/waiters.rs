@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use bytes::Bytes;
-use commands::{Millis, Touched, Wait};
+use commands::{Attendance, GroupMember, Millis, Touched, Wait};
 use foldhash::HashMap;
 
 use crate::proto::Run;
@@ -30,6 +30,7 @@ pub(crate) struct Waiter {
     ticket: Ticket,
     keys: Vec<Bytes>,
     class: Bytes,
+    member: Option<GroupMember>,
     deadline: Option<Duration>,
     wake_at: Option<Millis>,
 }
@@ -44,6 +45,7 @@ pub(crate) struct Waiters {
     deadlines: BTreeSet<(Duration, RunId)>,
     wakes: BTreeSet<(Millis, Ticket)>,
     tickets_issued: u64,
+    pub(crate) attendance: Attendance,
 }
 
 impl Waiters {
@@ -59,14 +61,18 @@ impl Waiters {
             let lines = self.by_key.entry((run.database(), key.clone())).or_default();
             lines.entry(wait.class.clone()).or_default().insert(ticket);
         }
+        if let Some(member) = &wait.member {
+            self.attendance.arrive(run.database(), &wait.keys, member);
+        }
         let remaining = wait.timeout.map(|timeout| timeout.saturating_sub(waited));
         let remaining = if run.unblocked { Some(Duration::ZERO) } else { remaining };
         let deadline = remaining.and_then(|remaining| now.monotonic.checked_add(remaining));
         self.deadlines.extend(deadline.map(|deadline| (deadline, id)));
 
         let run = Run { commands: wait.retry.frame().clone(), ..run };
-        let (keys, class) = (wait.keys, wait.class);
-        self.by_run.insert(id, Waiter { run, ticket, keys, class, deadline, wake_at: None });
+        let (keys, class, member) = (wait.keys, wait.class, wait.member);
+        let waiter = Waiter { run, ticket, keys, class, member, deadline, wake_at: None };
+        self.by_run.insert(id, waiter);
         self.set_wake(id, wait.wake_at);
     }
 
@@ -87,9 +93,21 @@ impl Waiters {
         self.deadlines.insert((Duration::ZERO, id));
     }
 
+    /// Removes a waiter that got nothing.
     pub(crate) fn remove(&mut self, id: RunId) -> Option<Waiter> {
+        self.take(id, false)
+    }
+
+    pub(crate) fn remove_served(&mut self, id: RunId) {
+        self.take(id, true);
+    }
+
+    fn take(&mut self, id: RunId, served: bool) -> Option<Waiter> {
         self.set_wake(id, None);
         let waiter = self.by_run.remove(&id)?;
+        if let Some(member) = &waiter.member {
+            self.attendance.leave(waiter.run.database(), &waiter.keys, member, served);
+        }
         self.ready.remove(&waiter.ticket);
         if let Some(deadline) = waiter.deadline {
             self.deadlines.remove(&(deadline, id));

@@ -11,7 +11,7 @@
 //! s …                                 the Lua scripts
 //! d database-id h hash name           a Redis key's header
 //! d database-id e object-id …         its elements, laid out by its type
-//! d database-id x …                   the keys that expire, in a tree by deadline
+//! d database-id x …                   the keys that expire or have timers, in a tree by deadline
 //! ```
 
 use crate::Key;

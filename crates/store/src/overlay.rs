@@ -67,6 +67,7 @@ enum Undo {
 struct Totals {
     bytes: usize,
     urgent_writes: u64,
+    has_lazy_writes: bool,
 }
 
 #[derive(Debug, Default)]
@@ -102,8 +103,9 @@ impl Overlay {
         self.totals.bytes.saturating_sub(self.totals_at_savepoint.bytes)
     }
 
-    pub fn open_is_empty(&self) -> bool {
-        self.open.points.is_empty() && self.open.deleted_ranges.is_empty()
+    /// Whether the open layer has writes that need a batch before long, though not at once.
+    pub fn has_lazy_writes(&self) -> bool {
+        self.totals.has_lazy_writes
     }
 
     /// How many writes to the open layer must be durable before anyone hears of them: all but
@@ -147,6 +149,12 @@ impl Overlay {
     /// Counts as an urgent write, for something that needs a batch though it changes no key.
     pub fn require_batch(&mut self) {
         self.totals.urgent_writes += 1;
+    }
+
+    /// Lets what has been written since the last savepoint wait for as long as nothing else needs
+    /// a batch. It suits bookkeeping that a new leader can simply do again.
+    pub fn defer(&mut self) {
+        self.totals = Totals { bytes: self.totals.bytes, ..self.totals_at_savepoint };
     }
 
     /// Takes back what has been written since the last savepoint.
@@ -213,6 +221,7 @@ impl Overlay {
 
     pub(crate) fn set(&mut self, key: &[u8], slot: Slot, urgent: bool) {
         self.totals.urgent_writes += u64::from(urgent);
+        self.totals.has_lazy_writes |= !urgent;
         self.totals.bytes += size(key, &slot);
         let key = self.shared_key(key).unwrap_or_else(|| Bytes::copy_from_slice(key));
         let previous = self.open.points.insert(key.clone(), slot);

@@ -13,7 +13,7 @@ pub(super) fn write(row: Row, reply: &mut Reply) {
     write_set(&flags(row), "", reply);
     let first_last_step = match command.keys {
         Keys::None | Keys::Counted(_) | Keys::CountedWithValues | Keys::Streams(_) => [0, 0, 0],
-        Keys::DestinationAndCounted | Keys::Sorted { .. } => [1, 1, 1],
+        Keys::DestinationAndCounted | Keys::FirstAndOption(_) | Keys::Sorted { .. } => [1, 1, 1],
         Keys::Pair | Keys::Peers => [1, 2, 1],
         Keys::DestinationAndRest => [1, -1, 1],
         Keys::WithValues => [1, -1, 2],
@@ -106,6 +106,7 @@ fn write_key_specifications(command: &Command, reply: &mut Reply) {
         Keys::DestinationAndCounted => &[Keys::At(1), Keys::Counted(2)],
         Keys::DestinationAndRest => &[Keys::At(1), Keys::From(2)],
         Keys::Sorted { .. } => &[Keys::At(1)],
+        keys @ Keys::FirstAndOption(_) => &[Keys::At(1), keys],
         keys => &[keys],
     };
     let unknown = match command.keys {
@@ -133,6 +134,7 @@ fn write_key_specification(command: &Command, keys: Keys, reply: &mut Reply) {
         Keys::From(start) => (start, range(-1, 0)),
         Keys::BeforeTimeout => (1, range(-2, 0)),
         Keys::Streams(start) => (start, range(-1, 2)),
+        Keys::FirstAndOption(_) => (3, range(0, 0)),
         Keys::Peers => (1, range(1, 0)),
         Keys::WithValues => (1, range(-1, 0)),
         Keys::Counted(start) => (start, counted),
@@ -144,10 +146,15 @@ fn write_key_specification(command: &Command, keys: Keys, reply: &mut Reply) {
         | Keys::Sorted { .. } => return,
     };
     open_key_specification(command, reply);
-    if let Keys::Streams(_) = keys {
+    let keyword = match keys {
+        Keys::Streams(_) => Some("STREAMS"),
+        Keys::FirstAndOption(keyword) => Some(keyword),
+        _ => None,
+    };
+    if let Some(keyword) = keyword {
         open_step("begin_search", "keyword", 2, reply);
         reply.bulk("keyword");
-        reply.bulk("STREAMS");
+        reply.bulk(keyword);
         reply.bulk("startfrom");
     } else {
         open_step("begin_search", "index", 1, reply);

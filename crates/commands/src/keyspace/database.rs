@@ -20,7 +20,7 @@ pub(crate) struct Database {
     pub(super) keys: u64,
     #[prost(uint64, tag = "4")]
     pub(super) expiring: u64,
-    /// How many keys are in the tree of deadlines only for the sake of their fields.
+    /// How many keys are in the tree of deadlines only for the sake of their fields or timers.
     #[prost(uint64, tag = "5")]
     pub(super) expiring_in_part: u64,
 }
@@ -114,8 +114,8 @@ impl Context<'_> {
         Ok(*self.database.insert(database))
     }
 
-    /// An id that no database or object has had before. The first is 1.
-    pub(super) fn next_id(&mut self) -> store::Result<u64> {
+    /// An id that no database, object or scheduled message has had before. The first is 1.
+    pub(crate) fn next_id(&mut self) -> store::Result<u64> {
         let id = self.read::<u64>(&layout::last_id())? + 1;
         self.txn.put(&layout::last_id(), id.encode_to_vec());
         Ok(id)

@@ -1,14 +1,15 @@
-//! Keys and hash fields that expire.
+//! The index of deadlines: keys and hash fields that expire, and streams' timers.
 //!
-//! Either is gone, for every command, from the millisecond after its deadline. The leader deletes it
-//! soon afterwards. Each database has a tree of deadline and object id to name, which holds a key
-//! once: under the earliest of its own deadline and those of its fields.
+//! A key or a field is gone, for every command, from the millisecond after its deadline. The leader's
+//! [sweep](super::sweep) deletes it soon afterwards. Each database has a tree of deadline and object
+//! id to name, which holds a key once: under the earliest of its own deadline, those of its fields
+//! and its timer. All three are in its header, so they follow it when it is renamed or copied.
 
 use store::{Key, Tree, layout};
 
-use super::{DATABASES, Database, Header, Object};
+use super::{Database, Header, Object};
 use crate::notify::Events;
-use crate::{Context, Millis, Touched, hash};
+use crate::{Context, Millis};
 
 /// What a header says of a hash in which some fields expire.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,13 +21,14 @@ pub(crate) struct FieldDeadlines {
 
 impl Header {
     /// The last millisecond in which the key has anything in it.
-    fn end(&self) -> Option<Millis> {
+    pub(super) fn end(&self) -> Option<Millis> {
         earliest(self.deadline, self.field_deadlines.and_then(|fields| fields.last))
     }
 
-    /// The deadline after which the leader next has something of it to delete.
-    fn due(&self) -> Option<Millis> {
-        earliest(self.deadline, self.field_deadlines.map(|fields| fields.first))
+    /// The deadline after which the leader next has something to do for it.
+    pub(super) fn due(&self) -> Option<Millis> {
+        let timer = self.timer.map(|at| Millis(at.0.saturating_sub(1)));
+        earliest(earliest(self.deadline, timer), self.field_deadlines.map(|fields| fields.first))
     }
 
     /// The count that includes this key, if it is in the tree.
@@ -80,37 +82,20 @@ impl Context<'_> {
         Ok(())
     }
 
-    /// Deletes up to `limit` keys and fields that have expired, as if that were a command. Returns
-    /// the earliest deadline that remains.
-    pub fn delete_expired(&mut self, mut limit: usize) -> store::Result<Option<Millis>> {
-        self.begin_command(0);
-        let mut remaining = Vec::new();
-        for db in 0..DATABASES {
-            self.select(db);
-            while let Some((deadline, name)) = self.first_deadline()? {
-                if deadline >= self.now || limit == 0 {
-                    remaining.push(deadline);
-                    break;
-                }
-                let header_key = self.database()?.header_key(&name);
-                let header = self.stored(&header_key)?.filter(|it| it.due() == Some(deadline));
-                let header =
-                    header.ok_or_else(|| store::Error::damaged("a deadline has no key"))?;
-                if self.has_passed(header.end()) {
-                    self.destroy_expired(&name, &header)?;
-                    self.touched.push(Touched { db, key: Some(name), expired: true });
-                    limit -= 1;
-                } else {
-                    limit -= hash::delete_expired_fields(self, &name, limit)?.clamp(1, limit);
-                }
-            }
-        }
-        // The sweep's own effects make a batch.
-        self.ahead_of_log.set(false);
-        Ok(remaining.into_iter().min())
+    /// Sets when the sweep next gives a stream a turn. The caller must save it.
+    pub(crate) fn set_timer<M>(
+        &mut self,
+        object: &mut Object<M>,
+        timer: Option<Millis>,
+    ) -> store::Result<()> {
+        // One that is overdue goes behind those that wait already, so that no backlog starves them.
+        let changed = Header { timer: timer.map(|at| at.max(self.now)), ..object.header.clone() };
+        self.reschedule(object.name, &object.header, &changed)?;
+        object.header = changed;
+        Ok(())
     }
 
-    /// The earliest deadline that has been given to any key or field through this context.
+    /// The earliest deadline that has been given to anything through this context.
     pub fn earliest_new_deadline(&self) -> Option<Millis> {
         self.earliest_new_deadline
     }
@@ -154,7 +139,7 @@ impl Context<'_> {
         tree(database.id).delete(&mut self.txn, &place(due, header))
     }
 
-    fn first_deadline(&mut self) -> store::Result<Option<(Millis, bytes::Bytes)>> {
+    pub(super) fn first_deadline(&mut self) -> store::Result<Option<(Millis, bytes::Bytes)>> {
         let database = self.database()?;
         if !database.has_deadlines() {
             return Ok(None);

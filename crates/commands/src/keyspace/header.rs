@@ -1,10 +1,12 @@
 //! A key's header. Numbers are big-endian, and a deadline of zero is none.
 //!
 //! ```text
-//! 1 byte      the kind, plus 0x80 if the key has no elements, plus 0x40 if it has fields that expire
+//! 1 byte      the kind, plus 0x80 if the key has no elements, 0x40 if it has fields that expire,
+//!             and 0x20 if it has a timer
 //! 8 bytes     the object id
 //! 8 bytes     the key's deadline
 //! 16 bytes    only with 0x40: the first and the last deadline of its fields
+//! 8 bytes     only with 0x20: when the timer goes off
 //! the rest    the type's own part
 //! ```
 
@@ -13,9 +15,10 @@ use bytes::{Buf, BufMut, Bytes};
 use super::FieldDeadlines;
 use crate::Millis;
 
-const MAX_FIXED_BYTES: usize = 33;
+const MAX_FIXED_BYTES: usize = 41;
 const NO_ELEMENTS: u8 = 0x80;
 const FIELDS_EXPIRE: u8 = 0x40;
+const HAS_TIMER: u8 = 0x20;
 
 /// A key's type. The numbers are stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,6 +55,8 @@ pub(crate) struct Header {
     /// The last millisecond in which the key exists.
     pub(crate) deadline: Option<Millis>,
     pub(super) field_deadlines: Option<FieldDeadlines>,
+    /// When a stream next has something to do of its own accord. It may be early, but never late.
+    pub(super) timer: Option<Millis>,
     /// Whether anything may be stored under the object id.
     pub(super) has_elements: bool,
     pub(super) meta: Bytes,
@@ -64,7 +69,7 @@ impl Header {
 
     fn try_decode(mut bytes: Bytes) -> Option<Self> {
         let first_byte = bytes.try_get_u8().ok()?;
-        let code = first_byte & !(NO_ELEMENTS | FIELDS_EXPIRE);
+        let code = first_byte & !(NO_ELEMENTS | FIELDS_EXPIRE | HAS_TIMER);
         let kind = Kind::ALL.into_iter().find(|kind| *kind as u8 == code)?;
         let object_id = bytes.try_get_u64().ok()?;
         let mut take_deadline = || bytes.try_get_u64().ok().map(Millis::from_stored);
@@ -73,8 +78,9 @@ impl Header {
             0 => None,
             _ => Some(FieldDeadlines { first: take_deadline()??, last: take_deadline()? }),
         };
+        let timer = if first_byte & HAS_TIMER == 0 { None } else { take_deadline()? };
         let has_elements = first_byte & NO_ELEMENTS == 0;
-        Some(Self { kind, object_id, deadline, field_deadlines, has_elements, meta: bytes })
+        Some(Self { kind, object_id, deadline, field_deadlines, timer, has_elements, meta: bytes })
     }
 
     pub(super) fn encode(&self) -> Vec<u8> {
@@ -88,12 +94,16 @@ impl Header {
         let mut bytes = Vec::with_capacity(MAX_FIXED_BYTES + meta_bytes);
         let no_elements = if self.has_elements { 0 } else { NO_ELEMENTS };
         let fields_expire = if self.field_deadlines.is_some() { FIELDS_EXPIRE } else { 0 };
-        bytes.put_u8(self.kind as u8 | no_elements | fields_expire);
+        let has_timer = if self.timer.is_some() { HAS_TIMER } else { 0 };
+        bytes.put_u8(self.kind as u8 | no_elements | fields_expire | has_timer);
         bytes.put_u64(self.object_id);
         bytes.put_u64(Millis::to_stored(self.deadline));
         if let Some(FieldDeadlines { first, last }) = self.field_deadlines {
             bytes.put_u64(first.0);
             bytes.put_u64(Millis::to_stored(last));
+        }
+        if let Some(timer) = self.timer {
+            bytes.put_u64(timer.0);
         }
         bytes
     }

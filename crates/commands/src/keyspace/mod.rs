@@ -7,6 +7,7 @@ mod announce;
 mod database;
 mod deadlines;
 mod header;
+mod sweep;
 
 use bytes::Bytes;
 use prost::Message;
@@ -60,6 +61,7 @@ impl<'k, M: Meta> Object<'k, M> {
             object_id,
             deadline: None,
             field_deadlines: None,
+            timer: None,
             has_elements: false,
             meta: Bytes::new(),
         };
@@ -76,6 +78,10 @@ impl<M> Object<'_, M> {
 
     pub(crate) fn deadline(&self) -> Option<Millis> {
         self.header.deadline
+    }
+
+    pub(crate) fn timer(&self) -> Option<Millis> {
+        self.header.timer
     }
 }
 
@@ -127,11 +133,16 @@ impl Context<'_> {
     }
 
     pub(crate) fn save<M: Meta>(&mut self, object: &Object<M>) {
+        self.save_unnoticed(object);
+        self.touch(object.name);
+    }
+
+    /// For a change that no command can see, which so wakes no waiter and fails no watch.
+    pub(crate) fn save_unnoticed<M: Meta>(&mut self, object: &Object<M>) {
         let header = Header { has_elements: object.meta.has_elements(), ..object.header.clone() };
         let mut bytes = header.begin(object.meta.encoded_len());
         object.meta.encode_raw(&mut bytes);
         self.txn.put(&object.header_key, bytes);
-        self.touch(object.name);
     }
 
     /// Wakes whoever waits on a key, and fails whoever watches it. [`Self::save`] and

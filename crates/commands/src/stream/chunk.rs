@@ -58,6 +58,12 @@ pub struct Entry {
 }
 
 impl Entry {
+    /// Its fields and values in turn.
+    pub fn words(&self) -> Result<Vec<&[u8]>> {
+        let mut body = &*self.body;
+        (0..varint::take(&mut body)?).map(|_| Ok(varint::take_bytes(&mut body)?)).collect()
+    }
+
     /// Writes `[id, [field, value, …]]`.
     pub fn write(&self, reply: &mut Reply) -> Result<()> {
         reply.array(2);

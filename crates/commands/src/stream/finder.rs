@@ -5,6 +5,7 @@
 use store::{Direction, Txn};
 
 use super::chunk::{Entry, Slot};
+use super::group::Group;
 use super::header::Stream;
 use super::id::StreamId;
 use crate::Result;
@@ -12,9 +13,10 @@ use crate::Result;
 /// Passing over about this many entries costs what starting a new scan does.
 const MAX_STEPS: usize = 16;
 
-/// Finds entries in any order, and fastest in ascending order.
+/// Finds the entries that a group can see, in any order, and fastest in ascending order.
 pub struct Finder<'a> {
     stream: &'a Stream<'a>,
+    group: &'a Group,
     txn: &'a Txn<'a>,
     /// The id last asked for.
     asked: Option<StreamId>,
@@ -24,12 +26,23 @@ pub struct Finder<'a> {
 }
 
 impl<'a> Finder<'a> {
-    pub fn new(stream: &'a Stream<'a>, txn: &'a Txn<'a>) -> Self {
-        Self { stream, txn, asked: None, current: None, rest: Box::new(std::iter::empty()) }
+    pub fn new(stream: &'a Stream<'a>, group: &'a Group, txn: &'a Txn<'a>) -> Self {
+        Self { stream, group, txn, asked: None, current: None, rest: Box::new(std::iter::empty()) }
     }
 
-    /// Reads no large body.
     pub fn contains(&mut self, id: StreamId) -> Result<bool> {
+        Ok(self.seek(id)? || self.group.replayed_entry(self.txn, id)?.is_some())
+    }
+
+    pub fn entry(&mut self, id: StreamId) -> Result<Option<Entry>> {
+        match if self.seek(id)? { self.current.clone() } else { None } {
+            Some(slot) => self.stream.load(self.txn, slot).map(Some),
+            None => self.group.replayed_entry(self.txn, id),
+        }
+    }
+
+    /// Returns whether the stream has the entry. Reads no large body.
+    fn seek(&mut self, id: StreamId) -> Result<bool> {
         let is_ahead = self.asked.replace(id).is_some_and(|asked| asked <= id);
         if !(is_ahead && self.step_to(id)?) {
             self.rest =
@@ -37,11 +50,6 @@ impl<'a> Finder<'a> {
             self.current = self.rest.next().transpose()?;
         }
         Ok(self.current.as_ref().is_some_and(|slot| slot.place.id == id))
-    }
-
-    pub fn entry(&mut self, id: StreamId) -> Result<Option<Entry>> {
-        let slot = if self.contains(id)? { self.current.clone() } else { None };
-        slot.map(|slot| self.stream.load(self.txn, slot)).transpose()
     }
 
     /// Returns whether `id` was near enough to reach.

@@ -7,6 +7,8 @@ use store::Txn;
 use super::header::Stream;
 use super::id::StreamId;
 use super::layout::GroupKeys;
+use super::mq::{Policy, Revisits};
+use super::record::Rank;
 use crate::{Error, Millis, Result};
 
 #[derive(Clone, Copy, PartialEq, Message)]
@@ -27,14 +29,41 @@ pub struct GroupState {
     /// Numbers the deliveries, to order those made in one millisecond.
     #[prost(uint64, tag = "6")]
     pub last_sequence: u64,
+
+    // The rest is unset in a group that never had a policy.
+    #[prost(message, optional, tag = "7")]
+    pub policy: Option<Policy>,
+    /// Its time among the stream's alarms.
+    #[prost(uint64, optional, tag = "8")]
+    pub alarm: Option<u64>,
+    /// How far the search for deliveries that have timed out has got.
+    #[prost(message, optional, tag = "9")]
+    pub examined: Option<Rank>,
+    /// When to look for idle consumers next.
+    #[prost(uint64, optional, tag = "10")]
+    pub roll_call_at: Option<u64>,
+    /// How many of the released entries wait for the dead-letter stream to take them.
+    #[prost(uint64, tag = "11")]
+    pub spent: u64,
+    /// How many of the pending entries are replayed dead letters.
+    #[prost(uint64, tag = "12")]
+    pub replayed: u64,
+    /// How many deliveries have ever timed out, and how many entries became dead letters.
+    #[prost(uint64, tag = "13")]
+    pub timeouts: u64,
+    #[prost(uint64, tag = "14")]
+    pub dead_letters: u64,
 }
 
-/// An open group. Whoever changes it must [`save`](Self::save) it.
+/// An open group. Whoever changes it must pass it to [`Stream::save_group`].
 #[derive(Debug)]
 pub struct Group {
     pub name: Bytes,
     pub state: GroupState,
     pub keys: GroupKeys,
+    /// When the changes made since it was opened need its alarm to go off.
+    pub wanted_alarm: Option<Millis>,
+    pub revisits: Option<Revisits>,
     saved: Option<GroupState>,
 }
 
@@ -64,8 +93,12 @@ impl Stream<'_> {
     pub(super) fn group(&self, txn: &Txn, name: &[u8]) -> Result<Option<Group>> {
         let keys = self.keys().group(name);
         let Some(bytes) = txn.get(&keys.record())? else { return Ok(None) };
-        let state = GroupState::decode(bytes)?;
-        Ok(Some(Group { name: Bytes::copy_from_slice(name), state, keys, saved: Some(state) }))
+        Ok(Some(self.group_from(name, keys, Some(GroupState::decode(bytes)?))))
+    }
+
+    fn group_from(&self, name: &[u8], keys: GroupKeys, saved: Option<GroupState>) -> Group {
+        let (name, state) = (Bytes::copy_from_slice(name), saved.unwrap_or_default());
+        Group { name, state, keys, wanted_alarm: None, revisits: self.revisits(), saved }
     }
 
     /// All groups, in order of name.
@@ -81,11 +114,14 @@ impl Stream<'_> {
         }
         self.keys().group_names().put(txn, name, b"")?;
         self.meta.groups += 1;
-        let (keys, state) = (self.keys().group(name), GroupState::default());
-        Ok(Group { name: Bytes::copy_from_slice(name), state, keys, saved: None })
+        Ok(self.group_from(name, self.keys().group(name), None))
     }
 
-    pub(super) fn destroy_group(&mut self, txn: &mut Txn, group: Group) -> Result<()> {
+    pub(super) fn destroy_group(&mut self, txn: &mut Txn, mut group: Group) -> Result<()> {
+        self.set_alarm(txn, &mut group, None)?;
+        if group.state.pending > 0 {
+            self.restart_retention(txn)?;
+        }
         self.keys().group_names().delete(txn, &group.name)?;
         self.meta.groups -= 1;
         Ok(txn.delete_range(group.keys.all())?)
@@ -93,11 +129,13 @@ impl Stream<'_> {
 }
 
 impl Group {
-    /// Writes the group's state, if it has changed.
-    pub fn save(&mut self, txn: &mut Txn) {
-        if self.saved.replace(self.state) != Some(self.state) {
+    /// Writes the group's state, if it has changed, and returns whether it has. Sets no timer.
+    pub fn save(&mut self, txn: &mut Txn) -> bool {
+        let changed = self.saved.replace(self.state) != Some(self.state);
+        if changed {
             txn.put(&self.keys.record(), self.state.encode_to_vec());
         }
+        changed
     }
 
     pub fn consumer(&self, txn: &Txn, name: &[u8]) -> Result<Option<Consumer>> {
@@ -125,6 +163,7 @@ impl Group {
         let consumer = Consumer { seen_at: now.0, ..Consumer::default() };
         txn.put(&self.keys.consumer(name), consumer.encode_to_vec());
         self.state.consumers += 1;
+        self.plan_roll_call(now);
         Ok(self.keys.consumer_names().put(txn, name, b"")?)
     }
 

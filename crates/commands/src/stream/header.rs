@@ -7,6 +7,7 @@ use super::entries::Span;
 use super::id::StreamId;
 use super::idempotence::Idempotence;
 use super::layout::StreamKeys;
+use super::mq::Retention;
 use crate::keyspace::{Kind, Meta, Object};
 use crate::{Context, Error, Result};
 
@@ -35,6 +36,11 @@ pub struct Header {
     pub groups: u64,
     #[prost(message, required, tag = "9")]
     pub idempotence: Idempotence,
+    #[prost(message, optional, tag = "10")]
+    pub retention: Option<Retention>,
+    /// How many messages wait for their time.
+    #[prost(uint64, tag = "11")]
+    pub scheduled: u64,
 }
 
 impl Meta for Header {

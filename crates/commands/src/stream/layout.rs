@@ -11,6 +11,14 @@
 //! g group p               tree: last id → pending record
 //! g group o               tree: consumer, last id          (the same records, by owner)
 //! g group t               tree: time, sequence, last id    (and by delivery time)
+//! g group w               tree: deadline, last id          (those that are backing off)
+//! g group l               the name of its dead-letter stream
+//! g group b id            the body of a dead letter that was replayed to it
+//! g group u               the consumer at which the search for idle ones goes on
+//! a                       tree: time, group                (the groups' alarms)
+//! q t                     tree: the handles of scheduled messages
+//! q b handle              the body of one
+//! v                       tree: first id, last id          (for retention to look at again)
 //! i k producer message    the entry that an idempotent message became
 //! i c producer            how many of a producer's messages are remembered
 //! i p                     tree: producer, entry id → message
@@ -49,6 +57,23 @@ impl StreamKeys {
         GroupKeys(self.0.clone().byte(b'g').name(name))
     }
 
+    pub fn alarms(&self) -> Tree {
+        Tree::at(self.0.clone().byte(b'a'))
+    }
+
+    pub fn schedule(&self) -> Tree {
+        Tree::at(self.0.clone().byte(b'q').byte(b't'))
+    }
+
+    pub fn scheduled_body(&self, handle: StreamId) -> Key {
+        self.0.clone().byte(b'q').byte(b'b').tail(&handle.to_bytes())
+    }
+
+    /// The prefix of a tree.
+    pub fn revisits(&self) -> Key {
+        self.0.clone().byte(b'v')
+    }
+
     pub fn idempotence(&self) -> IdempotenceKeys {
         IdempotenceKeys(self.0.clone().byte(b'i'))
     }
@@ -85,6 +110,23 @@ impl GroupKeys {
 
     pub fn pending_by_time(&self) -> Tree {
         Tree::at(self.0.clone().byte(b't'))
+    }
+
+    /// The prefix of a tree.
+    pub fn backing_off(&self) -> Key {
+        self.0.clone().byte(b'w')
+    }
+
+    pub fn dead_letter_key(&self) -> Key {
+        self.0.clone().byte(b'l')
+    }
+
+    pub fn replayed_body(&self, id: StreamId) -> Key {
+        self.0.clone().byte(b'b').tail(&id.to_bytes())
+    }
+
+    pub fn next_consumer(&self) -> Key {
+        self.0.clone().byte(b'u')
     }
 }
 

@@ -7,9 +7,11 @@
 //! - [`header`]: a stream's counters.
 //! - [`chunk`] and [`entries`]: how entries are stored, found and removed.
 //! - [`finder`]: looking up many entries by id.
-//! - [`group`], [`pending`] and [`lag`]: cursors, consumers, and what they have yet to acknowledge.
+//! - [`group`], [`record`], [`pending`] and [`lag`]: cursors, consumers, and what they have yet to
+//!   acknowledge.
 //! - [`trim`]: deleting entries with regard to the groups.
 //! - [`idempotence`]: recognising a message that its producer sends twice.
+//! - [`mq`]: what Redis lacks: redelivery, dead letters, scheduled messages and retention.
 
 mod chunk;
 mod entries;
@@ -21,10 +23,14 @@ mod id;
 mod idempotence;
 mod lag;
 mod layout;
+mod mq;
 mod pending;
+mod record;
 mod trim;
 
-pub(crate) use handlers::COMMANDS;
+pub(crate) use handlers::{COMMANDS, MQ_COMMANDS};
+pub(crate) use mq::take_turn;
+pub use mq::{Attendance, GroupMember};
 
 use crate::Result;
 

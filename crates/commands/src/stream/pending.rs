@@ -8,111 +8,25 @@
 //! Two indexes order the same records by owner and by delivery time.
 
 use bytes::Bytes;
-use prost::Message;
 use store::{Key, Txn};
 
 use super::group::{Consumer, Group};
 use super::id::{IdRange, StreamId};
 use super::layout::name_and_id;
+use super::record::{Delivery, Pending, Record};
 use super::{failed_or, flatten};
+use crate::Result;
 use crate::limits::check_effects;
-use crate::{Millis, Result};
 
 /// Acknowledging one entry rewrites its record.
 const MAX_RECORD_ENTRIES: usize = 128;
 
-/// What is known of a pending entry.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Delivery {
-    /// `None` once `XNACK` has released it.
-    pub owner: Option<Bytes>,
-    pub at: Millis,
-    pub count: u64,
-}
-
-impl Delivery {
-    pub fn released(count: u64) -> Self {
-        Self { owner: None, at: Millis(0), count }
-    }
-
-    /// Whether it may be taken from its owner, if it has one.
-    pub fn is_idle_for(&self, min_idle: u64, now: Millis) -> bool {
-        self.owner.is_none() || now.since(self.at) >= min_idle
-    }
-}
-
-#[derive(Clone, Debug)]
-pub struct Pending {
-    pub id: StreamId,
-    pub delivery: Delivery,
-}
-
-#[derive(Clone, Debug)]
-struct Record {
-    /// Ascending, and never empty in the store.
-    ids: Vec<StreamId>,
-    delivery: Delivery,
-    sequence: u64,
-}
-
-#[derive(Message)]
-struct StoredRecord {
-    /// For each id, the milliseconds since the one before, and its sequence number.
-    #[prost(uint64, repeated, tag = "1")]
-    ids: Vec<u64>,
-    #[prost(bytes = "bytes", optional, tag = "2")]
-    owner: Option<Bytes>,
-    #[prost(uint64, tag = "3")]
-    delivered_at: u64,
-    #[prost(uint64, tag = "4")]
-    deliveries: u64,
-    #[prost(uint64, tag = "5")]
-    sequence: u64,
-}
-
-impl Record {
-    fn decode(bytes: Bytes) -> Result<Self> {
-        let StoredRecord { ids, owner, delivered_at, deliveries, sequence } =
-            StoredRecord::decode(bytes)?;
-        let mut ms = 0;
-        let ids = ids.as_chunks().0.iter().map(|&[step, seq]| {
-            ms += step;
-            StreamId { ms, seq }
-        });
-        let delivery = Delivery { owner, at: Millis(delivered_at), count: deliveries };
-        Ok(Self { ids: ids.collect(), delivery, sequence })
-    }
-
-    fn encode(&self) -> Vec<u8> {
-        let mut ms = 0;
-        let ids =
-            self.ids.iter().flat_map(|id| [id.ms - std::mem::replace(&mut ms, id.ms), id.seq]);
-        let Delivery { owner, at, count } = self.delivery.clone();
-        let (ids, sequence) = (ids.collect(), self.sequence);
-        StoredRecord { ids, owner, delivered_at: at.0, deliveries: count, sequence }.encode_to_vec()
-    }
-
-    fn last(&self) -> StreamId {
-        self.ids.last().copied().unwrap_or_default()
-    }
-
-    fn with_ids(&self, ids: Vec<StreamId>) -> Self {
-        Self { ids, delivery: self.delivery.clone(), sequence: self.sequence }
-    }
-
-    fn owner_key(&self) -> Option<Key> {
-        self.delivery.owner.as_ref().map(|owner| name_and_id(owner, self.last()))
-    }
-
-    /// Released entries come first, even before those whose time was set to zero.
-    fn time_key(&self) -> Key {
-        let rank = self.delivery.owner.as_ref().map_or(0, |_| self.delivery.at.0.saturating_add(1));
-        Key::default().number(rank).number(self.sequence).tail(&self.last().to_bytes())
-    }
-
-    fn into_entries(self) -> impl Iterator<Item = Result<Pending>> {
-        self.ids.into_iter().map(move |id| Ok(Pending { id, delivery: self.delivery.clone() }))
-    }
+/// Why entries leave their record.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Removal {
+    Reassigned,
+    /// They are pending no more.
+    Final,
 }
 
 /// Reading the list.
@@ -168,13 +82,14 @@ impl Group {
         entries_within(self.records_of(txn, owner, *range.start()), range)
     }
 
-    /// All pending entries: the released ones, and then the others from the longest idle on.
+    /// All but the spent entries: the released ones, and then the others from the longest idle on.
     pub fn pending_by_time<'a>(
         &'a self,
         txn: &'a Txn<'a>,
     ) -> impl Iterator<Item = Result<Pending>> + 'a {
         let keys = self.keys.pending_by_time().items_from(txn, b"");
         keys.map(move |item| self.indexed_record(txn, &item?.0))
+            .take_while(failed_or(|record: &Record| record.delivery.spent.is_none()))
             .flat_map(|record| flatten(record.map(Record::into_entries)))
     }
 
@@ -210,7 +125,7 @@ impl Group {
             .map(move |key| self.indexed_record(txn, &key?))
     }
 
-    fn indexed_record(&self, txn: &Txn, index_key: &[u8]) -> Result<Record> {
+    pub fn indexed_record(&self, txn: &Txn, index_key: &[u8]) -> Result<Record> {
         let last = StreamId::from_key(index_key)?;
         let record = self.record_from(txn, last)?.filter(|record| record.last() == last);
         Ok(record.ok_or_else(|| store::Error::damaged("a pending record is missing"))?)
@@ -225,7 +140,8 @@ impl Group {
         if ids.is_empty() {
             return Ok(());
         }
-        self.acknowledge(txn, ids)?;
+        self.take_off(txn, ids, Removal::Reassigned)?;
+        self.plan_timeout(delivery);
         self.state.last_sequence += 1;
         let sequence = self.state.last_sequence;
         let mut rest = ids;
@@ -249,14 +165,24 @@ impl Group {
     }
 
     /// Takes entries off the list, and returns those that were on it. `ids` must be sorted.
-    pub fn acknowledge(&mut self, txn: &mut Txn, mut ids: &[StreamId]) -> Result<Vec<StreamId>> {
+    pub fn acknowledge(&mut self, txn: &mut Txn, ids: &[StreamId]) -> Result<Vec<StreamId>> {
+        self.take_off(txn, ids, Removal::Final)
+    }
+
+    fn take_off(
+        &mut self,
+        txn: &mut Txn,
+        mut ids: &[StreamId],
+        removal: Removal,
+    ) -> Result<Vec<StreamId>> {
         let mut removed = Vec::new();
         while let Some(&first) = ids.first()
             && let Some(record) = self.record_from(txn, first)?
         {
             let within;
             (within, ids) = ids.split_at(ids.partition_point(|&id| id <= record.last()));
-            removed.extend(self.remove_from(txn, &record, |id| within.binary_search(id).is_ok())?);
+            let chosen = |id: &StreamId| within.binary_search(id).is_ok();
+            removed.extend(self.remove_from(txn, &record, removal, chosen)?);
         }
         Ok(removed)
     }
@@ -264,7 +190,7 @@ impl Group {
     /// Takes every entry in `range` off the list.
     pub fn forget(&mut self, txn: &mut Txn, range: &IdRange) -> Result<()> {
         while let Some(record) = self.record_from(txn, *range.start())? {
-            self.remove_from(txn, &record, |id| range.contains(id))?;
+            self.remove_from(txn, &record, Removal::Final, |id| range.contains(id))?;
             if record.last() >= *range.end() {
                 break;
             }
@@ -276,7 +202,7 @@ impl Group {
         loop {
             let record = self.records_of(txn, owner, StreamId::ZERO).next().transpose()?;
             let Some(record) = record else { return Ok(()) };
-            self.remove_from(txn, &record, |_| true)?;
+            self.remove_from(txn, &record, Removal::Final, |_| true)?;
         }
     }
 
@@ -285,6 +211,7 @@ impl Group {
         &mut self,
         txn: &mut Txn,
         record: &Record,
+        removal: Removal,
         chosen: impl Fn(&StreamId) -> bool,
     ) -> Result<Vec<StreamId>> {
         let (removed, kept): (Vec<_>, Vec<_>) = record.ids.iter().copied().partition(chosen);
@@ -301,6 +228,10 @@ impl Group {
             }
         }
         self.count(txn, &record.delivery, -(removed.len() as i64))?;
+        if removal == Removal::Final {
+            self.drop_replayed(txn, &removed)?;
+            self.revisits.iter().try_for_each(|revisits| revisits.add(txn, &removed))?;
+        }
         Ok(removed)
     }
 
@@ -320,7 +251,10 @@ impl Group {
         if let Some(key) = record.owner_key() {
             self.keys.pending_by_owner().put(txn, &key, b"")?;
         }
-        self.keys.pending_by_time().put(txn, &record.time_key(), b"")?;
+        if let Some(key) = self.backoff_key(record) {
+            self.backing_off().put(txn, &key, b"")?;
+        }
+        self.keys.pending_by_time().put(txn, &record.rank().key(), b"")?;
         self.rewrite(txn, record)
     }
 
@@ -334,7 +268,10 @@ impl Group {
         if let Some(key) = record.owner_key() {
             self.keys.pending_by_owner().delete(txn, &key)?;
         }
-        self.keys.pending_by_time().delete(txn, &record.time_key())?;
+        if let Some(key) = self.backoff_key(record) {
+            self.backing_off().delete(txn, &key)?;
+        }
+        self.keys.pending_by_time().delete(txn, &record.rank().key())?;
         self.keys.pending().delete(txn, &record.last().to_bytes())?;
         check_effects(txn)
     }
@@ -343,6 +280,9 @@ impl Group {
     fn count(&mut self, txn: &mut Txn, delivery: &Delivery, change: i64) -> Result<()> {
         let apply = |counter: &mut u64| *counter = counter.saturating_add_signed(change);
         apply(&mut self.state.pending);
+        if delivery.spent.is_some() {
+            apply(&mut self.state.spent);
+        }
         match &delivery.owner {
             Some(owner) => self.update_consumer(txn, owner, |owner| apply(&mut owner.pending))?,
             None => apply(&mut self.state.released),

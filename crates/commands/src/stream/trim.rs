@@ -6,7 +6,7 @@ use super::failed_or;
 use super::group::Group;
 use super::header::Stream;
 use super::id::{IdRange, StreamId};
-use super::pending::Pending;
+use super::record::Pending;
 use crate::Result;
 
 /// Approximate trimming waits until this much can go, which is when Redis would free a node.

@@ -8,7 +8,11 @@
 //! [events] …          also lists the keyspace events that a command or a sweep published
 //! retry               runs the last blocked command again, as a wake-up would
 //! fill KEY FROM TO    appends the entries FROM-0 to TO-0 to a stream
-//! sweep LIMIT         deletes keys that have expired, as the leader does between commands
+//! sweep LIMIT         deletes expired keys and runs timers, as the leader does between commands
+//! at MS               sets the time and sweeps; with [cost], says whether that wrote and woke
+//! wait                makes the last blocked command known to sweeps, until
+//! hang_up             its client goes
+//! new_leader          forgets what only a leader knows
 //! clock MS            sets the time, which starts at 1000000
 //! protocol 2|3
 //! disk_full BOOL
@@ -19,12 +23,12 @@
 use std::error::Error;
 use std::path::Path;
 
-use commands::{Millis, Wait};
+use commands::{Attendance, Millis, Wait};
 use goldenscript::{Command, Context};
 use resp::{Protocol, Request, Value};
 use store::Effect;
 
-use crate::node::{Node, Outcome};
+use crate::node::{Node, Outcome, Sweep};
 
 /// Declares a test for each of the named files in `$directory/scripts`.
 macro_rules! scripts {
@@ -44,7 +48,7 @@ pub fn run(script: &str) {
 
 struct Runner {
     node: Node,
-    blocked: Option<Request>,
+    blocked: Option<Box<Wait>>,
 }
 
 impl goldenscript::Runner for Runner {
@@ -56,9 +60,27 @@ impl goldenscript::Runner for Runner {
         match command.name.as_str() {
             "clock" => self.node.now = Millis(next()?.parse()?),
             "sweep" => {
-                let next_deadline = self.node.sweep(next()?.parse()?);
+                let next_deadline = self.node.sweep(next()?.parse()?).next;
                 return Ok(format!("next deadline: {next_deadline:?}{}", self.events(context)));
             }
+            "at" => {
+                self.node.now = Millis(next()?.parse()?);
+                let Sweep { wrote, woke_waiters, .. } = self.node.sweep(usize::MAX);
+                let output = cost(wrote, woke_waiters, context) + &self.events(context);
+                return Ok(output.trim_start().to_owned());
+            }
+            "wait" | "hang_up" => {
+                let Wait { keys, member, .. } =
+                    &**self.blocked.as_ref().ok_or("nothing is blocked")?;
+                let member = member.as_ref().ok_or("no consumer is blocked")?;
+                if command.name == "wait" {
+                    self.node.attendance.arrive(0, keys, member);
+                } else {
+                    self.node.attendance.leave(0, keys, member, false);
+                    self.node.sweep(0);
+                }
+            }
+            "new_leader" => self.node.attendance = Attendance::default(),
             "disk_full" => self.node.disk_full = next()?.parse()?,
             "protocol" if next()? == "3" => self.node.protocol = Protocol::Resp3,
             "protocol" => self.node.protocol = Protocol::Resp2,
@@ -72,7 +94,7 @@ impl goldenscript::Runner for Runner {
             "batch" => return Ok(self.end_batch()),
             "records" => return Ok(format!("records: {}", self.node.records())),
             "retry" => {
-                let request = self.blocked.take().ok_or("nothing is blocked")?;
+                let request = self.blocked.take().ok_or("nothing is blocked")?.retry;
                 return self.show(|node| node.retry(&request.arguments()), context);
             }
             line => return self.show(|node| node.execute(&parse(line).arguments()), context),
@@ -92,15 +114,9 @@ impl Runner {
         let mut output = match reply {
             Ok(error @ Value::Error(_)) if quiet => return Err(error.to_string().into()),
             Ok(value) => value.to_string(),
-            Err(wait) => {
-                self.blocked = Some(wait.retry.clone());
-                describe(&wait)
-            }
+            Err(wait) => describe(self.blocked.insert(wait)),
         };
-        if context.tags.contains("cost") {
-            output += if wrote { "  (writes" } else { "  (no write" };
-            output += if woke_waiters { ", wakes)" } else { ")" };
-        }
+        output += &cost(wrote, woke_waiters, context);
         Ok(if quiet { String::new() } else { output + &self.events(context) })
     }
 
@@ -128,6 +144,14 @@ impl Runner {
         self.node.apply();
         format!("batch: {puts} put, {deletes} deleted, {ranges} ranges deleted")
     }
+}
+
+fn cost(wrote: bool, woke_waiters: bool, context: &Context) -> String {
+    if !context.tags.contains("cost") {
+        return String::new();
+    }
+    let wakes = if woke_waiters { ", wakes" } else { "" };
+    format!("  ({}{wakes})", if wrote { "writes" } else { "no write" })
 }
 
 fn parse(line: &str) -> Request {

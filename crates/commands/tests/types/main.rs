@@ -6,6 +6,7 @@ mod golden;
 mod hashes;
 mod keys;
 mod lists;
+mod mq;
 mod node;
 mod scripting;
 mod sets;

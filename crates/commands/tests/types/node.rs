@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use commands::pubsub::Message;
-use commands::{Context, Flow, Millis, Wait, Watchdog};
+use commands::{Attendance, Context, Flow, Millis, Wait, Watchdog};
 use resp::{Protocol, Reply, Value};
 use store::{Direction, Effect, Key, Overlay, Reads, Store, Txn};
 use tempfile::TempDir;
@@ -15,6 +15,7 @@ pub struct Node {
     /// What the last command or sweep published.
     pub published: Vec<Message>,
     pub watchdog: Option<Watchdog>,
+    pub attendance: Attendance,
     store: Store,
     overlay: Overlay,
     unapplied: VecDeque<Vec<Effect>>,
@@ -30,6 +31,14 @@ pub struct Outcome {
     pub reads: Reads,
 }
 
+pub struct Sweep {
+    /// The earliest deadline that remains.
+    pub next: Option<u64>,
+    pub wrote: bool,
+    pub woke_waiters: bool,
+    pub reads: Reads,
+}
+
 impl Node {
     pub fn new() -> Self {
         let directory = tempfile::tempdir().unwrap();
@@ -39,6 +48,7 @@ impl Node {
             disk_full: false,
             published: Vec::new(),
             watchdog: None,
+            attendance: Attendance::default(),
             store: Store::open(directory.path(), 64 << 20).unwrap(),
             overlay: Overlay::default(),
             unapplied: VecDeque::new(),
@@ -87,14 +97,17 @@ impl Node {
         self.execute(&words).reply.unwrap()
     }
 
-    /// Deletes up to `limit` expired keys, and returns the next deadline.
-    pub fn sweep(&mut self, limit: usize) -> Option<u64> {
-        let state = self.store.state();
+    /// Sees to about `limit` expired keys and due messages.
+    pub fn sweep(&mut self, limit: usize) -> Sweep {
+        let (state, writes_before) = (self.store.state(), self.overlay.urgent_writes());
         let view = state.view();
         let mut ctx = Context::new(Txn::new(&view, &mut self.overlay), self.now, 0);
-        let next = ctx.delete_expired(limit).unwrap();
+        ctx.set_disk_full(self.disk_full);
+        ctx.note_attendance(&mut self.attendance).unwrap();
+        let next = ctx.sweep(limit, &self.attendance).unwrap().map(|deadline| deadline.0);
         self.published = ctx.take_published().collect();
-        next.map(|deadline| deadline.0)
+        let wrote = ctx.overlay().urgent_writes() > writes_before;
+        Sweep { next, wrote, woke_waiters: !ctx.touched().is_empty(), reads: view.reads() }
     }
 
     /// Ends the batch, and leaves it unapplied.

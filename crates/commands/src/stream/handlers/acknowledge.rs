@@ -8,46 +8,48 @@ use crate::stream::failed_or;
 use crate::stream::finder::Finder;
 use crate::stream::group::Group;
 use crate::stream::id::{IdRange, StreamId};
-use crate::stream::pending::{Delivery, Pending};
+use crate::stream::record::Pending;
 use crate::{Args, Context, Error, Result};
 
 const MAX_NACK_IDS: i64 = i32::MAX as i64;
 
 pub fn xack(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
     let mut acknowledged = 0;
-    if let Some((_, mut group)) = find_group(ctx, args.take()?, args.take()?)? {
+    if let Some((mut stream, mut group)) = find_group(ctx, args.take()?, args.take()?)? {
         let mut ids = StreamId::parse_all(args.rest())?;
         ids.sort_unstable();
         acknowledged = group.acknowledge(&mut ctx.txn, &ids)?.len();
-        group.save(&mut ctx.txn);
+        stream.save_group(ctx, &mut group)?;
     }
     reply.integer(acknowledged);
     Ok(())
 }
 
 pub fn xnack(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
-    let (stream, mut group) = open_group(ctx, args.take()?, args.take()?)?;
+    let (mut stream, mut group) = open_group(ctx, args.take()?, args.take()?)?;
     let nack = Nack::parse(args)?;
     let mut total = 0;
     // An id given twice must see what the first mention did.
     for ids in nack.ids.chunk_by(|a, b| a < b) {
         let mut released = Vec::new();
         let (mut finder, mut delivery_of) =
-            (Finder::new(&stream, &ctx.txn), group.deliveries(&ctx.txn));
+            (Finder::new(&stream, &group, &ctx.txn), group.deliveries(&ctx.txn));
         for &id in ids {
             let count = match delivery_of(id)? {
                 Some(delivery) => delivery.count,
                 None if nack.force && finder.contains(id)? => 0,
                 None => continue,
             };
-            released.push(Pending { id, delivery: Delivery::released(nack.recount.apply(count)) });
+            let delivery = group.release(nack.recount.apply(count), count);
+            released.push(Pending { id, delivery });
         }
         drop((finder, delivery_of));
         group.assign_each(&mut ctx.txn, &released)?;
         total += released.len();
     }
     if total > 0 {
-        group.save(&mut ctx.txn);
+        stream.move_dead_letters_now(ctx, &mut group, total)?;
+        stream.save_group(ctx, &mut group)?;
         ctx.touch(stream.name);
     }
     reply.integer(total);

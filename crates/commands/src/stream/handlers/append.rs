@@ -53,6 +53,7 @@ pub fn xadd(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
             stream.remember(txn, identity, id)?;
         }
         let trimmed = add.trim.map_or(Ok(0), |trim| stream.trim(txn, trim))?;
+        stream.plan_retention(ctx)?;
         ctx.notify(Events::STREAM, "xadd", add.key)?;
         if trimmed > 0 {
             ctx.notify(Events::STREAM, "xtrim", add.key)?;
@@ -173,6 +174,8 @@ pub fn xsetid(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()
     let before = stream.meta.clone();
     stream.set_counters(&ctx.txn, last_id, entries_added, max_deleted_id)?;
     if stream.meta != before {
+        stream.rewind_retention(&mut ctx.txn, last_id)?;
+        stream.plan_retention(ctx)?;
         ctx.save(&stream);
     }
     ctx.notify(Events::STREAM, "xsetid", key)?;

@@ -10,7 +10,7 @@ use crate::stream::finder::Finder;
 use crate::stream::group::Group;
 use crate::stream::header::increment;
 use crate::stream::id::StreamId;
-use crate::stream::pending::{Delivery, Pending};
+use crate::stream::record::{Delivery, Pending};
 use crate::{Args, Context, Error, Millis, Result};
 
 const DEFAULT_AUTOCLAIM_COUNT: usize = 100;
@@ -19,7 +19,7 @@ const MAX_AUTOCLAIM_COUNT: i64 = i64::MAX / 16;
 const AUTOCLAIM_ATTEMPTS: usize = 10;
 
 pub fn xclaim(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
-    let (stream, mut group) = open_group(ctx, args.take()?, args.take()?)?;
+    let (mut stream, mut group) = open_group(ctx, args.take()?, args.take()?)?;
     let mut claim = Claim::parse(&mut args, "XCLAIM", ctx.now)?;
     let ids: Vec<_> = args.rest().iter().map_while(|id| StreamId::parse(id).ok()).collect();
     args.take_many(ids.len());
@@ -32,7 +32,7 @@ pub fn xclaim(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()
     for ids in ids.chunk_by(|a, b| a < b) {
         let mut found = Found::default();
         let (mut finder, mut delivery_of) =
-            (Finder::new(&stream, &ctx.txn), group.deliveries(&ctx.txn));
+            (Finder::new(&stream, &group, &ctx.txn), group.deliveries(&ctx.txn));
         for &id in ids {
             let earlier = delivery_of(id)?;
             let forced = || options.force.then(|| Delivery::released(1));
@@ -43,7 +43,7 @@ pub fn xclaim(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()
         claim.apply(ctx, &mut group, &found)?;
         total += found.claimed.len();
     }
-    group.save(&mut ctx.txn);
+    stream.save_group(ctx, &mut group)?;
     if total > 0 && claim.delivered_at < ctx.now {
         // The entries become idle sooner than a blocked `CLAIM` expects.
         ctx.touch(stream.name);
@@ -68,17 +68,21 @@ pub fn xautoclaim(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Resul
             return Err(Error::syntax());
         }
     }
-    let (stream, mut group) = open_group(ctx, key, name)?;
+    let (mut stream, mut group) = open_group(ctx, key, name)?;
     greet(ctx, &stream, &mut group, &claim.consumer)?;
 
     // Stopping early loses nothing, since the cursor says where to go on.
     let count = count.min(MAX_REDELIVERED_ENTRIES);
-    let mut finder = Finder::new(&stream, &ctx.txn);
+    let mut finder = Finder::new(&stream, &group, &ctx.txn);
     // The reply starts with the cursor, which is known last.
     let (mut found, mut entries) = (Found::default(), Reply::new(reply.protocol()));
     let mut candidates = group.pending(&ctx.txn, start..=StreamId::MAX);
     for pending in candidates.by_ref().take(count * AUTOCLAIM_ATTEMPTS) {
-        claim.consider(ctx, pending?, &mut finder, &mut found, &mut entries)?;
+        let pending = pending?;
+        if !claim.just_id && group.is_spent(pending.delivery.count) {
+            continue;
+        }
+        claim.consider(ctx, pending, &mut finder, &mut found, &mut entries)?;
         if found.claimed.len() + found.deleted.len() == count || entries.len() >= READ_BUDGET_BYTES
         {
             break;
@@ -87,7 +91,7 @@ pub fn xautoclaim(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Resul
     let cursor = candidates.next().transpose()?.map_or(StreamId::ZERO, |next| next.id);
     drop((candidates, finder));
     claim.apply(ctx, &mut group, &found)?;
-    group.save(&mut ctx.txn);
+    stream.save_group(ctx, &mut group)?;
 
     reply.array(3);
     cursor.write(reply);
@@ -186,10 +190,9 @@ impl Claim {
             id.write(reply);
             delivery.count
         };
-        let (owner, count) = (Some(self.consumer.clone()), self.retry_count.unwrap_or(count));
-        found
-            .claimed
-            .push(Pending { id, delivery: Delivery { owner, at: self.delivered_at, count } });
+        let count = self.retry_count.unwrap_or(count);
+        let delivery = Delivery::to(&self.consumer, self.delivered_at, count);
+        found.claimed.push(Pending { id, delivery });
         ctx.check_output(reply)
     }
 

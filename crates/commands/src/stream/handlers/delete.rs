@@ -61,12 +61,12 @@ pub fn xackdel(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<(
     let found = find_group(ctx, args.take()?, args.take()?)?;
     let (references, ids) = parse_deletion(args)?;
     let mut outcomes = vec![Deletion::NotFound; ids.len()];
-    if let Some((stream, mut group)) = found {
+    if let Some((mut stream, mut group)) = found {
         let ids = StreamId::parse_all(ids)?;
         let mut sorted = ids.clone();
         sorted.sort_unstable();
         let acknowledged = group.acknowledge(&mut ctx.txn, &sorted)?;
-        group.save(&mut ctx.txn);
+        stream.save_group(ctx, &mut group)?;
 
         let deletions = delete(ctx, stream, &acknowledged, references)?;
         let mut deletions: HashMap<_, _> = acknowledged.into_iter().zip(deletions).collect();

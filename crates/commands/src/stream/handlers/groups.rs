@@ -42,11 +42,20 @@ impl<'a> Placement<'a> {
         Ok(Self { key, group, id, make_stream, entries_read, option_words })
     }
 
-    fn apply(&self, ctx: &mut Context, stream: &Stream, group: &mut Group, id: StreamId) {
+    fn apply(
+        &self,
+        ctx: &mut Context,
+        stream: &mut Stream,
+        group: &mut Group,
+        id: StreamId,
+    ) -> Result<()> {
         group.state.last_delivered = id;
         group.state.entries_read =
             self.entries_read.map(|read| read.min(stream.meta.entries_added));
-        group.save(&mut ctx.txn);
+        if stream.rewind_retention(&mut ctx.txn, id)? {
+            ctx.save_unnoticed(stream);
+        }
+        stream.save_group(ctx, group)
     }
 }
 
@@ -65,7 +74,7 @@ pub fn create(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
         id => StreamId::parse(id)?,
     };
     let mut group = stream.create_group(&mut ctx.txn, placement.group)?;
-    placement.apply(ctx, &stream, &mut group, id);
+    placement.apply(ctx, &mut stream, &mut group, id)?;
     ctx.save(&stream);
     ctx.notify(Events::STREAM, "xgroup-create", stream.name)?;
     reply.ok();
@@ -74,7 +83,7 @@ pub fn create(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
 
 pub fn set_id(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
     let placement = Placement::parse(args, false)?;
-    let stream = open_stream(ctx, placement.key)?;
+    let mut stream = open_stream(ctx, placement.key)?;
     let mut group = group_of(ctx, &stream, placement.group)?;
     if placement.option_words > 2 {
         return Err(subcommand_syntax(args, "XGROUP"));
@@ -86,7 +95,7 @@ pub fn set_id(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
     if id < group.state.last_delivered {
         ctx.touch(stream.name);
     }
-    placement.apply(ctx, &stream, &mut group, id);
+    placement.apply(ctx, &mut stream, &mut group, id)?;
     ctx.notify(Events::STREAM, "xgroup-setid", stream.name)?;
     reply.ok();
     Ok(())
@@ -98,6 +107,7 @@ pub fn destroy(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<(
     reply.integer(u8::from(group.is_some()));
     if let Some(group) = group {
         stream.destroy_group(&mut ctx.txn, group)?;
+        stream.plan_retention(ctx)?;
         ctx.save(&stream);
         ctx.notify(Events::STREAM, "xgroup-destroy", stream.name)?;
     }
@@ -105,12 +115,12 @@ pub fn destroy(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<(
 }
 
 pub fn create_consumer(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
-    let stream = open_stream(ctx, args.take()?)?;
+    let mut stream = open_stream(ctx, args.take()?)?;
     let (mut group, name) = (group_of(ctx, &stream, args.take()?)?, args.take()?);
     let is_new = group.consumer(&ctx.txn, name)?.is_none();
     if is_new {
         group.create_consumer(&mut ctx.txn, name, ctx.now)?;
-        group.save(&mut ctx.txn);
+        stream.save_group(ctx, &mut group)?;
         ctx.notify(Events::STREAM, "xgroup-createconsumer", stream.name)?;
     }
     reply.integer(u8::from(is_new));
@@ -118,11 +128,11 @@ pub fn create_consumer(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> 
 }
 
 pub fn delete_consumer(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
-    let stream = open_stream(ctx, args.take()?)?;
+    let mut stream = open_stream(ctx, args.take()?)?;
     let mut group = group_of(ctx, &stream, args.take()?)?;
     let pending = group.delete_consumer(&mut ctx.txn, args.take()?)?;
     if pending.is_some() {
-        group.save(&mut ctx.txn);
+        stream.save_group(ctx, &mut group)?;
         ctx.notify(Events::STREAM, "xgroup-delconsumer", stream.name)?;
     }
     reply.integer(pending.unwrap_or(0));

@@ -10,7 +10,7 @@ use crate::stream::group::{Consumer, Group};
 use crate::stream::header::Stream;
 use crate::stream::id::StreamId;
 use crate::stream::lag::Extent;
-use crate::stream::pending::Pending;
+use crate::stream::record::Pending;
 use crate::{Args, Context, Result};
 
 /// How many entries each list in `XINFO STREAM FULL` has, unless `COUNT` says otherwise.

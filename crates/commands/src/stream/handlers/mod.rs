@@ -7,11 +7,13 @@ mod claim;
 mod delete;
 mod groups;
 mod info;
+mod mq;
 mod range;
 mod read;
 mod read_group;
 mod rows;
 
+pub(crate) use mq::COMMANDS as MQ_COMMANDS;
 use resp::Reply;
 pub(crate) use rows::COMMANDS;
 

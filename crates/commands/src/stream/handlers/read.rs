@@ -11,7 +11,7 @@ use crate::args::{integer, integer_or};
 use crate::limits::{MAX_READ_ENTRIES, MAX_REDELIVERED_ENTRIES, READ_BUDGET_BYTES};
 use crate::stream::header::Stream;
 use crate::stream::id::StreamId;
-use crate::{Args, Context, Error, Flow, Millis, Result, Wait};
+use crate::{Args, Context, Error, Flow, GroupMember, Millis, Result, Wait};
 
 pub fn xread(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<Flow> {
     let read = Read::parse(args, false, ctx.now)?;
@@ -122,7 +122,8 @@ impl<'a> Read<'a> {
     pub fn wait(&self, class: Bytes, wake_at: Option<Millis>, retry: Request) -> Flow {
         let keys = self.keys.iter().map(|key| Bytes::copy_from_slice(key)).collect();
         let timeout = self.block.filter(|timeout| !timeout.is_zero());
-        Flow::Wait(Box::new(Wait { keys, class, timeout, wake_at, retry }))
+        let member = self.group_and_consumer.map(|(group, name)| GroupMember::new(group, name));
+        Flow::Wait(Box::new(Wait { keys, class, member, timeout, wake_at, retry }))
     }
 }
 

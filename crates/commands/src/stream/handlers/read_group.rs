@@ -8,12 +8,13 @@ use store::{Direction, Txn};
 
 use super::read::{Answer, Read};
 use super::{find_group, greet};
+use crate::limits::MAX_REDELIVERED_ENTRIES;
 use crate::stream::chunk::Entry;
 use crate::stream::finder::Finder;
 use crate::stream::group::Group;
 use crate::stream::header::{Stream, increment};
 use crate::stream::id::StreamId;
-use crate::stream::pending::{Delivery, Pending};
+use crate::stream::record::{Delivery, Pending};
 use crate::{Args, Context, Error, Flow, Millis, Result};
 
 /// How often at most a blocked `CLAIM` looks for entries delivered to others since it blocked.
@@ -32,11 +33,11 @@ pub fn xreadgroup(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<Fl
     };
 
     let mut answer = Answer::new(reply, read.count);
-    let mut next_claim = None;
+    let mut wake_at = None;
     // An error at a later stream takes back what was done at the earlier ones.
     for (key, id) in read.keys.iter().zip(read.ids) {
         let found = find_group(ctx, key, group_name)?;
-        let (stream, mut group) = found.ok_or_else(|| no_group(key, group_name))?;
+        let (mut stream, mut group) = found.ok_or_else(|| no_group(key, group_name))?;
         let history_after = parse_id(id)?;
         greet(ctx, &stream, &mut group, consumer)?;
         let txn = &mut ctx.txn;
@@ -44,11 +45,14 @@ pub fn xreadgroup(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<Fl
             if let Some(after) = history_after {
                 return reader.repeat(txn, &stream, &mut group, after, section);
             }
-            let due = reader.claim_idle(txn, &stream, &mut group, section)?;
-            next_claim = next_claim.into_iter().chain(due).min();
+            let due = match read.claim_min_idle {
+                Some(min_idle) => reader.claim_idle(txn, &stream, &mut group, min_idle, section)?,
+                None => reader.redeliver(txn, &stream, &mut group, section)?,
+            };
+            wake_at = wake_at.into_iter().chain(due).min();
             reader.deliver_new(txn, &stream, &mut group, section)
         })?;
-        group.save(txn);
+        stream.save_group(ctx, &mut group)?;
     }
     if answer.finish(read.block.is_some()) {
         return Ok(Flow::Done);
@@ -56,7 +60,7 @@ pub fn xreadgroup(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<Fl
 
     let min_idle = read.claim_min_idle.map(|ms| ms.to_string()).unwrap_or_default();
     let class = Request::new(&[b"group", group_name, min_idle.as_bytes()]).frame().clone();
-    Ok(read.wait(class, next_claim, Request::new(args.whole())))
+    Ok(read.wait(class, wake_at, Request::new(args.whole())))
 }
 
 /// `None` stands for `>`.
@@ -123,19 +127,61 @@ impl Reader {
         Ok(())
     }
 
-    /// With `CLAIM`, takes over idle entries, and returns when there may be more.
-    fn claim_idle(
+    /// Under `ACKWAIT`, delivers the entries that were released, and returns when there may be more.
+    fn redeliver(
         &self,
         txn: &mut Txn,
         stream: &Stream,
         group: &mut Group,
         section: &mut Answer,
     ) -> Result<Option<Millis>> {
-        let Some(min_idle) = self.claim_min_idle else { return Ok(None) };
+        if !group.has_redeliveries() {
+            return Ok(None);
+        }
+        let (mut taken, mut spent, mut done) = (Vec::new(), Vec::new(), Vec::new());
+        let mut finder = Finder::new(stream, group, txn);
+        for pending in group.pending_by_time(txn).take(MAX_REDELIVERED_ENTRIES) {
+            let Pending { id, delivery: Delivery { owner, count, .. } } = pending?;
+            if owner.is_some() || !section.has_room() {
+                break;
+            }
+            // It was released under another policy, and the timer has yet to get to it.
+            if group.is_spent(count) {
+                spent.push(Pending { id, delivery: group.release(count, count) });
+                continue;
+            }
+            let entry = finder.entry(id)?;
+            entry.iter().try_for_each(|entry| entry.write(section.add_redelivered()))?;
+            if entry.is_none() || self.no_ack {
+                done.push(id);
+            } else {
+                taken.push(Pending { id, delivery: self.delivery_after(count) });
+            }
+        }
+        drop(finder);
+        done.sort_unstable();
+        group.acknowledge(txn, &done)?;
+        group.assign_each(txn, &spent)?;
+        if !taken.is_empty() {
+            group.assign_each(txn, &taken)?;
+            group.mark_active(txn, &self.consumer, self.now)?;
+        }
+        Ok(group.has_redeliveries().then_some(self.now))
+    }
+
+    /// With `CLAIM`, takes over idle entries, and returns when there may be more.
+    fn claim_idle(
+        &self,
+        txn: &mut Txn,
+        stream: &Stream,
+        group: &mut Group,
+        min_idle: u64,
+        section: &mut Answer,
+    ) -> Result<Option<Millis>> {
         let wait = Duration::from_millis(min_idle);
         // A delivery to another consumer wakes nobody, but takes this long to become idle.
         let mut due = self.now + wait.max(MIN_CLAIM_RECHECK);
-        let (mut claimed, mut finder) = (Vec::new(), Finder::new(stream, txn));
+        let (mut claimed, mut finder) = (Vec::new(), Finder::new(stream, group, txn));
         for pending in group.pending_by_time(txn) {
             let Pending { id, delivery } = pending?;
             let idle = self.now.since(delivery.at);
@@ -143,7 +189,9 @@ impl Reader {
                 due = due.min(delivery.at + wait);
                 break;
             }
-            if let Some(entry) = finder.entry(id)? {
+            if !group.is_spent(delivery.count)
+                && let Some(entry) = finder.entry(id)?
+            {
                 write_with_delivery(section.add_redelivered(), &entry, idle, delivery.count)?;
                 claimed.push(Pending { id, delivery: self.delivery_after(delivery.count) });
             }
@@ -165,7 +213,7 @@ impl Reader {
         after: StreamId,
         section: &mut Answer,
     ) -> Result<()> {
-        let (mut repeated, mut finder) = (Vec::new(), Finder::new(stream, txn));
+        let (mut repeated, mut finder) = (Vec::new(), Finder::new(stream, group, txn));
         for pending in group.pending_of(txn, &self.consumer, after.onward()) {
             if !section.has_room() {
                 break;
@@ -173,7 +221,10 @@ impl Reader {
             let (Pending { id, delivery }, reply) = (pending?, section.add_redelivered());
             if let Some(entry) = finder.entry(id)? {
                 entry.write(reply)?;
-                repeated.push(Pending { id, delivery: self.delivery_after(delivery.count) });
+                // A worker that crashes on it at every start must not put off its last timeout.
+                let at = if group.is_spent(delivery.count) { delivery.at } else { self.now };
+                let delivery = Delivery { at, ..self.delivery_after(delivery.count) };
+                repeated.push(Pending { id, delivery });
             } else {
                 reply.array(2);
                 id.write(reply);
@@ -185,8 +236,7 @@ impl Reader {
     }
 
     fn delivery_after(&self, earlier_deliveries: u64) -> Delivery {
-        let owner = Some(self.consumer.clone());
-        Delivery { owner, at: self.now, count: increment(earlier_deliveries) }
+        Delivery::to(&self.consumer, self.now, increment(earlier_deliveries))
     }
 }
 

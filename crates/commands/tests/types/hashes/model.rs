@@ -160,7 +160,7 @@ fn a_hash_matches_a_map_and_leaves_nothing_behind() {
         (0..200).for_each(|_| model.step(seed % 2 == 0));
 
         model.pass_time(100);
-        assert_eq!(model.node.sweep(usize::MAX), None);
+        assert_eq!(model.node.sweep(usize::MAX).next, None);
         model.check();
         let rest = model.fields.keys().fold("HDEL h none".to_owned(), |line, it| line + " " + it);
         model.expect(&rest, integer(model.fields.len()));

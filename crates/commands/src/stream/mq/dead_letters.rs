@@ -1,0 +1,195 @@
+//! `MAXDELIVER` and `DEADLETTER`, and `MQ.REPLAY`.
+//!
+//! An entry that is released after its last delivery is *spent*: no reader gets it, and it stays
+//! pending until the dead-letter stream takes it, which is at once unless something is wrong.
+//!
+//! A replayed dead letter is not appended again. It becomes pending in its own group, under its old
+//! id. That group keeps a copy of its body meanwhile, since the stream may have dropped the entry.
+
+use bytes::Bytes;
+use store::Txn;
+
+use super::timers::{RETRY_AFTER, Work};
+use crate::keyspace::Kind;
+use crate::limits::{MAX_REDELIVERED_ENTRIES, READ_BUDGET_BYTES};
+use crate::notify::Events;
+use crate::stream::chunk::{self, Entry};
+use crate::stream::finder::Finder;
+use crate::stream::group::Group;
+use crate::stream::header::Stream;
+use crate::stream::id::StreamId;
+use crate::stream::record::{Delivery, Rank, Record};
+use crate::{Context, Error, Millis, Result};
+
+/// What a dead letter has after its own fields.
+const LABELS: [&[u8]; 4] = [b"mq.source", b"mq.id", b"mq.group", b"mq.deliveries"];
+
+/// How many groups the search for a cycle looks at. A dead-letter stream seldom has more than one.
+const MAX_CYCLE_GROUPS: usize = 64;
+
+impl Stream<'_> {
+    /// For the command that has just released `count` entries. It leaves to the timer only what is
+    /// past the limits of a read.
+    pub fn move_dead_letters_now(
+        &self,
+        ctx: &mut Context,
+        group: &mut Group,
+        count: usize,
+    ) -> Result<()> {
+        let mut work = Work::default();
+        work.allow(&ctx.txn, count.min(MAX_REDELIVERED_ENTRIES), READ_BUDGET_BYTES);
+        self.move_dead_letters(ctx, group, &mut work).map(drop)
+    }
+
+    /// Moves spent entries to the dead-letter stream. If any remain, returns when to go on.
+    pub(super) fn move_dead_letters(
+        &self,
+        ctx: &mut Context,
+        group: &mut Group,
+        work: &mut Work,
+    ) -> Result<Option<Millis>> {
+        let mut target = None;
+        while let Some(Record { ids, delivery, .. }) = group.first_spent(&ctx.txn)? {
+            if !work.step(&ctx.txn) {
+                return Ok(Some(ctx.now));
+            }
+            if group.is_spent(delivery.count) {
+                if target.is_none() {
+                    target = self.usable_dead_letter_key(ctx, group)?;
+                }
+                let deliveries = delivery.spent.unwrap_or(delivery.count);
+                let moved = match &target {
+                    Some(key) => self.move_dead_letter(ctx, group, ids[0], deliveries, key)?,
+                    None => false,
+                };
+                if !moved {
+                    return Ok(Some(ctx.now + RETRY_AFTER));
+                }
+            } else {
+                // The policy has changed while they waited.
+                group.assign(&mut ctx.txn, &ids, &Delivery::released(delivery.count))?;
+                ctx.touch(self.name);
+            }
+            work.changed = true;
+        }
+        Ok(None)
+    }
+
+    /// What was checked when the key was set may have changed since, as by `SET` or `RENAME`.
+    fn usable_dead_letter_key(&self, ctx: &mut Context, group: &Group) -> Result<Option<Bytes>> {
+        let Some(key) = group.settings(&ctx.txn)?.dead_letter_key else { return Ok(None) };
+        let is_usable = !ctx.disk_full
+            && ctx.kind_of(&key)?.is_none_or(|kind| kind == Kind::Stream)
+            && !self.is_fed_by(ctx, &key)?;
+        Ok(is_usable.then_some(key))
+    }
+
+    /// Returns false if the dead-letter stream has no id left for it.
+    fn move_dead_letter(
+        &self,
+        ctx: &mut Context,
+        group: &mut Group,
+        id: StreamId,
+        deliveries: u64,
+        key: &[u8],
+    ) -> Result<bool> {
+        // Nothing is left to move of an entry that a client has deleted.
+        let entry = Finder::new(self, group, &ctx.txn).entry(id)?;
+        if let Some(entry) = entry {
+            let (id, deliveries) = (id.to_string(), deliveries.to_string());
+            let values = [self.name, id.as_bytes(), &group.name, deliveries.as_bytes()];
+            let mut words = entry.words()?;
+            words.extend(LABELS.into_iter().zip(values).flat_map(<[_; 2]>::from));
+
+            let mut target = Stream::open(ctx, key)?.map_or_else(|| ctx.create(key), Ok)?;
+            if !target.push(ctx, &words)? {
+                return Ok(false);
+            }
+            ctx.save(&target);
+            ctx.notify(Events::STREAM, "mq-deadletter", self.name)?;
+            group.state.dead_letters += 1;
+        }
+        group.acknowledge(&mut ctx.txn, &[id]).map(|_| true)
+    }
+
+    /// Whether `key` is this stream, or dead letters can get from there to here.
+    pub(super) fn is_fed_by(&self, ctx: &mut Context, key: &[u8]) -> Result<bool> {
+        let (mut keys, mut next) = (vec![Bytes::copy_from_slice(key)], 0);
+        let mut groups_left = MAX_CYCLE_GROUPS;
+        while let Some(key) = keys.get(next).cloned() {
+            next += 1;
+            if key == self.name {
+                return Ok(true);
+            }
+            let stream: Option<Stream> = ctx.open_if_of_kind(&key)?;
+            let Some(stream) = stream.filter(|stream| stream.meta.groups > 0) else { continue };
+            for item in stream.keys().group_names().items_from(&ctx.txn, b"").take(groups_left) {
+                groups_left -= 1;
+                let onward = ctx.txn.get(&stream.keys().group(&item?.0).dead_letter_key())?;
+                keys.extend(onward.filter(|onward| !keys.contains(onward)));
+            }
+        }
+        Ok(false)
+    }
+
+    /// Makes a dead letter pending again, if it is one of this group's. Returns whether it is.
+    pub fn replay(&self, txn: &mut Txn, group: &mut Group, letter: &Entry) -> Result<bool> {
+        let words = letter.words()?;
+        let Some((own, labelled)) = words.split_last_chunk::<8>() else { return Ok(false) };
+        let [_, source, _, id, _, failed_in, _, _] = *labelled;
+        let is_ours = labelled.iter().step_by(2).eq(&LABELS)
+            && (source, failed_in) == (self.name, &*group.name)
+            && !own.is_empty();
+        let Some(id) = StreamId::parse(id).ok().filter(|id| is_ours && *id != StreamId::ZERO)
+        else {
+            return Ok(false);
+        };
+
+        // One id cannot stand for two messages, now or later.
+        let body = chunk::encode_body(own);
+        let present = Finder::new(self, group, txn).entry(id)?;
+        if id > self.meta.last_id || present.is_some_and(|entry| entry.body != body) {
+            return Err(Error::new(format!(
+                "ERR dead letter {} is from an earlier stream of that name, and its id {id} does \
+                 not fit this one; replay a range without it",
+                letter.id
+            )));
+        }
+        if group.replayed_entry(txn, id)?.is_none() {
+            txn.put(&group.keys.replayed_body(id), body);
+            group.state.replayed += 1;
+        }
+        group.assign(txn, &[id], &Delivery::released(0)).map(|()| true)
+    }
+}
+
+impl Group {
+    pub fn replayed_entry(&self, txn: &Txn, id: StreamId) -> Result<Option<Entry>> {
+        if self.state.replayed == 0 {
+            return Ok(None);
+        }
+        Ok(txn.get(&self.keys.replayed_body(id))?.map(|body| Entry { id, body }))
+    }
+
+    /// Deletes the copies, if there are any, of entries that are pending no more.
+    pub fn drop_replayed(&mut self, txn: &mut Txn, ids: &[StreamId]) -> Result<()> {
+        if self.state.replayed == 0 {
+            return Ok(());
+        }
+        for &id in ids {
+            if self.replayed_entry(txn, id)?.is_some() {
+                txn.delete(&self.keys.replayed_body(id));
+                self.state.replayed -= 1;
+            }
+        }
+        Ok(())
+    }
+
+    fn first_spent(&self, txn: &Txn) -> Result<Option<Record>> {
+        if self.state.spent == 0 {
+            return Ok(None);
+        }
+        let first = self.keys.pending_by_time().first_from(txn, &Rank::FIRST_SPENT.key())?;
+        first.map(|(key, _)| self.indexed_record(txn, &key)).transpose()
+    }
+}

@@ -1,0 +1,156 @@
+//! A stream has one timer, in the index of deadlines that it shares with key expiry. That stands for
+//! the earliest of its first scheduled message, the first of its groups' alarms, and its next look
+//! at retention.
+//!
+//! Commands only ever bring a timer or an alarm forward, so `XACK` need not touch either. One that
+//! goes off for nothing just moves itself, and that is not worth a batch.
+
+use std::time::Duration;
+
+use store::{Key, Txn};
+
+use super::Attendance;
+use crate::stream::group::Group;
+use crate::stream::header::Stream;
+use crate::{Context, Millis, Result};
+
+/// What each of a turn's tasks may do, so that none holds up the others, or clients.
+const TASK_STEPS: usize = 128;
+const TASK_BYTES: usize = 256 << 10;
+
+/// How soon to offer a message again to a stream that could not take it.
+pub(super) const RETRY_AFTER: Duration = Duration::from_secs(1);
+
+/// What a stream has done in one turn, and what it still may.
+#[derive(Default)]
+pub(super) struct Work {
+    steps: usize,
+    /// Whether it has done anything that a command can see.
+    pub changed: bool,
+    /// Where the current task began, and where it must end.
+    first_step: usize,
+    max_steps: usize,
+    max_open_bytes: usize,
+}
+
+impl Work {
+    pub fn begin_task(&mut self, txn: &Txn) -> &mut Self {
+        self.allow(txn, TASK_STEPS, TASK_BYTES)
+    }
+
+    pub fn allow(&mut self, txn: &Txn, steps: usize, bytes: usize) -> &mut Self {
+        (self.first_step, self.max_steps) = (self.steps, self.steps + steps);
+        self.max_open_bytes = txn.open_bytes() + bytes;
+        self
+    }
+
+    /// Counts a step, if the task may take one more. It may always take its first.
+    pub fn step(&mut self, txn: &Txn) -> bool {
+        let allowed = self.steps == self.first_step
+            || self.steps < self.max_steps && txn.open_bytes() < self.max_open_bytes;
+        self.steps += usize::from(allowed);
+        allowed
+    }
+
+    /// For a step that has cost as much as several.
+    pub fn charge(&mut self, steps: usize) {
+        self.steps += steps;
+    }
+}
+
+/// Does some of what is due in a stream, and sets its timer anew. Returns how many steps it took.
+pub(crate) fn take_turn(ctx: &mut Context, key: &[u8], attendance: &Attendance) -> Result<usize> {
+    let (mut stream, mut work) = (Stream::open_existing(ctx, key)?, Work::default());
+    let next = [
+        stream.append_due(ctx, &mut work)?,
+        stream.answer_alarm(ctx, attendance, &mut work)?,
+        stream.apply_retention(ctx, &mut work)?,
+    ];
+    ctx.set_timer(&mut stream, next.into_iter().flatten().min())?;
+    ctx.save_unnoticed(&stream);
+    if !work.changed {
+        ctx.overlay().defer();
+    }
+    Ok(work.steps)
+}
+
+impl Stream<'_> {
+    /// Saves a group, and sets the timers that its changes call for.
+    pub fn save_group(&mut self, ctx: &mut Context, group: &mut Group) -> Result<()> {
+        if let Some(at) = group.wanted_alarm.take().map(|at| at.max(ctx.now))
+            && group.state.alarm.is_none_or(|alarm| at.0 < alarm)
+        {
+            self.set_alarm(&mut ctx.txn, group, Some(at))?;
+            self.wake_by(ctx, at)?;
+        }
+        if group.save(&mut ctx.txn) {
+            self.plan_retention(ctx)?;
+        }
+        Ok(())
+    }
+
+    pub fn set_alarm(&self, txn: &mut Txn, group: &mut Group, at: Option<Millis>) -> Result<()> {
+        let place = |at: u64| Key::default().number(at).tail(&group.name);
+        if let Some(old) = group.state.alarm {
+            self.keys().alarms().delete(txn, &place(old))?;
+        }
+        if let Some(new) = at {
+            self.keys().alarms().put(txn, &place(new.0), b"")?;
+        }
+        group.state.alarm = at.map(|at| at.0);
+        Ok(())
+    }
+
+    /// Sees that the stream gets a turn by this time, and stores its header.
+    pub(super) fn wake_by(&mut self, ctx: &mut Context, at: Millis) -> Result<()> {
+        if self.timer().is_none_or(|timer| at.max(ctx.now) < timer) {
+            ctx.set_timer(self, Some(at))?;
+        }
+        ctx.save_unnoticed(self);
+        Ok(())
+    }
+
+    /// Carries out the policy of the group whose alarm is first, if that has gone off. Returns the
+    /// time of the alarm that is first then.
+    fn answer_alarm(
+        &mut self,
+        ctx: &mut Context,
+        attendance: &Attendance,
+        work: &mut Work,
+    ) -> Result<Option<Millis>> {
+        let name = match self.first_alarm(&ctx.txn)? {
+            Some((at, name)) if at <= ctx.now => name,
+            later => return Ok(later.map(|(at, _)| at)),
+        };
+        let group = self.group(&ctx.txn, &name)?;
+        let mut group = group.ok_or_else(|| store::Error::damaged("an alarm has no group"))?;
+        let pending_before = group.state.pending;
+        let next = [
+            self.time_out(ctx, &mut group, work.begin_task(&ctx.txn))?,
+            self.move_dead_letters(ctx, &mut group, work.begin_task(&ctx.txn))?,
+            self.call_roll(ctx, &mut group, attendance, work.begin_task(&ctx.txn))?,
+        ];
+        self.set_alarm(&mut ctx.txn, &mut group, next.into_iter().flatten().min())?;
+        group.save(&mut ctx.txn);
+        if group.state.pending < pending_before {
+            self.plan_retention(ctx)?;
+        }
+        Ok(self.first_alarm(&ctx.txn)?.map(|(at, _)| at))
+    }
+
+    fn first_alarm(&self, txn: &Txn) -> Result<Option<(Millis, Vec<u8>)>> {
+        let Some((place, _)) = self.keys().alarms().first_from(txn, b"")? else { return Ok(None) };
+        let mut parts = Key::default().parts_of(&place)?;
+        Ok(Some((Millis(parts.number()?), parts.tail().to_vec())))
+    }
+}
+
+impl Group {
+    pub(super) fn want_alarm(&mut self, at: Millis) {
+        self.wanted_alarm = Some(self.wanted_alarm.map_or(at, |wanted| wanted.min(at)));
+    }
+}
+
+pub(super) fn after(time: Millis, ms: u64) -> Millis {
+    time + Duration::from_millis(ms)
+}

@@ -1,0 +1,139 @@
+//! A record of the [pending list](super::pending): entries that were delivered together.
+
+use bytes::Bytes;
+use prost::Message;
+use store::Key;
+
+use super::id::StreamId;
+use super::layout::name_and_id;
+use crate::{Millis, Result};
+
+/// Above the tier of any time.
+const SPENT_TIER: u64 = 1 << 63;
+
+/// What is known of a pending entry.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Delivery {
+    /// `None` once `XNACK` or a timeout has released it.
+    pub owner: Option<Bytes>,
+    pub at: Millis,
+    pub count: u64,
+    /// Set on a released entry that is to be a dead letter, to how often it was really delivered.
+    /// `XNACK FATAL` overwrites `count`.
+    pub spent: Option<u64>,
+}
+
+impl Delivery {
+    pub fn to(owner: &Bytes, at: Millis, count: u64) -> Self {
+        Self { owner: Some(owner.clone()), at, count, spent: None }
+    }
+
+    pub fn released(count: u64) -> Self {
+        Self { owner: None, at: Millis(0), count, spent: None }
+    }
+
+    /// Whether it may be taken from its owner, if it has one.
+    pub fn is_idle_for(&self, min_idle: u64, now: Millis) -> bool {
+        self.owner.is_none() || now.since(self.at) >= min_idle
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Pending {
+    pub id: StreamId,
+    pub delivery: Delivery,
+}
+
+#[derive(Clone, Debug)]
+pub struct Record {
+    /// Ascending, and never empty in the store.
+    pub ids: Vec<StreamId>,
+    pub delivery: Delivery,
+    pub sequence: u64,
+}
+
+/// A record's place in the index by time. Released entries come first, even before those whose time
+/// was set to zero. Spent ones come last, and the least often delivered first among them.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Message)]
+pub struct Rank {
+    #[prost(uint64, tag = "1")]
+    tier: u64,
+    #[prost(uint64, tag = "2")]
+    sequence: u64,
+    #[prost(message, required, tag = "3")]
+    last: StreamId,
+}
+
+impl Rank {
+    pub const FIRST_SPENT: Self = Self { tier: SPENT_TIER, sequence: 0, last: StreamId::ZERO };
+
+    pub fn key(self) -> Key {
+        Key::default().number(self.tier).number(self.sequence).tail(&self.last.to_bytes())
+    }
+}
+
+#[derive(Message)]
+struct StoredRecord {
+    /// For each id, the milliseconds since the one before, and its sequence number.
+    #[prost(uint64, repeated, tag = "1")]
+    ids: Vec<u64>,
+    #[prost(bytes = "bytes", optional, tag = "2")]
+    owner: Option<Bytes>,
+    #[prost(uint64, tag = "3")]
+    delivered_at: u64,
+    #[prost(uint64, tag = "4")]
+    deliveries: u64,
+    #[prost(uint64, tag = "5")]
+    sequence: u64,
+    #[prost(uint64, optional, tag = "6")]
+    spent: Option<u64>,
+}
+
+impl Record {
+    pub fn decode(bytes: Bytes) -> Result<Self> {
+        let StoredRecord { ids, owner, delivered_at, deliveries, sequence, spent } =
+            StoredRecord::decode(bytes)?;
+        let mut ms = 0;
+        let ids = ids.as_chunks().0.iter().map(|&[step, seq]| {
+            ms += step;
+            StreamId { ms, seq }
+        });
+        let delivery = Delivery { owner, at: Millis(delivered_at), count: deliveries, spent };
+        Ok(Self { ids: ids.collect(), delivery, sequence })
+    }
+
+    pub fn encode(&self) -> Vec<u8> {
+        let mut ms = 0;
+        let ids =
+            self.ids.iter().flat_map(|id| [id.ms - std::mem::replace(&mut ms, id.ms), id.seq]);
+        let Delivery { owner, at, count, spent } = self.delivery.clone();
+        let (ids, sequence) = (ids.collect(), self.sequence);
+        StoredRecord { ids, owner, delivered_at: at.0, deliveries: count, sequence, spent }
+            .encode_to_vec()
+    }
+
+    pub fn last(&self) -> StreamId {
+        self.ids.last().copied().unwrap_or_default()
+    }
+
+    pub fn with_ids(&self, ids: Vec<StreamId>) -> Self {
+        Self { ids, delivery: self.delivery.clone(), sequence: self.sequence }
+    }
+
+    pub fn owner_key(&self) -> Option<Key> {
+        self.delivery.owner.as_ref().map(|owner| name_and_id(owner, self.last()))
+    }
+
+    pub fn rank(&self) -> Rank {
+        let tier = match &self.delivery {
+            Delivery { owner: Some(_), at, .. } => at.0.saturating_add(1),
+            Delivery { spent: Some(_), count, .. } => SPENT_TIER | count,
+            _ => 0,
+        };
+        Rank { tier, sequence: self.sequence, last: self.last() }
+    }
+
+    pub fn into_entries(self) -> impl Iterator<Item = Result<Pending>> {
+        self.ids.into_iter().map(move |id| Ok(Pending { id, delivery: self.delivery.clone() }))
+    }
+}
