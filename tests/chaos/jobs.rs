@@ -32,10 +32,10 @@ struct History {
 impl Workload for Jobs {
     fn prepare(&self, client: &mut Client) {
         for line in [
-            "XGROUP CREATE jobs workers 0 MKSTREAM",
-            "MQ.POLICY jobs workers ACKWAIT 200 BACKOFF 500 CONSUMERTTL 500",
-            &format!("MQ.POLICY jobs workers MAXDELIVER {MAX_DELIVERIES} DEADLETTER jobs:dead"),
-            "MQ.RETENTION jobs ACKED",
+            "XGROUP CREATE tasks workers 0 MKSTREAM",
+            "MQ.POLICY tasks workers ACKWAIT 200 BACKOFF 500 CONSUMERTTL 500",
+            &format!("MQ.POLICY tasks workers MAXDELIVER {MAX_DELIVERIES} DEADLETTER tasks:dead"),
+            "MQ.RETENTION tasks ACKED",
         ] {
             assert_eq!(client.run(line).text(), "OK");
         }
@@ -56,9 +56,9 @@ impl Workload for Jobs {
     fn check(&self, cluster: &Cluster) -> String {
         let mut history = self.history.lock().unwrap();
         history.drain(&mut cluster.client(0));
-        let dead = agreed_entries(cluster, "jobs:dead");
+        let dead = agreed_entries(cluster, "tasks:dead");
         let tokens = history.check_outcomes(&dead);
-        let added = agreed(cluster, "XINFO STREAM jobs").field("entries-added").integer();
+        let added = agreed(cluster, "XINFO STREAM tasks").field("entries-added").integer();
         assert_eq!(added, tokens.len() as i64, "a job was neither acknowledged nor a dead letter");
         history.check_arrivals(&tokens);
         format!(
@@ -76,8 +76,8 @@ impl Jobs {
         let token = worker.token() + if worker.random.u8(..15) == 0 { "!" } else { "" };
         let (is_scheduled, delay) = (worker.random.u8(..4) > 0, worker.random.u64(..1500));
         let (fate, _) = worker.call_one(match is_scheduled {
-            true => format!("MQ.SCHEDULE jobs IN {delay} token {token}"),
-            false => format!("XADD jobs * token {token}"),
+            true => format!("MQ.SCHEDULE tasks IN {delay} token {token}"),
+            false => format!("XADD tasks * token {token}"),
         });
         self.history.lock().unwrap().sent.insert(token.clone(), fate.clone());
         worker.pause(60);
@@ -85,7 +85,7 @@ impl Jobs {
             && is_scheduled
             && worker.random.u8(..8) == 0
         {
-            let (fate, _) = worker.call_one(format!("MQ.CANCEL jobs {}", handle.text()));
+            let (fate, _) = worker.call_one(format!("MQ.CANCEL tasks {}", handle.text()));
             self.history.lock().unwrap().cancels.insert(token, fate);
         }
     }
@@ -93,7 +93,7 @@ impl Jobs {
     fn work(&self, worker: &mut Worker) {
         let life = self.history.lock().unwrap().deaths.get(&worker.id).copied().unwrap_or(0);
         let name = format!("w{}.{life}", worker.id);
-        let read = format!("XREADGROUP GROUP workers {name} COUNT 3 BLOCK 300 STREAMS jobs >");
+        let read = format!("XREADGROUP GROUP workers {name} COUNT 3 BLOCK 300 STREAMS tasks >");
         let (Fate::Done(reply), _) = worker.call_one(read) else { return };
         let jobs = self.history.lock().unwrap().note_deliveries(&reply);
         for (id @ (ms, seq), token) in jobs {
@@ -104,7 +104,7 @@ impl Jobs {
             // Some are so slow that their acknowledgement races with the timeout.
             let slowest = if worker.random.u8(..30) == 0 { 600 } else { 5 };
             worker.pause(slowest);
-            let (fate, _) = worker.call_one(format!("XACK jobs workers {ms}-{seq}"));
+            let (fate, _) = worker.call_one(format!("XACK tasks workers {ms}-{seq}"));
             self.history.lock().unwrap().note_acknowledgement(id, fate);
         }
     }
@@ -132,19 +132,19 @@ impl History {
     /// Finishes all but the poison, and leaves the rest to the broker.
     fn drain(&mut self, client: &mut Client) {
         wait_until("no job is left", || {
-            let reply = client.run("XREADGROUP GROUP workers last STREAMS jobs >");
+            let reply = client.run("XREADGROUP GROUP workers last STREAMS tasks >");
             for (id @ (ms, seq), token) in self.note_deliveries(&reply) {
                 if !token.ends_with('!') {
-                    let reply = client.run(&format!("XACK jobs workers {ms}-{seq}"));
+                    let reply = client.run(&format!("XACK tasks workers {ms}-{seq}"));
                     self.note_acknowledgement(id, Fate::Done(reply));
                 }
             }
-            client.run("MQ.SCHEDULED jobs COUNT 1").items().is_empty()
-                && client.run("XLEN jobs").integer() == 0
+            client.run("MQ.SCHEDULED tasks COUNT 1").items().is_empty()
+                && client.run("XLEN tasks").integer() == 0
         });
-        assert_eq!(client.run("XPENDING jobs workers").items()[0].integer(), 0);
+        assert_eq!(client.run("XPENDING tasks workers").items()[0].integer(), 0);
         wait_until("the dead workers are forgotten", || {
-            client.run("XINFO CONSUMERS jobs workers").items().is_empty()
+            client.run("XINFO CONSUMERS tasks workers").items().is_empty()
         });
     }
 

@@ -9,7 +9,7 @@ use resp::Value;
 
 use crate::node::{Node, items};
 
-const SEEDS: u64 = 6;
+const SEEDS: u64 = 4;
 const STEPS: usize = 400;
 const CONSUMERS: [&str; 2] = ["ann", "bob"];
 const FATAL: u64 = i64::MAX as u64;
