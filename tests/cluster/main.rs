@@ -5,6 +5,7 @@
 
 mod bad_input;
 mod blocking;
+mod buffers;
 mod clients;
 mod connection;
 mod dev;
@@ -26,3 +27,5 @@ mod start_up;
 mod support;
 mod tls;
 mod transactions;
+mod users;
+mod users_and_redis;

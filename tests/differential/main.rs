@@ -26,6 +26,7 @@ mod sorted_sets;
 mod streams;
 mod strings;
 mod transactions;
+mod users;
 
 use case::{Case, Family};
 use compare::Servers;
@@ -45,6 +46,7 @@ fn families() -> Vec<(u32, Box<dyn Family>)> {
         (12, Box::new(sets::Sets)),
         (5, Box::new(sort::Sort)),
         (20, Box::new(sorted_sets::SortedSets)),
+        (1, Box::new(users::Users)),
     ]
 }
 

@@ -21,6 +21,8 @@ pub struct Config {
     pub request_timeout: Duration,
     /// RocksDB's budget.
     pub memory_bytes: usize,
+    /// The room for the large replies of all clients together.
+    pub reply_bytes: usize,
     /// The size at which the Raft log is purged.
     pub max_log_bytes: u64,
 }

@@ -34,6 +34,7 @@ pub use readiness::Unready;
 pub use recovery::Recovery;
 pub use roster::Roster;
 pub use rpc::Trust;
+pub use serving::budget::{Budget, LARGE_BYTES, Share};
 pub use serving::mailbox::{Delivery, Loss, SubscriberLimits};
 pub use serving::subscriber::Subscriber;
 pub use serving::{Outcome, Run, Transacted, Transaction, Unavailable, Watch};

@@ -4,12 +4,15 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use bytes::Bytes;
+use commands::acl::Users;
 use commands::{Context, DATABASES, KeyCount, Millis, Watchdog};
 use engine::NodeId;
+use engine::proto::Answer;
 use futures::FutureExt;
 use futures::future::join_all;
 use store::{Overlay, Txn};
 use tokio::net::TcpListener;
+use tokio::sync::watch;
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
@@ -30,8 +33,8 @@ use crate::space::Space;
 use crate::upkeep::disk::{self, Disks};
 use crate::upkeep::{departure, formation, handover, membership};
 use crate::{
-    Config, Error, Outcome, Run, Status, Subscriber, SubscriberLimits, Transacted, Transaction,
-    Unavailable, Unready, Watch, proto, readiness, start,
+    Budget, Config, Error, Outcome, Run, Status, Subscriber, SubscriberLimits, Transacted,
+    Transaction, Unavailable, Unready, Watch, proto, readiness, start,
 };
 
 /// A handle to a running node. Clones share it.
@@ -127,14 +130,26 @@ impl Node {
         run: Run,
         while_blocked: impl Future<Output = ()>,
     ) -> Result<Outcome, Unavailable> {
+        self.execute_as(Bytes::new(), run, while_blocked).await
+    }
+
+    /// The same for a client, with only the rights of its encoded [`commands::acl::Caller`].
+    pub async fn execute_as(
+        &self,
+        caller: Bytes,
+        run: Run,
+        while_blocked: impl Future<Output = ()>,
+    ) -> Result<Outcome, Unavailable> {
         if self.member.health.has_failed() {
             return Err(Unavailable::CutOff);
         }
-        let answer = if run.on_leader {
+        let (on_leader, run) = (run.on_leader, engine::proto::Run { caller, ..run.into() });
+        let answer = if on_leader {
             let forwarder = &self.member.driver.clients.forwarder;
-            forwarder.execute(run.into(), self.member.config.request_timeout, while_blocked).await
+            let answer = forwarder.execute(run, self.member.config.request_timeout, while_blocked);
+            answer.await.map(|it| Answer { replies: self.reply_room().count(it.replies), ..it })
         } else {
-            self.reader.execute(run.into(), while_blocked).await
+            self.reader.execute(run, while_blocked).await
         };
         answer.map(Outcome::from)
     }
@@ -148,6 +163,21 @@ impl Node {
     /// Notes how keys are now. A transaction with these watches aborts if any has changed since.
     pub async fn watch(&self, db: u8, keys: Vec<Bytes>) -> Result<Vec<Watch>, Unavailable> {
         self.reader.watch(db, keys).await
+    }
+
+    /// The large replies that [`Self::execute`] gives count against this until they are dropped.
+    pub fn reply_room(&self) -> &Budget {
+        &self.reader.reply_room
+    }
+
+    /// The users, as far as this node has applied the log.
+    pub fn users(&self) -> watch::Receiver<Arc<Users>> {
+        self.member.driver.clients.users.subscribe()
+    }
+
+    /// Waits until this node has applied every write acknowledged before now.
+    pub async fn catch_up(&self) -> Result<(), Unavailable> {
+        self.reader.catch_up().await.map(drop)
     }
 
     /// `on_loss` is cancelled if the subscriber comes to miss a message.

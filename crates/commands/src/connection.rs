@@ -2,6 +2,7 @@
 
 use resp::Reply;
 
+use crate::acl::Acl;
 use crate::node::{Sentinel, SlowLog};
 use crate::pubsub::Space;
 use crate::table::{Command, Flags, Handler, Keys, help};
@@ -9,6 +10,7 @@ use crate::{Args, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ConnectionCommand {
+    Acl(Acl),
     Auth,
     ClientGetName,
     ClientId,
@@ -49,7 +51,7 @@ pub(crate) const CONNECTION_COMMANDS: &[Command] = &[
         flags: Flags::FAST.union(Flags::NO_AUTH),
         keys: Keys::None,
         syntax: "[username] password",
-        summary: "Signs in. The only user is called default.",
+        summary: "Signs in, as the default user unless another is named.",
         handler: Handler::Connection(ConnectionCommand::Auth),
     },
     Command {

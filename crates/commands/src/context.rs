@@ -7,6 +7,8 @@ use bytes::Bytes;
 use resp::Reply;
 use store::{Overlay, Txn};
 
+use crate::acl::{self, Acl, Guard};
+use crate::connection::ConnectionCommand;
 use crate::keyspace::Database;
 use crate::limits::MAX_OUTPUT_BYTES;
 use crate::notify::Events;
@@ -36,6 +38,7 @@ pub struct Context<'a> {
     pub(crate) notifications: Option<Events>,
     pub(crate) audience: Option<&'a Audience>,
     pub(crate) watchdog: Option<&'a Watchdog>,
+    pub(crate) guard: Guard,
     pub(crate) disk_full: bool,
     /// The time of the last batch.
     pub(crate) logged_time: Millis,
@@ -64,6 +67,7 @@ impl<'a> Context<'a> {
             notifications: None,
             audience: None,
             watchdog: None,
+            guard: Guard::default(),
             logged_time: now,
             earliest_new_deadline: None,
             touched: Vec::new(),
@@ -183,6 +187,7 @@ impl<'a> Context<'a> {
 
     fn dispatch(&mut self, arguments: &[&[u8]], reply: &mut Reply) -> Result<Flow> {
         let (command, args) = table::lookup(arguments)?;
+        self.guard.rights.check(command, arguments).map_err(|denial| denial.error())?;
         if self.disk_full && command.flags.contains(Flags::ADDS_DATA) {
             return Err(Error::disk_full());
         }
@@ -190,6 +195,12 @@ impl<'a> Context<'a> {
             Handler::Data(handler) => handler(self, args, reply).map(|()| Flow::Done),
             Handler::Blocking(handler) => handler(self, args, reply),
             Handler::Pure(handler) => handler(args, reply).map(|()| Flow::Done),
+            Handler::Connection(ConnectionCommand::Acl(Acl::SetUser)) => {
+                acl::set_user(self, args, reply).map(|()| Flow::Done)
+            }
+            Handler::Connection(ConnectionCommand::Acl(Acl::DelUser)) => {
+                acl::delete_users(self, args, reply).map(|()| Flow::Done)
+            }
             Handler::Connection(_) | Handler::Subcommands(_) => {
                 Err(Error::new(format!("ERR '{}' is not allowed here", command.name)))
             }

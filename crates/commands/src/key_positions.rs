@@ -28,7 +28,7 @@ pub enum Keys {
     Sorted {
         stores: bool,
     },
-    /// The first half of what follows `STREAMS`, which is looked for from this word on.
+    /// The first half of what follows `STREAMS`, which is this word or a later one.
     Streams(usize),
     /// Word 1, and the value of this option, among options of one value each from word 3 on.
     FirstAndOption(&'static str),
@@ -72,10 +72,7 @@ impl Keys {
                     .copied()
                     .collect();
             }
-            Keys::Streams(index) => {
-                let keyword = from(index).iter().position(|word| is_keyword(word, "STREAMS"));
-                keyword.map(|at| from(index + at + 1)).map(|rest| &rest[..rest.len() / 2])
-            }
+            Keys::Streams(_) => after_streams(from(1)).map(|rest| &rest[..rest.len() / 2]),
         };
         keys.unwrap_or_default().to_vec()
     }
@@ -91,6 +88,17 @@ impl Keys {
                 | Keys::Sorted { .. }
                 | Keys::Streams(_)
         )
+    }
+}
+
+/// It steps over the names of the group and the consumer, which may be spelled `STREAMS` too.
+fn after_streams<'w, 'a>(mut options: &'w [&'a [u8]]) -> Option<&'w [&'a [u8]]> {
+    loop {
+        let (word, rest) = options.split_first()?;
+        if is_keyword(word, "STREAMS") {
+            return Some(rest);
+        }
+        options = if is_keyword(word, "GROUP") { rest.get(2..)? } else { rest };
     }
 }
 

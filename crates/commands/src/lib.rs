@@ -4,6 +4,7 @@
 //! [`table`] declares the commands. Each data type has a module with its rows, its handlers and
 //! its layout in the store.
 
+pub mod acl;
 mod args;
 mod config;
 pub mod connection;

@@ -35,6 +35,10 @@ pub const MAX_SCRIPT_BYTES: usize = 1 << 20;
 pub const MAX_CACHED_SCRIPTS: u64 = 500;
 pub const MAX_CACHED_SCRIPT_BYTES: u64 = 16 << 20;
 
+/// Every node keeps a copy of all users in memory, and reads it anew at each change.
+pub const MAX_USERS: usize = 1000;
+pub const MAX_USER_BYTES: usize = 64 << 10;
+
 /// Stops a data type's loop whose writes have no bound, before they fill the memory.
 pub(crate) fn check_effects(txn: &Txn) -> Result<()> {
     if txn.command_bytes() > MAX_OUTPUT_BYTES { Err(Error::output_too_large()) } else { Ok(()) }

@@ -9,7 +9,7 @@ use store::Direction::{self, Backward, Forward};
 
 use crate::keyspace::Kind;
 use crate::selection::Budget;
-use crate::table::{Command, Flags, Handler, Keys};
+use crate::table::{self, Command, Flags, Handler, Keys};
 use crate::{Args, Context, Error, Result, hash, list, set, sorted_set, string};
 
 /// The positions of all the elements of any key.
@@ -39,7 +39,7 @@ pub(crate) const COMMANDS: &[Command] = &[
 ];
 
 fn sort(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
-    let sort = Sort::parse(args, true)?;
+    let sort = Sort::parse(ctx, args, true)?;
     match sort.destination {
         Some(destination) => sort.store(ctx, destination, reply),
         None => sort.list(ctx, reply),
@@ -47,7 +47,7 @@ fn sort(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
 }
 
 fn sort_ro(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
-    Sort::parse(args, false)?.list(ctx, reply)
+    Sort::parse(ctx, args, false)?.list(ctx, reply)
 }
 
 struct Sort<'a> {
@@ -64,7 +64,15 @@ struct Sort<'a> {
 }
 
 impl<'a> Sort<'a> {
-    fn parse(mut args: Args<'a>, may_store: bool) -> Result<Self> {
+    fn parse(ctx: &Context, mut args: Args<'a>, may_store: bool) -> Result<Self> {
+        // Which keys a pattern leads to is known only from the data.
+        let words = args.whole();
+        let may_follow = ctx.guard.rights.may_read_any_key(table::resolve(words)?.0, words);
+        let denied = |option| {
+            Error::new(format!(
+                "ERR {option} option of SORT denied due to insufficient ACL permissions."
+            ))
+        };
         let mut sort = Self {
             key: args.take()?,
             by: Some(Pattern::Element),
@@ -86,9 +94,15 @@ impl<'a> Sort<'a> {
                 let count = u64::try_from(args.take_integer()?).unwrap_or(u64::MAX);
                 sort.window = offset..offset.saturating_add(count);
             } else if let Some(pattern) = args.option("BY") {
+                if pattern.contains(&b'*') && !may_follow {
+                    return Err(denied("BY"));
+                }
                 // One without a star turns sorting off, whatever comes before or after it.
                 sort.by = sort.by.and(pattern.contains(&b'*').then(|| Pattern::parse(pattern)));
             } else if let Some(pattern) = args.option("GET") {
+                if !may_follow {
+                    return Err(denied("GET"));
+                }
                 sort.outputs.push(Pattern::parse(pattern));
             } else if may_store && let Some(destination) = args.option("STORE") {
                 sort.destination = Some(destination);

@@ -11,8 +11,9 @@ use crate::connection::ConnectionCommand;
 use crate::error::until_nul;
 pub use crate::key_positions::Keys;
 use crate::{
-    Args, Context, Error, Flow, Result, config, connection, databases, expiry, hash, introspection,
-    keys, list, node, pubsub, scripting, set, sort, sorted_set, stream, string, transaction,
+    Args, Context, Error, Flow, Result, acl, config, connection, databases, expiry, hash,
+    introspection, keys, list, node, pubsub, scripting, set, sort, sorted_set, stream, string,
+    transaction,
 };
 
 /// How much of a client's text an error repeats.
@@ -25,6 +26,7 @@ pub const FAMILIES: &[(&str, &[Command])] = &[
     ("server", node::COMMANDS),
     ("server", introspection::COMMANDS),
     ("server", config::COMMANDS),
+    ("server", acl::COMMANDS),
     ("server", databases::COMMANDS),
     ("generic", keys::COMMANDS),
     ("generic", expiry::COMMANDS),

@@ -77,7 +77,11 @@ impl Context<'_> {
         let mut group = Group::begin(self, reply);
         let execute = |(db, words): &Queued| {
             group.ctx.select(*db);
-            group.execute(words, reply)?;
+            let rights = &group.ctx.guard.rights;
+            match row(words).and_then(|command| rights.check(command, words).err()) {
+                Some(denial) => reply.error(denial.error_in_transaction().message()),
+                None => group.execute(words, reply)?,
+            }
             group.check_output(reply.len()).map(|()| reply.len())
         };
         let ends: Result<_> = commands.iter().map(execute).collect();

@@ -25,6 +25,7 @@ pub struct Applied {
     pub touched: Vec<Touched>,
     /// The last of these has the number that the progress gives, less one.
     pub messages: Vec<pubsub::Message>,
+    pub users_changed: bool,
     pub(crate) openings: Vec<proto::Opening>,
     /// Whether a batch of its reign came without its parent.
     pub(crate) broken_chain: bool,
@@ -58,6 +59,8 @@ pub(crate) fn apply(
             }
             Some(proposal::Kind::Batch(batch)) => {
                 (progress.sequence, progress.time) = (batch.sequence, batch.time);
+                let users = layout::users();
+                applied.users_changed |= batch.effects.iter().any(|it| it.key.starts_with(&users));
                 effects.extend(batch.effects.into_iter().map(Effect::from));
                 for touched in batch.touched.into_iter().map(Touched::from) {
                     changes.record(&touched, Position::of(progress));

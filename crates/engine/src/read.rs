@@ -34,6 +34,7 @@ pub fn read(
     ctx.set_logged_time(logged);
     ctx.set_watchdog(watchdog);
     ctx.select(run.database());
+    ctx.set_caller(&run.caller)?;
     let mut reply = Reply::new(run.protocol());
     let mut executed = 0;
     for arguments in Requests::new(&run.commands) {

@@ -117,6 +117,7 @@ impl<'a, 'c> Round<'a, 'c> {
 
     /// Executes a run as one step. Waiters see only its outcome.
     fn transact(&mut self, id: RunId, run: &Run, transaction: &Transaction) -> store::Result<()> {
+        self.ctx.set_caller(&run.caller)?;
         let writes_before = self.ctx.overlay().urgent_writes();
         let commands = transaction.databases.iter().copied().zip(Requests::new(&run.commands));
         let commands: Vec<Queued> = commands.collect();
@@ -191,6 +192,7 @@ impl<'a, 'c> Round<'a, 'c> {
     ) -> store::Result<(Flow, bool)> {
         let writes_before = self.ctx.overlay().urgent_writes();
         self.ctx.select(run.database());
+        self.ctx.set_caller(&run.caller)?;
         let execute = if is_retry { Context::retry } else { Context::execute };
         let flow = execute(&mut self.ctx, arguments, reply)?;
         Ok((flow, self.ctx.overlay().urgent_writes() > writes_before))

@@ -105,13 +105,17 @@ pub struct Serve {
     #[arg(value_parser = humantime::parse_duration)]
     pub shutdown_delay: Duration,
 
-    /// What clients must give to AUTH. Required unless --listen is on loopback
+    /// The default user's password. Required unless --listen is on loopback
     #[arg(long, env = "RAFTMQ_PASSWORD", hide_env_values = true, allow_hyphen_values = true)]
     pub password: Option<String>,
 
     /// A file that holds the password
     #[arg(long, env = "RAFTMQ_PASSWORD_FILE", value_name = "FILE", conflicts_with = "password")]
     pub password_file: Option<PathBuf>,
+
+    /// Turn the default user on again, with all rights, if you have locked yourself out
+    #[arg(long, env = "RAFTMQ_RESET_DEFAULT_USER")]
+    pub reset_default_user: bool,
 
     #[command(flatten)]
     pub tls: ClientTls,
@@ -143,6 +147,11 @@ pub struct Serve {
     #[arg(long, env = "RAFTMQ_MAX_CLIENTS", value_name = "COUNT")]
     #[arg(value_parser = value_parser!(u32).range(1..))]
     pub max_clients: Option<u32>,
+
+    /// The memory for all clients' large replies, and as much again for their large requests
+    #[arg(long, env = "RAFTMQ_CLIENT_BUFFERS", value_name = "SIZE", default_value = "128MiB")]
+    #[arg(value_parser = size_of_at_least(ByteSize::mib(1)))]
+    pub client_buffers: ByteSize,
 
     /// A subscriber that falls this far behind is disconnected
     #[arg(

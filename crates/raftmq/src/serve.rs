@@ -95,6 +95,7 @@ async fn cluster_config(options: &Serve) -> Result<cluster::Config> {
         trust,
         request_timeout: options.request_timeout,
         memory_bytes: usize::try_from(options.memory.as_u64()).context("--memory is too large")?,
+        reply_bytes: options.client_buffers.as_u64().try_into().unwrap_or(usize::MAX),
         max_log_bytes: options.max_log_size.as_u64(),
     })
 }
@@ -108,10 +109,12 @@ async fn bind_server(options: &Serve) -> Result<Server> {
         "--listen {listen} is not on loopback, so it needs --password or --password-file"
     );
     let config = server::Config {
-        password,
+        password: password.map(|password| server::PasswordHash::of(password.as_bytes())),
+        reset_default_user: options.reset_default_user,
         tls: options.tls.read()?,
         login_timeout: options.login_timeout,
         max_clients: max_clients(options.max_clients),
+        input_bytes: options.client_buffers.as_u64().try_into().unwrap_or(usize::MAX),
         subscriber_limits: cluster::SubscriberLimits {
             hard_bytes: options.subscriber_hard_limit.as_u64().try_into().unwrap_or(usize::MAX),
             soft_bytes: options.subscriber_soft_limit.as_u64().try_into().unwrap_or(usize::MAX),

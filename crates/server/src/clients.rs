@@ -8,6 +8,7 @@ use std::os::fd::RawFd;
 use std::sync::Arc;
 use std::time::Instant;
 
+use commands::acl::{DEFAULT_USER, Users};
 use commands::connection::ConnectionCommand;
 use commands::{Args, Error, Result};
 use parking_lot::Mutex;
@@ -16,6 +17,7 @@ use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 use crate::filter::Filter;
+use crate::login::Login;
 use crate::shared::Shared;
 
 /// What one connection shows of itself, and how others can reach it.
@@ -39,6 +41,11 @@ pub(crate) struct Facts {
     pub name: String,
     pub library_name: String,
     pub library_version: String,
+    /// `None` until it has authenticated.
+    pub login: Option<Login>,
+    /// A task is waiting to confirm a provisional login.
+    pub awaits_confirmation: bool,
+    pub is_changing_users: bool,
     pub activity: Activity,
     pub blocked: bool,
     /// How the current wait was told to end.
@@ -66,6 +73,13 @@ pub(crate) enum Unblock {
     Error,
 }
 
+impl Facts {
+    /// As in Redis, a client that has not authenticated counts as the default user's.
+    pub fn user(&self) -> &[u8] {
+        self.login.as_ref().map_or(DEFAULT_USER, |login| &login.caller.name)
+    }
+}
+
 impl Card {
     pub fn is_subscriber(&self) -> bool {
         self.facts.lock().activity.subscriptions != [0; 3]
@@ -75,7 +89,7 @@ impl Card {
     pub fn describe(&self, line: &mut String) {
         let Self { id, peer, local_address, descriptor, .. } = self;
         let is_subscriber = self.is_subscriber();
-        let Facts { name, library_name, library_version, activity, blocked, .. } =
+        let facts @ Facts { name, library_name, library_version, activity, blocked, .. } =
             &*self.facts.lock();
         let Activity {
             db,
@@ -93,7 +107,7 @@ impl Card {
             "id={id} addr={peer} laddr={local_address} fd={descriptor} name={name} age={age} \
              idle={idle} flags={flags} db={db} sub={sub} psub={psub} ssub={ssub} multi={multi} \
              watch={watches} qbuf={unread_bytes} qbuf-free={free_bytes} argv-mem=0 obl=0 oll=0 \
-             omem=0 tot-mem={total} cmd={command} user=default redir=-1 resp={protocol} \
+             omem=0 tot-mem={total} cmd={command} user={user} redir=-1 resp={protocol} \
              lib-name={library_name} lib-ver={library_version}",
             age = self.connected_at.elapsed().as_secs(),
             idle = activity.at.unwrap_or(self.connected_at).elapsed().as_secs(),
@@ -101,6 +115,7 @@ impl Card {
             multi = activity.queued.map_or(-1, |queued| queued as i64),
             total = unread_bytes + free_bytes,
             command = activity.command.unwrap_or("NULL"),
+            user = String::from_utf8_lossy(facts.user()),
             protocol = crate::session::version(activity.protocol),
         );
     }
@@ -163,6 +178,16 @@ impl Clients {
 
     pub fn subscribers(&self) -> usize {
         self.0.lock().values().filter(|card| card.is_subscriber()).count()
+    }
+
+    /// Closes the connections whose users are not among `users`.
+    pub fn expel_strangers(&self, users: &Users) {
+        let is_stranger = |_: &u64, card: &mut Arc<Card>| {
+            let facts = card.facts.lock();
+            let login = facts.login.as_ref().filter(|_| !facts.is_changing_users);
+            login.is_some_and(|login| users.identify(&login.caller).is_none())
+        };
+        self.0.lock().extract_if(.., is_stranger).for_each(|(_, card)| card.killed.cancel());
     }
 
     fn obey(&self, order: &Order, caller: Option<u64>, killed: &mut Vec<Arc<Card>>) -> String {

@@ -12,6 +12,7 @@ pub(crate) struct Filter<'a> {
     kind: Option<Kind>,
     address: Option<&'a [u8]>,
     local_address: Option<&'a [u8]>,
+    pub user: Option<&'a [u8]>,
     min_age_seconds: u64,
     /// Whether `CLIENT KILL` may close the connection that sent it.
     pub includes_caller: bool,
@@ -64,9 +65,7 @@ impl<'a> Filter<'a> {
             } else if let Some(address) = args.option("LADDR") {
                 filter.local_address = Some(address);
             } else if let Some(user) = args.option("USER") {
-                if user != crate::session::ONLY_USER {
-                    return Err(Error::quoting("ERR No such user '{}'", &[user]));
-                }
+                filter.user = Some(user);
             } else {
                 filter.includes_caller = match args.option("SKIPME") {
                     Some(answer) if answer.eq_ignore_ascii_case(b"YES") => false,
@@ -84,6 +83,7 @@ impl<'a> Filter<'a> {
             && self.kind.is_none_or(|wanted| wanted == kind())
             && self.address.is_none_or(|it| it == card.peer.to_string().as_bytes())
             && self.local_address.is_none_or(|it| it == card.local_address.to_string().as_bytes())
+            && self.user.is_none_or(|it| it == card.facts.lock().user())
             && card.connected_at.elapsed().as_secs() >= self.min_age_seconds
     }
 }

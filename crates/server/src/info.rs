@@ -118,6 +118,7 @@ fn stats(shared: &Shared, report: &mut Report) {
     report.field("total_connections_received", shared.connections_received.get());
     report.field("total_commands_processed", shared.commands_processed.get());
     report.field("rejected_connections", shared.connections_rejected.get());
+    report.field("acl_access_denied_auth", shared.logins_refused.get());
 }
 
 fn raft(shared: &Shared, report: &mut Report) {

@@ -9,15 +9,19 @@ mod connection;
 mod filter;
 mod http;
 mod info;
+mod input;
 mod listener;
+mod login;
 mod monitor;
 mod relay;
+mod secrets;
 mod sentinel;
 mod session;
 mod shared;
 mod slow_log;
 mod wire;
 
+pub use commands::acl::PasswordHash;
 pub use http::Http;
 pub use listener::{Config, Server};
 

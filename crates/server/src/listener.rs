@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use cluster::{Node, SubscriberLimits};
+use commands::acl::PasswordHash;
 use socket2::{SockRef, TcpKeepalive};
 use tls::Tls;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
@@ -29,13 +30,17 @@ const KEEPALIVE: TcpKeepalive = TcpKeepalive::new()
     .with_retries(3);
 
 pub struct Config {
-    /// What clients must give to `AUTH`. `None` lets everyone in.
-    pub password: Option<String>,
+    /// The default user's password on this node. Without one, that user may need none.
+    pub password: Option<PasswordHash>,
+    /// Whether to give the default user all its rights back, for an operator who is locked out.
+    pub reset_default_user: bool,
     /// With this, the port speaks only TLS.
     pub tls: Option<Tls>,
     /// How long a client has for its handshake, and then to authenticate.
     pub login_timeout: Duration,
     pub max_clients: usize,
+    /// The room for the large input of all clients together.
+    pub input_bytes: usize,
     pub subscriber_limits: SubscriberLimits,
     pub slow_log_threshold: Duration,
     /// The master's name for clients that use Sentinel.
@@ -77,8 +82,15 @@ impl Server {
             draining: CancellationToken::new(),
         };
         http.attach(&connections.shared);
+        let shared = connections.shared.clone();
+        tokio::spawn(connections.draining.clone().run_until_cancelled_owned(async move {
+            if shared.config.reset_default_user {
+                shared.reset_default_user().await;
+            }
+        }));
         tokio::select! {
             () = connections.accept_for_ever(listener) => {}
+            () = connections.shared.expel_deleted_users() => {}
             () = shutdown => {}
         }
         connections.drain().await;

@@ -8,15 +8,14 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use commands::connection::ConnectionCommand;
-use commands::table::{Command, Flags, Handler};
+use commands::table::{Command, Flags};
 use parking_lot::Mutex;
 use resp::{Reply, Request, Requests};
 use tokio::time::sleep;
 
 use crate::clients::Card;
 use crate::shared::Shared;
-use crate::{info, relay};
+use crate::{info, relay, secrets};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 /// A node stops keeping commands when no one has asked for this long.
@@ -46,7 +45,7 @@ impl Traffic {
         if !self.is_wanted.load(Relaxed) || command.flags.contains(Flags::ADMIN) {
             return;
         }
-        let line = line(card, db, command, words);
+        let line = line(card, db, &secrets::redact(words));
         let mut lines = self.lines.lock();
         lines.bytes += line.len();
         lines.count += 1;
@@ -119,18 +118,11 @@ impl Monitor {
     }
 }
 
-fn line(card: &Card, db: u8, command: &Command, words: &[&[u8]]) -> Vec<u8> {
+fn line(card: &Card, db: u8, words: &[&[u8]]) -> Vec<u8> {
     let now = info::unix_time();
     let mut line =
         format!("{}.{:06} [{db} {}]", now.as_secs(), now.subsec_micros(), card.peer).into_bytes();
-    // Which of HELLO's words is a password may be unclear, if the client has muddled them.
-    let shown = match command.handler {
-        Handler::Connection(ConnectionCommand::Auth) => 1,
-        Handler::Connection(ConnectionCommand::Hello) => 2,
-        _ => words.len(),
-    };
-    for (place, word) in words.iter().enumerate() {
-        let word = if place < shown { word } else { b"(redacted)".as_slice() };
+    for word in words {
         let Some(room @ 1..) = MAX_LINE_BYTES.checked_sub(line.len()) else {
             line.extend_from_slice(b" ...");
             break;

@@ -16,6 +16,8 @@ use crate::shared::Shared;
 pub(crate) const ADDRESS: &str = "node|address";
 /// Asks for a node's recent commands.
 pub(crate) const TRAFFIC: &str = "node|traffic";
+/// Has a node catch up with the leader before it answers.
+pub(crate) const CATCH_UP: &str = "node|catch-up";
 
 /// This node's answer. A question that it does not know gets an empty one.
 pub(crate) async fn respond(shared: &Shared, frame: &[u8]) -> Bytes {
@@ -23,6 +25,10 @@ pub(crate) async fn respond(shared: &Shared, frame: &[u8]) -> Bytes {
     match &words[..] {
         [name] if *name == ADDRESS.as_bytes() => crate::sentinel::introduce(shared),
         [name, cursors @ ..] if *name == TRAFFIC.as_bytes() => Traffic::report(shared, cursors),
+        [name] if *name == CATCH_UP.as_bytes() => {
+            shared.node.catch_up().await.ok();
+            Bytes::new()
+        }
         words => match table::lookup(words).map(|(command, args)| (command.handler, args)) {
             Ok((Handler::Connection(ConnectionCommand::SlowLog(what)), _)) => {
                 shared.slow_log.report(what)

@@ -6,22 +6,22 @@ use std::os::fd::AsRawFd;
 use std::sync::Arc;
 use std::time::Instant;
 
+use bytes::Bytes;
+use commands::acl::{Caller, DEFAULT_USER};
 use commands::{Args, Error, Result};
 use resp::{Protocol, Reply};
-use subtle::ConstantTimeEq;
 use tokio::net::TcpStream;
 
 use crate::REDIS_VERSION;
 use crate::clients::Card;
 use crate::shared::Shared;
 
-pub(crate) const ONLY_USER: &[u8] = b"default";
-
 /// The client is listed for as long as this lives.
 pub(crate) struct Session {
     pub card: Arc<Card>,
     pub db: u8,
-    pub authenticated: bool,
+    /// When it must have authenticated by, until it has.
+    pub login_deadline: Option<Instant>,
     shared: Arc<Shared>,
 }
 
@@ -47,7 +47,9 @@ impl Session {
             unblocked: Default::default(),
         });
         shared.clients.add(card.clone());
-        Ok(Self { card, db: 0, authenticated: shared.config.password.is_none(), shared })
+        let mut session = Self { card, db: 0, login_deadline: None, shared };
+        session.sign_out();
+        Ok(session)
     }
 
     pub fn get_name(&self, reply: &mut Reply) {
@@ -63,33 +65,44 @@ impl Session {
         Ok(())
     }
 
-    pub fn auth(&mut self, args: Args, reply: &mut Reply) -> Result<()> {
+    pub fn is_authenticated(&self) -> bool {
+        self.login_deadline.is_none()
+    }
+
+    /// Whose rights its runs have.
+    pub fn caller(&self) -> Bytes {
+        let login = self.card.facts.lock().login.as_ref().map(|login| login.encoded.clone());
+        login.unwrap_or_else(|| Caller::nobody().to_bytes())
+    }
+
+    pub async fn auth(&mut self, args: Args<'_>, reply: &mut Reply) -> Result<()> {
         match args.rest() {
-            [_] if self.shared.config.password.is_none() => Err(Error::new(
+            [_] if !self.shared.default_needs_password() => Err(Error::new(
                 "ERR AUTH <password> called without any password configured for the default \
                  user. Are you sure your configuration is correct?",
             )),
-            [password] => self.authenticate(ONLY_USER, password),
-            [user, password] => self.authenticate(user, password),
+            [password] => self.authenticate(DEFAULT_USER, password).await,
+            [user, password] => self.authenticate(user, password).await,
             _ => Err(Error::syntax()),
         }?;
         reply.ok();
         Ok(())
     }
 
-    /// A failed attempt leaves the client as it was.
-    fn authenticate(&mut self, user: &[u8], attempt: &[u8]) -> Result<()> {
-        let password = self.shared.config.password.as_ref();
-        if user != ONLY_USER || password.is_some_and(|it| !is_password(attempt, it.as_bytes())) {
-            return Err(Error::new(
-                "WRONGPASS invalid username-password pair or user is disabled.",
-            ));
-        }
-        self.authenticated = true;
+    async fn authenticate(&mut self, user: &[u8], password: &[u8]) -> Result<()> {
+        self.shared.sign_in(&self.card, user, password).await?;
+        self.login_deadline = None;
         Ok(())
     }
 
-    pub fn hello(&mut self, mut args: Args, reply: &mut Reply) -> Result<()> {
+    /// Signing out again gives no more time to sign in.
+    fn sign_out(&mut self) {
+        let deadline =
+            self.login_deadline.unwrap_or(Instant::now() + self.shared.config.login_timeout);
+        self.login_deadline = (!self.shared.sign_in_by_default(&self.card)).then_some(deadline);
+    }
+
+    pub async fn hello(&mut self, mut args: Args<'_>, reply: &mut Reply) -> Result<()> {
         let protocol = match args.take_optional().map(resp::parse_integer) {
             None => reply.protocol(),
             Some(Some(2)) => Protocol::Resp2,
@@ -111,9 +124,9 @@ impl Session {
         }
 
         if let Some((user, password)) = credentials {
-            self.authenticate(user, password)?;
+            self.authenticate(user, password).await?;
         }
-        if !self.authenticated {
+        if !self.is_authenticated() {
             return Err(Error::new(
                 "NOAUTH HELLO must be called with the client already authenticated, otherwise \
                  the HELLO <proto> AUTH <user> <pass> option can be used to authenticate the \
@@ -149,7 +162,7 @@ impl Session {
     pub fn reset(&mut self, reply: &mut Reply) {
         self.db = 0;
         self.card.facts.lock().name = String::new();
-        self.authenticated = self.shared.config.password.is_none();
+        self.sign_out();
         reply.set_protocol(Protocol::Resp2);
         reply.simple("RESET");
     }
@@ -189,24 +202,4 @@ fn label(text: &[u8], what: &[u8]) -> Result<String> {
         return Err(Error::quoting(template, &[what]));
     }
     Ok(String::from_utf8_lossy(text).into_owned())
-}
-
-/// Takes a time that depends on the attempt's length alone, not even on the password's.
-fn is_password(attempt: &[u8], password: &[u8]) -> bool {
-    let pairs = attempt.iter().zip(password.iter().cycle());
-    let same_length = attempt.len().ct_eq(&password.len());
-    pairs.fold(same_length, |same, (tried, expected)| same & tried.ct_eq(expected)).into()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::is_password;
-
-    #[test]
-    fn only_the_whole_password_is_the_password() {
-        assert!(is_password(b"open", b"open"));
-        for attempt in ["", "ope", "opeN", "openo", "openopen"] {
-            assert!(!is_password(attempt.as_bytes(), b"open"), "{attempt}");
-        }
-    }
 }

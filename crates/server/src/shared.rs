@@ -7,8 +7,11 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::time::Instant;
 
 use cluster::Node;
+use commands::acl::Users;
+use tokio::sync::watch;
 
 use crate::clients::Clients;
+use crate::input::InputRoom;
 use crate::monitor::Traffic;
 use crate::slow_log::SlowLog;
 use crate::{Config, relay};
@@ -25,12 +28,15 @@ pub(crate) struct Shared {
     /// Tells this process from any other.
     pub run_id: String,
     pub clients: Clients,
+    pub users: watch::Receiver<Arc<Users>>,
+    pub input_room: InputRoom,
     pub traffic: Traffic,
     pub slow_log: SlowLog,
     pub connected_clients: Gauge,
     pub blocked_clients: Gauge,
     pub connections_received: Counter,
     pub connections_rejected: Counter,
+    pub logins_refused: Counter,
     pub commands_processed: Counter,
     next_client_id: AtomicU64,
 }
@@ -39,6 +45,8 @@ impl Shared {
     pub fn new(node: Node, config: Config, address: SocketAddr) -> Arc<Self> {
         let shared = Arc::new(Self {
             clients: Clients::default(),
+            users: node.users(),
+            input_room: InputRoom::new(config.input_bytes),
             traffic: Traffic::default(),
             slow_log: SlowLog::default(),
             node,
@@ -50,6 +58,7 @@ impl Shared {
             blocked_clients: Gauge::default(),
             connections_received: Counter::default(),
             connections_rejected: Counter::default(),
+            logins_refused: Counter::default(),
             commands_processed: Counter::default(),
             // From random starts, the nodes' ids do not meet, and no node has to ask another.
             next_client_id: AtomicU64::new(fastrand::u64(1..FIRST_CLIENT_ID_BOUND)),

@@ -11,7 +11,7 @@ use resp::{Protocol, Reply, Request, Requests, Value};
 
 use crate::clients::Card;
 use crate::shared::Shared;
-use crate::{info, relay};
+use crate::{info, relay, secrets};
 
 /// These three are Redis's.
 const MAX_ENTRIES: usize = 128;
@@ -33,7 +33,7 @@ impl SlowLog {
         if took < shared.config.slow_log_threshold {
             return;
         }
-        let first = commands.next().unwrap_or_default();
+        let first = secrets::redact(&commands.next().unwrap_or_default());
         let shown = if first.len() > MAX_WORDS { MAX_WORDS - 1 } else { first.len() };
         let mut words: Vec<Vec<u8>> = first[..shown].iter().map(|word| shortened(word)).collect();
         for (more, what) in [(first.len() - shown, "arguments"), (commands.count(), "commands")] {

@@ -7,22 +7,14 @@ use std::io;
 use std::time::Duration;
 
 use bytes::BytesMut;
+use cluster::{Budget, LARGE_BYTES};
 use resp::{Decoder, ProtocolError, Request};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 use tokio_util::either::Either;
 
-/// The most input that a connection holds ahead of what it has executed.
-const MAX_READ_AHEAD_BYTES: usize = 256 << 20;
-const MAX_UNAUTHENTICATED_READ_AHEAD_BYTES: usize = 256 << 10;
-/// A client at that limit that takes no reply for this long is waiting for us to read.
-const STUCK_AFTER: Duration = Duration::from_secs(10);
-
-const SMALL_READ_BYTES: usize = 8 << 10;
-const LARGE_READ_BYTES: usize = 64 << 10;
-/// A buffer that has held more than this is given back once it is nearly empty.
-const SHRINK_ABOVE_BYTES: usize = 256 << 10;
+use crate::input::{Input, InputRoom, SMALL_READ_BYTES, stalls_others};
 
 const MAX_LINGER: Duration = Duration::from_secs(30);
 
@@ -36,6 +28,8 @@ pub(crate) enum Lost {
     HungUp,
     #[error("the client is too far ahead of the replies that it has read")]
     Stuck,
+    #[error("the client has stalled with a large buffer, and others are waiting for the memory")]
+    Hoarding,
     #[error(transparent)]
     Io(#[from] io::Error),
 }
@@ -44,11 +38,12 @@ pub(crate) struct Wire {
     stream: Socket,
     decoder: Decoder,
     input: Input,
+    reply_room: Budget,
 }
 
 impl Wire {
-    pub fn new(stream: Socket) -> Self {
-        Self { stream, decoder: Decoder::default(), input: Input::default() }
+    pub fn new(stream: Socket, input_room: InputRoom, reply_room: Budget) -> Self {
+        Self { stream, decoder: Decoder::default(), input: Input::new(input_room), reply_room }
     }
 
     pub fn tcp(&self) -> &TcpStream {
@@ -86,11 +81,10 @@ impl Wire {
     }
 
     pub async fn write(&mut self, bytes: &[u8]) -> Result<(), Lost> {
+        let (input, room) = (&mut self.input, &self.reply_room);
         match &mut self.stream {
-            Socket::Left(plain) => write(plain.split(), bytes, &mut self.input).await,
-            Socket::Right(secured) => {
-                write(tokio::io::split(secured), bytes, &mut self.input).await
-            }
+            Socket::Left(plain) => write(plain.split(), bytes, input, room).await,
+            Socket::Right(secured) => write(tokio::io::split(secured), bytes, input, room).await,
         }
     }
 
@@ -119,7 +113,9 @@ async fn write(
     (mut reader, mut writer): (impl AsyncRead + Unpin, impl AsyncWrite + Unpin),
     mut bytes: &[u8],
     input: &mut Input,
+    room: &Budget,
 ) -> Result<(), Lost> {
+    let is_large = bytes.len() >= LARGE_BYTES;
     // A client that has only closed its sending half still wants its replies.
     let mut sending = true;
     loop {
@@ -142,69 +138,7 @@ async fn write(
                 Lost::HungUp => sending = false,
                 lost => return Err(lost),
             },
+            () = stalls_others(room), if is_large => return Err(Lost::Hoarding),
         }
-    }
-}
-
-#[derive(Default)]
-struct Input {
-    bytes: BytesMut,
-    exhausted: bool,
-    authenticated: bool,
-    /// The last read filled the buffer, so more is probably waiting.
-    streaming: bool,
-    /// `bytes` cannot tell, since its capacity leaves out what has been taken from it.
-    oversized: bool,
-}
-
-impl Input {
-    async fn read_from(&mut self, socket: &mut (impl AsyncRead + Unpin)) -> Result<(), Lost> {
-        if self.oversized && self.bytes.len() < SMALL_READ_BYTES {
-            self.bytes = BytesMut::from(&self.bytes[..]);
-            (self.oversized, self.streaming) = (false, false);
-        }
-        self.bytes.reserve(if self.streaming { LARGE_READ_BYTES } else { SMALL_READ_BYTES });
-        match socket.read_buf(&mut self.bytes).await {
-            Ok(1..) => {}
-            // Few clients end TLS before they close, and no request can be cut short unnoticed.
-            Err(error) if error.kind() != io::ErrorKind::UnexpectedEof => return Err(error.into()),
-            _ => return Err(Lost::HungUp),
-        }
-        self.exhausted = false;
-        self.streaming = self.bytes.len() == self.bytes.capacity();
-        self.oversized |= self.bytes.len() > SHRINK_ABOVE_BYTES;
-        Ok(())
-    }
-
-    /// Reads until that fails, or until the limit has been reached for too long.
-    async fn read_ahead(&mut self, socket: &mut (impl AsyncRead + Unpin)) -> Lost {
-        let limit = match self.authenticated {
-            true => MAX_READ_AHEAD_BYTES,
-            false => MAX_UNAUTHENTICATED_READ_AHEAD_BYTES,
-        };
-        while let Some(room @ 1..) = limit.checked_sub(self.bytes.len()) {
-            if let Err(lost) = self.read_from(&mut socket.take(room as u64)).await {
-                return lost;
-            }
-        }
-        sleep(STUCK_AFTER).await;
-        Lost::Stuck
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[tokio::test]
-    async fn the_buffer_shrinks_after_a_large_request() {
-        let mut input = Input::default();
-        let mut socket = tokio::io::repeat(b'x').take(8 << 20);
-        while input.read_from(&mut socket).await.is_ok() {}
-        drop(input.bytes.split());
-
-        input.read_from(&mut b"PING\r\n".as_slice()).await.unwrap();
-        assert_eq!(&input.bytes[..], b"PING\r\n");
-        assert!(!input.bytes.try_reclaim(SHRINK_ABOVE_BYTES));
     }
 }

@@ -9,6 +9,7 @@
 //! m d number                          a database: its id, hash seed and key count
 //! r slot                              the receipts of one batch
 //! s …                                 the Lua scripts
+//! u name                              a user
 //! d database-id h hash name           a Redis key's header
 //! d database-id e object-id …         its elements, laid out by its type
 //! d database-id x …                   the keys that expire or have timers, in a tree by deadline
@@ -52,6 +53,11 @@ pub fn receipts() -> Key {
 /// The prefix of everything about scripts.
 pub fn scripts() -> Key {
     Key::default().byte(b's')
+}
+
+/// The prefix of all users.
+pub fn users() -> Key {
+    Key::default().byte(b'u')
 }
 
 /// The prefix of everything that a database holds.

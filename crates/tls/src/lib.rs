@@ -27,6 +27,11 @@ const WARNING_INTERVAL: Duration = Duration::from_secs(10);
 pub type Accepted = server::TlsStream<TcpStream>;
 pub type Dialled = client::TlsStream<TcpStream>;
 
+/// Fills `bytes` with randomness that is fit for secrets.
+pub fn fill_randomly(bytes: &mut [u8]) -> io::Result<()> {
+    files::provider().secure_random.fill(bytes).map_err(|_| io::Error::other("no randomness"))
+}
+
 /// Clones share the certificate.
 #[derive(Clone)]
 pub struct Tls(Arc<State>);

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
+use commands::acl::Users;
 use commands::{Millis, Watchdog};
 use engine::proto::{Hello, Progress, ToLeader, ToNode};
 use engine::{Committed, Engine, Event, LinkId, NodeId, Output};
@@ -38,6 +39,7 @@ pub(crate) struct Clients {
     pub(crate) forwarder: Forwarder,
     pub(crate) watchers: Watchers,
     pub(super) hub: Hub,
+    pub(crate) users: watch::Sender<Arc<Users>>,
     pub(crate) applied_index: watch::Sender<u64>,
     /// The last batch applied. It counts as changed only when the node must link anew: to another
     /// reign, or after a snapshot, which skips receipts.
@@ -83,6 +85,7 @@ impl Driver {
             forwarder: Forwarder::new(node, boot),
             watchers: Watchers::default(),
             hub: Hub::default(),
+            users: watch::Sender::new(Arc::new(Users::load(&store.state().view())?)),
             applied_index: watch::Sender::new(applied),
             progress: watch::Sender::new(engine.progress()),
         });
@@ -194,6 +197,10 @@ impl EngineThread {
                 if changes_members {
                     self.load_members()?;
                 }
+                // Before the messages, which a subscriber may no longer be allowed to see.
+                if applied.users_changed {
+                    self.load_users()?;
+                }
                 self.clients.hub.deliver(applied.messages, self.engine.progress().messages);
                 self.clients.forwarder.deliver(applied.receipts);
                 self.clients.watchers.wake(&applied.touched);
@@ -204,6 +211,7 @@ impl EngineThread {
                 self.store.install(checkpoint)?;
                 self.engine.reload()?;
                 self.load_members()?;
+                self.load_users()?;
                 self.clients.watchers.wake_all();
                 self.clients.hub.skip_to(self.engine.progress().messages);
                 self.announce(index, true);
@@ -218,6 +226,11 @@ impl EngineThread {
         let membership = position(&self.store.state().view())?.last_membership;
         let members = membership.nodes().map(|(id, _)| *id).collect();
         self.engine.handle(Event::Members(members), self.clock.monotonic());
+        Ok(())
+    }
+
+    fn load_users(&self) -> Result<(), Error> {
+        self.clients.users.send_replace(Arc::new(Users::load(&self.store.state().view())?));
         Ok(())
     }
 

@@ -1,6 +1,7 @@
 //! Takes clients' runs to the engine, and brings back their replies.
 
 pub(crate) mod barrier;
+pub(crate) mod budget;
 pub(crate) mod driver;
 pub(crate) mod forwarder;
 mod hub;
@@ -41,6 +42,8 @@ pub struct Watch(pub(crate) engine::proto::Watch);
 /// Commands to be executed as one step.
 #[derive(Clone, Debug, Default)]
 pub struct Transaction {
+    /// As for [`crate::Node::execute_as`].
+    pub caller: Bytes,
     pub protocol: Protocol,
     /// Request frames, end to end, and the database of each.
     pub commands: Bytes,
@@ -88,10 +91,10 @@ impl From<engine::proto::Answer> for Outcome {
 }
 
 impl From<Transaction> for engine::proto::Run {
-    fn from(Transaction { protocol, commands, databases, watches }: Transaction) -> Self {
+    fn from(Transaction { caller, protocol, commands, databases, watches }: Transaction) -> Self {
         let watches = watches.into_iter().map(|watch| watch.0).collect();
         let transaction = Some(engine::proto::Transaction { databases: databases.into(), watches });
-        Self { transaction, ..Run { db: 0, protocol, commands, on_leader: true }.into() }
+        Self { transaction, caller, ..Run { db: 0, protocol, commands, on_leader: true }.into() }
     }
 }
 

@@ -14,6 +14,7 @@ use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 
 use super::barrier::Barrier;
+use super::budget::{Budget, LARGE_BYTES};
 use super::{Unavailable, Watch};
 use crate::Error;
 use crate::member::Member;
@@ -27,11 +28,18 @@ pub(crate) struct Reader {
     member: Arc<Member>,
     barrier: Barrier,
     threads: Arc<Semaphore>,
+    pub(crate) reply_room: Budget,
 }
 
 impl Reader {
     pub(crate) fn new(member: Arc<Member>, barrier: Barrier) -> Self {
-        Self { member, barrier, threads: Arc::new(Semaphore::new(MAX_CONCURRENT_READS)) }
+        let reply_room = Budget::new(member.config.reply_bytes);
+        Self {
+            member,
+            barrier,
+            reply_room,
+            threads: Arc::new(Semaphore::new(MAX_CONCURRENT_READS)),
+        }
     }
 
     pub(crate) async fn execute(
@@ -132,7 +140,24 @@ impl Reader {
         outcome.ok().flatten().ok_or(Unavailable::ClusterDown)
     }
 
+    /// A large reply that finds no room is dropped, and made again once there is some.
     async fn read(&self, run: &Run, time: Millis) -> Result<Read, Unavailable> {
+        let mut reserved = None;
+        loop {
+            let answer = match self.read_once(run, time).await? {
+                Read::Done(answer) if answer.replies.len() >= LARGE_BYTES => answer,
+                other => return Ok(other),
+            };
+            let bytes = answer.replies.len();
+            if let Some(share) = reserved.take().or_else(|| self.reply_room.try_take(bytes)) {
+                return Ok(Read::Done(Answer { replies: share.attach(answer.replies), ..answer }));
+            }
+            drop(answer);
+            reserved = Some(self.reply_room.take(bytes).await);
+        }
+    }
+
+    async fn read_once(&self, run: &Run, time: Millis) -> Result<Read, Unavailable> {
         let (run, watchdog) = (run.clone(), self.member.driver.watchdog.clone());
         self.on_thread(move |store| engine::read(store, &run, time, fastrand::u64(..), &watchdog))
             .await

@@ -4,6 +4,9 @@ mod docs;
 mod info;
 mod syntax;
 
+use std::sync::LazyLock;
+
+use foldhash::HashMap;
 use resp::Reply;
 
 use crate::args::is_keyword;
@@ -119,6 +122,19 @@ impl Row {
         let named = rows.iter().filter(move |row| row.name != self.command.name);
         named.map(move |command| Row { command, ..self })
     }
+}
+
+/// The ACL categories of a command or a subcommand, if there is one of this name in lower case.
+pub(crate) fn categories_of(name: &[u8]) -> Option<&'static [&'static str]> {
+    static BY_NAME: LazyLock<HashMap<&[u8], Vec<&str>>> = LazyLock::new(|| {
+        Row::all().map(|row| (row.command.name.as_bytes(), info::categories(row))).collect()
+    });
+    BY_NAME.get(name).map(Vec::as_slice)
+}
+
+pub(crate) fn commands_in(category: &str) -> Vec<&'static str> {
+    let rows = Row::all().filter(|row| info::categories(*row).contains(&category));
+    rows.map(|row| row.command.name).collect()
 }
 
 /// The rows that the arguments name, or every command if there are no arguments.

@@ -3,6 +3,7 @@
 use resp::Reply;
 
 use super::watchdog::Leash;
+use crate::acl::Rights;
 use crate::connection::ConnectionCommand;
 use crate::group::Group;
 use crate::table::{self, Command, Flags, Handler};
@@ -27,6 +28,10 @@ impl<'g, 'c> Host<'g, 'c> {
 
     pub(super) fn leash(&self) -> Option<Leash> {
         self.group.ctx.watchdog.map(super::Watchdog::leash)
+    }
+
+    pub(super) fn rights(&self) -> &Rights {
+        &self.group.ctx.guard.rights
     }
 
     pub(super) fn random(&mut self) -> fastrand::Rng {
@@ -66,6 +71,7 @@ impl<'g, 'c> Host<'g, 'c> {
         if runs_scripts || command.flags.contains(Flags::ADMIN) {
             return Err(not_allowed());
         }
+        self.rights().check(command, words).map_err(|denial| denial.error_in_script())?;
         let writes = command.flags.contains(Flags::WRITE) || command.name.ends_with("publish");
         if writes && self.access == Access::Read {
             return Err(Error::new("ERR Write commands are not allowed from read-only scripts."));

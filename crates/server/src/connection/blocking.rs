@@ -4,6 +4,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use cluster::Share;
 use commands::{Args, Error};
 use tokio::time::{sleep, timeout};
 
@@ -19,8 +20,10 @@ const WITHDRAWAL: Duration = Duration::from_secs(1);
 /// hangs up. Until then, a client that has only closed its sending half gets its reply.
 const HANG_UP_GRACE: Duration = Duration::from_millis(50);
 
-/// For a command to poll once it is blocked. It resolves when the wait is to end.
-pub(super) async fn while_blocked(card: Arc<Card>) {
+/// For a command to poll once it is blocked. It resolves when the wait is to end. The
+/// `room` that was set aside for its reply is not kept meanwhile.
+pub(super) async fn while_blocked(card: Arc<Card>, room: Option<Share>) {
+    drop(room);
     let unblocked = card.unblocked.notified();
     card.facts.lock().blocked = true;
     card.began_to_wait.notify_waiters();
@@ -99,7 +102,7 @@ impl Connection {
         let give_up = async {
             if may_block {
                 tokio::select! {
-                    () = while_blocked(card) => {}
+                    () = while_blocked(card, None) => {}
                     () = sleep(limit), if !limit.is_zero() => {}
                 }
             }

@@ -2,6 +2,7 @@
 //! inside `MULTI`, and those that are refused.
 
 use cluster::Unavailable;
+use commands::acl::Rights;
 use commands::connection::ConnectionCommand;
 use commands::table::{self, Command, Flags, Handler};
 use commands::{Args, Error};
@@ -48,7 +49,7 @@ impl Connection {
         if !audible && !insists {
             self.reply.truncate(0);
         }
-        self.wire.set_authenticated(self.session.authenticated);
+        self.wire.set_authenticated(self.session.is_authenticated());
         self.show_activity();
         if self.reply.len() >= HELD_REPLY_BYTES {
             self.flush().await?;
@@ -64,8 +65,8 @@ impl Connection {
         use ConnectionCommand::{Ping, Quit, Reset, Subscribe, Unsubscribe};
         let (command, args) = table::lookup(words)?;
         self.note(command, words);
-        if !self.session.authenticated && !command.flags.contains(Flags::NO_AUTH) {
-            return Err(Error::new("NOAUTH Authentication required."));
+        if !command.flags.contains(Flags::NO_AUTH) {
+            self.rights()?.check(command, words).map_err(|denial| denial.error())?;
         }
         let suits_listener = matches!(
             command.handler,
@@ -79,6 +80,11 @@ impl Connection {
             )));
         }
         Ok((command, args))
+    }
+
+    pub(super) fn rights(&self) -> commands::Result<Rights> {
+        let rights = self.shared.rights_of(&self.session.card);
+        rights.ok_or_else(|| Error::new("NOAUTH Authentication required."))
     }
 
     /// Answers a command that needs no run. On an error it has written nothing. `alone` is false
@@ -101,7 +107,8 @@ impl Connection {
         };
         let (session, reply) = (&mut self.session, &mut self.reply);
         match command {
-            Auth => session.auth(args, reply)?,
+            Acl(subcommand) => Box::pin(self.acl(subcommand, args)).await?,
+            Auth => Box::pin(session.auth(args, reply)).await?,
             ClientGetName => session.get_name(reply),
             ClientId => reply.integer(session.card.id),
             ClientInfo => self.describe(),
@@ -111,7 +118,7 @@ impl Connection {
             ClientSetName => session.set_name(args, reply)?,
             Discard => self.discard()?,
             Exec => self.exec().await?,
-            Hello => session.hello(args, reply)?,
+            Hello => Box::pin(session.hello(args, reply)).await?,
             Info => reply.verbatim(info::report(&self.shared, args.rest()).await),
             Monitor if !alone => {
                 return Err(Error::new("ERR MONITOR isn't allowed for DENY BLOCKING client").into());
@@ -214,6 +221,12 @@ impl Connection {
         args: Args<'_>,
     ) -> Result<(), Refusal> {
         let order = Order::parse(command, args)?;
+        if let Order::Kill(filter) = &order
+            && let Some(user) =
+                filter.user.filter(|it| self.shared.users.borrow().get(it).is_none())
+        {
+            return Err(Error::quoting("ERR No such user '{}'", &[user]).into());
+        }
         self.show_activity();
         let card = &self.session.card;
         let mut lines = order.carry_out(&self.shared, Some(card.id)).await.into_bytes();

@@ -1,5 +1,6 @@
 //! One client, from its first byte to its last: requests in, runs to the cluster, replies out.
 
+mod acl;
 mod blocking;
 mod local;
 mod pubsub;
@@ -11,10 +12,13 @@ use std::time::{Duration, Instant};
 use std::{io, mem};
 
 use bytes::{Bytes, BytesMut};
-use cluster::{Run, Subscriber, Unavailable};
+use cluster::{LARGE_BYTES, Run, Subscriber, Unavailable};
+use commands::acl::Users;
 use commands::pubsub::Space;
 use commands::table::{self, Command, Handler};
 use resp::{Protocol, ProtocolError, Reply, Request, Requests};
+use tokio::sync::watch;
+use tokio::time::timeout_at;
 use tokio_util::sync::CancellationToken;
 use tracing::{debug, warn};
 
@@ -48,7 +52,9 @@ enum End {
     CutOff,
     #[error("this node is stopping")]
     Draining,
-    #[error("the client was killed, or its subscriptions were lost")]
+    #[error("the client did not authenticate in time")]
+    Unauthenticated,
+    #[error("the client was killed, or lost its user or its subscriptions")]
     Killed,
 }
 
@@ -84,11 +90,14 @@ pub(crate) struct Connection {
     reply: Reply,
     replies: Replies,
     last_command: Option<&'static str>,
+    last_reply_bytes: usize,
     /// The commands since `MULTI`.
     queue: Option<Queue>,
     watches: Watches,
     /// Made by the first subscription.
     subscriber: Option<Subscriber>,
+    /// Remembers which users its subscriptions were last checked against.
+    users: watch::Receiver<Arc<Users>>,
     monitor: Option<Monitor>,
     shared: Arc<Shared>,
     draining: CancellationToken,
@@ -103,9 +112,10 @@ impl Connection {
         draining: CancellationToken,
         connected: Counted,
     ) -> io::Result<Self> {
-        let mut wire = Wire::new(socket);
+        let mut wire =
+            Wire::new(socket, shared.input_room.clone(), shared.node.reply_room().clone());
         let session = Session::new(Arc::clone(&shared), peer, wire.tcp())?;
-        wire.set_authenticated(session.authenticated);
+        wire.set_authenticated(session.is_authenticated());
         Ok(Self {
             wire,
             session,
@@ -114,9 +124,11 @@ impl Connection {
             reply: Reply::new(Protocol::Resp2),
             replies: Replies::On,
             last_command: None,
+            last_reply_bytes: 0,
             queue: None,
             watches: Watches::default(),
             subscriber: None,
+            users: shared.users.clone(),
             monitor: None,
             _connected: connected,
             shared,
@@ -128,7 +140,15 @@ impl Connection {
         let (peer, killed) = (self.session.card.peer, self.session.card.killed.clone());
         let steps = async {
             loop {
-                if let Err(end) = self.step().await {
+                let stepped = match self.session.login_deadline {
+                    None => self.step().await,
+                    Some(deadline) if deadline <= Instant::now() => Err(End::Unauthenticated),
+                    Some(deadline) => {
+                        let step = timeout_at(deadline.into(), self.step());
+                        step.await.unwrap_or(Err(End::Unauthenticated))
+                    }
+                };
+                if let Err(end) = stepped {
                     break end;
                 }
             }
@@ -139,8 +159,8 @@ impl Connection {
         }
         debug!(%peer, "closing a connection: {}", end.to_string().escape_debug());
         match end {
-            End::Lost(Lost::Stuck) => warn!(%peer, "closed a connection: {end}"),
-            End::Lost(_) | End::Killed => {}
+            End::Lost(Lost::Stuck | Lost::Hoarding) => warn!(%peer, "closed a connection: {end}"),
+            End::Lost(_) | End::Killed | End::Unauthenticated => {}
             End::Http => {
                 // A page can try again and again, so the log says it once.
                 static WARNED: Once = Once::new();
@@ -153,6 +173,8 @@ impl Connection {
 
     async fn close(mut self, quiet: Duration) {
         if self.flush().await.is_ok() {
+            // To other clients it has gone already.
+            drop(self.session);
             self.wire.close(quiet).await;
         }
     }
@@ -189,13 +211,17 @@ impl Connection {
             () = self.draining.cancelled() => Err(End::Draining),
             read = self.wire.read() => Ok(read?),
             () = pubsub::delivery_for(&self.subscriber) => Ok(()),
+            Ok(()) = self.users.changed(), if self.subscriber.is_some() => {
+                self.is_in_good_standing().then_some(()).ok_or(End::Killed)
+            }
             () = Monitor::forward(&mut self.monitor, &self.shared, &mut self.reply) => Ok(()),
         }
     }
 
     /// Moves data commands from the input to the run, until something else comes.
     fn gather(&mut self) -> Next {
-        let executes = self.session.authenticated && self.queue.is_none() && !self.only_listens();
+        let executes =
+            self.session.is_authenticated() && self.queue.is_none() && !self.only_listens();
         while self.gathered.len() < RUN_BYTES {
             let request = match self.wire.next_request() {
                 Ok(Some(request)) => request,
@@ -228,10 +254,18 @@ impl Connection {
                 Some(commands) => Run { db, protocol, commands, on_leader: false },
                 None => Run { db, protocol, commands: commands.clone(), on_leader },
             };
-            let (node, blocked) =
-                (self.shared.node.clone(), blocking::while_blocked(self.session.card.clone()));
+            let node = self.shared.node.clone();
+            // A write's replies cannot be put off once it has run, so the last ones stand for them.
+            let room = match self.last_reply_bytes {
+                bytes @ LARGE_BYTES.. if run.on_leader => {
+                    Some(Box::pin(node.reply_room().take(bytes)).await)
+                }
+                _ => None,
+            };
+            let blocked = blocking::while_blocked(self.session.card.clone(), room);
             let (started, is_pop) = (Instant::now(), is_one_blocking_write(&commands));
-            let (outcome, waited) = self.attend(node.execute(run, blocked), is_pop).await?;
+            let execution = node.execute_as(self.session.caller(), run, blocked);
+            let (outcome, waited) = self.attend(execution, is_pop).await?;
             let outcome = match outcome {
                 Ok(outcome) if outcome.timed_out && self.draining.is_cancelled() => {
                     return Err(End::Draining);
@@ -244,6 +278,7 @@ impl Connection {
                     return Ok(self.flush().await?);
                 }
             };
+            self.last_reply_bytes = outcome.replies.len();
             self.shared.commands_processed.add(outcome.executed);
             if waited.is_none() {
                 let executed = Requests::new(&commands).take(outcome.executed);
@@ -306,7 +341,7 @@ impl Connection {
         }
         let empty = Reply::new(self.reply.protocol());
         let replies = mem::replace(&mut self.reply, empty);
-        self.wire.write(replies.as_bytes()).await
+        self.wire.write(&self.shared.node.reply_room().count(replies.into_bytes())).await
     }
 }
 

@@ -57,11 +57,11 @@ impl Connection {
 
     /// Adds waiting messages to the replies until those fill a buffer. Returns how many.
     pub(super) fn write_deliveries(&mut self) -> usize {
-        let (Some(subscriber), reply) = (&self.subscriber, &mut self.reply) else { return 0 };
         let mut written = 0;
-        while reply.len() < HELD_REPLY_BYTES
-            && let Some(Delivery { message, pattern, .. }) = subscriber.next_delivery()
+        while self.reply.len() < HELD_REPLY_BYTES
+            && let Some(Delivery { message, pattern, .. }) = self.next_delivery()
         {
+            let reply = &mut self.reply;
             reply.push(3 + usize::from(pattern.is_some()));
             match pattern {
                 Some(pattern) => {
@@ -75,6 +75,21 @@ impl Connection {
             written += 1;
         }
         written
+    }
+
+    /// The users are looked at after the message is taken, so that none gets out that was
+    /// published after its channel was forbidden.
+    fn next_delivery(&mut self) -> Option<Delivery> {
+        let delivery = self.subscriber.as_ref()?.next_delivery()?;
+        if self.users.has_changed().unwrap_or(false) {
+            self.users.mark_unchanged();
+            if !self.is_in_good_standing() {
+                self.subscriber = None;
+                self.session.card.killed.cancel();
+                return None;
+            }
+        }
+        Some(delivery)
     }
 
     pub(super) async fn subscribe(

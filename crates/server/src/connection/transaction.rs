@@ -172,6 +172,13 @@ impl Connection {
                 self.reply.error(Error::output_too_large().message());
                 continue;
             }
+            let denial = self.rights().and_then(|rights| {
+                rights.check(command, &words).map_err(|denial| denial.error_in_transaction())
+            });
+            if let Err(error) = denial {
+                self.reply.error(error.message());
+                continue;
+            }
             match Box::pin(self.dispatch(command, args, false)).await {
                 Ok(()) => {}
                 Err(Refusal::Error(error)) => self.reply.error(error.message()),
@@ -196,6 +203,12 @@ impl Connection {
             }
         }
         let (protocol, watches) = (self.reply.protocol(), watches.by_key.into_values().collect());
-        Transaction { protocol, commands: commands.freeze(), databases, watches }
+        Transaction {
+            caller: self.session.caller(),
+            protocol,
+            commands: commands.freeze(),
+            databases,
+            watches,
+        }
     }
 }

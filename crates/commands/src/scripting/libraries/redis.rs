@@ -24,14 +24,20 @@ pub(super) const LIBRARY: Library = &[
     ("debug", |call| call.returns(())),
 ];
 
-/// The only user may run every command.
 fn acl_check_cmd(call: &Call) -> Returned {
     if call.count == 0 {
         Err(ApiError("ERR Please specify at least one argument for this redis lib call"))?;
     }
-    table::find(&call.string(1)?.as_bytes())
-        .ok_or(ApiError("ERR Invalid command passed to redis.acl_check_cmd()"))?;
-    call.returns(true)
+    let strings = (1..=call.count).map(|position| Ok(call.string(position)?.as_bytes().to_vec()));
+    let strings = strings.collect::<mlua::Result<Vec<_>>>()?;
+    let words: Vec<&[u8]> = strings.iter().map(Vec::as_slice).collect();
+    call.session.spend(words.iter().map(|word| word.len()).sum())?;
+    table::resolve(&words)
+        .map_err(|_| ApiError("ERR Invalid command passed to redis.acl_check_cmd()"))?;
+    let (command, _) = table::lookup(&words)
+        .map_err(|_| ApiError("ERR Wrong number of args for redis.acl_check_cmd()"))?;
+    let is_allowed = call.session.rights.borrow().check(command, &words).is_ok();
+    call.returns(is_allowed)
 }
 
 fn error_reply(call: &Call) -> Returned {

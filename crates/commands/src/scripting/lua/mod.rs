@@ -126,7 +126,12 @@ impl Interpreter {
         mut host: Host,
         reply: &mut Reply,
     ) -> Result<()> {
-        self.session.begin(host.leash(), host.random(), script.only_return_line);
+        self.session.begin(
+            host.leash(),
+            host.random(),
+            host.rights().clone(),
+            script.only_return_line,
+        );
         let answered = self.launch(script, inputs, &mut host).and_then(|outcome| match outcome {
             Ok(value) => convert::write_reply(&value, &self.session, &host, reply),
             Err(error) => errors::report(&self.lua, &self.session, error, script.digest)

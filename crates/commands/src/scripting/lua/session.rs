@@ -6,6 +6,7 @@ use resp::Protocol;
 
 use super::out_of_memory;
 use crate::Error;
+use crate::acl::Rights;
 use crate::limits::MAX_SCRIPT_MEMORY_BYTES;
 use crate::scripting::libraries::JsonSettings;
 use crate::scripting::watchdog::Leash;
@@ -20,6 +21,7 @@ pub(in crate::scripting) struct Session {
     pub protocol: Cell<Protocol>,
     pub json: Cell<JsonSettings>,
     pub random: RefCell<Option<fastrand::Rng>>,
+    pub rights: RefCell<Rights>,
     pub(super) only_return_line: Cell<Option<usize>>,
     /// Where the script was at its last error.
     pub(super) error_line: Cell<Option<usize>>,
@@ -34,12 +36,14 @@ impl Session {
         &self,
         leash: Option<Leash>,
         random: fastrand::Rng,
+        rights: Rights,
         only_return_line: Option<usize>,
     ) {
         self.protocol.take();
         self.json.take();
         self.error_line.take();
         self.random.replace(Some(random));
+        self.rights.replace(rights);
         self.only_return_line.set(only_return_line);
         self.leash.replace(leash);
     }
