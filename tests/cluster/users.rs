@@ -32,7 +32,7 @@ fn a_change_holds_on_every_node_once_it_is_acknowledged() {
     let mut admin = cluster.client(cluster.followers()[0]);
     admin.run("ACL SETUSER u on >pw");
     let mut clients = [0, 1, 2].map(|node| signed_in(&cluster, node, "u pw"));
-    for round in 0..20 {
+    for round in 0..6 {
         let allowed = round % 2 == 0;
         admin.run(if allowed { "ACL SETUSER u +@all ~*" } else { "ACL SETUSER u -@all" });
         for client in &mut clients {

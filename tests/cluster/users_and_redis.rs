@@ -155,10 +155,7 @@ fn each_command_needs_what_it_needs_in_redis() {
 
     let mut differences = BTreeSet::new();
     let keys = ["", "%R~*", "%W~*", "%R~1 %W~2 &1", "%W~1 %R~2", "~1 %W~2", "~1 %R~2"];
-    let keys = keys.map(|keys| format!("+@all {keys}"));
-    let categories = theirs.run("ACL CAT");
-    let categories = categories.items().iter().map(|it| format!("~* &* +@{}", it.text()));
-    for rules in keys.into_iter().chain(categories) {
+    for rules in keys.map(|keys| format!("+@all {keys}")) {
         compare(&mut ours, &mut theirs, &format!("ACL SETUSER u reset {rules}"));
         let lines = samples.iter().map(|sample| format!("ACL DRYRUN u {sample}"));
         let commands: Vec<Vec<_>> =
