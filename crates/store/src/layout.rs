@@ -12,6 +12,7 @@
 //! u name                              a user
 //! d database-id h hash name           a Redis key's header
 //! d database-id e object-id …         its elements, laid out by its type
+//! d database-id q kind name           nothing: it lists a stream, a list or a sorted set
 //! d database-id x …                   the keys that expire or have timers, in a tree by deadline
 //! ```
 
@@ -78,6 +79,11 @@ pub fn headers(database_id: u64) -> Key {
 
 pub fn deadlines(database_id: u64) -> Key {
     contents(database_id).byte(b'x')
+}
+
+/// The prefix of the names of a database's queues of one kind.
+pub fn queues(database_id: u64, kind: u8) -> Key {
+    contents(database_id).byte(b'q').byte(kind)
 }
 
 /// The prefix of an object's elements.

@@ -23,6 +23,8 @@ pub(crate) struct Database {
     /// How many keys are in the tree of deadlines only for the sake of their fields or timers.
     #[prost(uint64, tag = "5")]
     pub(super) expiring_in_part: u64,
+    #[prost(uint64, tag = "6")]
+    pub(super) queues: u64,
 }
 
 /// As in Redis, a key counts until it is deleted, which is a moment after it expires.

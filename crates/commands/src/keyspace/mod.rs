@@ -7,6 +7,7 @@ mod announce;
 mod database;
 mod deadlines;
 mod header;
+mod queues;
 mod sweep;
 
 use bytes::Bytes;
@@ -110,7 +111,7 @@ impl Context<'_> {
 
     /// Makes a key that does not exist. The caller must save it.
     pub(crate) fn create<'k, M: Meta>(&mut self, name: &'k [u8]) -> Result<Object<'k, M>> {
-        let database = self.admit(name)?;
+        let database = self.admit(name, M::KIND)?;
         Ok(Object::empty(&database, name, self.next_id()?))
     }
 
@@ -128,6 +129,7 @@ impl Context<'_> {
         let mut object = Object::empty(&database, name, object_id);
         object.header.deadline = old.deadline;
         self.reschedule(name, old, &object.header)?;
+        self.change_kind(name, old.kind, M::KIND)?;
         self.notify_overwritten(name, old.kind, M::KIND)?;
         Ok(object)
     }
@@ -226,7 +228,7 @@ impl Context<'_> {
     }
 
     /// Counts a new key, after clearing away an expired one that has its name.
-    fn admit(&mut self, name: &[u8]) -> Result<Database> {
+    fn admit(&mut self, name: &[u8], kind: Kind) -> Result<Database> {
         let database = self.database()?;
         if database.has_deadlines()
             && let Some(expired) = self.stored(&database.header_key(name))?
@@ -234,11 +236,11 @@ impl Context<'_> {
             self.destroy_expired(name, &expired)?;
         }
         self.notify(Events::NEW, "new", name)?;
-        Ok(self.change_database(|database| database.keys += 1)?)
+        Ok(self.enrol(name, kind)?)
     }
 
     fn add_header(&mut self, name: &[u8], header: &Header) -> Result<()> {
-        let database = self.admit(name)?;
+        let database = self.admit(name, header.kind)?;
         self.txn.put(&database.header_key(name), header.encode());
         self.touch(name);
         Ok(self.schedule(name, header)?)
@@ -246,7 +248,7 @@ impl Context<'_> {
 
     fn delete_header(&mut self, name: &[u8], header: &Header) -> store::Result<Database> {
         self.unschedule(header)?;
-        let database = self.change_database(|it| it.keys = it.keys.saturating_sub(1))?;
+        let database = self.strike_off(name, header.kind)?;
         self.txn.delete(&database.header_key(name));
         Ok(database)
     }

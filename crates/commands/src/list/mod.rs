@@ -20,4 +20,4 @@ mod spine;
 mod whole;
 
 pub(crate) use handlers::COMMANDS;
-pub(crate) use whole::{elements_of, store};
+pub(crate) use whole::{elements_of, length_of, store};

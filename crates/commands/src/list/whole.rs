@@ -1,4 +1,4 @@
-//! What `SORT` needs of lists.
+//! What `SORT` and monitoring need of lists.
 
 use std::ops::Range;
 
@@ -9,6 +9,10 @@ use super::elements::List;
 use super::end::End;
 use crate::selection::Budget;
 use crate::{Context, Result};
+
+pub(crate) fn length_of(ctx: &mut Context, key: &[u8]) -> Result<Option<u64>> {
+    Ok(List::open(ctx, key)?.map(|list| list.len()))
+}
 
 /// The elements at those of `positions` that exist, counted in `direction`.
 pub(crate) fn elements_of(

@@ -20,4 +20,4 @@ mod selection;
 mod set;
 
 pub(crate) use handlers::COMMANDS;
-pub(crate) use selection::members_of;
+pub(crate) use selection::{length_of, members_of};

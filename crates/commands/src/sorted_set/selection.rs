@@ -28,6 +28,10 @@ pub(super) fn gather(members: impl Iterator<Item = Result<Scored>>) -> Result<Ve
     Ok(gathered)
 }
 
+pub(crate) fn length_of(ctx: &mut Context, key: &[u8]) -> Result<Option<u64>> {
+    Ok(SortedSet::open(ctx, key)?.map(|set| set.len()))
+}
+
 /// The members at those of `positions` that exist, counted in `direction`.
 pub(crate) fn members_of(
     ctx: &mut Context,

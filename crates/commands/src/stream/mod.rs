@@ -12,9 +12,11 @@
 //! - [`trim`]: deleting entries with regard to the groups.
 //! - [`idempotence`]: recognising a message that its producer sends twice.
 //! - [`mq`]: what Redis lacks: redelivery, dead letters, scheduled messages and retention.
+//! - [`figures`]: what monitoring shows of a stream.
 
 mod chunk;
 mod entries;
+mod figures;
 mod finder;
 mod group;
 mod handlers;
@@ -28,6 +30,7 @@ mod pending;
 mod record;
 mod trim;
 
+pub(crate) use figures::measure;
 pub(crate) use handlers::{COMMANDS, MQ_COMMANDS};
 pub(crate) use mq::take_turn;
 pub use mq::{Attendance, GroupMember};

@@ -15,8 +15,8 @@ use super::id::{IdRange, StreamId};
 use super::layout::name_and_id;
 use super::record::{Delivery, Pending, Record};
 use super::{failed_or, flatten};
-use crate::Result;
 use crate::limits::check_effects;
+use crate::{Millis, Result};
 
 /// Acknowledging one entry rewrites its record.
 const MAX_RECORD_ENTRIES: usize = 128;
@@ -91,6 +91,14 @@ impl Group {
         keys.map(move |item| self.indexed_record(txn, &item?.0))
             .take_while(failed_or(|record: &Record| record.delivery.spent.is_none()))
             .flat_map(|record| flatten(record.map(Record::into_entries)))
+    }
+
+    /// When the entry that a consumer has held longest was delivered to it.
+    pub fn earliest_delivery(&self, txn: &Txn) -> Result<Option<Millis>> {
+        let after_released = Key::default().number(1);
+        let item = self.keys.pending_by_time().first_from(txn, &after_released)?;
+        let record = item.map(|(key, _)| self.indexed_record(txn, &key)).transpose()?;
+        Ok(record.filter(|record| record.delivery.owner.is_some()).map(|record| record.delivery.at))
     }
 
     /// The consumers that hold any entry, in order of name.

@@ -8,6 +8,7 @@ mod keys;
 mod lists;
 mod mq;
 mod node;
+mod queues;
 mod scripting;
 mod sets;
 mod sorted_sets;

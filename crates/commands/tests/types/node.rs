@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use commands::pubsub::Message;
 use commands::{Attendance, Context, Flow, Millis, Wait, Watchdog};
 use resp::{Protocol, Reply, Value};
-use store::{Direction, Effect, Key, Overlay, Reads, Store, Txn};
+use store::{Direction, Effect, Key, Overlay, Reads, Store, Txn, layout};
 use tempfile::TempDir;
 
 pub struct Node {
@@ -110,6 +110,15 @@ impl Node {
         Sweep { next, wrote, woke_waiters: !ctx.touched().is_empty(), reads: view.reads() }
     }
 
+    /// The figures of up to `limit` queues, and what it took to read them from the applied state.
+    pub fn queues(&mut self, limit: usize) -> (commands::queues::Queues, Reads) {
+        self.apply();
+        let state = self.store.state();
+        let view = state.view();
+        let mut ctx = Context::new(Txn::new(&view, &mut self.overlay), self.now, 0);
+        (ctx.queues(limit).unwrap(), view.reads())
+    }
+
     /// Ends the batch, and leaves it unapplied.
     pub fn seal(&mut self) -> &[Effect] {
         self.unapplied.push_back(self.overlay.seal());
@@ -125,11 +134,20 @@ impl Node {
         }
     }
 
-    /// How many records all databases hold.
+    /// How many records all databases hold, apart from the names of their queues. It checks that
+    /// there are just as many of those as there are queues.
     pub fn records(&mut self) -> usize {
         let state = self.store.state();
         let (view, contents) = (state.view(), Key::default().byte(b'd').prefix_range());
-        Txn::new(&view, &mut self.overlay).scan(contents, Direction::Forward).count()
+        let txn = Txn::new(&view, &mut self.overlay);
+        let keys = txn.scan(contents, Direction::Forward).map(|record| record.unwrap().0);
+        let (names, others): (Vec<_>, Vec<_>) =
+            keys.partition(|key| key[layout::contents(0).len()] == b'q');
+        assert_eq!(
+            names.len() as u64,
+            Context::new(txn, self.now, 0).queues(0).unwrap().omitted_queues
+        );
+        others.len()
     }
 }
 
