@@ -3,6 +3,7 @@
 // A helper that fails should fail its test, as a test's own code does.
 #![allow(clippy::unwrap_used)]
 
+mod backup;
 mod bad_input;
 mod blocking;
 mod buffers;
@@ -11,8 +12,10 @@ mod connection;
 mod dev;
 mod durability;
 mod formation;
+mod import;
 mod keys;
 mod lists;
+mod monitoring;
 mod mq;
 mod notifications;
 mod observing;

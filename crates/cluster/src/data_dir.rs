@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::Error;
 
 /// The version of everything in the directory.
-const FORMAT: u32 = 1;
+pub(crate) const FORMAT: u32 = 1;
 
 const IDENTITY: &str = "raftmq.json";
 const NEW_IDENTITY: &str = "raftmq.json.new";
@@ -32,6 +32,14 @@ pub(crate) struct Identity {
     pub(crate) founding: Option<BTreeMap<NodeId, String>>,
     /// Why the data cannot be trusted.
     pub(crate) damage: Option<String>,
+    /// How far a restore has come, until the node has founded its cluster.
+    pub(crate) restore: Option<Restore>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Restore {
+    Begun,
+    Unpacked,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -130,6 +138,24 @@ impl DataDir {
         moved().map_err(Error::while_trying(format!("set aside the data in {:?}", self.path)))?;
         *self.identity.lock() = fresh_identity();
         Ok(target)
+    }
+
+    /// Whether a node, or a restore, has used this directory.
+    pub(crate) fn is_used(&self) -> bool {
+        [LOG, STATE, IDENTITY].iter().any(|name| self.path.join(name).exists())
+    }
+
+    /// Deletes what a restore that did not finish has left. The identity, which says so, stays.
+    pub(crate) fn delete_unpacked(&self) -> io::Result<()> {
+        let paths = [self.log_path(), self.state_path()];
+        paths.iter().filter(|path| path.exists()).try_for_each(fs::remove_dir_all)
+    }
+
+    /// Leaves the directory as it was before a restore began.
+    pub(crate) fn undo_restore(self) -> io::Result<()> {
+        self.delete_unpacked()?;
+        self.handle.sync_all()?;
+        fs::remove_file(self.path.join(IDENTITY))
     }
 
     /// Makes room by deleting the data that was set aside, if any was.

@@ -3,15 +3,18 @@
 //! - `log` and `raft` give openraft its storage and its network.
 //! - `rpc` is how nodes reach and trust each other.
 //! - `serving` takes clients' runs to the engine: writes to the leader's, reads to this node's.
+//! - [`backup`] copies the state out of a cluster, and makes a new one from the copy.
 //! - `upkeep` holds the tasks that run for as long as the node does: forming the cluster, mending
 //!   its membership, noticing a dead leader and keeping the disk in bounds.
 
+pub mod backup;
 mod clock;
 mod config;
 mod data_dir;
 mod error;
 mod health;
 mod log;
+mod measure;
 mod member;
 mod node;
 mod operator;
@@ -27,6 +30,7 @@ mod upkeep;
 
 pub use config::Config;
 pub use error::Error;
+pub use measure::{Measurements, PeerProgress, duration_histogram};
 pub use member::{Role, Status};
 pub use node::Node;
 pub use operator::{ClusterReport, NodeReport, Operator};

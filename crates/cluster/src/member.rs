@@ -38,6 +38,7 @@ pub(crate) struct Member {
     pub(crate) clock: Arc<Clock>,
     pub(crate) disks: Arc<Disks>,
     pub(crate) health: Health,
+    pub(crate) meters: crate::measure::Meters,
     /// While this node is empty: its peers' ids, if they are all empty too.
     pub(crate) roll: Mutex<Vec<NodeId>>,
     /// Answers what other nodes ask about this one's clients.

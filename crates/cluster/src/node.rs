@@ -40,7 +40,7 @@ use crate::{
 /// A handle to a running node. Clones share it.
 #[derive(Clone)]
 pub struct Node {
-    member: Arc<Member>,
+    pub(crate) member: Arc<Member>,
     reader: Arc<Reader>,
     stop: CancellationToken,
 }
@@ -95,6 +95,7 @@ impl Node {
             clock,
             disks,
             health,
+            meters: Default::default(),
             responder: Default::default(),
             roll: Default::default(),
             changing: Default::default(),

@@ -8,7 +8,7 @@ use tonic::{Code, Response, Status};
 
 use crate::Error;
 use crate::proto::{self, Description, MemberRequest};
-use crate::rpc::{AdminClient, Dialer, Trust, call};
+use crate::rpc::{AdminClient, Dialer, MAX_MESSAGE_BYTES, Trust, call};
 use crate::upkeep::survey::Survey;
 
 /// How long a change waits for there to be a leader that can make it.
@@ -113,6 +113,28 @@ impl Operator {
     pub async fn transfer_leader(&self, name: Option<&str>) -> Result<String, Error> {
         let request = || MemberRequest { member: name.unwrap_or_default().to_owned() };
         Ok(self.on_leader(async |leader| leader.transfer_leader(request()).await).await?.address)
+    }
+
+    /// The answer of the first of the given nodes that can answer. Unlike the leader's advertised
+    /// address, theirs are known to work from here.
+    pub(crate) async fn on_any<T>(
+        &self,
+        request: impl AsyncFn(AdminClient) -> Result<T, Status>,
+    ) -> Result<T, Error> {
+        let mut failures = Vec::new();
+        for address in &self.addresses {
+            let mut survey = Survey::take(&self.dialer, &[address.clone()].into()).await;
+            if let Some(silent) = survey.silent.pop() {
+                failures.push(format!("no answer from {silent}"));
+                continue;
+            }
+            let client = self.dialer.admin(address)?.max_decoding_message_size(MAX_MESSAGE_BYTES);
+            match request(client).await {
+                Ok(reply) => return Ok(reply),
+                Err(status) => failures.push(format!("{address}: {}", status.message())),
+            }
+        }
+        Err(Error::Failed(failures.join("; ")))
     }
 
     async fn survey(&self) -> Result<Survey, Error> {

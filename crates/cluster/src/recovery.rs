@@ -5,6 +5,7 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
+use engine::NodeId;
 use openraft::storage::{RaftLogStorage, RaftLogStorageExt};
 use openraft::{BasicNode, EntryPayload, LogIdOptionExt, RaftLogReader};
 use store::Store;
@@ -84,18 +85,22 @@ impl Recovery {
     pub async fn carry_out(mut self) -> Result<(), Error> {
         // The new id comes first. Under it, no old member that turns up can mix its log with ours.
         self.data_dir.update(|it| (it.cluster, it.damage) = (Some(random_id()), None))?;
-        let node = self.data_dir.identity().node;
-        let nodes = BTreeMap::from([(node, BasicNode::new(&self.address))]);
-        let written = async {
-            let last = self.log.get_log_state().await?.last_log_id;
-            let voted = self.log.read_vote().await?.map(|vote| vote.leader_id.term);
-            let term = voted.max(last.map(|id| id.leader_id.term)).unwrap_or(0) + 1;
-            let vote = Vote::new_committed(term, node);
-            self.log.save_vote(&vote).await?;
-            let log_id = LogId::new(vote.leader_id, last.next_index());
-            let payload = EntryPayload::Membership(Membership::from(nodes));
-            self.log.blocking_append([Entry { log_id, payload }]).await.map_err(io::Error::other)
-        };
-        written.await.map_err(Error::failed)
+        stand_alone(&mut self.log, self.data_dir.identity().node, &self.address).await
     }
+}
+
+/// Appends an entry, in a term of its own, that makes `node` the only member.
+pub(crate) async fn stand_alone(log: &mut Log, node: NodeId, address: &str) -> Result<(), Error> {
+    let nodes = BTreeMap::from([(node, BasicNode::new(address))]);
+    let written = async {
+        let last = log.get_log_state().await?.last_log_id;
+        let voted = log.read_vote().await?.map(|vote| vote.leader_id.term);
+        let term = voted.max(last.map(|id| id.leader_id.term)).unwrap_or(0) + 1;
+        let vote = Vote::new_committed(term, node);
+        log.save_vote(&vote).await?;
+        let log_id = LogId::new(vote.leader_id, last.next_index());
+        let payload = EntryPayload::Membership(Membership::from(nodes));
+        log.blocking_append([Entry { log_id, payload }]).await.map_err(io::Error::other)
+    };
+    written.await.map_err(Error::failed)
 }

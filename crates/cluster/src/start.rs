@@ -14,7 +14,7 @@ use crate::raft::state_machine::position;
 use crate::rpc::Dialer;
 use crate::space::Space;
 use crate::upkeep::survey::{Reminder, Survey};
-use crate::{Config, Error, proto};
+use crate::{Config, Error, backup, proto};
 
 const ASK_INTERVAL: Duration = Duration::from_millis(250);
 
@@ -24,6 +24,7 @@ pub(crate) async fn open_or_replace(
     dialer: &Dialer,
     health: &Health,
 ) -> Result<(Log, Store), Error> {
+    backup::wait_until_founder(config, data_dir, dialer).await?;
     let damage = match open(config, data_dir, health).await {
         Err(Error::Damaged(damage)) => damage,
         opened => return opened,
@@ -55,11 +56,12 @@ async fn open(
     data_dir: &Arc<DataDir>,
     health: &Health,
 ) -> Result<(Log, Store), Error> {
-    let (config, data_dir, health) = (config.clone(), data_dir.clone(), health.clone());
-    let opened = spawn_blocking(move || open_files(&config, &data_dir, health));
+    let (settings, directory, health) = (config.clone(), data_dir.clone(), health.clone());
+    let opened = spawn_blocking(move || open_files(&settings, &directory, health));
     let (mut log, store) = opened.await??;
     let applied = position(&store.state().view())?.last_log_id;
     log.align_with(applied).await?;
+    backup::found_if_restored(config, data_dir, &mut log).await?;
     Ok((log, store))
 }
 
@@ -78,7 +80,9 @@ fn open_files(config: &Config, data_dir: &DataDir, health: Health) -> Result<(Lo
     let store = Store::open_on_disk(&data_dir.state_path(), config.memory_bytes, disk_bytes)?;
 
     let applied = position(&store.state().view())?.last_membership;
-    let has_company = log.membership_after(&applied).nodes().count() > 1;
+    // The members that a backup names are of another cluster.
+    let has_company =
+        identity.restore.is_none() && log.membership_after(&applied).nodes().count() > 1;
     if has_company && identity.address != config.advertise {
         return Err(Error::Config(format!(
             "the data directory {:?} belongs to the node at {}, not {}",

@@ -1,16 +1,20 @@
 //! The command line. Every flag can also be set by its `RAFTMQ_` variable.
 
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
 use bytesize::ByteSize;
 use clap::error::{ContextKind, ContextValue, ErrorKind};
-use clap::{Args, Parser, Subcommand, value_parser};
+use clap::{Args, CommandFactory, Parser, Subcommand, value_parser};
+use clap_complete::Shell;
 
 use crate::address::{Address, Peers};
+use crate::logging::LogFormat;
 use crate::operate::{Member, Recover, Status, TransferLeader};
 use crate::secret::{ClientTls, ClusterSecret};
+use crate::{backup, examples, import, queues};
 
 /// A message broker that speaks the Redis protocol and replicates with Raft.
 #[derive(Parser)]
@@ -23,19 +27,41 @@ pub struct Cli {
 #[derive(Subcommand)]
 pub enum Command {
     /// Run a whole cluster on this machine, to try it or to develop against
+    #[command(after_help = examples::DEV)]
     Dev(Dev),
     /// Run one node
     #[command(after_help = SERVE_EXAMPLES)]
     Serve(Box<Serve>),
     /// Show the nodes of a cluster, their roles and their lag
+    #[command(after_help = examples::STATUS)]
     Status(Status),
+    /// Show each queue's length, and each group's lag and pending entries
+    #[command(after_help = examples::QUEUES)]
+    Queues(queues::Options),
     /// Change which nodes are in a cluster
-    #[command(subcommand)]
+    #[command(subcommand, after_help = examples::MEMBER)]
     Member(Member),
     /// Make another node the leader
+    #[command(after_help = examples::TRANSFER_LEADER)]
     TransferLeader(TransferLeader),
     /// Make one stopped node a new cluster, when a majority is gone for good
+    #[command(after_help = examples::RECOVER)]
     Recover(Recover),
+    /// Copy a running cluster's data to a file
+    #[command(after_help = examples::BACKUP)]
+    Backup(backup::Backup),
+    /// Make the first node of a new cluster from a backup
+    #[command(after_help = examples::RESTORE)]
+    Restore(backup::Restore),
+    /// Copy the keys of a running Redis or Valkey into raftmq
+    #[command(after_help = examples::IMPORT)]
+    Import(Box<import::Options>),
+    /// Print the script that completes raftmq's commands and flags in a shell
+    #[command(after_help = examples::COMPLETIONS)]
+    Completions {
+        #[arg(ignore_case = true)]
+        shell: Shell,
+    },
 }
 
 const SERVE_EXAMPLES: &str = "\
@@ -196,6 +222,16 @@ pub struct Serve {
     #[arg(long, env = "RAFTMQ_CLIENT_ADVERTISE", value_name = "HOST:PORT")]
     pub client_advertise: Option<Address>,
 
+    /// The most queues that /metrics shows, and the most groups
+    #[arg(long, env = "RAFTMQ_MAX_QUEUE_METRICS", value_name = "COUNT", default_value_t = 1000)]
+    #[arg(value_parser = value_parser!(u32).range(..=100_000))]
+    pub max_queue_metrics: u32,
+
+    /// The form of the logs. RAFTMQ_LOG sets their level
+    #[arg(long, env = "RAFTMQ_LOG_FORMAT", value_name = "FORMAT", default_value = "plain")]
+    #[arg(ignore_case = true)]
+    pub log_format: LogFormat,
+
     /// For `dev`: print a line when ready, and stop when the standard input closes
     #[arg(long, hide = true)]
     pub supervised: bool,
@@ -215,6 +251,13 @@ fn size_of_at_least(minimum: ByteSize) -> impl Fn(&str) -> Result<ByteSize> + Cl
         ensure!((minimum..=MAXIMUM).contains(&size), "it must be from {minimum} to {MAXIMUM}");
         Ok(size)
     }
+}
+
+pub fn print_completions(shell: Shell) -> Result<()> {
+    // Given the standard output itself, the generator would panic if that were closed.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "raftmq", &mut script);
+    Ok(io::stdout().write_all(&script)?)
 }
 
 /// What is wrong with the command line, in one line. `None` if it only asks for help.
@@ -240,8 +283,6 @@ pub fn describe_mistake(error: &clap::Error) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
-    use clap::CommandFactory;
-
     use super::*;
 
     #[test]

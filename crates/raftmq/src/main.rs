@@ -1,25 +1,30 @@
 //! The `raftmq` program.
 
 mod address;
+mod backup;
 mod cli;
 mod dev;
+mod examples;
+mod import;
+mod logging;
 mod operate;
+mod progress;
+mod queues;
 mod secret;
 mod serve;
 mod signals;
 mod stateful_set;
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 use std::mem::ManuallyDrop;
 use std::os::unix::process::CommandExt;
 use std::thread;
 
 use anyhow::{Context, Result};
 use clap::Parser;
-use tracing_subscriber::EnvFilter;
-use tracing_subscriber::filter::LevelFilter;
 
 use crate::cli::{Cli, Command};
+use crate::logging::LogFormat;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -46,7 +51,10 @@ fn main() {
 }
 
 fn run(command: Command) -> Result<()> {
-    start_logging()?;
+    logging::start(match &command {
+        Command::Serve(options) => options.log_format,
+        _ => LogFormat::Plain,
+    })?;
     // The other half of the cores is for the executor, the log and RocksDB, which have threads of
     // their own.
     let workers = thread::available_parallelism().map_or(1, |cores| (cores.get() / 2).max(1));
@@ -64,6 +72,11 @@ fn run(command: Command) -> Result<()> {
         Command::Member(options) => runtime.block_on(operate::member(options)),
         Command::TransferLeader(options) => runtime.block_on(operate::transfer_leader(options)),
         Command::Recover(options) => runtime.block_on(operate::recover(options)),
+        Command::Queues(options) => runtime.block_on(queues::run(options)),
+        Command::Backup(options) => runtime.block_on(backup::backup(options)),
+        Command::Restore(options) => backup::restore(options),
+        Command::Import(options) => import::run(&options),
+        Command::Completions { shell } => cli::print_completions(shell),
     };
     match result.as_ref().err().and_then(anyhow::Error::downcast_ref) {
         Some(serve::Restart(damage)) => {
@@ -94,30 +107,17 @@ fn clean_variables() -> Result<()> {
     if cleaned.is_empty() { Ok(()) } else { start_again(cleaned) }
 }
 
-fn start_logging() -> Result<()> {
-    let wanted = std::env::var("RAFTMQ_LOG").unwrap_or_default().replace(' ', "");
-    // The filter would take a misspelt level for the name of a module.
-    let is_valid =
-        |it: &&str| it.is_empty() || it.contains('=') || it.parse::<LevelFilter>().is_ok();
-    if let Some(word) = wanted.split(',').find(|directive| !is_valid(directive)) {
-        anyhow::bail!("invalid RAFTMQ_LOG: {word:?} is neither a level nor module=level");
+fn print_error(message: &str) {
+    if logging::is_json() {
+        tracing::error!("{message}");
+    } else {
+        let _ = writeln!(io::stderr(), "{ERROR_PREFIX}{}", one_line(message));
     }
-    // Later directives win, so openraft stays off unless it is asked for by name.
-    let filter = EnvFilter::builder().parse(format!("info,openraft=off,{wanted}"));
-    let filter = filter.map_err(|error| anyhow::anyhow!("invalid RAFTMQ_LOG: {error}"))?;
-    tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_writer(io::stderr)
-        .with_ansi(io::stderr().is_terminal())
-        .log_internal_errors(false)
-        .init();
-    Ok(())
 }
 
-/// Prints one line, whatever is in the paths and values that `message` quotes.
-fn print_error(message: &str) {
+/// Makes one line of `message`, whatever is in the paths and values that it quotes.
+fn one_line(message: &str) -> String {
     let visible =
         |c: char| if c.is_control() { c.escape_default().collect() } else { String::from(c) };
-    let line: String = message.chars().map(visible).collect();
-    let _ = writeln!(io::stderr(), "{ERROR_PREFIX}{line}");
+    message.chars().map(visible).collect()
 }

@@ -36,6 +36,7 @@ pub struct Status {
 #[derive(Subcommand)]
 pub enum Member {
     /// Take a node out of the cluster. It joins again, empty, if it is restarted
+    #[command(after_help = crate::examples::MEMBER)]
     Remove {
         /// Its advertised address or its id, as `raftmq status` shows them
         node: String,
@@ -69,7 +70,7 @@ pub struct Recover {
 }
 
 impl Target {
-    fn operator(&self) -> Result<Operator> {
+    pub fn operator(&self) -> Result<Operator> {
         let addresses: Vec<_> = self.peers.0.iter().map(ToString::to_string).collect();
         ensure!(!addresses.is_empty(), "--peers is empty");
         Ok(Operator::new(addresses, self.secret.read()?)?)

@@ -121,6 +121,7 @@ async fn bind_server(options: &Serve) -> Result<Server> {
             soft_duration: options.subscriber_soft_time,
         },
         slow_log_threshold: options.slowlog_threshold,
+        max_queue_metrics: options.max_queue_metrics as usize,
         sentinel_name: options.sentinel_name.trim().to_owned(),
         client_address: options.client_advertise.as_ref().map(Address::host_and_port),
         cluster_host: options

@@ -8,6 +8,7 @@ use std::time::Duration;
 use axum::Router;
 use axum::extract::State;
 use axum::http::StatusCode;
+use axum::response::IntoResponse;
 use axum::routing::get;
 use axum::serve::Listener;
 use hyper::server::conn::http1;
@@ -38,6 +39,7 @@ impl Http {
         let routes = Router::new()
             .route("/livez", get(async || "ok\n"))
             .route("/readyz", get(readyz))
+            .route("/metrics", get(metrics))
             .with_state(self.clone());
         tokio::spawn(serve(TcpListener::bind(address).await?, routes));
         Ok(())
@@ -56,6 +58,10 @@ impl Http {
 async fn readyz(State(http): State<Http>) -> Result<&'static str, (StatusCode, String)> {
     http.started()?.node.readiness().await.map_err(unavailable)?;
     Ok("ok\n")
+}
+
+async fn metrics(State(http): State<Http>) -> Result<impl IntoResponse, (StatusCode, String)> {
+    crate::metrics::scrape(http.started()?).await.map_err(unavailable)
 }
 
 fn unavailable(reason: impl std::fmt::Display) -> (StatusCode, String) {

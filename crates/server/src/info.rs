@@ -108,7 +108,7 @@ fn human(bytes: u64) -> String {
 }
 
 /// Known on Linux only.
-fn memory_bytes(field: &str) -> Option<u64> {
+pub(crate) fn memory_bytes(field: &str) -> Option<u64> {
     let status = fs::read_to_string("/proc/self/status").ok()?;
     let size = status.lines().find_map(|line| line.strip_prefix(field))?;
     Some(size.strip_suffix("kB")?.trim().parse::<u64>().ok()? << 10)

@@ -12,6 +12,7 @@ mod info;
 mod input;
 mod listener;
 mod login;
+mod metrics;
 mod monitor;
 mod relay;
 mod secrets;

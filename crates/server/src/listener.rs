@@ -43,6 +43,8 @@ pub struct Config {
     pub input_bytes: usize,
     pub subscriber_limits: SubscriberLimits,
     pub slow_log_threshold: Duration,
+    /// The most queues, and the most groups, that `/metrics` shows.
+    pub max_queue_metrics: usize,
     /// The master's name for clients that use Sentinel.
     pub sentinel_name: String,
     /// The host and port to send such clients to, if not those that they came to.

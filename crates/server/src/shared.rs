@@ -12,6 +12,7 @@ use tokio::sync::watch;
 
 use crate::clients::Clients;
 use crate::input::InputRoom;
+use crate::metrics::Meters;
 use crate::monitor::Traffic;
 use crate::slow_log::SlowLog;
 use crate::{Config, relay};
@@ -32,6 +33,7 @@ pub(crate) struct Shared {
     pub input_room: InputRoom,
     pub traffic: Traffic,
     pub slow_log: SlowLog,
+    pub meters: Meters,
     pub connected_clients: Gauge,
     pub blocked_clients: Gauge,
     pub connections_received: Counter,
@@ -49,6 +51,7 @@ impl Shared {
             input_room: InputRoom::new(config.input_bytes),
             traffic: Traffic::default(),
             slow_log: SlowLog::default(),
+            meters: Meters::default(),
             node,
             config,
             address,

@@ -33,8 +33,19 @@ impl Redis {
     /// Starts it with more arguments, such as `["--appendonly", "yes"]`, and waits until it serves.
     #[track_caller]
     pub fn start_with(arguments: &[&str]) -> Self {
+        Self::start_program("bin/redis-server", arguments)
+    }
+
+    /// An older version, such as `7.0`, which `scripts/setup-frameworks` installs.
+    #[track_caller]
+    pub fn start_version(version: &str) -> Self {
+        Self::start_program(&format!("redis-{version}/bin/redis-server"), &[])
+    }
+
+    #[track_caller]
+    fn start_program(program: &str, arguments: &[&str]) -> Self {
         let (port, scratch) = (Port::reserve(), Scratch::new("redis"));
-        let mut command = Command::new(tool("bin/redis-server"));
+        let mut command = Command::new(tool(program));
         command.current_dir(scratch.path());
         command.args(["--bind", "127.0.0.1", "--port", &port.number().to_string(), "--save", ""]);
         let process = Process::spawn(command.args(arguments), &scratch.join("redis.log"));

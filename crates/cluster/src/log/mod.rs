@@ -21,6 +21,7 @@ use engine::NodeId;
 use openraft::storage::{IOFlushed, RaftLogStorage};
 use openraft::{EntryPayload, LogIdOptionExt, LogState, RaftLogReader};
 use parking_lot::RwLock;
+use prometheus_client::metrics::histogram::Histogram;
 use tokio::sync::oneshot;
 
 use self::index::Index;
@@ -39,6 +40,7 @@ const REQUEST_BYTES: usize = 1 << 20;
 pub(crate) struct Log {
     index: Arc<RwLock<Index>>,
     jobs: mpsc::Sender<Job>,
+    pub(crate) fsyncs: Histogram,
 }
 
 impl Log {
@@ -56,11 +58,12 @@ impl Log {
     ) -> Result<Self, Error> {
         let (index, writer) = recovery::recover(directory, node, file_bytes(max_bytes))?;
         let (jobs, queue) = mpsc::channel();
+        let fsyncs = writer.fsyncs.clone();
         let thread = std::thread::Builder::new().name("log".into());
         thread
             .spawn(move || writer.run(&queue, &health))
             .map_err(Error::while_trying("start a thread"))?;
-        Ok(Self { index: Arc::new(RwLock::new(index)), jobs })
+        Ok(Self { index: Arc::new(RwLock::new(index)), jobs, fsyncs })
     }
 
     pub(crate) fn bytes(&self) -> u64 {

@@ -92,6 +92,7 @@ pub(super) fn recover(
         buffer: Vec::new(),
         cached: VecDeque::new(),
         cached_bytes: 0,
+        fsyncs: crate::duration_histogram(),
     };
     Ok((index, writer))
 }

@@ -4,10 +4,12 @@ use std::collections::VecDeque;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::sync::{Arc, mpsc};
+use std::time::Instant;
 use std::{fs, io};
 
 use engine::NodeId;
 use openraft::EntryPayload;
+use prometheus_client::metrics::histogram::Histogram;
 
 use super::Proposal;
 use super::segment::{Location, Segment};
@@ -53,6 +55,7 @@ pub(super) struct Writer {
     pub(super) buffer: Vec<u8>,
     pub(super) cached: VecDeque<(Proposal, Location)>,
     pub(super) cached_bytes: usize,
+    pub(super) fsyncs: Histogram,
 }
 
 impl Writer {
@@ -156,7 +159,9 @@ impl Writer {
 
     fn sync(&mut self) -> io::Result<()> {
         self.write()?;
+        let started = Instant::now();
         self.current.segment.file.sync_data()?;
+        self.fsyncs.observe(started.elapsed().as_secs_f64());
         self.synced = self.written;
         Ok(())
     }

@@ -20,7 +20,7 @@ use crate::proto::SnapshotPiece;
 use crate::rpc::PeerClient;
 use crate::space::Space;
 
-const PIECE_BYTES: u64 = 1 << 20;
+pub(crate) const PIECE_BYTES: u64 = 1 << 20;
 /// The receiver syncs as it goes, since one large fsync would hold up those of its log.
 const SYNC_EVERY_PIECES: usize = 16;
 const STALL_LIMIT: Duration = Duration::from_secs(30);
@@ -35,8 +35,11 @@ pub(crate) async fn send(
     let checkpoint =
         data.into_checkpoint().await.map_err(|error| fail_if_damaged(error, &health))?;
     let (pieces, queue) = mpsc::channel(2);
-    let reader =
-        spawn_blocking(move || (read_pieces(checkpoint.path(), vote, &pieces), checkpoint));
+    let reader = spawn_blocking(move || {
+        let send =
+            |piece| pieces.blocking_send(piece).map_err(|_| io::ErrorKind::BrokenPipe.into());
+        (read_pieces(checkpoint.path(), send).and_then(|()| send(last_piece(vote))), checkpoint)
+    });
     let status = match client.install_snapshot(ReceiverStream::new(queue)).await {
         Ok(reply) => return Ok(reply.into_inner().into()),
         Err(status) => status,
@@ -53,16 +56,15 @@ pub(crate) async fn send(
     Err(Error::failed(status.message()))
 }
 
-fn fail_if_damaged(error: Error, health: &Health) -> Error {
+pub(crate) fn fail_if_damaged(error: Error, health: &Health) -> Error {
     if matches!(error, Error::Damaged(_)) { health.fail(error) } else { error }
 }
 
-fn read_pieces(
+/// Passes `send` all the pieces but the last.
+pub(crate) fn read_pieces(
     directory: &Path,
-    vote: Vote,
-    pieces: &mpsc::Sender<SnapshotPiece>,
+    send: impl Fn(SnapshotPiece) -> io::Result<()>,
 ) -> io::Result<()> {
-    let send = |piece| pieces.blocking_send(piece).map_err(|_| io::ErrorKind::BrokenPipe);
     let entries = fs::read_dir(directory)?.collect::<io::Result<Vec<_>>>()?;
     let total_bytes =
         entries.iter().map(|entry| Ok(entry.metadata()?.len())).sum::<io::Result<_>>()?;
@@ -81,7 +83,11 @@ fn read_pieces(
             })?;
         }
     }
-    Ok(send(SnapshotPiece { ballot: Some(vote.into()), ..SnapshotPiece::default() })?)
+    Ok(())
+}
+
+pub(crate) fn last_piece(vote: Vote) -> SnapshotPiece {
+    SnapshotPiece { ballot: Some(vote.into()), ..SnapshotPiece::default() }
 }
 
 /// Stores a checkpoint durably beside the state, and checks it. Returns the sender's vote too.
@@ -94,7 +100,7 @@ pub(crate) async fn receive(
     let (store, (sender, mut queue)) = (member.store.clone(), mpsc::channel(2));
     let writer = spawn_blocking(move || {
         let checkpoint = store.incoming_checkpoint()?;
-        let vote = write_pieces(&checkpoint, &mut queue)
+        let vote = write_pieces(&checkpoint, || queue.blocking_recv())
             .map_err(Error::while_trying("store a snapshot"))?;
         let state = checkpoint.open()?;
         state.verify()?;
@@ -132,13 +138,14 @@ async fn make_room(member: &Member, bytes: u64) -> Result<(), Error> {
     }
 }
 
-fn write_pieces(
+/// Takes the pieces that follow the first.
+pub(crate) fn write_pieces(
     checkpoint: &Checkpoint,
-    pieces: &mut mpsc::Receiver<SnapshotPiece>,
+    mut next: impl FnMut() -> Option<SnapshotPiece>,
 ) -> io::Result<Vote> {
     let mut current: Option<(String, File)> = None;
     for count in 1.. {
-        let Some(piece) = pieces.blocking_recv() else { break };
+        let Some(piece) = next() else { break };
         if let Some((_, finished)) = current.take_if(|(name, _)| *name != piece.file) {
             finished.sync_all()?;
         }

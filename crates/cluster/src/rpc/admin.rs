@@ -20,6 +20,17 @@ impl Admin for AdminService {
         Ok(Response::new(self.0.describe()))
     }
 
+    async fn queues(&self, request: Request<proto::QueuesRequest>) -> Reply<proto::QueuesReply> {
+        let reply = crate::measure::answer(&self.0, request.into_inner()).await;
+        Ok(Response::new(reply.map_err(refusal)?))
+    }
+
+    type BackupStream = crate::backup::Parts;
+
+    async fn backup(&self, _: Request<Empty>) -> Reply<Self::BackupStream> {
+        Ok(Response::new(crate::backup::send(&self.0).await.map_err(refusal)?))
+    }
+
     async fn join(&self, request: Request<JoinRequest>) -> Reply<JoinReply> {
         let member = membership::join(&self.0, request.into_inner()).await;
         Ok(Response::new(JoinReply { member: member.map_err(refusal)? }))

@@ -26,7 +26,7 @@ use crate::proto::peer_server::PeerServer;
 
 /// Above the largest entry, which is one command's output on top of a full batch, with the names
 /// of the keys that it touched.
-const MAX_MESSAGE_BYTES: usize = 256 << 20;
+pub(crate) const MAX_MESSAGE_BYTES: usize = 256 << 20;
 const WINDOW_BYTES: u32 = 8 << 20;
 const MAX_FRAME_BYTES: u32 = 1 << 20;
 /// A connection that has been quiet this long is pinged, and dropped if no answer comes.

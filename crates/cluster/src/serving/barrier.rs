@@ -6,6 +6,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use commands::Millis;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::oneshot;
 use tokio::time::timeout;
@@ -34,6 +35,23 @@ impl Barrier {
         self.0.send(sender).ok()?;
         receiver.await.ok()
     }
+}
+
+/// For work that is no client's: waits until this node's state holds every write acknowledged
+/// before now. Returns the time.
+pub(crate) async fn catch_up(member: &Arc<Member>) -> Result<Millis, Error> {
+    let (barrier, serve) = Barrier::new(member.clone());
+    let caught_up = async {
+        let reply = tokio::select! {
+            reply = barrier.read_index() => reply?,
+            _ = serve => return None,
+        };
+        let mut applied = member.driver.clients.applied_index.subscribe();
+        applied.wait_for(|applied| *applied >= reply.index).await.ok()?;
+        Some(Millis(reply.time))
+    };
+    let time = timeout(member.config.request_timeout, caught_up).await.ok().flatten();
+    time.ok_or_else(|| Error::failed("this node cannot reach a majority, or is far behind it"))
 }
 
 async fn serve(member: Arc<Member>, mut requests: UnboundedReceiver<Waiting>) -> Result<(), Error> {

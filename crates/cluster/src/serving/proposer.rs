@@ -1,6 +1,7 @@
 //! Between the engine and Raft: tells the engine when it leads, and does what it asks of Raft.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use bytes::Bytes;
 use engine::Event;
@@ -37,12 +38,17 @@ pub(crate) async fn run_jobs(
             }
             job = jobs.recv() => match job.ok_or_else(|| Error::failed("the engine has stopped"))? {
                 RaftJob::Propose { nonce, proposal } => {
+                    let (started, commits) = (Instant::now(), &member.meters.commits);
                     let (responder, written) = ProgressResponder::complete_only();
                     let proposed = raft.client_write_ff(Proposal::new(proposal), Some(responder));
                     proposed.await.map_err(Error::failed)?;
                     // Success needs no event: the engine sees the entry applied.
                     let outcome = written.map(move |written| {
-                        (!matches!(written, Ok(Ok(_)))).then_some(Event::Failed { nonce })
+                        if !matches!(written, Ok(Ok(_))) {
+                            return Some(Event::Failed { nonce });
+                        }
+                        commits.observe(started.elapsed().as_secs_f64());
+                        None
                     });
                     outcomes.push(outcome.left_future());
                 }
@@ -89,6 +95,7 @@ pub(crate) async fn follow_raft(member: Arc<Member>) -> Result<(), Error> {
             && let Some(leader) = &leader
         {
             tracing::info!(leader = leader.address, term = metrics.current_term, "new leader");
+            member.meters.elections.inc();
         }
 
         // The full metrics change with every entry, so they are followed only while a leader

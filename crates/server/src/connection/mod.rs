@@ -273,6 +273,7 @@ impl Connection {
                 Ok(outcome) => outcome,
                 Err(Unavailable::CutOff) => return Err(End::CutOff),
                 Err(unavailable) => {
+                    self.shared.meters.failed(unavailable);
                     let (message, refused) = (unavailable.to_string(), Requests::new(&commands));
                     refused.take_while(|_| audible).for_each(|_| self.reply.error(&message));
                     return Ok(self.flush().await?);
@@ -282,7 +283,9 @@ impl Connection {
             self.shared.commands_processed.add(outcome.executed);
             if waited.is_none() {
                 let executed = Requests::new(&commands).take(outcome.executed);
-                SlowLog::record(&self.shared, &self.session.card, executed, started.elapsed());
+                let took = started.elapsed();
+                self.shared.meters.answered(on_leader, took);
+                SlowLog::record(&self.shared, &self.session.card, executed, took);
             }
             match waited {
                 _ if !audible => {}
@@ -304,9 +307,10 @@ impl Connection {
         Ok(())
     }
 
-    /// Notes a command for `CLIENT LIST` and `MONITOR`.
+    /// Notes a command for `CLIENT LIST`, `MONITOR` and `/metrics`.
     fn note(&mut self, command: &Command, words: &[&[u8]]) {
         self.last_command = Some(command.name);
+        self.shared.meters.count(command);
         self.shared.traffic.record(&self.session.card, self.session.db, command, words);
     }
 

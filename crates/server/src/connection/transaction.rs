@@ -144,7 +144,9 @@ impl Connection {
         let mut replies = Vec::new().into_iter();
         if !transaction.commands.is_empty() || !transaction.watches.is_empty() {
             let started = Instant::now();
-            let transacted = self.shared.node.transact(transaction).await?;
+            let transacted = self.shared.node.transact(transaction).await;
+            let transacted = transacted.inspect_err(|it| self.shared.meters.failed(*it))?;
+            self.shared.meters.answered(true, started.elapsed());
             SlowLog::record(
                 &self.shared,
                 &self.session.card,

@@ -1,0 +1,130 @@
+//! Makes a new node of a backup. When it first starts, it founds a new cluster.
+
+use std::io::Read;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use store::Store;
+
+use super::Summary;
+use super::file::Reader;
+use crate::data_dir::{DataDir, Restore};
+use crate::log::Log;
+use crate::member::random_id;
+use crate::raft::snapshot::write_pieces;
+use crate::recovery::stand_alone;
+use crate::rpc::Dialer;
+use crate::upkeep::survey::{Reminder, Survey};
+use crate::{Config, Error};
+
+const MEMORY_BYTES: usize = 64 << 20;
+/// Sizes only the log's first file.
+const LOG_BYTES: u64 = 8 << 20;
+const ASK_INTERVAL: Duration = Duration::from_millis(100);
+
+/// Reads a backup through, to see that it is whole.
+pub fn check(backup: impl Read) -> Result<Summary, Error> {
+    let (mut reader, summary) = Reader::open(backup)?;
+    while reader.piece()?.ballot.is_none() {}
+    Ok(summary)
+}
+
+/// Fills a directory that is new or empty. After an error it is empty again.
+pub fn restore(backup: impl Read, path: &Path) -> Result<Summary, Error> {
+    let (reader, summary) = Reader::open(backup)?;
+    let data_dir = DataDir::open(path)?;
+    if data_dir.is_used() && data_dir.identity().restore != Some(Restore::Begun) {
+        return Err(Error::Config(format!(
+            "{path:?} is not empty: it holds a node's data, which a restore never replaces"
+        )));
+    }
+    data_dir.update(|identity| identity.restore = Some(Restore::Begun))?;
+    if let Err(error) = unpack(reader, &data_dir) {
+        // If this fails too, the identity still says that the restore did not finish.
+        data_dir.undo_restore().ok();
+        return Err(error);
+    }
+    // Under a new id, no node of the old cluster can mix its log with this one's.
+    data_dir
+        .update(|it| (it.cluster, it.restore) = (Some(random_id()), Some(Restore::Unpacked)))?;
+    Ok(summary)
+}
+
+fn unpack(mut reader: Reader<impl Read>, data_dir: &DataDir) -> Result<(), Error> {
+    let failed = || Error::while_trying(format!("restore into {:?}", data_dir.path()));
+    data_dir.delete_unpacked().map_err(failed())?;
+    let store = Store::open(&data_dir.state_path(), MEMORY_BYTES)?;
+    let checkpoint = store.incoming_checkpoint()?;
+    let mut unreadable = None;
+    let written =
+        write_pieces(&checkpoint, || reader.piece().map_err(|it| unreadable = Some(it)).ok());
+    written.map_err(|error| unreadable.unwrap_or_else(|| failed()(error)))?;
+    checkpoint.open()?.verify()?;
+    store.install(checkpoint)?;
+    Log::create(&data_dir.log_path(), data_dir.identity().node, LOG_BYTES)
+}
+
+/// Holds a restored node back until all its peers say that they are empty, as any founder waits.
+/// So restoring on several nodes, or beside the old cluster, cannot make two clusters of one.
+pub(crate) async fn wait_until_founder(
+    config: &Config,
+    data_dir: &DataDir,
+    dialer: &Dialer,
+) -> Result<(), Error> {
+    let path = data_dir.path();
+    match data_dir.identity().restore {
+        None => return Ok(()),
+        Some(Restore::Unpacked) => {}
+        Some(Restore::Begun) => {
+            return Err(Error::Config(format!(
+                "a restore into {path:?} did not finish; run it again"
+            )));
+        }
+    }
+    let mut reminder = Reminder::new();
+    loop {
+        let peers = match config.current_peers().await {
+            Ok(peers) => peers,
+            Err(error) => {
+                reminder.waiting(error);
+                tokio::time::sleep(ASK_INTERVAL).await;
+                continue;
+            }
+        };
+        let Survey { answers, mut silent, .. } = Survey::take(dialer, &peers).await;
+        if let Some(taken) = answers.iter().find(|it| it.cluster.is_some()) {
+            let address = taken.node.clone().unwrap_or_default().address;
+            return Err(Error::Config(format!(
+                "{path:?} was restored from a backup, so the other nodes must be empty, but \
+                 {address} is in a cluster"
+            )));
+        }
+        // This node is one of the peers, and does not listen yet.
+        if silent.len() <= 1 {
+            return Ok(());
+        }
+        silent.retain(|peer| *peer != config.advertise);
+        reminder.waiting(format!(
+            "this node was restored, so all the others must be up and empty, and not restored \
+             too; no answer from {}",
+            silent.join(", ")
+        ));
+        tokio::time::sleep(ASK_INTERVAL).await;
+    }
+}
+
+/// The new cluster begins as this node alone, at the address that only its start makes known.
+pub(crate) async fn found_if_restored(
+    config: &Config,
+    data_dir: &Arc<DataDir>,
+    log: &mut Log,
+) -> Result<(), Error> {
+    let (identity, data_dir) = (data_dir.identity(), data_dir.clone());
+    if identity.restore.is_none() {
+        return Ok(());
+    }
+    tracing::info!("founding cluster {:016x} from a backup", identity.cluster.unwrap_or_default());
+    stand_alone(log, identity.node, &config.advertise).await?;
+    tokio::task::spawn_blocking(move || data_dir.update(|it| it.restore = None)).await?
+}

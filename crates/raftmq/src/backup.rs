@@ -1,0 +1,114 @@
+//! `raftmq backup` and `raftmq restore`.
+
+use std::fs::File;
+use std::io::{self, IsTerminal, Read, Write};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::Args;
+use cluster::Operator;
+use cluster::backup::{self, Summary};
+
+use crate::operate::Target;
+use crate::{progress, signals};
+
+/// As a file's name, it stands for the standard input or output.
+const PIPE: &str = "-";
+
+#[derive(Args)]
+pub struct Backup {
+    /// The file to write, or - for the standard output
+    file: PathBuf,
+
+    /// Replace the file if it exists, once the new backup is whole
+    #[arg(long)]
+    overwrite: bool,
+
+    #[command(flatten)]
+    target: Target,
+}
+
+#[derive(Args)]
+pub struct Restore {
+    /// The backup, or - for the standard input
+    file: PathBuf,
+
+    /// The data directory of one node of the new cluster. It must be new or empty
+    #[arg(long, env = "RAFTMQ_DATA_DIR", value_name = "DIR", required_unless_present = "check")]
+    data_dir: Option<PathBuf>,
+
+    /// Only check that the backup is whole
+    #[arg(long)]
+    check: bool,
+}
+
+pub async fn backup(options: Backup) -> Result<()> {
+    let operator = options.target.operator()?;
+    if options.file == Path::new(PIPE) {
+        ensure!(!io::stdout().is_terminal(), "a backup is binary; send it to a file or a pipe");
+        let summary = fetch(&operator, io::stdout()).await?;
+        return Ok(writeln!(io::stderr(), "Backed up {}.", describe(&summary))?);
+    }
+    let summary = tokio::select! {
+        () = signals::stop_requested()? => bail!("interrupted; no backup was made"),
+        summary = save(&operator, &options.file, options.overwrite) => summary?,
+    };
+    Ok(writeln!(io::stdout(), "Backed up {}.", describe(&summary))?)
+}
+
+/// The file gets its name only once it is whole and on disk.
+async fn save(operator: &Operator, path: &Path, overwrite: bool) -> Result<Summary> {
+    if let Ok(found) = path.symlink_metadata() {
+        ensure!(found.is_file(), "{path:?} is not a plain file; give a file's name, or -");
+        ensure!(overwrite, "{path:?} exists; give another name, or --overwrite");
+    }
+    let cannot = || format!("cannot write {path:?}");
+    let directory = path.parent().filter(|it| *it != Path::new("")).unwrap_or(Path::new("."));
+    let handle = File::open(directory).with_context(cannot)?;
+    let mut names = tempfile::Builder::new();
+    let mut file =
+        names.prefix(".raftmq-").suffix(".partial").tempfile_in(directory).with_context(cannot)?;
+    let summary = fetch(operator, file.as_file_mut()).await?;
+    file.as_file().sync_all().with_context(cannot)?;
+    let named = if overwrite { file.persist(path) } else { file.persist_noclobber(path) };
+    named.map_err(io::Error::from).and_then(|_| handle.sync_all()).with_context(cannot)?;
+    Ok(summary)
+}
+
+async fn fetch(operator: &Operator, output: impl Write) -> Result<Summary> {
+    let bar = progress::bytes("Backing up", None);
+    let show = |done, total| {
+        bar.set_length(total);
+        bar.set_position(done);
+    };
+    Ok(operator.backup(output, show).await?)
+}
+
+pub fn restore(options: Restore) -> Result<()> {
+    let Some(data_dir) = options.data_dir.filter(|_| !options.check) else {
+        let summary = backup::check(open(&options.file, "Checking")?)?;
+        return Ok(writeln!(io::stdout(), "The backup is whole: {}.", describe(&summary))?);
+    };
+    let summary = backup::restore(open(&options.file, "Restoring")?, &data_dir)?;
+    Ok(writeln!(
+        io::stdout(),
+        "Restored {}.\nStart one node on {data_dir:?}, and any others with empty data directories.",
+        describe(&summary)
+    )?)
+}
+
+fn open(path: &Path, doing: &'static str) -> Result<Box<dyn Read>> {
+    if path == Path::new(PIPE) {
+        ensure!(!io::stdin().is_terminal(), "- reads the backup from a pipe, and there is none");
+        return Ok(Box::new(progress::piped_bytes(doing).wrap_read(io::stdin())));
+    }
+    let file = File::open(path).with_context(|| format!("cannot read {path:?}"))?;
+    Ok(Box::new(progress::bytes(doing, Some(file.metadata()?.len())).wrap_read(file)))
+}
+
+fn describe(Summary { cluster, index, time, keys, .. }: &Summary) -> String {
+    let time = SystemTime::UNIX_EPOCH + Duration::from_millis(*time);
+    let time = humantime::format_rfc3339_seconds(time);
+    format!("{keys} keys of cluster {cluster:016x}, as of {time} (log entry {index})")
+}

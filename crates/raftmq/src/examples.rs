@@ -1,0 +1,101 @@
+//! What each subcommand's `--help` ends with.
+
+pub const DEV: &str = "\
+Examples:
+  Three nodes, on ports 6379 to 6381:
+    raftmq dev
+
+  One node, beside a Redis that has the usual port:
+    raftmq dev --nodes 1 --port 6400";
+
+pub const STATUS: &str = "\
+Examples:
+  The cluster of `raftmq dev`:
+    raftmq status
+
+  Another, for a program to read:
+    raftmq status --json --peers mq1:7379,mq2:7379 --cluster-secret-file /etc/raftmq/secret";
+
+pub const QUEUES: &str = "\
+Examples:
+  The queues of `raftmq dev`:
+    raftmq queues
+
+  Watch a backlog drain:
+    raftmq queues --watch --peers mq1:7379,mq2:7379 --cluster-secret-file /etc/raftmq/secret";
+
+pub const MEMBER: &str = "\
+Examples:
+  Take out a node that is no longer wanted:
+    raftmq member remove mq5:7379 --peers mq1:7379 --cluster-secret-file /etc/raftmq/secret";
+
+pub const TRANSFER_LEADER: &str = "\
+Examples:
+  To whichever voter is furthest on:
+    raftmq transfer-leader
+
+  To mq2:
+    raftmq transfer-leader mq2:7379 --peers mq1:7379 --cluster-secret-file /etc/raftmq/secret";
+
+pub const RECOVER: &str = "\
+Examples:
+  On the surviving node that has the highest LOG in `raftmq status`, once it is stopped:
+    raftmq recover --data-dir /var/lib/raftmq --cluster-secret-file /etc/raftmq/secret";
+
+pub const BACKUP: &str = "\
+Examples:
+  To a file:
+    raftmq backup orders.raftmq --peers mq1:7379,mq2:7379 --cluster-secret-file /etc/raftmq/secret
+
+  To another machine:
+    raftmq backup - | ssh vault 'cat > orders.raftmq'";
+
+pub const RESTORE: &str = "\
+Examples:
+  On one node only. The others start empty, and copy from it:
+    raftmq restore orders.raftmq --data-dir /var/lib/raftmq
+
+  See that a backup is whole:
+    raftmq restore --check orders.raftmq";
+
+pub const IMPORT: &str = "\
+Examples:
+  Every database, into `raftmq dev`:
+    raftmq import redis://old-redis:6379
+
+  With passwords, and TLS to the source:
+    raftmq import rediss://reader@old-redis:6380 redis://mq1:6379 \\
+      --source-password-file old-password --source-ca-file ca.pem \\
+      --target-password-file /etc/raftmq/password
+
+  Database 20 into database 2, in place of any keys of the same names:
+    raftmq import redis://old-redis/20 redis://127.0.0.1/2 --overwrite";
+
+pub const COMPLETIONS: &str = "\
+Examples:
+  For bash, zsh and fish:
+    raftmq completions bash > ~/.local/share/bash-completion/completions/raftmq
+    raftmq completions zsh > ~/.zfunc/_raftmq
+    raftmq completions fish > ~/.config/fish/completions/raftmq.fish";
+
+#[cfg(test)]
+mod tests {
+    use clap::{CommandFactory, Parser};
+
+    use crate::cli::Cli;
+
+    #[test]
+    fn every_subcommand_has_examples_that_parse() {
+        for command in Cli::command().get_subcommands().filter(|it| !it.is_hide_set()) {
+            let (name, help) = (command.get_name(), command.get_after_help());
+            let help = help.map(ToString::to_string).unwrap_or_default().replace("\\\n", "");
+            let lines = help.lines().map(str::trim).filter(|line| line.starts_with("raftmq "));
+            let lines: Vec<_> = lines.collect();
+            assert!(lines.iter().any(|line| line.contains(name)), "{name} has no example");
+            for line in lines {
+                let words = line.split_whitespace().take_while(|word| !["|", ">"].contains(word));
+                assert!(Cli::try_parse_from(words).is_ok(), "{line}");
+            }
+        }
+    }
+}

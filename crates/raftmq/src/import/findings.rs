@@ -1,0 +1,86 @@
+//! What an import has to tell, gathered from all its threads.
+
+use std::collections::HashMap;
+use std::io::{self, Write};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use anyhow::{Result, ensure};
+use commands::printable;
+use indicatif::MultiProgress;
+use parking_lot::Mutex;
+
+use super::connection::Refused;
+
+/// Past this many, a key is still named, but with what the comparison finds instead of the cause.
+const MAX_FAILURES: usize = 10_000;
+const NAMED_STRANGERS: u64 = 10;
+
+#[derive(Default)]
+pub struct Findings {
+    /// Lines are printed above these.
+    pub bars: MultiProgress,
+    pub copied: AtomicU64,
+    /// Keys that the target had already, and that were left as they are.
+    pub kept: AtomicU64,
+    alike: AtomicU64,
+    problems: AtomicU64,
+    strangers: AtomicU64,
+    failures: Mutex<HashMap<String, Refused>>,
+}
+
+impl Findings {
+    /// Keeps the reason why a key was not copied, for when the comparison comes to it.
+    pub fn note_failure(&self, db: u32, key: &[u8], why: Refused) {
+        let mut failures = self.failures.lock();
+        if failures.len() < MAX_FAILURES {
+            failures.insert(name(db, key), why);
+        }
+    }
+
+    pub fn judge(&self, db: u32, key: &[u8], verdict: Result<bool, Refused>) {
+        match verdict {
+            Ok(exists) => _ = self.alike.fetch_add(exists.into(), Relaxed),
+            Err(found) => {
+                let name = name(db, key);
+                let why = self.failures.lock().remove(&name).unwrap_or(found);
+                self.problem(&format!("{name}: {why}"));
+            }
+        }
+    }
+
+    pub fn problem(&self, what: &str) {
+        self.problems.fetch_add(1, Relaxed);
+        self.say(&format!("Not carried: {what}"));
+    }
+
+    /// A key that only the target has is no failure, but may be a job that is long done.
+    pub fn note_stranger(&self, db: u32, key: &[u8]) {
+        if self.strangers.fetch_add(1, Relaxed) < NAMED_STRANGERS {
+            self.say(&format!("Only in the target: {}", name(db, key)));
+        }
+    }
+
+    /// Fails if anything was not carried.
+    pub fn conclude(&self) -> Result<()> {
+        let [copied, kept, alike, problems, strangers] =
+            [&self.copied, &self.kept, &self.alike, &self.problems, &self.strangers]
+                .map(|counter| counter.load(Relaxed));
+        self.say(&format!(
+            "Keys copied: {copied}. Already in the target: {kept}. Alike on both sides: {alike}. \
+             Only in the target: {strangers}."
+        ));
+        let hint = if kept > 0 { "; --overwrite replaces keys that the target has" } else { "" };
+        ensure!(problems == 0, "the import is incomplete: {problems} not carried{hint}");
+        Ok(())
+    }
+
+    /// The import goes on if no one reads this, and its exit status still tells how it went.
+    fn say(&self, line: &str) {
+        let _ = self.bars.suspend(|| writeln!(io::stdout(), "{}", crate::one_line(line)));
+    }
+}
+
+fn name(db: u32, key: &[u8]) -> String {
+    format!("db {db} key {}", printable(key))
+}

@@ -1,0 +1,115 @@
+//! Replies in RESP2, read as they arrive, so that one which is too large need not be kept.
+
+use std::io::{self, BufRead, ErrorKind, Read};
+use std::str::FromStr;
+
+use anyhow::{Context, Result, bail};
+
+const MAX_LINE_BYTES: u64 = 64 << 10;
+const MAX_DEPTH: usize = 8;
+/// What a value takes in memory beside its bytes.
+const VALUE_BYTES: usize = size_of::<Reply>();
+const UNEXPECTED: &str = "a reply has an unexpected form";
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Reply {
+    #[default]
+    Nil,
+    /// Any kind of string, or an integer as it was spelled.
+    Text(Vec<u8>),
+    Error(Vec<u8>),
+    Array(Vec<Reply>),
+}
+
+/// Counts the size of a reply. What comes past the limit is read and dropped.
+pub struct Allowance {
+    pub limit: usize,
+    pub used: usize,
+}
+
+impl Allowance {
+    pub fn is_exceeded(&self) -> bool {
+        self.used > self.limit
+    }
+}
+
+impl Reply {
+    pub fn read(input: &mut impl BufRead, allowance: &mut Allowance) -> io::Result<Self> {
+        read(input, allowance, 0)
+    }
+
+    pub fn bytes(self) -> Result<Vec<u8>> {
+        let Self::Text(bytes) = self else { bail!(UNEXPECTED) };
+        Ok(bytes)
+    }
+
+    pub fn parse<T: FromStr>(self) -> Result<T> {
+        str::from_utf8(&self.bytes()?).ok().and_then(|text| text.parse().ok()).context(UNEXPECTED)
+    }
+
+    pub fn items(self) -> Result<Vec<Self>> {
+        let Self::Array(items) = self else { bail!(UNEXPECTED) };
+        Ok(items)
+    }
+
+    pub fn strings(self) -> Result<Vec<Vec<u8>>> {
+        self.items()?.into_iter().map(Self::bytes).collect()
+    }
+
+    pub fn tuple<const N: usize>(self) -> Result<[Self; N]> {
+        self.items()?.try_into().ok().context(UNEXPECTED)
+    }
+
+    /// The items of a flat list, two at a time.
+    pub fn pairs(self) -> Result<Vec<(Self, Self)>> {
+        let mut items = self.items()?.into_iter();
+        Ok(std::iter::from_fn(|| items.next().zip(items.next())).collect())
+    }
+
+    /// A value in a flat list of names and values, unless it is missing or nil.
+    pub fn optional<T: FromStr>(&self, name: &str) -> Result<Option<T>> {
+        Some(self.field(name)).filter(|value| *value != Self::Nil).map(Self::parse).transpose()
+    }
+
+    pub fn field(&self, name: &str) -> Self {
+        let Self::Array(items) = self else { return Self::Nil };
+        let is_named =
+            |pair: &&[Self; 2]| matches!(&pair[0], Self::Text(it) if it == name.as_bytes());
+        items.as_chunks().0.iter().find(is_named).map(|pair| pair[1].clone()).unwrap_or_default()
+    }
+}
+
+fn read(input: &mut impl BufRead, allowance: &mut Allowance, depth: usize) -> io::Result<Reply> {
+    let malformed = || io::Error::other("it does not speak the Redis protocol");
+    let mut line = Vec::new();
+    if input.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line)? == 0 {
+        return Err(ErrorKind::UnexpectedEof.into());
+    }
+    let line = line.strip_suffix(b"\r\n").and_then(<[u8]>::split_first);
+    let (kind, text) = line.ok_or_else(malformed)?;
+    let length = resp::parse_integer(text).and_then(|length| u32::try_from(length).ok());
+    allowance.used += VALUE_BYTES + text.len();
+    Ok(match (kind, length) {
+        (b'+' | b':', _) => Reply::Text(text.to_vec()),
+        (b'-', _) => Reply::Error(text.to_vec()),
+        (b'$' | b'*', None) if text == b"-1" => Reply::Nil,
+        (b'$', Some(length)) => {
+            allowance.used += length as usize;
+            let mut bytes = vec![0; if allowance.is_exceeded() { 0 } else { length as usize }];
+            input.read_exact(&mut bytes)?;
+            let dropped = u64::from(length) - bytes.len() as u64;
+            io::copy(&mut input.by_ref().take(dropped), &mut io::sink())?;
+            input.read_exact(&mut [0; 2])?;
+            Reply::Text(bytes)
+        }
+        (b'*', Some(length)) if depth < MAX_DEPTH => {
+            let mut items = Vec::new();
+            for _ in 0..length {
+                let item = read(input, allowance, depth + 1)?;
+                items.extend((!allowance.is_exceeded()).then_some(item));
+            }
+            Reply::Array(items)
+        }
+        _ => return Err(malformed()),
+    })
+}

@@ -1,0 +1,29 @@
+//! Progress bars. They are drawn on the standard error, and only if that is a terminal.
+
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+const TICK: Duration = Duration::from_millis(200);
+
+/// `total` is `None` while it is not known.
+pub fn bytes(doing: &'static str, total: Option<u64>) -> ProgressBar {
+    bar(doing, total, "{prefix} [{elapsed}] {wide_bar} {bytes}/{total_bytes} {bytes_per_sec}")
+}
+
+/// For a pipe, whose end cannot be told.
+pub fn piped_bytes(doing: &'static str) -> ProgressBar {
+    bar(doing, None, "{prefix} [{elapsed}] {spinner} {bytes} {bytes_per_sec}")
+}
+
+pub fn keys(doing: &'static str, total: u64) -> ProgressBar {
+    bar(doing, Some(total), "{prefix} [{elapsed}] {wide_bar} {human_pos}/{human_len} keys {msg}")
+}
+
+fn bar(doing: &'static str, total: Option<u64>, template: &str) -> ProgressBar {
+    let style = ProgressStyle::with_template(template).expect("the templates are well formed");
+    let bar = total.map_or_else(ProgressBar::no_length, ProgressBar::new);
+    let bar = bar.with_style(style).with_prefix(doing).with_finish(ProgressFinish::AndClear);
+    bar.enable_steady_tick(TICK);
+    bar
+}

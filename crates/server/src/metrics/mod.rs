@@ -1,0 +1,119 @@
+//! `/metrics`. All but the [`Meters`] is read when it is asked for, and none of it needs a leader.
+
+mod meters;
+mod page;
+
+use axum::http::header::CONTENT_TYPE;
+use axum::response::IntoResponse;
+use cluster::{Measurements, PeerProgress, Role, Status};
+use commands::queues::{Group, Queue, Queues};
+
+pub(crate) use self::meters::Meters;
+use self::page::{Labels, Page};
+use crate::info;
+use crate::shared::Shared;
+
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+pub(crate) async fn scrape(shared: &Shared) -> Result<impl IntoResponse + use<>, cluster::Error> {
+    let mut page = Page::new();
+    process(&mut page, shared);
+    shared.meters.show(&mut page);
+    let measured = shared.node.measure()?;
+    raft(&mut page, &shared.node.status(), &measured);
+    disk(&mut page, &measured);
+    let counts = shared.node.key_counts().await.into_iter().enumerate();
+    let counts = counts.filter(|(db, count)| *db == 0 || count.keys > 0);
+    let counts = counts.map(|(db, count)| (vec![("db", db.to_string())], count.keys as f64));
+    page.gauges("keys", "Keys of any type", counts);
+    queues(&mut page, &shared.node.queues(shared.config.max_queue_metrics).await?);
+    let text = page.into_text().map_err(|error| cluster::Error::Failed(error.to_string()))?;
+    Ok(([(CONTENT_TYPE, OPEN_METRICS)], text))
+}
+
+fn process(page: &mut Page, shared: &Shared) {
+    let version = vec![("version", env!("CARGO_PKG_VERSION").to_owned())];
+    page.gauges("build_info", "Always 1; the label has the version", [(version, 1.0)]);
+    page.gauge("uptime_seconds", "Time since the start", shared.started.elapsed().as_secs());
+    let resident = info::memory_bytes("VmRSS:").unwrap_or(0);
+    page.gauge("resident_memory_bytes", "Memory in use, which is known on Linux only", resident);
+    for (name, help, clients) in [
+        ("clients", "Connected clients", shared.connected_clients.get()),
+        ("clients_blocked", "Clients that wait in a command", shared.blocked_clients.get()),
+        ("clients_max", "The most clients that it takes", shared.config.max_clients),
+    ] {
+        page.gauge(name, help, clients as u64);
+    }
+    page.counter("connections", "Connections accepted", shared.connections_received.get());
+    page.counter("connections_rejected", "Connections refused", shared.connections_rejected.get());
+}
+
+fn raft(page: &mut Page, status: &Status, measured: &Measurements) {
+    for (name, help, value) in [
+        ("raft_is_leader", "Whether this node leads", u64::from(status.role == Role::Leader)),
+        ("raft_has_leader", "Whether it is in touch with a leader", status.leader.is_some().into()),
+        ("raft_term", "The current term", status.term),
+        ("raft_voters", "Voters in the cluster", status.voters as u64),
+        ("raft_commit_index", "The last entry known to be committed", status.commit_index),
+        ("raft_applied_index", "The last entry applied", status.applied_index),
+    ] {
+        page.gauge(name, help, value);
+    }
+    page.counter("raft_elections", "New leaders that this node has seen", measured.elections);
+    page.add(
+        "raft_commit_duration_seconds",
+        "On the leader, the time from proposing a batch to having applied it",
+        measured.commits.clone(),
+    );
+    let mut of_peers = |name, help, read: fn(&PeerProgress) -> u64| {
+        let peers = measured.peers.iter();
+        let all = peers.map(|(address, it)| (vec![("peer", address.clone())], read(it) as f64));
+        page.gauges(name, help, all);
+    };
+    of_peers("raft_peer_up", "On the leader, whether a member answers", |it| it.in_touch.into());
+    of_peers("raft_peer_lag", "On the leader, committed entries that a member lacks", |it| it.lag);
+}
+
+fn disk(page: &mut Page, measured: &Measurements) {
+    page.add("fsync_duration_seconds", "An fsync of the Raft log", measured.fsyncs.clone());
+    for (name, help, value) in [
+        ("log_bytes", "The entries in the Raft log", measured.log_bytes),
+        ("state_bytes", "The data that has been flushed to disk", measured.state_bytes),
+        ("disk_size_bytes", "The size of the data's file system", measured.disk_bytes),
+        ("disk_free_bytes", "Its free space", measured.disk_free_bytes),
+        ("disk_reserve_bytes", "With less free, adding is refused", measured.disk_reserve_bytes),
+        ("disk_full", "Whether this node's disk stops data being added", measured.disk_full.into()),
+    ] {
+        page.gauge(name, help, value);
+    }
+}
+
+fn queues(page: &mut Page, found: &Queues) {
+    page.gauge("queues_omitted", "Queues past --max-queue-metrics", found.omitted_queues);
+    page.gauge("groups_omitted", "Groups past --max-queue-metrics", found.omitted_groups);
+    let lengths = found
+        .queues
+        .iter()
+        .map(|queue| (labels(queue, ("type", queue.kind.clone())), queue.length as f64));
+    page.gauges("queue_length", "Items in a stream, a list or a sorted set", lengths);
+
+    let mut of_groups = |name, help, read: fn(&Group) -> f64| {
+        let all = found.queues.iter().flat_map(|queue| {
+            let groups = queue.groups.iter();
+            groups.map(move |group| (labels(queue, ("group", group.name.clone())), read(group)))
+        });
+        page.gauges(name, help, all);
+    };
+    of_groups("group_consumers", "Consumers that a group knows", |it| it.consumers as f64);
+    of_groups("group_lag", "Entries that a group has yet to read", |it| it.lag as f64);
+    of_groups("group_pending", "Entries delivered and not acknowledged", |it| it.pending as f64);
+    of_groups(
+        "group_oldest_pending_seconds",
+        "The longest that a pending entry has waited since its last delivery",
+        |it| it.oldest_pending_ms as f64 / 1000.0,
+    );
+}
+
+fn labels(queue: &Queue, last: (&'static str, String)) -> Labels {
+    vec![("db", queue.db.to_string()), ("queue", queue.name.clone()), last]
+}

@@ -1,0 +1,105 @@
+# Prometheus rules for raftmq, which expect its scrape job's name to contain "raftmq".
+# The thresholds for queues are starting points: set them by what your consumers should manage.
+groups:
+  - name: raftmq-cluster
+    rules:
+      - alert: RaftmqNodeDown
+        expr: up{job=~".*raftmq.*"} == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} does not answer scrapes."
+      - alert: RaftmqNoLeader
+        expr: raftmq_raft_has_leader == 0
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} is in touch with no leader, so its clients get errors."
+      - alert: RaftmqRequestsFailing
+        expr: increase(raftmq_requests_failed_total[5m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Clients of {{ $labels.instance }} got {{ $labels.error }} errors."
+      - alert: RaftmqMemberOutOfTouch
+        expr: min by (job, namespace, peer) (raftmq_raft_peer_up) == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "The leader cannot reach {{ $labels.peer }}, so the cluster can bear one failure fewer."
+      - alert: RaftmqMemberLagging
+        expr: max by (job, namespace, peer) (raftmq_raft_peer_lag and raftmq_raft_peer_up == 1) > 1000
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.peer }} is {{ $value }} entries behind the leader."
+      - alert: RaftmqFrequentElections
+        expr: increase(raftmq_raft_elections_total[15m]) > 5
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} keeps seeing new leaders. Check the network and the disks."
+      - alert: RaftmqSlowFsync
+        expr: histogram_quantile(0.99, rate(raftmq_fsync_duration_seconds_bucket[5m])) > 0.1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "One fsync in a hundred takes {{ $value | humanizeDuration }} on {{ $labels.instance }}."
+      - alert: RaftmqSlowCommits
+        expr: histogram_quantile(0.99, rate(raftmq_raft_commit_duration_seconds_bucket[5m])) > 0.5
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "One batch in a hundred takes {{ $value | humanizeDuration }} to commit."
+      - alert: RaftmqDiskFilling
+        expr: >-
+          (raftmq_disk_free_bytes - raftmq_disk_reserve_bytes)
+          / (raftmq_disk_size_bytes - raftmq_disk_reserve_bytes) < 0.2
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has {{ $value | humanizePercentage }} of its usable disk left."
+      - alert: RaftmqDiskFull
+        expr: raftmq_disk_full == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "The disk of {{ $labels.instance }} is nearly full, so the cluster refuses to add data."
+      - alert: RaftmqTooManyClients
+        expr: raftmq_clients / raftmq_clients_max > 0.9
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is close to --max-clients."
+
+  # Every node reports the queues, and one that is cut off reports old figures. So these rules go by
+  # the leader's, and drop its name so that an election does not reset them.
+  - name: raftmq-queues
+    rules:
+      - alert: RaftmqGroupLagging
+        expr: >-
+          max by (job, namespace, db, queue, group)
+          (raftmq_group_lag and on (job, instance) raftmq_raft_is_leader == 1) > 10000
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Group {{ $labels.group }} has {{ $value }} entries of {{ $labels.queue }} yet to read."
+      - alert: RaftmqPendingTooLong
+        expr: >-
+          max by (job, namespace, db, queue, group)
+          (raftmq_group_oldest_pending_seconds and on (job, instance) raftmq_raft_is_leader == 1) > 900
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Group {{ $labels.group }} has held an entry of {{ $labels.queue }} for {{ $value | humanizeDuration }}."
+      - alert: RaftmqListBacklog
+        expr: >-
+          max by (job, namespace, db, queue)
+          (raftmq_queue_length{type="list"} and on (job, instance) raftmq_raft_is_leader == 1) > 10000
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.queue }} holds {{ $value }} elements."
+      - alert: RaftmqQueuesNotWatched
+        expr: max by (job, namespace) (raftmq_queues_omitted + raftmq_groups_omitted) > 0
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $value }} queues and groups are past --max-queue-metrics, so no alert covers them."

@@ -1,0 +1,189 @@
+//! `/metrics`, `raftmq queues`, the logs, and what deploy/monitoring makes of them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use testkit::{
+    Cluster, Node, Port, Process, Scratch, http_get, raftmq_command, wait_for, wait_until,
+};
+
+use crate::support::{BINARY, assert_refuses, finish, one_node, one_node_with, output_of};
+
+const DASHBOARD: &str = include_str!("../../deploy/monitoring/dashboard.json");
+const ALERTS: &str = include_str!("../../deploy/monitoring/alerts.yaml");
+const MANUAL: &str = include_str!("../../docs/monitoring.md");
+
+fn watched(size: usize, flags: &[&str]) -> (Cluster, Vec<Port>) {
+    let mut cluster = Cluster::new(BINARY, size);
+    let ports: Vec<_> = (0..size).map(|_| Port::reserve()).collect();
+    for (node, port) in cluster.nodes.iter_mut().zip(&ports) {
+        node.flags.push(format!("--http-listen={}", port.address()));
+        node.flags.extend(flags.iter().map(ToString::to_string));
+    }
+    cluster.start_all();
+    (cluster, ports)
+}
+
+/// Each series, as it is written less the prefix `raftmq_`, with its value.
+#[track_caller]
+fn scrape(port: &Port) -> BTreeMap<String, f64> {
+    let reply = http_get(port.address(), "/metrics").unwrap();
+    assert_eq!(reply.status, 200, "{}", reply.body);
+    let mut all = BTreeMap::new();
+    for line in reply.body.lines().filter(|line| !line.starts_with('#')) {
+        let (series, value) = line.strip_prefix("raftmq_").unwrap().rsplit_once(' ').unwrap();
+        assert!(all.insert(series.to_owned(), value.parse().unwrap()).is_none(), "{line} twice");
+    }
+    all
+}
+
+fn scrape_when(port: &Port, series: &str, value: f64) -> BTreeMap<String, f64> {
+    wait_for(series, || Some(scrape(port)).filter(|all| all.get(series) == Some(&value)))
+}
+
+fn metrics_named_in(text: &str) -> BTreeSet<&str> {
+    let words = text.split(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_');
+    words.filter_map(|word| word.strip_prefix("raftmq_")).collect()
+}
+
+fn add_orders(node: &Node) {
+    let mut client = node.client();
+    (0..5).for_each(|_| _ = client.run("XADD orders * n 1"));
+    client.run("XGROUP CREATE orders billing 0");
+    client.run("XREADGROUP GROUP billing ann COUNT 2 STREAMS orders >");
+    client.run("RPUSH jobs a b c");
+    client.run("LLEN jobs");
+}
+
+fn queues_command(node: &Node) -> std::process::Command {
+    let mut command = raftmq_command(BINARY);
+    command.args(["queues", "--peers", &node.advertise]);
+    command
+}
+
+#[test]
+fn metrics_follow_the_commands_the_queues_and_the_failures() {
+    let (mut cluster, ports) = watched(3, &["--request-timeout=2s"]);
+    let (leader, followers) = (cluster.leader(), cluster.followers());
+    add_orders(&cluster.nodes[followers[0]]);
+
+    let own = scrape(&ports[followers[0]]);
+    assert_eq!(own[r#"commands_total{command="xadd"}"#], 5.0);
+    assert_eq!(own[r#"commands_total{command="xgroup|create"}"#], 1.0);
+    assert_eq!(own[r#"request_duration_seconds_count{kind="write"}"#], 8.0);
+    assert_eq!(own[r#"request_duration_seconds_count{kind="read"}"#], 1.0);
+    for port in &ports {
+        let all = scrape_when(port, r#"queue_length{db="0",queue="jobs",type="list"}"#, 3.0);
+        assert_eq!(all[r#"queue_length{db="0",queue="orders",type="stream"}"#], 5.0);
+        assert_eq!(all[r#"group_lag{db="0",queue="orders",group="billing"}"#], 3.0);
+        assert_eq!(all[r#"group_pending{db="0",queue="orders",group="billing"}"#], 2.0);
+        assert!(all["fsync_duration_seconds_count"] > 0.0 && all["disk_free_bytes"] > 0.0);
+    }
+    let before = scrape_when(&ports[leader], "raft_is_leader", 1.0);
+    assert!(before["raft_commit_duration_seconds_count"] >= 8.0);
+
+    cluster.nodes[leader].kill();
+    let (next, last) = (cluster.leader(), cluster.followers()[0]);
+    cluster.client(next).run("RPUSH jobs d");
+    let peer = format!(r#"{{peer="{}"}}"#, cluster.nodes[leader].advertise);
+    assert!(
+        scrape_when(&ports[next], &format!("raft_peer_up{peer}"), 0.0)
+            [&format!("raft_peer_lag{peer}")]
+            > 0.0
+    );
+    wait_until("the election is counted", || {
+        scrape(&ports[followers[0]])["raft_elections_total"] > own["raft_elections_total"]
+    });
+
+    cluster.nodes[last].kill();
+    scrape_when(&ports[next], "raft_has_leader", 0.0);
+    cluster.client(next).run("LLEN jobs");
+    let alone = scrape(&ports[next]);
+    assert_eq!(alone[r#"requests_failed_total{error="clusterdown"}"#], 1.0);
+    assert_eq!(alone[r#"queue_length{db="0",queue="jobs",type="list"}"#], 4.0);
+}
+
+#[test]
+fn every_metric_that_is_named_exists_and_every_one_is_documented() {
+    let (cluster, ports) = watched(2, &[]);
+    let leader = cluster.leader();
+    add_orders(&cluster.nodes[leader]);
+    let all = scrape(&ports[leader]);
+    let existing: BTreeSet<_> = all.keys().flat_map(|series| series.split('{').next()).collect();
+    let family = |name: &'static str| [name.to_owned(), format!("{name}_bucket")];
+
+    serde_json::from_str::<serde_json::Value>(DASHBOARD).unwrap();
+    for text in [DASHBOARD, ALERTS] {
+        let named = metrics_named_in(text);
+        assert!(named.len() > 10);
+        assert_eq!(named.difference(&existing).collect::<Vec<_>>(), Vec::<&&str>::new());
+    }
+    let documented = metrics_named_in(MANUAL);
+    for name in &documented {
+        assert!(family(name).iter().any(|it| existing.contains(&**it)), "{name} does not exist");
+    }
+    for name in existing {
+        let stem = ["_bucket", "_count", "_sum"].iter().find_map(|end| name.strip_suffix(end));
+        assert!(documented.contains(stem.unwrap_or(name)), "{name} is not documented");
+    }
+}
+
+#[test]
+fn any_key_stays_text_and_the_cap_says_what_it_cut() {
+    let (cluster, ports) = watched(1, &["--max-queue-metrics=4"]);
+    let mut client = cluster.client(0);
+    for key in [&b"\x1b[2J\"} 1\n"[..], b"\xff", b"\\xff", b"", b"\xff\xff"] {
+        client.call(&[b"RPUSH".as_slice(), key, b"a"]);
+    }
+    let all = scrape(&ports[0]);
+    let labels = all.keys().filter_map(|it| it.strip_prefix(r#"queue_length{db="0",queue=""#));
+    let labels: Vec<_> = labels.map(|it| it.strip_suffix(r#"",type="list"}"#).unwrap()).collect();
+    assert_eq!(labels, [r"\\\\xff", r"\\empty", r#"\\x1b[2J\"}\\x201\\x0a"#, r"\\xff"]);
+    assert_eq!(all["queues_omitted"], 1.0);
+
+    let table = output_of(queues_command(&cluster.nodes[0]).args(["--limit", "4"]));
+    let names: Vec<_> = table.lines().flat_map(|line| line.split_whitespace().nth(1)).collect();
+    assert_eq!(names[1..5], [r"\empty", r#"\x1b[2J"}\x201\x0a"#, r"\\xff", r"\xff"]);
+    assert!(table.ends_with("Past --limit: 1 queues and 0 groups.\n"), "{table}");
+}
+
+#[test]
+fn watching_the_queues_outlasts_a_restart() {
+    let mut cluster = one_node();
+    add_orders(&cluster.nodes[0]);
+    let scratch = Scratch::new("watch");
+    let mut command = queues_command(&cluster.nodes[0]);
+    let watcher = Process::spawn(command.arg("--watch"), &scratch.join("output"));
+    let shows = |row: &str| {
+        wait_until(row, || {
+            watcher.output().split_whitespace().collect::<Vec<_>>().join(" ").contains(row)
+        });
+    };
+    shows("0 orders stream 5 billing 1 3 2");
+    cluster.nodes[0].kill();
+    shows("no answer from");
+    assert_refuses(&mut command, "no answer from");
+    cluster.start_all();
+    cluster.client(0).run("RPUSH jobs d");
+    shows("0 jobs list 4 -");
+}
+
+#[test]
+fn json_logs_have_an_object_on_every_line_even_the_last() {
+    let mut cluster = one_node_with(&["--log-format=JSON"]);
+    let (started, failure) = finish(&mut cluster.nodes[0].command());
+    cluster.nodes[0].terminate();
+    let parse = |line| serde_json::from_str::<serde_json::Value>(line).unwrap();
+    assert!(!started && parse(&failure)["level"] == "ERROR", "{failure}");
+    let log = cluster.nodes[0].log();
+    let events: Vec<_> = log.lines().map(parse).collect();
+    let elected = events.iter().find(|event| event["message"] == "new leader").unwrap();
+    assert_eq!(elected["leader"], cluster.nodes[0].advertise);
+}
+
+#[test]
+fn completions_know_the_subcommands_and_their_flags() {
+    for shell in ["bash", "zsh", "Fish"] {
+        let script = output_of(raftmq_command(BINARY).args(["completions", shell]));
+        assert!(script.contains("transfer-leader") && script.contains("source-password-file"));
+    }
+}
