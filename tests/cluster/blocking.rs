@@ -98,6 +98,15 @@ fn a_plain_reader_waits_on_through_the_deletion_of_its_stream() {
 }
 
 #[test]
+fn a_plain_reader_waits_on_while_its_key_is_of_another_type() {
+    let cluster = one_node();
+    let mut reader = cluster.block(0, "XREAD BLOCK 0 STREAMS s t $ $");
+    cluster.client(0).run("SET s text");
+    cluster.client(0).run("XADD t 5-0 f v");
+    assert_eq!(ids(entries(&reader.receive())), ["5-0"]);
+}
+
+#[test]
 fn a_blocked_command_holds_back_the_commands_after_it_but_not_those_before() {
     let cluster = three_nodes_with_a_group();
     for (node, read) in [(0, GROUP_READ), (1, READ), (2, READ)] {

@@ -17,7 +17,9 @@ pub fn xread(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<Flow> {
     let read = Read::parse(args, false, ctx.now)?;
     let mut sources = Vec::with_capacity(read.keys.len());
     for (key, id) in read.keys.iter().zip(read.ids) {
-        let stream = Stream::open(ctx, key)?;
+        // A reader that is already blocked goes on waiting while the key is of another type.
+        let stream =
+            if ctx.is_retry() { ctx.open_if_of_kind(key)? } else { Stream::open(ctx, key)? };
         let after = resolve(ctx, stream.as_ref(), id)?;
         sources.push((stream, after));
     }
