@@ -9,6 +9,7 @@ mod key;
 pub mod layout;
 mod options;
 mod overlay;
+mod reclaim;
 mod scan;
 mod store;
 mod tree;

@@ -11,10 +11,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use rocksdb::{DB, Options, WriteBatch, WriteOptions, properties};
 use tempfile::TempDir;
 
+use crate::reclaim::Deleted;
 use crate::{Effect, Result, State};
 
 const CHECKPOINT_MEMORY_BYTES: usize = 16 << 20;
@@ -27,6 +28,7 @@ struct Shared {
     root: PathBuf,
     options: Options,
     current: RwLock<(u64, Arc<State>)>,
+    deleted: Mutex<Deleted>,
 }
 
 /// A complete copy of a state, as files in one directory. Dropping it removes them.
@@ -83,7 +85,12 @@ impl Store {
             move_into_place(&empty, &path, root)?;
         }
         let current = RwLock::new((generation, Arc::new(State::open(&options, &path)?)));
-        Ok(Self(Arc::new(Shared { root: root.to_owned(), options, current })))
+        Ok(Self(Arc::new(Shared {
+            root: root.to_owned(),
+            options,
+            current,
+            deleted: Mutex::default(),
+        })))
     }
 
     pub fn state(&self) -> Arc<State> {
@@ -93,11 +100,19 @@ impl Store {
     /// Applies `effects` in order, atomically.
     pub fn write(&self, effects: impl IntoIterator<Item = Effect>) -> Result<()> {
         let mut batch = WriteBatch::default();
+        // Held until the write is done, so that no deletion is reclaimed before it is made.
+        let mut deleted = self.0.deleted.lock();
         for effect in effects {
             match effect {
                 Effect::Put { key, value } => batch.put(key, value),
-                Effect::Delete { key } => batch.delete(key),
-                Effect::DeleteRange { start, end } => batch.delete_range(start, end),
+                Effect::Delete { key } => {
+                    deleted.keys += 1;
+                    batch.delete(key);
+                }
+                Effect::DeleteRange { start, end } => {
+                    deleted.ranges.push(start.to_vec()..end.to_vec());
+                    batch.delete_range(start, end);
+                }
             }
         }
         let mut options = WriteOptions::default();
@@ -115,7 +130,15 @@ impl Store {
         self.property(properties::CUR_SIZE_ALL_MEM_TABLES)
     }
 
-    /// Pushes deletions down through the files, to give back the space of what they deleted.
+    /// Gives back the space of recent deletions, if that is a lot. It may take a while.
+    pub fn reclaim(&self) -> Result<()> {
+        let deleted = std::mem::take(&mut *self.0.deleted.lock());
+        let left = deleted.reclaim(&self.state().db)?;
+        self.0.deleted.lock().earlier_bytes = left;
+        Ok(())
+    }
+
+    /// Gives back all the space that can be had, by rewriting every file.
     pub fn compact(&self) {
         self.state().db.compact_range(None::<&[u8]>, None::<&[u8]>);
     }

@@ -44,6 +44,28 @@ fn an_installed_checkpoint_replaces_the_state_but_not_under_a_reader() {
 }
 
 #[test]
+fn the_space_of_a_large_deletion_comes_back_with_no_later_write() {
+    let directory = tempfile::tempdir().unwrap();
+    let store = Store::open(directory.path(), 256 << 20).unwrap();
+    let bytes = |number| Bytes::copy_from_slice(&key(number));
+    let (mut random, mut value) = (fastrand::Rng::with_seed(1), vec![0; 4 << 10]);
+    let record = |number| {
+        random.fill(&mut value);
+        Effect::put(&key(number), value.clone())
+    };
+    store.write((0..4000).map(record)).unwrap();
+    store.flush().unwrap();
+    assert!(store.disk_bytes().unwrap() > 15 << 20);
+
+    let trim =
+        |step| Effect::DeleteRange { start: bytes(step * 399), end: bytes(step * 399 + 399) };
+    store.write((0..10).map(trim)).unwrap();
+    store.reclaim().unwrap();
+    assert!(store.disk_bytes().unwrap() < 1 << 20);
+    assert!(store.state().view().get(&key(3990)).unwrap().is_some());
+}
+
+#[test]
 fn only_a_large_range_becomes_a_range_delete() {
     let directory = tempfile::tempdir().unwrap();
     let state = open(&directory).state();

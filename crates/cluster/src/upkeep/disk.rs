@@ -17,7 +17,8 @@ use crate::space::Space;
 const CHECK_INTERVAL: Duration = Duration::from_millis(200);
 /// While entries are being applied. A small disk can fill in a fraction of a second.
 const BUSY_CHECK_INTERVAL: Duration = Duration::from_millis(10);
-const RECLAIM_INTERVAL: Duration = Duration::from_secs(1);
+const RECLAIM_INTERVAL: Duration = Duration::from_secs(5);
+const FULL_RECLAIM_INTERVAL: Duration = Duration::from_secs(1);
 /// A follower's word that its disk is full lapses if it is not repeated.
 const REPORT_LIFE: Duration = Duration::from_secs(2);
 /// For a follower that is catching up, the log may grow to this many times its usual limit, plus
@@ -84,12 +85,20 @@ pub(crate) async fn keep_log_short(member: Arc<Member>) -> Result<(), Error> {
     }
 }
 
-/// While the disk is nearly full, frees the space of what clients delete without waiting for
-/// further writes to push it out.
+/// Frees the space of large deletions, without waiting for further writes to push them out.
+pub(crate) async fn reclaim(member: Arc<Member>) -> Result<(), Error> {
+    loop {
+        sleep(RECLAIM_INTERVAL).await;
+        let store = member.store.clone();
+        tokio::task::spawn_blocking(move || store.reclaim()).await??;
+    }
+}
+
+/// While the disk is nearly full, frees the space of any deletion.
 pub(crate) async fn reclaim_when_full(member: Arc<Member>) -> Result<(), Error> {
     let mut compacted_at = None;
     loop {
-        sleep(RECLAIM_INTERVAL).await;
+        sleep(FULL_RECLAIM_INTERVAL).await;
         let applied = Some(*member.driver.clients.applied_index.borrow());
         if member.disks.own_is_full() && std::mem::replace(&mut compacted_at, applied) != applied {
             let store = member.store.clone();
