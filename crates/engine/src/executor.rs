@@ -31,6 +31,8 @@ pub(crate) struct Executor {
     /// The sequence numbers of the last batch proposed, and of the last applied.
     proposed: u64,
     applied: u64,
+    /// The size of the last batch proposed, up to that of a full one.
+    proposed_bytes: usize,
     time: Millis,
     /// The time of the last batch proposed.
     logged_time: Millis,
@@ -55,6 +57,7 @@ impl Executor {
             nonce,
             proposed: 0,
             applied: 0,
+            proposed_bytes: 0,
             time: Millis(progress.time),
             logged_time: Millis(progress.time),
             sweep_at: Some(Millis(0)),
@@ -178,8 +181,14 @@ impl Executor {
         let due = self.overlay.urgent_writes() > 0
             || self.overlay.open_bytes() >= FULL_BYTES
             || self.lazy_since.map(lazy_due) == Some(Duration::ZERO);
-        let room = self.proposed - self.applied < MAX_BATCHES_IN_FLIGHT;
+        // A batch costs much the same at any size, so a small one does not chase a larger.
+        let bytes = self.overlay.open_bytes() + self.runs.batch.bytes();
+        let room = match self.proposed - self.applied {
+            0 => true,
+            in_flight => in_flight < MAX_BATCHES_IN_FLIGHT && bytes >= self.proposed_bytes,
+        };
         if due && room {
+            self.proposed_bytes = bytes.min(FULL_BYTES);
             outputs.push(Output::propose(self.nonce, proposal::Kind::Batch(self.seal())));
         }
         if self.runs.held.start_confirmation(self.proposed) {

@@ -32,7 +32,8 @@ pub(crate) fn options(memory_bytes: usize, disk_bytes: u64) -> Options {
             cache,
         ),
     );
-    options.set_compression_type(DBCompressionType::Lz4);
+    // What a flush writes is soon rewritten, and in a queue that keeps up, soon deleted.
+    options.set_compression_per_level(&[DBCompressionType::None, DBCompressionType::Lz4]);
     options.set_max_open_files(512);
     options.set_target_file_size_base(memtable_bytes);
     options.set_max_bytes_for_level_base(4 * memtable_bytes);

@@ -89,6 +89,7 @@ pub(super) fn recover(
         current: last.file,
         written: last.good_bytes,
         synced: last.good_bytes,
+        prepared: 0,
         buffer: Vec::new(),
         cached: VecDeque::new(),
         cached_bytes: 0,

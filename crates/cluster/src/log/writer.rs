@@ -22,6 +22,10 @@ use crate::{Error, proto};
 /// How much of the log's tail stays in memory, for replication and apply.
 const CACHED_BYTES: usize = 16 << 20;
 const BUFFER_BYTES: usize = 4 << 20;
+/// The first write to a preallocated block changes the file's metadata, which doubles the time of
+/// its fsync. So zeros go ahead of small writes, enough of them for many.
+const ZEROS_AHEAD_BYTES: usize = 512 << 10;
+const SMALL_WRITE_BYTES: usize = ZEROS_AHEAD_BYTES / 16;
 
 pub(super) enum Change {
     Append(Vec<Entry>),
@@ -52,6 +56,8 @@ pub(super) struct Writer {
     /// How much of the current file is written, and how much of that is synced.
     pub(super) written: usize,
     pub(super) synced: usize,
+    /// How much of it has ever been written to, if only with zeros.
+    pub(super) prepared: usize,
     pub(super) buffer: Vec<u8>,
     pub(super) cached: VecDeque<(Proposal, Location)>,
     pub(super) cached_bytes: usize,
@@ -137,7 +143,7 @@ impl Writer {
         self.sync()?;
         let next = Written { segment: Arc::new(segment), end_index: 0 };
         self.full.push_back(std::mem::replace(&mut self.current, next));
-        (self.written, self.synced) = (used, used);
+        (self.written, self.synced, self.prepared) = (used, used, used);
         Ok(())
     }
 
@@ -150,8 +156,13 @@ impl Writer {
     }
 
     fn write(&mut self) -> io::Result<()> {
+        let end = self.written + self.buffer.len();
+        if end > self.prepared && self.buffer.len() <= SMALL_WRITE_BYTES {
+            self.prepared = (end + ZEROS_AHEAD_BYTES).min(self.start.file_bytes as usize).max(end);
+            self.buffer.resize(self.prepared - self.written, 0);
+        }
         self.current.segment.file.write_all_at(&self.buffer, self.written as u64)?;
-        self.written += self.buffer.len();
+        self.written = end;
         self.buffer.clear();
         self.buffer.shrink_to(2 * BUFFER_BYTES);
         Ok(())

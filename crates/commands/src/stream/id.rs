@@ -12,7 +12,8 @@ const MAX_ID_BYTES: usize = 127;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Message)]
 pub struct StreamId {
-    #[prost(uint64, tag = "1")]
+    /// Of fixed width, since every append decodes and encodes several ids.
+    #[prost(fixed64, tag = "1")]
     pub ms: u64,
     #[prost(uint64, tag = "2")]
     pub seq: u64,
