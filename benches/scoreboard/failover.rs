@@ -3,34 +3,22 @@
 
 use std::time::{Duration, Instant};
 
-use clap::{Parser, value_parser};
 use testkit::{Cluster, Producers, Signal, ValueExt, wait_until};
+
+use crate::Options;
+use crate::report::{Samples, Table, decimals};
+use crate::systems::RAFTMQ;
 
 const BACKLOG_MIB: usize = 50;
 
-#[derive(Parser)]
-#[command(bin_name = "scripts/bench-failover")]
-struct Options {
-    /// How often to measure each event
-    #[arg(long, default_value_t = 21, value_parser = value_parser!(u16).range(1..))]
-    rounds: u16,
-
-    /// Cargo passes this
-    #[arg(long, hide = true)]
-    bench: bool,
-}
-
-fn main() {
-    let rounds = Options::parse().rounds;
-    // The usual temporary directory is often in memory, where an fsync costs nothing.
-    tempfile::env::override_temp_dir(env!("CARGO_TARGET_TMPDIR").as_ref()).ok();
-    let mut cluster = Cluster::new(env!("CARGO_BIN_EXE_raftmq"), 3);
+pub fn measure(options: &Options) -> String {
+    // These are quick to take, and vary more than a rate does.
+    let rounds = 3 * u32::from(options.rounds);
+    let mut cluster = Cluster::new(RAFTMQ, 3);
     cluster.nodes.iter_mut().for_each(|node| node.flags.push("--max-log-size=16MiB".into()));
     cluster.start_all();
 
-    println!(
-        "Median (lowest to highest) of {rounds} rounds.\n\n| Event | Milliseconds |\n| --- | --- |"
-    );
+    let mut table = Table::new(&["Event", "Milliseconds"]);
     let events = [
         ("Longest pause, leader undisturbed", None),
         ("Longest pause, leader sent SIGTERM", Some(Signal::TERM)),
@@ -38,12 +26,13 @@ fn main() {
         ("Longest pause, leader silent (SIGSTOP)", Some(Signal::STOP)),
     ];
     for (event, signal) in events {
-        report(event, (0..rounds).map(|_| pause(&mut cluster, signal)));
+        report(&mut table, event, (0..rounds).map(|_| pause(&mut cluster, signal)));
     }
 
     let term = |cluster: &Cluster| cluster.client(0).info("raft")["raft_term"].parse::<u64>().ok();
     let before = term(&cluster);
     report(
+        &mut table,
         "Longest pause, a 64 MiB message through a follower",
         (0..rounds).map(|_| largest_message(&cluster)),
     );
@@ -55,8 +44,12 @@ fn main() {
         client.call(&[b"XADD".as_slice(), b"backlog", b"*", b"body", &body]).text();
     }
     let event = format!("From an empty disk to a voter, {BACKLOG_MIB} MiB of data");
-    report(&event, (0..rounds).map(|_| replacement(&mut cluster)));
-    println!("\nElections during the 64 MiB messages: {}", elections.unwrap_or_default());
+    report(&mut table, &event, (0..rounds).map(|_| replacement(&mut cluster)));
+    format!(
+        "{}\nElections during the 64 MiB messages: {}.\n",
+        table.finish(),
+        elections.unwrap_or_default()
+    )
 }
 
 fn pause(cluster: &mut Cluster, signal: Option<Signal>) -> Duration {
@@ -101,9 +94,7 @@ fn replacement(cluster: &mut Cluster) -> Duration {
     started.elapsed()
 }
 
-fn report(event: &str, samples: impl Iterator<Item = Duration>) {
-    let mut samples: Vec<f64> = samples.map(|sample| sample.as_secs_f64() * 1000.0).collect();
-    samples.sort_by(f64::total_cmp);
-    let [lowest, median, highest] = [0, samples.len() / 2, samples.len() - 1].map(|at| samples[at]);
-    println!("| {event} | {median:.0} ({lowest:.0} to {highest:.0}) |");
+fn report(table: &mut Table, event: &str, times: impl Iterator<Item = Duration>) {
+    let millis: Samples = times.map(|time| time.as_secs_f64() * 1000.0).collect();
+    table.row(event, [millis.show(decimals(0))]);
 }

@@ -1,0 +1,103 @@
+//! One stream grows far past the nodes' memory, is restarted at each size, and is then deleted.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use testkit::{Client, Cluster, Node, Value, wait_until};
+
+use crate::Options;
+use crate::connection::{Connection, Target};
+use crate::load::{PAYLOAD_BYTES, Until, drive};
+use crate::report::{Samples, Table, decimals, mebibytes, rate};
+use crate::streams::{self, PIPELINE};
+use crate::systems::{leader_of, raftmq};
+use crate::usage::{peak_memory, state_bytes, time_to_shrink};
+
+/// Enough for each measurement of appending to include a flush.
+const WINDOW: usize = 1_000_000;
+const SHRUNK_BYTES: u64 = 64 << 20;
+
+#[derive(Default)]
+struct Rates {
+    append: Samples,
+    drain: Samples,
+}
+
+pub async fn measure(options: &Options) -> Result<String> {
+    let mut table = Table::new(&[
+        "Backlog",
+        "Appends per second",
+        "To an empty stream's",
+        "Drained per second",
+        "To an empty stream's",
+        "Peak memory",
+        "On disk",
+        "Seconds from `kill -9` of all to a write",
+    ]);
+    let (mut cluster, mut target) = raftmq();
+    target.connect().await?.run(streams::CREATE_GROUP).await?;
+    let (mut length, mut memory) = (0, 0);
+    for size in &options.backlog {
+        let missing = (size.as_u64() as usize / PAYLOAD_BYTES).saturating_sub(length);
+        let fill = async |client: &mut Connection| streams::add(client, 400).await;
+        length += drive(&mut target.connect_many(16).await?, Until::Messages(missing), fill)
+            .await?
+            .messages;
+
+        let (mut full, mut empty) = (Rates::default(), Rates::default());
+        for _ in 0..options.rounds {
+            length += full.measure(target).await?;
+            let (_cluster, fresh) = raftmq();
+            fresh.connect().await?.run(streams::CREATE_GROUP).await?;
+            empty.measure(fresh).await?;
+        }
+        memory = peak_memory(&mut cluster)?.max(memory);
+        let disk = state_bytes(&mut cluster)?;
+        let restart = restart(&mut cluster);
+        target = leader_of(&cluster);
+        streams::expect_length(&mut target.connect().await?, length).await?;
+        table.row(
+            &size.to_string(),
+            [
+                full.append.show(rate),
+                full.append.over(&empty.append).show(decimals(2)),
+                full.drain.show(rate),
+                full.drain.over(&empty.drain).show(decimals(2)),
+                mebibytes(memory),
+                mebibytes(disk),
+                decimals(1)(restart.as_secs_f64()),
+            ],
+        );
+    }
+
+    target.connect().await?.run("XTRIM bench MAXLEN 0").await?;
+    let shrunk = match time_to_shrink(&mut cluster, SHRUNK_BYTES, Duration::from_secs(120)).await? {
+        Some(time) => format!("was under {} in {time:.0?}", mebibytes(SHRUNK_BYTES)),
+        None => format!("still took {} after two minutes", mebibytes(state_bytes(&mut cluster)?)),
+    };
+    Ok(format!("{}\nAfter `XTRIM MAXLEN 0`, each node's state {shrunk}.\n", table.finish()))
+}
+
+impl Rates {
+    /// Appends at the tail, and then drains at the head. Returns how many it appended.
+    async fn measure(&mut self, target: Target) -> Result<usize> {
+        let mut clients = target.connect_many(50).await?;
+        let add = async |client: &mut Connection| streams::add(client, PIPELINE).await;
+        let added = drive(&mut clients, Until::Messages(WINDOW), add).await?;
+        self.append.push(added.rate());
+        let drained = drive(&mut clients[..16], Until::Messages(WINDOW), streams::consume).await?;
+        self.drain.push(drained.rate());
+        Ok(added.messages)
+    }
+}
+
+fn restart(cluster: &mut Cluster) -> Duration {
+    cluster.kill_all();
+    let start = Instant::now();
+    cluster.nodes.iter_mut().for_each(Node::spawn);
+    wait_until("the cluster takes a write", || {
+        let client = Client::try_connect(cluster.nodes[0].address());
+        matches!(client.and_then(|mut it| it.try_run("INCR restarts")), Ok(Value::Integer(_)))
+    });
+    start.elapsed()
+}

@@ -1,0 +1,120 @@
+//! The benchmarks. Each section measures, prints its table, and can put it in
+//! `docs/performance.md`.
+//!
+//! Servers and load share this machine, and the load checks every reply.
+
+mod backlog;
+mod churn;
+mod connection;
+mod crowds;
+mod failover;
+mod load;
+mod nats;
+mod peers;
+mod plot;
+mod report;
+mod streams;
+mod systems;
+mod tails;
+mod usage;
+mod workloads;
+
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use clap::{Parser, ValueEnum, value_parser};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use crate::systems::System;
+use crate::workloads::Workload;
+
+/// Measures raftmq, beside other servers and at scale.
+#[derive(Parser)]
+#[command(bin_name = "scripts/bench")]
+struct Options {
+    /// What to measure [default: all]
+    sections: Vec<Section>,
+
+    /// Put the results in docs/performance.md
+    #[arg(long, conflicts_with_all = ["workload", "system"])]
+    write: bool,
+
+    /// How often to take each measurement
+    #[arg(long, default_value_t = 3, value_parser = value_parser!(u16).range(1..))]
+    rounds: u16,
+
+    /// How long one measurement of a rate lasts
+    #[arg(long, default_value = "3s", value_parser = humantime::parse_duration)]
+    duration: Duration,
+
+    /// In `peers`, only these workloads
+    #[arg(long, value_delimiter = ',')]
+    workload: Vec<Workload>,
+
+    /// In `peers`, only these systems
+    #[arg(long, value_delimiter = ',')]
+    system: Vec<System>,
+
+    /// In `backlog`, the sizes to reach. Each node needs that much disk and a third more.
+    #[arg(long, value_delimiter = ',', default_value = "1GiB,10GiB")]
+    backlog: Vec<bytesize::ByteSize>,
+
+    /// In `churn`, how many items pass through
+    #[arg(long, default_value_t = 10_000_000)]
+    churn: usize,
+
+    /// Cargo passes this
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Section {
+    /// Rates and latency beside Redis, Kvrocks and NATS
+    Peers,
+    /// How long failures make clients wait
+    Failover,
+    /// Memory, rates and restarts with a backlog far larger than memory
+    Backlog,
+    /// Queues that millions of items have passed through
+    Churn,
+    /// Very many connections, streams or pending entries
+    Crowds,
+    /// The slowest deliveries at half the peak rate, and overload
+    Tails,
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<()> {
+    let options = Options::parse();
+    // The usual temporary directory is often in memory, where an fsync costs nothing.
+    tempfile::env::override_temp_dir(env!("CARGO_TARGET_TMPDIR").as_ref())
+        .map_err(|_| anyhow!("the temporary directory is already set"))?;
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })?;
+
+    for section in chosen(&options.sections) {
+        let report = match section {
+            Section::Peers => peers::measure(&options).await?,
+            Section::Failover => failover::measure(&options),
+            Section::Backlog => backlog::measure(&options).await?,
+            Section::Churn => churn::measure(&options).await?,
+            Section::Crowds => crowds::measure(&options).await?,
+            Section::Tails => tails::measure(&options).await?,
+        };
+        println!("\n{report}");
+        if options.write {
+            report::publish(&name(section), &report)?;
+        }
+    }
+    Ok(())
+}
+
+/// All of them, unless some are named.
+fn chosen<T: ValueEnum>(named: &[T]) -> Vec<T> {
+    if named.is_empty() { T::value_variants() } else { named }.to_vec()
+}
+
+fn name(value: impl ValueEnum) -> String {
+    value.to_possible_value().map(|it| it.get_name().to_owned()).unwrap_or_default()
+}

@@ -1,0 +1,62 @@
+//! What a cluster's nodes take of the machine, as Linux reports it.
+
+use std::fs;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use testkit::{Cluster, Node, files_under};
+use tokio::time::sleep;
+
+/// The highest resident size that any node has had since it started.
+pub fn peak_memory(cluster: &mut Cluster) -> Result<u64> {
+    highest(cluster, |node| {
+        let status = fs::read_to_string(format!("/proc/{}/status", node.process().id()))?;
+        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
+        Ok(line.context("no VmHWM")?.trim_end_matches("kB").trim().parse::<u64>()? << 10)
+    })
+}
+
+/// The largest state on any node's disk. The Raft log, whose size is fixed, is left out.
+pub fn state_bytes(cluster: &mut Cluster) -> Result<u64> {
+    highest(cluster, |node| {
+        let files = files_under(&node.data_dir().join("raftmq-state"));
+        Ok(files.iter().flat_map(fs::metadata).map(|file| file.len()).sum())
+    })
+}
+
+/// How long it takes until no state is above `bytes`, if that happens within `limit`.
+pub async fn time_to_shrink(
+    cluster: &mut Cluster,
+    bytes: u64,
+    limit: Duration,
+) -> Result<Option<Duration>> {
+    let start = Instant::now();
+    while state_bytes(cluster)? > bytes {
+        if start.elapsed() > limit {
+            return Ok(None);
+        }
+        sleep(Duration::from_millis(100)).await;
+    }
+    Ok(Some(start.elapsed()))
+}
+
+/// The share of a core that the busiest node uses over the next `duration`.
+pub async fn busiest_share(cluster: &mut Cluster, duration: Duration) -> Result<f64> {
+    let mut used = || cluster.nodes.iter_mut().map(cpu_nanos).collect::<Result<Vec<_>>>();
+    let before = used()?;
+    sleep(duration).await;
+    let most = used()?.iter().zip(before).map(|(after, before)| after.saturating_sub(before)).max();
+    Ok(most.unwrap_or(0) as f64 / duration.as_nanos() as f64)
+}
+
+fn cpu_nanos(node: &mut Node) -> Result<u64> {
+    let of_thread = |thread: std::io::Result<fs::DirEntry>| {
+        let figures = fs::read_to_string(thread?.path().join("schedstat"))?;
+        Ok(figures.split(' ').next().unwrap_or_default().parse::<u64>()?)
+    };
+    fs::read_dir(format!("/proc/{}/task", node.process().id()))?.map(of_thread).sum()
+}
+
+fn highest(cluster: &mut Cluster, figure: impl Fn(&mut Node) -> Result<u64>) -> Result<u64> {
+    cluster.nodes.iter_mut().try_fold(0, |most, node| Ok(figure(node)?.max(most)))
+}
