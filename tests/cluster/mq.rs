@@ -201,3 +201,50 @@ fn subscribers_hear_of_what_timers_do() {
         assert_eq!(subscriber.receive().items()[2].text(), event);
     }
 }
+
+#[test]
+fn a_user_needs_every_key_that_a_command_names_and_none_that_a_policy_does() {
+    let cluster = one_node();
+    let [mut admin, mut user] = [0, 0].map(|node| cluster.client(node));
+    run_all(
+        &mut admin,
+        "XGROUP CREATE s g 0 MKSTREAM
+         XGROUP CREATE theirs g 0 MKSTREAM
+         ACL SETUSER u on >pw +@stream +eval +multi +exec ~s ~dead %R~seen %W~outbox",
+    );
+    run_all(
+        &mut user,
+        "AUTH u pw
+         MQ.POLICY s g ACKWAIT 60000 MAXDELIVER 1 DEADLETTER dead
+         MQ.RETENTION s ACKED
+         MQ.SCHEDULE outbox IN 60000 n 1
+         MQ.CANCEL outbox 1-1
+         MQ.SCHEDULED seen",
+    );
+    for line in [
+        "MQ.POLICY theirs g",
+        "MQ.POLICY s g DEADLETTER theirs",
+        "MQ.POLICY s g clear all ACKWAIT 1 deadletter seen MAXDELIVER 1",
+        "MQ.POLICY s g CLEAR DEADLETTER MAXDELIVER 1 DEADLETTER theirs",
+        "MQ.RETENTION seen ACKED",
+        "MQ.SCHEDULE seen IN 1 n 1",
+        "MQ.CANCEL seen 1-1",
+        "MQ.SCHEDULED outbox",
+        "MQ.REPLAY seen s g",
+        "MQ.REPLAY dead theirs g",
+    ] {
+        assert!(user.run(line).error().starts_with("NOPERM"), "{line}");
+        let words: Vec<&str> = line.split(' ').collect();
+        let script = [&["EVAL", "return redis.call(unpack(ARGV))", "0"], &words[..]].concat();
+        assert!(user.call(&script).error().contains("ACL"), "{line} in a script");
+        run_all(&mut user, "MULTI");
+        assert!(user.run(line).error().starts_with("NOPERM"), "{line} in a transaction");
+        assert!(user.run("EXEC").error().starts_with("EXECABORT"));
+    }
+
+    admin.run("MQ.POLICY s g DEADLETTER theirs");
+    run_all(&mut user, "XADD s 1 n 1\nXREADGROUP GROUP g c STREAMS s >\nXNACK s g FATAL IDS 1 1");
+    assert_eq!(admin.run("XLEN theirs").integer(), 1);
+    admin.run("ACL SETUSER u -mq.policy");
+    assert!(user.run("MQ.POLICY s g").error().starts_with("NOPERM"));
+}

@@ -1,7 +1,8 @@
 //! What a command asks of its keys and channels.
 //!
 //! It follows from the command's row: a read needs to read its keys, and anything else needs to
-//! read and write them. The names here are those for which Redis asks less.
+//! read and write them. The names here are those for which Redis asks less, and their like among
+//! the `MQ.*` commands.
 
 use crate::args::is_keyword;
 use crate::connection::ConnectionCommand::{Subscribe, Unsubscribe};
@@ -75,6 +76,6 @@ fn only_writes(name: &str) -> bool {
         | "zremrangebylex" | "zremrangebyrank" | "zremrangebyscore" | "xack" | "xackdel" | "xadd"
         | "xautoclaim" | "xcfgset" | "xclaim" | "xdel" | "xdelex" | "xgroup|create"
         | "xgroup|createconsumer" | "xgroup|delconsumer" | "xgroup|destroy" | "xgroup|setid"
-        | "xnack" | "xsetid" | "xtrim"
+        | "xnack" | "xsetid" | "xtrim" | "mq.cancel" | "mq.retention" | "mq.schedule"
     )
 }
