@@ -18,6 +18,8 @@ pub(crate) struct Group<'g, 'c> {
     is_nested: bool,
     stopped: bool,
     output_before: usize,
+    /// Some writes touch no key: that of `XACK`, for one.
+    has_written: bool,
     touched: Vec<Touched>,
     published: Vec<Message>,
     published_bytes: usize,
@@ -32,6 +34,7 @@ impl<'g, 'c> Group<'g, 'c> {
             is_nested,
             stopped: false,
             output_before: ctx.txn.open_bytes() + reply.len(),
+            has_written: false,
             touched: Vec::new(),
             published: Vec::new(),
             published_bytes: 0,
@@ -41,13 +44,14 @@ impl<'g, 'c> Group<'g, 'c> {
 
     /// Runs a command, whose reply may be an error. After an `Err`, the group must be undone.
     pub(crate) fn execute(&mut self, words: &[&[u8]], reply: &mut Reply) -> Result<()> {
-        let start = reply.len();
+        let (start, writes_before) = (reply.len(), self.ctx.overlay().urgent_writes());
         match self.ctx.execute(words, reply)? {
             Flow::Done => {}
             // Those that move one element answer as their plain forms do.
             Flow::Wait(_) if table::lookup(words)?.0.keys == Keys::Pair => reply.null(),
             Flow::Wait(_) => reply.null_array(),
         }
+        self.has_written |= self.ctx.overlay().urgent_writes() > writes_before;
         let size = |message: &Message| message.channel.len() + message.payload.len();
         self.published_bytes += self.ctx.published.iter().map(size).sum::<usize>();
         self.touched.append(&mut self.ctx.touched);
@@ -70,7 +74,7 @@ impl<'g, 'c> Group<'g, 'c> {
     }
 
     pub(crate) fn has_changed_anything(&self) -> bool {
-        self.touched.iter().any(|touched| !touched.expired) || !self.published.is_empty()
+        self.has_written || !self.published.is_empty()
     }
 
     pub(crate) fn is_nested(&self) -> bool {
