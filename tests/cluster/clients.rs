@@ -80,10 +80,9 @@ fn the_example_consumer_takes_over_from_one_that_died() {
 fn the_example_of_reliable_processing_bills_every_order_in_the_end() {
     let cluster = three_nodes();
     let output = output_of(&mut example("reliable.py", &cluster.nodes[1]));
-    // On a slow machine an order may time out before it is acknowledged, and be billed again.
+    // The order depends on the machine's speed.
     let mut lines: Vec<&str> = output.lines().collect();
     lines.sort_unstable();
-    lines.dedup();
     assert_eq!(
         lines,
         [
@@ -91,6 +90,8 @@ fn the_example_of_reliable_processing_bills_every_order_in_the_end() {
             "billed the piano",
             "billed the reminder",
             "crashed on the book",
+            "crashed on the piano",
+            "crashed on the piano",
             "crashed on the piano",
             "gave up on the piano after 3 tries",
             "replayed 1",
