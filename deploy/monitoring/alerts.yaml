@@ -89,6 +89,29 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Group {{ $labels.group }} has held an entry of {{ $labels.queue }} for {{ $value | humanizeDuration }}."
+      - alert: RaftmqDeadLetters
+        expr: >-
+          max by (job, namespace, db, queue, group)
+          (increase(raftmq_group_dead_letters_total[15m]) and on (job, instance) raftmq_raft_is_leader == 1) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Group {{ $labels.group }} has given up on entries of {{ $labels.queue }}."
+      - alert: RaftmqDeadLettersStuck
+        expr: >-
+          max by (job, namespace, db, queue, group)
+          (raftmq_group_stuck and on (job, instance) raftmq_raft_is_leader == 1) > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "The DEADLETTER key of group {{ $labels.group }} on {{ $labels.queue }} cannot take {{ $value }} entries."
+      - alert: RaftmqScheduleOverdue
+        expr: >-
+          max by (job, namespace, db, queue)
+          (raftmq_queue_overdue_seconds and on (job, instance) raftmq_raft_is_leader == 1) > 10
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "Scheduled messages of {{ $labels.queue }} are {{ $value | humanizeDuration }} late."
       - alert: RaftmqListBacklog
         expr: >-
           max by (job, namespace, db, queue)

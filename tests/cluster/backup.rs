@@ -78,6 +78,30 @@ fn a_backup_from_a_busy_follower_founds_a_new_cluster_with_all_that_was_acknowle
 }
 
 #[test]
+fn a_backup_keeps_settings_and_scheduled_messages_and_their_timers_go_on() {
+    let (old, scratch) = (one_node(), Scratch::new("backup"));
+    let mut client = old.client(0);
+    client.run("XGROUP CREATE s g 0 MKSTREAM");
+    client.run("MQ.POLICY s g ACKWAIT 50 MAXDELIVER 1 DEADLETTER dead");
+    client.run("MQ.RETENTION s ACKED");
+    client.run("MQ.SCHEDULE s IN 1000 n soon");
+    let later = client.run("MQ.SCHEDULE s IN 3600000 n later");
+    output_of(&mut backup(&old.nodes[0], scratch.join("backup")));
+
+    let mut new = Cluster::new(BINARY, 1);
+    output_of(&mut restore(scratch.join("backup"), new.nodes[0].data_dir()));
+    new.start_all();
+    let mut restored = new.client(0);
+    for line in ["MQ.POLICY s g", "MQ.RETENTION s"] {
+        assert_eq!(restored.run(line), client.run(line));
+    }
+    for line in ["XREADGROUP GROUP g c BLOCK 0 STREAMS s >", "XREAD BLOCK 0 STREAMS dead 0"] {
+        assert!(restored.run(line).to_string().contains("soon"));
+    }
+    assert_eq!(restored.call(&["MQ.CANCEL", "s", later.text()]).integer(), 1);
+}
+
+#[test]
 fn a_follower_that_is_behind_catches_up_before_it_gives_a_backup() {
     let (mut old, scratch) = (three_nodes(), Scratch::new("backup"));
     let (leader, follower) = (old.leader(), old.followers()[0]);

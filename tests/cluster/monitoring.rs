@@ -128,6 +128,30 @@ fn every_metric_that_is_named_exists_and_every_one_is_documented() {
 }
 
 #[test]
+fn scheduled_messages_and_dead_letters_are_counted_and_so_are_those_that_cannot_move() {
+    let (cluster, ports) = watched(1, &[]);
+    add_orders(&cluster.nodes[0]);
+    let mut client = cluster.client(0);
+    client.run("MQ.SCHEDULE orders IN 3600000 n 1");
+    client.run("MQ.POLICY orders billing ACKWAIT 3600000 MAXDELIVER 1 DEADLETTER dead");
+    client.run("SET dead text");
+    client.run("MQ.POLICY orders billing ACKWAIT 1");
+    let of_group = |name| format!(r#"group_{name}{{db="0",queue="orders",group="billing"}}"#);
+    let all = scrape_when(&ports[0], &of_group("stuck"), 2.0);
+    assert_eq!(all[r#"queue_scheduled{db="0",queue="orders"}"#], 1.0);
+    assert_eq!(all[&of_group("timeouts_total")], 2.0);
+    let table = output_of(&mut queues_command(&cluster.nodes[0]));
+    let row: Vec<_> = table.lines().nth(1).unwrap().split_whitespace().collect();
+    assert_eq!([row[4], row[10], row[11]], ["1", "0", "2"], "{table}");
+
+    client.run("DEL dead");
+    assert_eq!(
+        scrape_when(&ports[0], &of_group("dead_letters_total"), 2.0)[&of_group("stuck")],
+        0.0
+    );
+}
+
+#[test]
 fn any_key_stays_text_and_the_cap_says_what_it_cut() {
     let (cluster, ports) = watched(1, &["--max-queue-metrics=4"]);
     let mut client = cluster.client(0);
@@ -158,7 +182,7 @@ fn watching_the_queues_outlasts_a_restart() {
             watcher.output().split_whitespace().collect::<Vec<_>>().join(" ").contains(row)
         });
     };
-    shows("0 orders stream 5 billing 1 3 2");
+    shows("0 orders stream 5 0 billing 1 3 2");
     cluster.nodes[0].kill();
     shows("no answer from");
     assert_refuses(&mut command, "no answer from");

@@ -33,6 +33,11 @@ pub struct Queue {
     pub length: u64,
     #[prost(message, repeated, tag = "5")]
     pub groups: Vec<Group>,
+    /// How many of a stream's messages wait for their time, and how late the first of them is.
+    #[prost(uint64, tag = "6")]
+    pub scheduled: u64,
+    #[prost(uint64, tag = "7")]
+    pub overdue_ms: u64,
 }
 
 /// A stream's consumer group.
@@ -51,6 +56,16 @@ pub struct Group {
     /// The longest that a consumer has held an entry since it was last delivered, or zero.
     #[prost(uint64, tag = "5")]
     pub oldest_pending_ms: u64,
+    /// How many of the pending entries wait for a reader, and how many for the dead-letter stream.
+    #[prost(uint64, tag = "6")]
+    pub released: u64,
+    #[prost(uint64, tag = "7")]
+    pub stuck: u64,
+    /// How many deliveries have ever timed out, and how many entries became dead letters.
+    #[prost(uint64, tag = "8")]
+    pub timeouts: u64,
+    #[prost(uint64, tag = "9")]
+    pub dead_letters: u64,
 }
 
 /// How many more groups may be listed, and how many could not be.

@@ -59,15 +59,21 @@ fn print(text: &str) -> io::Result<bool> {
 /// A stream has a row for each of its groups.
 fn table(found: &Queues) -> Result<String> {
     let mut table = TabWriter::new(Vec::new());
-    writeln!(table, "DB\tQUEUE\tTYPE\tLENGTH\tGROUP\tCONSUMERS\tLAG\tPENDING\tOLDEST")?;
-    for Queue { db, name, kind, length, groups, .. } in &found.queues {
-        let queue = format!("{db}\t{name}\t{kind}\t{length}");
+    write!(table, "DB\tQUEUE\tTYPE\tLENGTH\tSCHEDULED\t")?;
+    writeln!(table, "GROUP\tCONSUMERS\tLAG\tPENDING\tOLDEST\tDEAD\tSTUCK")?;
+    for Queue { db, name, kind, length, groups, scheduled, .. } in &found.queues {
+        let scheduled = if kind == "stream" { scheduled.to_string() } else { "-".into() };
+        let queue = format!("{db}\t{name}\t{kind}\t{length}\t{scheduled}");
         if groups.is_empty() {
-            writeln!(table, "{queue}\t-\t-\t-\t-\t-")?;
+            writeln!(table, "{queue}\t-\t-\t-\t-\t-\t-\t-")?;
         }
-        for Group { name, consumers, lag, pending, oldest_pending_ms, .. } in groups {
+        for Group {
+            name, consumers, lag, pending, oldest_pending_ms, dead_letters, stuck, ..
+        } in groups
+        {
             let oldest = if *pending > 0 { age(oldest_pending_ms / 1000) } else { "-".into() };
-            writeln!(table, "{queue}\t{name}\t{consumers}\t{lag}\t{pending}\t{oldest}")?;
+            write!(table, "{queue}\t{name}\t{consumers}\t{lag}\t{pending}\t{oldest}\t")?;
+            writeln!(table, "{dead_letters}\t{stuck}")?;
         }
     }
     let Queues { omitted_queues, omitted_groups, .. } = found;

@@ -19,7 +19,9 @@ pub fn measure(ctx: &mut Context, name: &[u8], budget: &mut GroupBudget) -> Resu
     }
     budget.room -= groups.len();
     budget.omitted += stream.meta.groups.saturating_sub(groups.len() as u64);
-    Ok(Some(Queue { length: stream.meta.length, groups, ..Queue::default() }))
+    let (length, scheduled) = (stream.meta.length, stream.meta.scheduled);
+    let overdue_ms = stream.next_scheduled(&ctx.txn)?.map_or(0, |at| ctx.now.since(at));
+    Ok(Some(Queue { length, groups, scheduled, overdue_ms, ..Queue::default() }))
 }
 
 fn measure_group(
@@ -40,5 +42,9 @@ fn measure_group(
         lag,
         pending: group.state.pending,
         oldest_pending_ms: group.earliest_delivery(&ctx.txn)?.map_or(0, |at| ctx.now.since(at)),
+        released: group.state.released - group.state.spent,
+        stuck: group.state.spent,
+        timeouts: group.state.timeouts,
+        dead_letters: group.state.dead_letters,
     })
 }

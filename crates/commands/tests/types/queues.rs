@@ -52,12 +52,41 @@ fn a_group_has_its_lag_even_where_xinfo_has_none() {
     run_all(&mut node, &["XREADGROUP GROUP g b COUNT 1 STREAMS s >", "XDEL s 4"]);
     node.now = Millis(node.now.0 + 200);
     assert!(node.run("XINFO GROUPS s").to_string().ends_with("\"lag\", (nil)]]"));
-    let group =
-        Group { name: "g".into(), consumers: 2, lag: 3, pending: 2, oldest_pending_ms: 700 };
+    let group = Group {
+        name: "g".into(),
+        consumers: 2,
+        lag: 3,
+        pending: 2,
+        oldest_pending_ms: 700,
+        ..Group::default()
+    };
     assert_eq!(node.queues(10).0.queues[0].groups, [group]);
 
     run_all(&mut node, &["XNACK s g FAIL IDS 1 1"]);
     assert_eq!(node.queues(10).0.queues[0].groups[0].oldest_pending_ms, 200);
+}
+
+#[test]
+fn a_stream_says_what_waits_for_a_timer_a_reader_or_its_dead_letter_key() {
+    let mut node = Node::new();
+    (1..=4).for_each(|id| _ = node.run(&format!("XADD s {id} n 1")));
+    run_all(&mut node, &["XGROUP CREATE s g 0", "XREADGROUP GROUP g a STREAMS s >"]);
+    run_all(&mut node, &["MQ.POLICY s g ACKWAIT 100 MAXDELIVER 2 DEADLETTER d"]);
+    run_all(&mut node, &["XNACK s g FATAL IDS 1 1", "SET d text", "XNACK s g FATAL IDS 1 2"]);
+    run_all(&mut node, &["MQ.SCHEDULE s IN 70 n 1", "MQ.SCHEDULE s IN 500 n 2"]);
+    node.now = Millis(node.now.0 + 100);
+    let stream = node.queues(10).0.queues.remove(0);
+    assert_eq!((stream.scheduled, stream.overdue_ms), (2, 30));
+
+    node.sweep(100);
+    let stream = node.queues(10).0.queues.remove(0);
+    assert_eq!((stream.scheduled, stream.overdue_ms), (1, 0));
+    let Group { pending, oldest_pending_ms, released, stuck, timeouts, dead_letters, .. } =
+        stream.groups[0];
+    assert_eq!(
+        [pending, oldest_pending_ms, released, stuck, timeouts, dead_letters],
+        [3, 0, 2, 1, 2, 1]
+    );
 }
 
 #[test]

@@ -94,15 +94,20 @@ fn queues(page: &mut Page, found: &Queues) {
     let lengths = found
         .queues
         .iter()
-        .map(|queue| (labels(queue, ("type", queue.kind.clone())), queue.length as f64));
+        .map(|queue| (labels(queue, Some(("type", queue.kind.clone()))), queue.length as f64));
     page.gauges("queue_length", "Items in a stream, a list or a sorted set", lengths);
 
+    let mut of_streams = |name, help, read: fn(&Queue) -> f64| {
+        let streams = found.queues.iter().filter(|queue| queue.kind == "stream");
+        page.gauges(name, help, streams.map(|queue| (labels(queue, None), read(queue))));
+    };
+    of_streams("queue_scheduled", "Messages that wait for their time", |it| it.scheduled as f64);
+    of_streams("queue_overdue_seconds", "How late the first of those is", |it| {
+        it.overdue_ms as f64 / 1000.0
+    });
+
     let mut of_groups = |name, help, read: fn(&Group) -> f64| {
-        let all = found.queues.iter().flat_map(|queue| {
-            let groups = queue.groups.iter();
-            groups.map(move |group| (labels(queue, ("group", group.name.clone())), read(group)))
-        });
-        page.gauges(name, help, all);
+        page.gauges(name, help, groups(found).map(|(labels, group)| (labels, read(group))));
     };
     of_groups("group_consumers", "Consumers that a group knows", |it| it.consumers as f64);
     of_groups("group_lag", "Entries that a group has yet to read", |it| it.lag as f64);
@@ -112,8 +117,24 @@ fn queues(page: &mut Page, found: &Queues) {
         "The longest that a pending entry has waited since its last delivery",
         |it| it.oldest_pending_ms as f64 / 1000.0,
     );
+    of_groups("group_released", "Pending entries that wait for a reader", |it| it.released as f64);
+    of_groups("group_stuck", "Dead letters that could not be moved", |it| it.stuck as f64);
+
+    let mut totals = |name, help, read: fn(&Group) -> u64| {
+        let all = groups(found).map(|(labels, group)| (labels, read(group)));
+        page.labelled_counters(name, help, all);
+    };
+    totals("group_timeouts", "Deliveries not acknowledged within ACKWAIT", |it| it.timeouts);
+    totals("group_dead_letters", "Entries moved to the dead-letter stream", |it| it.dead_letters);
 }
 
-fn labels(queue: &Queue, last: (&'static str, String)) -> Labels {
-    vec![("db", queue.db.to_string()), ("queue", queue.name.clone()), last]
+fn groups(found: &Queues) -> impl Iterator<Item = (Labels, &Group)> {
+    found.queues.iter().flat_map(|queue| {
+        let groups = queue.groups.iter();
+        groups.map(move |group| (labels(queue, Some(("group", group.name.clone()))), group))
+    })
+}
+
+fn labels(queue: &Queue, last: Option<(&'static str, String)>) -> Labels {
+    [("db", queue.db.to_string()), ("queue", queue.name.clone())].into_iter().chain(last).collect()
 }

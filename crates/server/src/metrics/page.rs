@@ -43,7 +43,16 @@ impl Page {
         all: impl IntoIterator<Item = (&'a str, u64)>,
     ) {
         let all = all.into_iter().map(|(value, count)| (vec![(label, value.to_owned())], count));
-        self.add(name, help, Series::Counters(all.collect()));
+        self.labelled_counters(name, help, all);
+    }
+
+    pub fn labelled_counters(
+        &mut self,
+        name: &str,
+        help: &str,
+        all: impl IntoIterator<Item = (Labels, u64)>,
+    ) {
+        self.add(name, help, Series::Counters(all.into_iter().collect()));
     }
 
     pub fn into_text(self) -> Result<String, fmt::Error> {

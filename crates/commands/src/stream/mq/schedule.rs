@@ -44,6 +44,11 @@ impl Stream<'_> {
             .map(move |handle| self.scheduled_message(txn, handle?))
     }
 
+    /// When the first message is due.
+    pub fn next_scheduled(&self, txn: &Txn) -> Result<Option<Millis>> {
+        Ok(self.first_handle_from(txn, StreamId::ZERO)?.map(|handle| Millis(handle.ms)))
+    }
+
     /// Appends the messages that are due, and returns when there are more. A disk that is nearly
     /// full does not stop this, since they only move.
     pub(super) fn append_due(
