@@ -10,7 +10,9 @@ use testkit::{
     wait_until,
 };
 
-use crate::support::{BINARY, assert_refuses, finish, one_node, output_of, three_nodes};
+use crate::support::{
+    BINARY, assert_refuses, finish, one_node, one_node_with, output_of, three_nodes,
+};
 
 fn backup(node: &Node, file: impl AsRef<Path>) -> Command {
     let mut command = raftmq_command(BINARY);
@@ -137,6 +139,17 @@ fn a_backup_goes_through_pipes_and_replaces_a_file_only_if_told_to() {
     new.nodes[0].restart();
     new.leader();
     assert_eq!(new.client(0).run("INCR later").integer(), 3);
+}
+
+#[test]
+fn neither_a_backup_nor_the_queues_are_given_without_the_secret() {
+    let (cluster, scratch) = (one_node_with(&["--cluster-secret=hush"]), Scratch::new("backup"));
+    let mut queues = raftmq_command(BINARY);
+    queues.args(["queues", "--peers", &cluster.nodes[0].advertise]);
+    for mut command in [backup(&cluster.nodes[0], scratch.join("backup")), queues] {
+        assert_refuses(&mut command, "another cluster secret");
+        output_of(command.env("RAFTMQ_CLUSTER_SECRET", "hush"));
+    }
 }
 
 #[test]

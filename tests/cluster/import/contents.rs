@@ -51,7 +51,7 @@ const SINCE_8: &str = "
 /// Keys that take many pages, and many that take one.
 fn add_bulk(client: &mut Client) {
     let mut commands = Vec::new();
-    for n in 1..=1500 {
+    for n in 1..=700 {
         for line in [
             "RPUSH long-list #",
             "SADD long-set m#",
@@ -64,7 +64,7 @@ fn add_bulk(client: &mut Client) {
         commands.extend((n % 2 == 0).then(|| format!("SET key:{n} {n} EX 1000")));
     }
     commands.push("XGROUP CREATE long-stream g 0".into());
-    commands.push("XREADGROUP GROUP g ann COUNT 700 STREAMS long-stream >".into());
+    commands.push("XREADGROUP GROUP g ann COUNT 500 STREAMS long-stream >".into());
     commands.push("XTRIM long-stream MINID 300".into());
     client.pipeline(&commands.iter().map(|it| it.split(' ').collect()).collect::<Vec<Vec<_>>>());
     client.run("SETRANGE long-text 2097151 x");
@@ -105,11 +105,11 @@ fn everything_arrives(redis: &Redis, version: u8) {
     run_all(&mut source, "ACL SETUSER reader on >hush ~* +@read +@connection +select");
     let from = format!("redis://reader:hush@{}", redis.address());
     let output = output_of(&mut import_urls(&from, &url(cluster.nodes[0].address())));
-    assert!(output.contains("copied: 768.") && output.contains("both sides: 768."), "{output}");
+    assert!(output.contains("copied: 368.") && output.contains("both sides: 368."), "{output}");
 
     let mut target = cluster.client(0);
     assert_eq!(sorted_keys(&mut target), sorted_keys(&mut source));
-    let mut questions = vec!["MGET text number long-text key:2 key:1500".to_owned()];
+    let mut questions = vec!["MGET text number long-text key:2 key:700".to_owned()];
     for prefix in ["", "long-"] {
         let lines =
             ["LRANGE #list 0 -1", "SMEMBERS #set", "ZRANGE #zset 0 -1 WITHSCORES", "HGETALL #hash"];

@@ -1,11 +1,15 @@
 //! Importing into a target that has keys already, such as those of an import that was cut short.
 
-use testkit::{Cluster, Process, Redis, Scratch, Signal, ValueExt, wait_until};
+use std::io::{self, Read};
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::sync::mpsc::{self, Sender};
+use std::sync::{Arc, Mutex};
+use std::thread;
+
+use testkit::{Cluster, Process, Redis, Scratch, ValueExt, wait_until};
 
 use super::{assert_incomplete, import, run_all, sorted_keys};
 use crate::support::{one_node, output_of};
-
-const ENTRIES: i64 = 30_000;
 
 #[test]
 fn nothing_is_overwritten_unless_asked_and_every_difference_is_named() {
@@ -36,43 +40,69 @@ fn nothing_is_overwritten_unless_asked_and_every_difference_is_named() {
     assert!(output_of(&mut import(redis.address(), &cluster)).contains("Keys copied: 0."));
 }
 
-/// An import that is frozen part of the way through the stream `long`.
-fn stopped_midway(scratch: &Scratch) -> (Redis, Cluster, Process) {
-    let (redis, cluster) = (Redis::start(), one_node());
-    let (mut source, mut target) = (redis.client(), cluster.client(0));
-    let fill = "for n = 1, ARGV[1] do redis.call('XADD', 'long', n, 'n', string.rep('x', 200)) end";
-    source.call(&["EVAL", fill, "0", &ENTRIES.to_string()]);
-    let mut process = Process::spawn(&mut import(redis.address(), &cluster), &scratch.join("log"));
-    // It runs only in short bursts, so it cannot finish between two looks.
-    wait_until("the stream is being built", || {
-        process.signal(Signal::CONT);
-        let keys = target.run("DBSIZE").integer();
-        process.signal(Signal::STOP);
-        keys == 2
+/// An import that has built part of the stream `long`, and waits for the source to send the rest.
+struct Stalled {
+    import: Process,
+    /// Dropping it lets the rest through.
+    gate: Sender<()>,
+    redis: Redis,
+    cluster: Cluster,
+    _scratch: Scratch,
+}
+
+impl Stalled {
+    fn start() -> Self {
+        let (redis, cluster, scratch) = (Redis::start(), one_node(), Scratch::new("import"));
+        let fill = "for n = 1, 400 do redis.call('XADD', 'long', n, 'n', ARGV[1]) end";
+        redis.client().call(&["EVAL", fill, "0", &"x".repeat(10_000)]);
+        let (relay, gate) = stalling_relay(redis.address(), 3_000_000);
+        let import = Process::spawn(&mut import(relay, &cluster), &scratch.join("log"));
+        let mut target = cluster.client(0);
+        // The other key says whose turn it is.
+        wait_until("the stream is being built", || target.run("DBSIZE").integer() == 2);
+        assert_eq!(target.run("EXISTS long").integer(), 0);
+        Self { import, gate, redis, cluster, _scratch: scratch }
+    }
+}
+
+/// Relays connections to `server`, but holds back what follows the first `bytes` of any one's
+/// replies until the sender is dropped.
+fn stalling_relay(server: SocketAddr, bytes: u64) -> (SocketAddr, Sender<()>) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let (address, (gate, opened)) = (listener.local_addr().unwrap(), mpsc::channel());
+    let opened = Arc::new(Mutex::new(opened));
+    thread::spawn(move || {
+        for mut near in listener.incoming().flatten() {
+            let (mut far, opened) = (TcpStream::connect(server).unwrap(), opened.clone());
+            let (mut requests, mut onward) = (near.try_clone().unwrap(), far.try_clone().unwrap());
+            thread::spawn(move || io::copy(&mut requests, &mut onward));
+            thread::spawn(move || {
+                io::copy(&mut (&far).take(bytes), &mut near)?;
+                opened.lock().unwrap().recv().ok();
+                io::copy(&mut far, &mut near)
+            });
+        }
     });
-    assert_eq!(target.run("EXISTS long").integer(), 0);
-    (redis, cluster, process)
+    (address, gate)
 }
 
 #[test]
 fn a_killed_import_shows_no_half_of_a_key_and_the_next_clears_up() {
-    let scratch = Scratch::new("import");
-    let (redis, cluster, process) = stopped_midway(&scratch);
-    drop(process);
-    output_of(&mut import(redis.address(), &cluster));
-    let mut target = cluster.client(0);
+    let stalled = Stalled::start();
+    drop(stalled.import);
+    output_of(&mut import(stalled.redis.address(), &stalled.cluster));
+    let mut target = stalled.cluster.client(0);
     assert_eq!(sorted_keys(&mut target), [b"long"]);
-    assert_eq!(target.run("XLEN long").integer(), ENTRIES);
+    assert_eq!(target.run("XLEN long").integer(), 400);
 }
 
 #[test]
 fn an_import_whose_work_was_cleared_away_puts_nothing_in_place() {
-    let scratch = Scratch::new("import");
-    let (_redis, cluster, mut slow) = stopped_midway(&scratch);
-    let other = Redis::start();
+    let (mut stalled, other) = (Stalled::start(), Redis::start());
     other.client().run("SET other 1");
-    output_of(&mut import(other.address(), &cluster));
-    slow.signal(Signal::CONT);
-    assert!(!slow.wait().success() && slow.output().contains("taken over"), "{}", slow.output());
-    assert_eq!(sorted_keys(&mut cluster.client(0)), [b"other"]);
+    output_of(&mut import(other.address(), &stalled.cluster));
+    drop(stalled.gate);
+    let (status, output) = (stalled.import.wait(), stalled.import.output());
+    assert!(!status.success() && output.contains("taken over"), "{output}");
+    assert_eq!(sorted_keys(&mut stalled.cluster.client(0)), [b"other"]);
 }
