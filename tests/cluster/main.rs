@@ -7,6 +7,7 @@ mod backup;
 mod bad_input;
 mod blocking;
 mod buffers;
+mod chart;
 mod clients;
 mod connection;
 mod dev;

@@ -1,0 +1,100 @@
+//! What is in `deploy/` agrees with itself and with the binary. `tests/kubernetes` runs it.
+
+use std::process::Command;
+use std::{env, fs};
+
+use testkit::{raftmq_command, tool};
+
+use crate::support::{BINARY, finish, output_of};
+
+const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
+
+const MANIFESTS_HEADER: &str = "\
+# Rendered from deploy/helm/raftmq. It needs a Secret named raftmq: see docs/kubernetes.md.
+# To render it again: UPDATE_GOLDENFILES=1 scripts/test --test cluster chart
+";
+
+const EVERYTHING: &str = "tls.clientSecret=a,tls.clusterSecret=b,networkPolicy.enabled=true,\
+                          serviceMonitor.enabled=true";
+
+fn template(values: &str) -> Command {
+    let mut helm = Command::new(tool("bin/helm"));
+    helm.args(["template", "raftmq", &format!("{ROOT}/deploy/helm/raftmq"), "--set", values]);
+    helm
+}
+
+fn stateful_set(values: &str) -> String {
+    output_of(template(values).args(["--show-only", "templates/stateful-set.yaml"]))
+}
+
+fn read(path: &str) -> String {
+    fs::read_to_string(format!("{ROOT}/{path}")).unwrap()
+}
+
+#[test]
+fn the_plain_manifests_are_the_chart_without_its_secret() {
+    let rendered =
+        output_of(&mut template("auth.existingSecret=raftmq,auth.existingClusterSecret=raftmq"));
+    let lines = rendered.lines().filter(|it| !it.is_empty() && !it.starts_with("# Source:"));
+    let manifests = lines.fold(MANIFESTS_HEADER.to_owned(), |text, line| text + line + "\n");
+    assert!(!manifests.contains("kind: Secret"));
+    let path = "deploy/kubernetes/raftmq.yaml";
+    if env::var_os("UPDATE_GOLDENFILES").is_some() {
+        fs::write(format!("{ROOT}/{path}"), &manifests).unwrap();
+    }
+    assert!(read(path) == manifests, "{path} is out of date; its first lines say what to run");
+}
+
+#[test]
+fn every_variable_that_is_set_for_a_node_is_one_that_it_reads() {
+    let help = output_of(raftmq_command(BINARY).args(["serve", "--help"]));
+    let texts =
+        [output_of(&mut template(EVERYTHING)), read("Dockerfile"), read("deploy/compose.yaml")];
+    for text in texts {
+        let lines = text.lines().filter(|line| !line.trim_start().starts_with('#'));
+        let words = lines.flat_map(|it| it.split(|c: char| !c.is_ascii_uppercase() && c != '_'));
+        let variables: Vec<_> = words.filter(|word| word.starts_with("RAFTMQ_")).collect();
+        assert!(variables.len() >= 3);
+        for variable in variables {
+            assert!(help.contains(&format!("[env: {variable}")), "no flag has {variable}");
+        }
+    }
+}
+
+#[test]
+fn the_default_image_is_of_this_version() {
+    let image = concat!("raftmq:", env!("CARGO_PKG_VERSION"));
+    assert!(read("deploy/kubernetes/raftmq.yaml").contains(image));
+    assert!(read("deploy/compose.yaml").contains(image));
+}
+
+#[test]
+fn a_resize_restarts_no_pod_and_a_new_password_restarts_all_without_showing() {
+    assert_eq!(
+        stateful_set("replicaCount=3").replace("replicas: 3", "replicas: 5"),
+        stateful_set("replicaCount=5")
+    );
+    let [first, second] = ["auth.password=open-sesame", "auth.password=12345678"].map(stateful_set);
+    assert_ne!(first, second);
+    assert!(!first.contains("open-sesame") && !second.contains("12345678"));
+}
+
+#[test]
+fn the_memory_of_a_pod_follows_its_budget_unless_it_is_given() {
+    let derived = stateful_set("memoryMiB=1000");
+    assert!(["1000MiB", "1320Mi", "1832Mi"].iter().all(|size| derived.contains(size)), "{derived}");
+    assert_eq!(stateful_set("resources.limits.memory=400Mi").matches("memory: ").count(), 1);
+}
+
+#[test]
+fn values_that_cannot_work_are_refused_with_the_cause() {
+    for (values, cause) in [
+        ("replicaCount=three", "replicaCount"),
+        ("tls.enabled=true", "enabled"),
+        ("auth.password=a,auth.existingSecret=b", "not both"),
+        ("auth.existingSecret=raftmq", "makes a Secret named raftmq"),
+    ] {
+        let (succeeded, output) = finish(&mut template(values));
+        assert!(!succeeded && output.contains(cause), "{values}: {output}");
+    }
+}
