@@ -2,7 +2,7 @@
 
 mod pods;
 
-use testkit::{Producers, Signal, ValueExt, raftmq_command, wait_until};
+use testkit::{Producers, Scratch, Signal, ValueExt, raftmq_command, wait_until};
 
 use self::pods::{Answer, Pods};
 use crate::support::{BINARY, assert_fails, printed};
@@ -101,6 +101,25 @@ fn an_empty_pod_that_cannot_read_the_set_says_so_and_founds_nothing() {
     pods.wait_for_log(0, "cannot read StatefulSet mq: the pod's service account is not allowed");
     assert_eq!(voters(&pods, 0), "0");
     pods.run(1);
+}
+
+#[test]
+fn a_backup_restored_on_the_first_volume_fills_the_whole_set() {
+    let (mut pods, scratch) = (Pods::start(3), Scratch::new("backup"));
+    pods.client(0).run("XADD orders * n 1").text();
+    let (mut backup, mut restore) = (raftmq_command(BINARY), raftmq_command(BINARY));
+    backup.args(["backup", "--peers", &pods.nodes[0].advertise]).arg(scratch.join("backup"));
+    printed(backup.envs(&pods.nodes[0].environment).output().unwrap());
+    pods.answer(Answer::Replicas(0));
+    pods.stop(0..3);
+
+    (0..3).for_each(|pod| pods.nodes[pod].wipe());
+    restore.arg("restore").arg(scratch.join("backup"));
+    printed(restore.env("RAFTMQ_DATA_DIR", pods.nodes[0].data_dir()).output().unwrap());
+    pods.answer(Answer::Replicas(3));
+    (0..3).for_each(|pod| pods.nodes[pod].spawn());
+    pods.run(3);
+    assert_eq!(pods.client(2).run("XLEN orders").integer(), 1);
 }
 
 #[test]

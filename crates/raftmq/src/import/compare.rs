@@ -82,7 +82,7 @@ fn check(worker: &mut Worker, key: &[u8], source: Outline, target: Outline) -> R
         _ => differences.push("expiry"),
     }
     if !differences.is_empty() {
-        bail!(Refused(format!("the two sides differ in its {}", differences.join(" and "))));
+        bail!(Refused(format!("the two sides differ in its {}", differences.join(", "))));
     } else if wanted.remembers_messages {
         bail!(Refused("it was copied without the ids of its recent idempotent messages".into()));
     }
