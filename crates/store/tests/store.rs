@@ -58,7 +58,7 @@ fn the_space_of_a_large_deletion_comes_back_with_no_later_write() {
     assert!(store.disk_bytes().unwrap() > 15 << 20);
 
     let trim =
-        |step| Effect::DeleteRange { start: bytes(step * 399), end: bytes(step * 399 + 399) };
+        |step: u64| Effect::DeleteRange { start: bytes(step * 399), end: bytes(step * 399 + 399) };
     store.write((0..10).map(trim)).unwrap();
     store.reclaim().unwrap();
     assert!(store.disk_bytes().unwrap() < 1 << 20);
