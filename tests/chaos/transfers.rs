@@ -1,5 +1,6 @@
 //! Coins move between two lists and a sorted set. None may ever be in two places, or in none.
 
+use std::sync::OnceLock;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -10,8 +11,23 @@ use crate::worker::{Fate, Worker, Workload, agreed};
 const COINS: usize = 12;
 const AUDIT: [&str; 3] = ["LRANGE left 0 -1", "LRANGE right 0 -1", "ZRANGE vault 0 -1"];
 
+/// Half way through this, a coin is where no audit looks. These two are sent as one word each.
+const HAND_OVER: &str = "return(redis.call('RPOPLPUSH','right','hand'))\
+    and(redis.call('RPOPLPUSH','hand','left'))";
+const AUDIT_SCRIPT: &str = "return{redis.call('LRANGE','left',0,-1),\
+    redis.call('LRANGE','right',0,-1),redis.call('ZRANGE','vault',0,-1)}";
+/// Loaded once, before any fault. A full disk stops it when it has already taken the coin.
+const DEPOSIT: &str = "
+    local coin = redis.call('LPOP', 'left')
+    if not coin then return false end
+    redis.call('ZADD', 'vault', 0, coin)
+    return redis.call('INCR', 'deposits')";
+
 #[derive(Default)]
 pub struct Transfers {
+    deposit_digest: OnceLock<String>,
+    deposited: AtomicUsize,
+    perhaps_deposited: AtomicUsize,
     moved: AtomicUsize,
     aborted: AtomicUsize,
     audits: AtomicUsize,
@@ -20,6 +36,8 @@ pub struct Transfers {
 impl Workload for Transfers {
     fn prepare(&self, client: &mut Client) {
         (0..COINS).for_each(|coin| _ = client.run(&format!("RPUSH left {coin}")).integer());
+        client.run("SET deposits 0");
+        self.deposit_digest.get_or_init(|| client.call(&["SCRIPT", "LOAD", DEPOSIT]).text().into());
     }
 
     fn roles(&self) -> usize {
@@ -27,20 +45,18 @@ impl Workload for Transfers {
     }
 
     fn step(&self, _: usize, worker: &mut Worker) {
-        match worker.random.u8(..5) {
-            0 => _ = worker.call_one("BLMOVE left right LEFT RIGHT 0.05".into()),
-            1 => self.transfer(worker, "right", "LRANGE right 0 0", |coin| {
+        match worker.random.u8(..11) {
+            0..3 => _ = worker.call_one("BLMOVE left right LEFT RIGHT 0.05".into()),
+            3 => self.transfer(worker, "right", "LRANGE right 0 0", |coin| {
                 ["LPOP right".into(), format!("ZADD vault 0 {coin}")]
             }),
-            2 => self.transfer(worker, "vault", "ZRANGE vault 0 0", |coin| {
+            4..7 => self.transfer(worker, "vault", "ZRANGE vault 0 0", |coin| {
                 ["ZPOPMIN vault".into(), format!("RPUSH left {coin}")]
             }),
-            _ => {
-                if let Fate::Done(places) = worker.transact(&AUDIT.map(String::from)).0 {
-                    assert_whole(places.items());
-                    self.audits.fetch_add(1, Relaxed);
-                }
-            }
+            7 => _ = worker.call_one(format!("EVAL {HAND_OVER} 0")),
+            8 => self.deposit(worker),
+            9 => self.audit(worker.call_one(format!("EVAL_RO {AUDIT_SCRIPT} 0")).0),
+            _ => self.audit(worker.transact(&AUDIT.map(String::from)).0),
         }
         worker.pause(10);
     }
@@ -53,11 +69,41 @@ impl Workload for Transfers {
         assert_whole(&AUDIT.map(|line| agreed(cluster, line)));
         let [moved, aborted, audits] =
             [&self.moved, &self.aborted, &self.audits].map(|it| it.load(Relaxed));
-        format!("{moved} transfers, {aborted} aborted by a watch, {audits} audits")
+        let [sure, unsure] = [&self.deposited, &self.perhaps_deposited].map(|it| it.load(Relaxed));
+        let deposits: usize = agreed(cluster, "GET deposits").text().parse().unwrap();
+        assert!(sure > 0, "no script made a deposit");
+        assert!(
+            (sure..=sure + unsure).contains(&deposits),
+            "{deposits} deposits took effect, of {sure} acknowledged and {unsure} unknown"
+        );
+        format!(
+            "{moved} transfers, {aborted} aborted by a watch, {deposits} deposits by a script, \
+             {audits} audits"
+        )
     }
 }
 
 impl Transfers {
+    fn audit(&self, fate: Fate) {
+        if let Fate::Done(places) = fate {
+            assert_whole(places.items());
+            self.audits.fetch_add(1, Relaxed);
+        }
+    }
+
+    /// A node that has lost the script, in a restart or a snapshot, fails this with `NOSCRIPT`.
+    fn deposit(&self, worker: &mut Worker) {
+        let line = format!("EVALSHA {} 0", self.deposit_digest.get().unwrap());
+        match worker.transact(&[line]).0 {
+            Fate::Done(replies) if !replies.items()[0].is_null() => {
+                assert!(replies.items()[0].integer() > 0);
+                self.deposited.fetch_add(1, Relaxed);
+            }
+            Fate::Unknown => _ = self.perhaps_deposited.fetch_add(1, Relaxed),
+            Fate::Done(_) | Fate::Refused => {}
+        }
+    }
+
     /// Looks at the first coin, then takes whichever is first and gives the one that it saw. Only
     /// the watch keeps those the same.
     fn transfer(
