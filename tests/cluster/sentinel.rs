@@ -1,8 +1,8 @@
 //! Every node as a sentinel.
 
-use testkit::{ValueExt, wait_until};
+use testkit::{Cluster, ValueExt, wait_until};
 
-use crate::support::{one_node_with, three_nodes};
+use crate::support::{BINARY, one_node_with, three_nodes};
 
 #[test]
 fn a_node_names_itself_while_it_has_a_leader() {
@@ -26,6 +26,28 @@ fn a_node_names_itself_while_it_has_a_leader() {
     cluster.nodes[2].kill();
     wait_until("it names no one", || client.run(ask).is_null());
     assert!(client.run("SENTINEL MASTER mymaster").field("flags").text().contains("s_down"));
+}
+
+#[test]
+fn a_sentinel_without_a_leader_closes_the_clients_that_it_refuses() {
+    let mut cluster = Cluster::new(BINARY, 3);
+    cluster.nodes[0].flags.push("--request-timeout=1s".into());
+    cluster.nodes[0].start();
+    let mut asker = cluster.client(0);
+    assert!(asker.run("SENTINEL GET-MASTER-ADDR-BY-NAME mymaster").is_null());
+
+    let pipelines = ["SET a 1\r\nGET a\r\n", "MULTI\r\nSET a 1\r\nEXEC\r\n", "SUBSCRIBE a\r\n"];
+    let clients = pipelines.map(|pipeline| {
+        let mut client = cluster.client(0);
+        client.send_raw(pipeline.as_bytes());
+        client
+    });
+    for (mut client, pipeline) in clients.into_iter().zip(pipelines) {
+        let replies = client.receive_until_closed();
+        assert_eq!(replies.len(), pipeline.lines().count(), "{replies:?}");
+        assert!(replies.last().unwrap().error().starts_with("CLUSTERDOWN"), "{replies:?}");
+    }
+    assert_eq!(asker.run("PING").text(), "PONG");
 }
 
 #[test]

@@ -3,6 +3,8 @@
 //! Every node answers as a sentinel that names itself as the master, for as long as it has a
 //! leader. A client given all the addresses therefore stays with the first that works.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use bytes::Bytes;
 use commands::node::Sentinel;
 use commands::{Args, Error, Result};
@@ -22,6 +24,7 @@ pub(crate) async fn answer(
     let is_ours =
         args.take_optional().is_none_or(|name| name == shared.config.sentinel_name.as_bytes());
     let (is_ready, (host, port)) = (shared.node.status().ready, address_for(shared, card));
+    shared.has_sentinel_clients.fetch_or(is_ours, Relaxed);
     match question {
         Sentinel::Address if is_ours && is_ready => {
             reply.array(2);
@@ -75,6 +78,12 @@ pub(crate) async fn answer(
         }
     }
     Ok(())
+}
+
+/// Whether to close a connection whose command the cluster did not answer. A Sentinel client looks
+/// for another master only when it loses its connection, and nothing marks which clients those are.
+pub(crate) fn sends_clients_away(shared: &Shared) -> bool {
+    shared.has_sentinel_clients.load(Relaxed) && !shared.node.status().ready
 }
 
 /// This node's run id, host and port, for another node to pass on.

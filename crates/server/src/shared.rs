@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::time::Instant;
 
 use cluster::Node;
@@ -34,6 +34,8 @@ pub(crate) struct Shared {
     pub traffic: Traffic,
     pub slow_log: SlowLog,
     pub meters: Meters,
+    /// Whether anyone has asked this node for the master.
+    pub has_sentinel_clients: AtomicBool,
     pub connected_clients: Gauge,
     pub blocked_clients: Gauge,
     pub connections_received: Counter,
@@ -52,6 +54,7 @@ impl Shared {
             traffic: Traffic::default(),
             slow_log: SlowLog::default(),
             meters: Meters::default(),
+            has_sentinel_clients: AtomicBool::new(false),
             node,
             config,
             address,

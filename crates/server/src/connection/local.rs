@@ -14,6 +14,7 @@ use crate::{info, relay, sentinel, slow_log};
 
 /// Why a request has no ordinary reply.
 pub(super) enum Refusal {
+    Unavailable(Unavailable),
     Error(Error),
     End(End),
 }
@@ -44,6 +45,10 @@ impl Connection {
             Err(Refusal::Error(error)) => {
                 insists = false;
                 self.reply.error(error.message());
+            }
+            Err(Refusal::Unavailable(unavailable)) => {
+                (insists, self.was_refused) = (false, true);
+                self.reply.error(unavailable.to_string());
             }
         }
         if !audible && !insists {
@@ -280,7 +285,7 @@ impl From<Unavailable> for Refusal {
     fn from(unavailable: Unavailable) -> Self {
         match unavailable {
             Unavailable::CutOff => Self::End(End::CutOff),
-            other => Self::Error(Error::new(other.to_string())),
+            other => Self::Unavailable(other),
         }
     }
 }

@@ -25,6 +25,7 @@ use tracing::{debug, warn};
 use self::transaction::{Queue, Watches};
 use crate::clients::{Activity, Unblock};
 use crate::monitor::Monitor;
+use crate::sentinel;
 use crate::session::Session;
 use crate::shared::{Counted, Shared};
 use crate::slow_log::SlowLog;
@@ -48,7 +49,7 @@ enum End {
     Quit,
     #[error("the client speaks HTTP")]
     Http,
-    #[error("the client was blocked, and this node has no leader")]
+    #[error("the client was blocked or refused, and this node has no leader")]
     CutOff,
     #[error("this node is stopping")]
     Draining,
@@ -91,6 +92,8 @@ pub(crate) struct Connection {
     replies: Replies,
     last_command: Option<&'static str>,
     last_reply_bytes: usize,
+    /// The cluster has failed to answer a command since the input was last used up.
+    was_refused: bool,
     /// The commands since `MULTI`.
     queue: Option<Queue>,
     watches: Watches,
@@ -125,6 +128,7 @@ impl Connection {
             replies: Replies::On,
             last_command: None,
             last_reply_bytes: 0,
+            was_refused: false,
             queue: None,
             watches: Watches::default(),
             subscriber: None,
@@ -206,6 +210,9 @@ impl Connection {
         if !self.wire.is_exhausted() {
             return Ok(());
         }
+        if mem::take(&mut self.was_refused) && sentinel::sends_clients_away(&self.shared) {
+            return Err(End::CutOff);
+        }
         tokio::select! {
             biased;
             () = self.draining.cancelled() => Err(End::Draining),
@@ -274,6 +281,7 @@ impl Connection {
                 Err(Unavailable::CutOff) => return Err(End::CutOff),
                 Err(unavailable) => {
                     self.shared.meters.failed(unavailable);
+                    self.was_refused = true;
                     let (message, refused) = (unavailable.to_string(), Requests::new(&commands));
                     refused.take_while(|_| audible).for_each(|_| self.reply.error(&message));
                     return Ok(self.flush().await?);

@@ -184,6 +184,7 @@ impl Connection {
             match Box::pin(self.dispatch(command, args, false)).await {
                 Ok(()) => {}
                 Err(Refusal::Error(error)) => self.reply.error(error.message()),
+                Err(Refusal::Unavailable(cause)) => self.reply.error(cause.to_string()),
                 end @ Err(Refusal::End(_)) => ending = end,
             }
         }
