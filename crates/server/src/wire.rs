@@ -16,7 +16,7 @@ use tokio_util::either::Either;
 
 use crate::input::{Input, InputRoom, SMALL_READ_BYTES, stalls_others};
 
-const MAX_LINGER: Duration = Duration::from_secs(30);
+const MAX_LINGER: Duration = Duration::from_secs(20);
 
 /// Plain, or under TLS.
 pub(crate) type Socket = Either<TcpStream, Box<tls::Accepted>>;
