@@ -35,12 +35,12 @@ pub fn xnack(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()>
         let (mut finder, mut delivery_of) =
             (Finder::new(&stream, &group, &ctx.txn), group.deliveries(&ctx.txn));
         for &id in ids {
-            let count = match delivery_of(id)? {
-                Some(delivery) => delivery.count,
-                None if nack.force && finder.contains(id)? => 0,
+            let (count, deliveries) = match delivery_of(id)? {
+                Some(earlier) => (earlier.count, earlier.spent.unwrap_or(earlier.count)),
+                None if nack.force && finder.contains(id)? => (0, 0),
                 None => continue,
             };
-            let delivery = group.release(nack.recount.apply(count), count);
+            let delivery = group.release(nack.recount.apply(count), deliveries);
             released.push(Pending { id, delivery });
         }
         drop((finder, delivery_of));
