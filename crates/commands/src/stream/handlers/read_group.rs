@@ -181,7 +181,8 @@ impl Reader {
         let wait = Duration::from_millis(min_idle);
         // A delivery to another consumer wakes nobody, but takes this long to become idle.
         let mut due = self.now + wait.max(MIN_CLAIM_RECHECK);
-        let (mut claimed, mut finder) = (Vec::new(), Finder::new(stream, group, txn));
+        let (mut claimed, mut gone) = (Vec::new(), Vec::new());
+        let (mut finder, redelivers) = (Finder::new(stream, group, txn), group.has_redeliveries());
         for pending in group.pending_by_time(txn) {
             let Pending { id, delivery } = pending?;
             let idle = self.now.since(delivery.at);
@@ -189,14 +190,21 @@ impl Reader {
                 due = due.min(delivery.at + wait);
                 break;
             }
-            if !group.is_spent(delivery.count)
-                && let Some(entry) = finder.entry(id)?
-            {
+            if group.is_spent(delivery.count) {
+                continue;
+            }
+            if let Some(entry) = finder.entry(id)? {
                 write_with_delivery(section.add_redelivered(), &entry, idle, delivery.count)?;
                 claimed.push(Pending { id, delivery: self.delivery_after(delivery.count) });
+            } else if redelivers && delivery.owner.is_none() && gone.len() < MAX_REDELIVERED_ENTRIES
+            {
+                // Redis keeps it pending. Under `ACKWAIT`, no one is expected to clean up.
+                gone.push(id);
             }
         }
         drop(finder);
+        gone.sort_unstable();
+        group.acknowledge(txn, &gone)?;
         if !claimed.is_empty() {
             group.assign_each(txn, &claimed)?;
             group.mark_active(txn, &self.consumer, self.now)?;
