@@ -2,6 +2,8 @@
 
 use bytes::Bytes;
 use sha2::{Digest, Sha256};
+use store::{Key, KeyRange};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 /// How much of a long member its handle keeps. That settles nearly every comparison.
 pub(crate) const PREFIX_BYTES: usize = 64;
@@ -52,5 +54,42 @@ pub(crate) struct Member<'a> {
 impl<'a> Member<'a> {
     pub fn new(bytes: &'a [u8]) -> Self {
         Self { bytes, handle: Handle::of(bytes) }
+    }
+}
+
+/// The keys of one set or sorted set. Each type's `layout` says what they hold.
+#[derive(Clone, Debug)]
+pub(crate) struct Layout {
+    pub elements: Key,
+    pub hash_seed: u64,
+}
+
+impl Layout {
+    pub fn body(&self, digest: &[u8]) -> Key {
+        self.section(b'b').tail(digest)
+    }
+
+    pub fn hash(&self, handle: &Handle) -> u64 {
+        xxh3_64_with_seed(handle.as_stored(), self.hash_seed)
+    }
+
+    pub fn member(&self, handle: &Handle) -> Key {
+        self.section(b'm').number(self.hash(handle)).tail(handle.as_stored())
+    }
+
+    /// The keys of the members whose hash is at least `hash`.
+    pub fn members_from(&self, hash: u64) -> KeyRange {
+        self.section(b'm').number(hash)..self.section(b'm').prefix_end()
+    }
+
+    /// The handle in the key of a member.
+    pub fn handle_in(&self, key: &Bytes) -> store::Result<Handle> {
+        let mut parts = self.section(b'm').parts_of(key)?;
+        parts.number()?;
+        Handle::from_stored(key.slice_ref(parts.tail()))
+    }
+
+    pub fn section(&self, letter: u8) -> Key {
+        self.elements.clone().byte(letter)
     }
 }

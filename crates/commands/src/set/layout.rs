@@ -1,6 +1,6 @@
 //! What a set stores. Changing any of this changes the data format.
 //!
-//! Members are named by their [handles](Handle), and have *positions* from zero up, with no gaps.
+//! Members are named by their [handles](crate::member::Handle), and have *positions* from zero up, with no gaps.
 //! A small set is its [`Header`] alone, which lists the handles. Once it has outgrown that, and
 //! until it is deleted, it keeps these under its object's prefix:
 //!
@@ -18,11 +18,10 @@
 
 use bytes::Bytes;
 use prost::Message;
-use store::{Key, KeyRange};
-use xxhash_rust::xxh3::xxh3_64_with_seed;
+use store::Key;
 
 use crate::keyspace::{Kind, Meta};
-use crate::member::Handle;
+pub(super) use crate::member::Layout;
 
 #[derive(Clone, PartialEq, Message)]
 pub(super) struct Header {
@@ -53,44 +52,9 @@ impl Meta for Header {
     }
 }
 
-/// The keys of one set.
-#[derive(Clone, Debug)]
-pub(super) struct Layout {
-    pub elements: Key,
-    pub hash_seed: u64,
-}
-
 impl Layout {
-    pub fn position(&self, position: u64) -> Key {
+    pub(super) fn position(&self, position: u64) -> Key {
         self.section(b'p').number(position)
-    }
-
-    pub fn body(&self, digest: &[u8]) -> Key {
-        self.section(b'b').tail(digest)
-    }
-
-    pub fn hash(&self, handle: &Handle) -> u64 {
-        xxh3_64_with_seed(handle.as_stored(), self.hash_seed)
-    }
-
-    pub fn member(&self, handle: &Handle) -> Key {
-        self.section(b'm').number(self.hash(handle)).tail(handle.as_stored())
-    }
-
-    /// The keys of the members whose hash is at least `hash`.
-    pub fn members_from(&self, hash: u64) -> KeyRange {
-        self.section(b'm').number(hash)..self.section(b'm').prefix_end()
-    }
-
-    /// The handle in the key of a member.
-    pub fn handle_in(&self, key: &Bytes) -> store::Result<Handle> {
-        let mut parts = self.section(b'm').parts_of(key)?;
-        parts.number()?;
-        Handle::from_stored(key.slice_ref(parts.tail()))
-    }
-
-    fn section(&self, letter: u8) -> Key {
-        self.elements.clone().byte(letter)
     }
 }
 

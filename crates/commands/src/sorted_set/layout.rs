@@ -5,7 +5,7 @@
 //!
 //! ```text
 //! p number          a page of the index
-//! s hash handle     a member's score. The hash is the handle's, and is ZSCAN's cursor.
+//! m hash handle     a member's score. The hash is the handle's, and is ZSCAN's cursor.
 //! ```
 //!
 //! A set of either size keeps each long member once, so that keys and pages stay small:
@@ -26,11 +26,10 @@
 
 use bytes::Bytes;
 use prost::Message;
-use store::{Key, KeyRange};
-use xxhash_rust::xxh3::xxh3_64_with_seed;
+use store::Key;
 
 use crate::keyspace::{Kind, Meta};
-use crate::member::Handle;
+pub(super) use crate::member::Layout;
 
 #[derive(Clone, PartialEq, Message)]
 pub(super) struct Header {
@@ -52,43 +51,8 @@ impl Meta for Header {
     const KIND: Kind = Kind::SortedSet;
 }
 
-/// The keys of one set.
-#[derive(Clone, Debug)]
-pub(super) struct Layout {
-    pub elements: Key,
-    pub hash_seed: u64,
-}
-
 impl Layout {
-    pub fn page(&self, number: u64) -> Key {
+    pub(super) fn page(&self, number: u64) -> Key {
         self.section(b'p').number(number)
-    }
-
-    pub fn body(&self, digest: &[u8]) -> Key {
-        self.section(b'b').tail(digest)
-    }
-
-    pub fn hash(&self, handle: &Handle) -> u64 {
-        xxh3_64_with_seed(handle.as_stored(), self.hash_seed)
-    }
-
-    pub fn score(&self, handle: &Handle) -> Key {
-        self.section(b's').number(self.hash(handle)).tail(handle.as_stored())
-    }
-
-    /// The keys of the scores whose hash is at least `hash`.
-    pub fn scores_from(&self, hash: u64) -> KeyRange {
-        self.section(b's').number(hash)..self.section(b's').prefix_end()
-    }
-
-    /// The handle in the key of a score.
-    pub fn handle_in(&self, key: &Bytes) -> store::Result<Handle> {
-        let mut parts = self.section(b's').parts_of(key)?;
-        parts.number()?;
-        Handle::from_stored(key.slice_ref(parts.tail()))
-    }
-
-    fn section(&self, letter: u8) -> Key {
-        self.elements.clone().byte(letter)
     }
 }

@@ -98,7 +98,7 @@ impl<'k> SortedSet<'k> {
 
     pub fn score(&self, txn: &Txn, member: &Handle) -> Result<Option<Score>> {
         if !self.index.is_inline() {
-            let record = txn.get(&self.index.layout.score(member))?;
+            let record = txn.get(&self.index.layout.member(member))?;
             return Ok(record.map(|bytes| Score::take_stored(&mut &*bytes)).transpose()?);
         }
         for entry in self.entries(txn) {
@@ -170,7 +170,7 @@ impl<'k> SortedSet<'k> {
         let layout = &self.index.layout;
         let load = |hash, entry: Entry| Ok((hash, self.load(txn, &entry)?.member, entry.score));
         if self.len() > MAX_SCANNED_IN_INDEX {
-            let records = txn.scan(layout.scores_from(cursor), Direction::Forward);
+            let records = txn.scan(layout.members_from(cursor), Direction::Forward);
             return Ok(Box::new(records.map(move |record| {
                 let (key, value) = record?;
                 let (score, handle) = (Score::take_stored(&mut &*value)?, layout.handle_in(&key)?);
@@ -231,7 +231,7 @@ impl<'k> SortedSet<'k> {
         while left > 0 {
             for Entry { handle, .. } in self.index.remove_some(txn, ranks.start, left)? {
                 if !self.index.is_inline() {
-                    txn.delete(&self.index.layout.score(&handle));
+                    txn.delete(&self.index.layout.member(&handle));
                 }
                 if let Some(digest) = handle.digest() {
                     txn.delete(&self.index.layout.body(digest));
@@ -250,7 +250,7 @@ impl<'k> SortedSet<'k> {
     }
 
     fn put_score(&self, txn: &mut Txn, member: &Handle, score: Score) {
-        txn.put(&self.index.layout.score(member), score.to_stored().to_vec());
+        txn.put(&self.index.layout.member(member), score.to_stored().to_vec());
     }
 
     /// Writes the records of a set that has just outgrown its header.
