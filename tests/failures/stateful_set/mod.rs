@@ -123,6 +123,19 @@ fn a_backup_restored_on_the_first_volume_fills_the_whole_set() {
 }
 
 #[test]
+fn a_name_that_has_led_to_another_pod_is_looked_up_again() {
+    let mut pods = Pods::start(3);
+    pods.kill_all();
+    pods.point_name(2, 1);
+    (0..2).for_each(|pod| pods.nodes[pod].spawn());
+    pods.leader();
+    pods.client(0).run("XADD orders * n 1").text();
+
+    pods.point_name(2, 2);
+    pods.run(3);
+}
+
+#[test]
 fn flags_that_do_not_fit_a_pod_are_refused() {
     let mut pods = Pods::new(Answer::NotFound);
     pods.nodes[0].advertise = "elsewhere:7379".into();

@@ -27,7 +27,7 @@ pub struct Pods {
     cluster: Cluster,
     answer: Arc<Mutex<Answer>>,
     _ports: [Port; 2],
-    _files: Scratch,
+    files: Scratch,
 }
 
 impl Pods {
@@ -59,7 +59,7 @@ impl Pods {
                 ("KUBERNETES_SERVICE_PORT".into(), api.number().to_string()),
             ]);
         }
-        Self { cluster, answer, _ports: [api, shared], _files: files }
+        Self { cluster, answer, _ports: [api, shared], files }
     }
 
     pub fn start(replicas: usize) -> Self {
@@ -70,6 +70,12 @@ impl Pods {
 
     pub fn answer(&self, answer: Answer) {
         *self.answer.lock().unwrap() = answer;
+    }
+
+    /// Makes the name of one pod lead to the address of another.
+    pub fn point_name(&self, of: usize, at: usize) {
+        let address = Network::source_of(at).to_string();
+        fs::write(self.files.join(format!("mq-{of}.test")), address).unwrap();
     }
 
     /// Sets the number of replicas, starts those that are missing, and waits until all are voters.

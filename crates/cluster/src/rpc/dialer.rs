@@ -9,19 +9,19 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 use tls::Tls;
 use tonic::service::interceptor::InterceptedService;
-use tonic::transport::{Channel, Endpoint};
+use tonic::transport::Endpoint;
 
 use super::credentials::{Credentials, Trust};
+use super::line::Line;
 use super::secured::Connector;
 use super::{MAX_FRAME_BYTES, MAX_MESSAGE_BYTES, PING_INTERVAL, PING_TIMEOUT, WINDOW_BYTES};
 use crate::{Error, proto};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 
-pub(crate) type PeerClient =
-    proto::peer_client::PeerClient<InterceptedService<Channel, Credentials>>;
+pub(crate) type PeerClient = proto::peer_client::PeerClient<InterceptedService<Line, Credentials>>;
 pub(crate) type AdminClient =
-    proto::admin_client::AdminClient<InterceptedService<Channel, Credentials>>;
+    proto::admin_client::AdminClient<InterceptedService<Line, Credentials>>;
 
 /// Each has its own connection, so that a large message never delays a heartbeat.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -36,7 +36,7 @@ pub(crate) struct Dialer {
     secret: String,
     pub(super) tls: Option<Tls>,
     cluster: OnceLock<u64>,
-    channels: Mutex<HashMap<(String, Lane), Channel>>,
+    channels: Mutex<HashMap<(String, Lane), Line>>,
 }
 
 impl Dialer {
@@ -84,21 +84,27 @@ impl Dialer {
         &self,
         address: &str,
     ) -> Result<proto::Description, tonic::Status> {
-        super::call(self.admin(address).map_err(super::unavailable)?.describe(proto::Empty {}))
-            .await
+        let line = self.channel(address, Lane::Control).map_err(super::unavailable)?;
+        let service = InterceptedService::new(line.clone(), Credentials::new(&self.secret));
+        let description = super::call(AdminClient::new(service).describe(proto::Empty {})).await?;
+        // If `address` is only another name for the node, dialling again does no harm.
+        if description.node.as_ref().is_some_and(|node| node.address != address) {
+            line.set_misdialled();
+        }
+        Ok(description)
     }
 
-    fn channel(&self, address: &str, lane: Lane) -> Result<Channel, Error> {
+    fn channel(&self, address: &str, lane: Lane) -> Result<Line, Error> {
         let mut channels = self.channels.lock();
         let key = (address.to_owned(), lane);
-        if let Some(channel) = channels.get(&key) {
+        if let Some(channel) = channels.get(&key).filter(|line| !line.is_misdialled()) {
             return Ok(channel.clone());
         }
         let channel = match &self.tls {
             Some(tls) => endpoint(address)?.connect_with_connector_lazy(Connector(tls.clone())),
             None => endpoint(address)?.connect_lazy(),
         };
-        Ok(channels.entry(key).or_insert(channel).clone())
+        Ok(channels.entry(key).insert_entry(Line::new(channel)).get().clone())
     }
 }
 

@@ -3,6 +3,7 @@
 mod admin;
 mod credentials;
 mod dialer;
+mod line;
 mod peer;
 mod secured;
 
