@@ -12,10 +12,9 @@ use http_body_util::{BodyExt, Limited};
 use hyper::header::{AUTHORIZATION, HOST};
 use hyper::{Request, StatusCode};
 use hyper_util::rt::TokioIo;
-use rustls::crypto::ring;
+use rustls::RootCertStore;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName};
-use rustls::{ClientConfig, RootCertStore};
 use serde::Deserialize;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
@@ -129,16 +128,12 @@ impl StatefulSet {
         Ok(Some(serde_json::from_slice(&body.map_err(|error| anyhow!(error))?.to_bytes())?))
     }
 
-    #[allow(deprecated, reason = "the same provider as on the node's own ports")]
     fn connector(&self) -> Result<TlsConnector> {
         let mut roots = RootCertStore::empty();
         for certificate in CertificateDer::pem_slice_iter(self.credential("ca.crt")?.as_bytes()) {
             roots.add(certificate?)?;
         }
-        let config = ClientConfig::builder_with_provider(Arc::new(ring::default_provider()))
-            .with_safe_default_protocol_versions()?
-            .with_root_certificates(roots)
-            .with_no_client_auth();
+        let config = tls::client_builder()?.with_root_certificates(roots).with_no_client_auth();
         Ok(Arc::new(config).into())
     }
 

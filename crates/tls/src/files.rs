@@ -7,11 +7,12 @@ use std::sync::Arc;
 
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::ServerCertVerifier;
-use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::{self, PemObject};
 use rustls::pki_types::{CertificateDer, InvalidDnsNameError, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::WebPkiClientVerifier;
 use rustls::{CertificateError, ClientConfig, RootCertStore, ServerConfig};
+
+use crate::crypto::{client_builder, provider, server_builder};
 
 /// gRPC's protocol, which is all that nodes speak to each other.
 const HTTP2: &[u8] = b"h2";
@@ -62,10 +63,7 @@ impl Files {
         let chain = certificates(&self.certificate, &contents.certificate)?;
         let key = PrivateKeyDer::from_pem_slice(&contents.key)
             .map_err(|error| malformed(&self.key, "unencrypted private key", &error))?;
-        let provider = Arc::new(provider());
-        let server = ServerConfig::builder_with_provider(provider.clone())
-            .with_safe_default_protocol_versions()
-            .map_err(|error| self.unusable(error))?;
+        let server = server_builder().map_err(|error| self.unusable(error))?;
         let Some((path, text)) = self.authorities.as_ref().zip(contents.authorities.as_ref())
         else {
             let server = server.with_no_client_auth().with_single_cert(chain, key);
@@ -79,9 +77,9 @@ impl Files {
         }
         let roots = Arc::new(roots);
         let callers =
-            WebPkiClientVerifier::builder_with_provider(roots.clone(), provider.clone()).build();
+            WebPkiClientVerifier::builder_with_provider(roots.clone(), provider()).build();
         let callers = callers.map_err(blame(path, "is unusable"))?;
-        let callees = WebPkiServerVerifier::builder_with_provider(roots, provider.clone()).build();
+        let callees = WebPkiServerVerifier::builder_with_provider(roots, provider()).build();
         let callees = callees.map_err(blame(path, "is unusable"))?;
 
         // The others trust the same authorities, so they would judge it as this does.
@@ -98,8 +96,7 @@ impl Files {
             .with_client_cert_verifier(callers)
             .with_single_cert(chain.clone(), key.clone_key())
             .map_err(|error| self.unusable(error))?;
-        let mut client = ClientConfig::builder_with_provider(provider)
-            .with_safe_default_protocol_versions()
+        let mut client = client_builder()
             .map_err(|error| self.unusable(error))?
             .with_webpki_verifier(callees)
             .with_client_auth_cert(chain, key)
@@ -135,11 +132,6 @@ impl Files {
         };
         Error { path: self.certificate.clone(), problem }
     }
-}
-
-#[allow(deprecated, reason = "ring has no post-quantum key exchange, but is far quicker to build")]
-pub(crate) fn provider() -> CryptoProvider {
-    rustls::crypto::ring::default_provider()
 }
 
 /// `host` is a name or an address, which for IPv6 may be in brackets.

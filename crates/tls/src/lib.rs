@@ -2,6 +2,7 @@
 //!
 //! A new certificate serves the connections made from then on. Those that are open stay.
 
+mod crypto;
 mod files;
 
 use std::io;
@@ -15,6 +16,7 @@ use tokio::time::{sleep, timeout};
 use tokio_rustls::{TlsAcceptor, TlsConnector, client, server};
 use tracing::{debug, info, warn};
 
+pub use self::crypto::{client_builder, fill_randomly, server_builder};
 use self::files::Loaded;
 pub use self::files::{Error, Files};
 
@@ -26,11 +28,6 @@ const WARNING_INTERVAL: Duration = Duration::from_secs(10);
 
 pub type Accepted = server::TlsStream<TcpStream>;
 pub type Dialled = client::TlsStream<TcpStream>;
-
-/// Fills `bytes` with randomness that is fit for secrets.
-pub fn fill_randomly(bytes: &mut [u8]) -> io::Result<()> {
-    files::provider().secure_random.fill(bytes).map_err(|_| io::Error::other("no randomness"))
-}
 
 /// Clones share the certificate.
 #[derive(Clone)]

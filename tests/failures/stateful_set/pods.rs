@@ -6,7 +6,6 @@ use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::ops::{Deref, DerefMut, Range};
 use std::sync::{Arc, Mutex};
 
-use rustls::crypto::ring;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ServerConfig, ServerConnection, StreamOwned};
@@ -115,13 +114,11 @@ impl Pods {
 }
 
 /// Returns the authority that vouches for it.
-#[allow(deprecated, reason = "the same provider as on a node's own ports")]
 fn start_api_server(port: &Port, answer: Arc<Mutex<Answer>>) -> String {
     let identity = Authority::new("kubernetes").issue("127.0.0.1");
     let certificate = CertificateDer::from_pem_slice(identity.certificate.as_bytes()).unwrap();
     let key = PrivateKeyDer::from_pem_slice(identity.key.as_bytes()).unwrap();
-    let config = ServerConfig::builder_with_provider(Arc::new(ring::default_provider()))
-        .with_safe_default_protocol_versions()
+    let config = tls::server_builder()
         .unwrap()
         .with_no_client_auth()
         .with_single_cert(vec![certificate], key);

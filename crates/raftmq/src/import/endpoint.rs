@@ -5,10 +5,9 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use percent_encoding::percent_decode_str;
-use tokio_rustls::rustls::crypto::ring;
-use tokio_rustls::rustls::pki_types::pem::PemObject;
-use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use tokio_rustls::rustls::{ClientConfig, RootCertStore};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::{ClientConfig, RootCertStore};
 
 use crate::address::Address;
 
@@ -69,7 +68,6 @@ impl Endpoint {
     }
 }
 
-#[allow(deprecated, reason = "the same provider as on the node's own ports")]
 fn tls_config(side: &str, access: &Access) -> Result<ClientConfig> {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(match access.authorities {
@@ -77,8 +75,7 @@ fn tls_config(side: &str, access: &Access) -> Result<ClientConfig> {
         None => rustls_native_certs::load_native_certs().certs,
     });
     ensure!(!roots.is_empty(), "there is no authority to trust; give --{side}-ca-file");
-    let config = ClientConfig::builder_with_provider(Arc::new(ring::default_provider()));
-    let config = config.with_safe_default_protocol_versions()?.with_root_certificates(roots);
+    let config = tls::client_builder()?.with_root_certificates(roots);
     let Some((certificate, key)) = access.certificate_and_key else {
         return Ok(config.with_no_client_auth());
     };
