@@ -3,7 +3,7 @@
 use std::process::Command;
 use std::{env, fs};
 
-use testkit::{raftmq_command, tool};
+use testkit::{Scratch, raftmq_command, tool};
 
 use crate::support::{BINARY, finish, output_of};
 
@@ -25,6 +25,13 @@ fn template(values: &str) -> Command {
 
 fn stateful_set(values: &str) -> String {
     output_of(template(values).args(["--show-only", "templates/stateful-set.yaml"]))
+}
+
+/// Whether the chart takes a values file with this text, and what it prints.
+fn with_file(text: &str) -> (bool, String) {
+    let scratch = Scratch::new("chart");
+    fs::write(scratch.join("values.yaml"), text).unwrap();
+    finish(template(EVERYTHING).arg("--values").arg(scratch.join("values.yaml")))
 }
 
 fn read(path: &str) -> String {
@@ -91,10 +98,48 @@ fn values_that_cannot_work_are_refused_with_the_cause() {
     for (values, cause) in [
         ("replicaCount=three", "replicaCount"),
         ("tls.enabled=true", "enabled"),
+        ("replicaCount=null", "replicaCount"),
+        ("networkPolicy.enable=true", "enable"),
+        ("persistence.storageClassName=fast", "storageClassName"),
         ("auth.password=a,auth.existingSecret=b", "not both"),
         ("auth.existingSecret=raftmq", "makes a Secret named raftmq"),
     ] {
         let (succeeded, output) = finish(&mut template(values));
         assert!(!succeeded && output.contains(cause), "{values}: {output}");
     }
+}
+
+#[test]
+fn a_number_in_a_values_file_keeps_its_digits_or_is_refused() {
+    for (text, works, expected) in [
+        ("image: {tag: 20261231}", true, "raftmq:20261231"),
+        ("image: {tag: 1.10}", false, "tag"),
+        ("auth: {password: 12345678}", true, "MTIzNDU2Nzg="),
+        ("auth: {password: 12345678901234567890}", false, "quote it"),
+    ] {
+        let (succeeded, output) = with_file(text);
+        assert!(succeeded == works && output.contains(expected), "{text}: {output}");
+    }
+}
+
+#[test]
+fn a_value_that_is_left_blank_counts_as_empty() {
+    let (succeeded, output) = with_file("podAnnotations:\nresources:\n  limits:\n");
+    assert!(succeeded && output.contains("memory: 1024Mi"), "{output}");
+}
+
+#[test]
+fn each_cluster_is_scraped_as_a_job_of_its_own() {
+    let mut helm = template("serviceMonitor.enabled=true,fullnameOverride=mq");
+    let rendered = output_of(helm.args(["--namespace", "shop"]));
+    assert!(rendered.contains("replacement: raftmq/shop/mq\n"), "{rendered}");
+}
+
+#[test]
+fn a_password_that_is_left_blank_is_generated() {
+    let [first, second] = [(); 2].map(|()| {
+        let (_, output) = with_file("auth:\n  password:\n");
+        output.lines().find(|line| line.starts_with("  password:")).unwrap().to_owned()
+    });
+    assert_ne!(first, second);
 }

@@ -13,7 +13,7 @@ imagePullSecrets: []
 
 # What is not given here is generated at the install, and kept by every upgrade.
 auth:
-  # What clients give to AUTH.
+  # What clients give to AUTH. Quote it, or YAML takes 012345 for the number 5349.
   password: ""
   # A Secret that holds the password instead, and its key there.
   existingSecret: ""

@@ -15,13 +15,22 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end }}
 
 {{/* A values file gives numbers as floats, which would print with an exponent. */}}
+{{- define "raftmq.text" -}}
+{{ kindIs "float64" . | ternary (int64 .) . }}
+{{- end }}
+
+{{/* A password that is left blank is nil, which only `get` turns into an empty string. */}}
 {{- define "raftmq.password" -}}
-{{ kindIs "float64" .Values.auth.password | ternary (int64 .Values.auth.password) .Values.auth.password }}
+{{- $password := get .Values.auth "password" }}
+{{- if and (not (kindIs "string" $password)) (gt (len (include "raftmq.text" $password)) 15) }}
+{{- fail "auth.password is a number too long to keep its digits: quote it, or use --set-string" }}
+{{- end }}
+{{- include "raftmq.text" $password }}
 {{- end }}
 
 {{- define "raftmq.resources" -}}
 {{- $resources := deepCopy (.Values.resources | default dict) }}
-{{- if not (or (dig "requests" "memory" "" $resources) (dig "limits" "memory" "" $resources)) }}
+{{- if not (or ($resources.requests).memory ($resources.limits).memory) }}
 {{- $request := dict "memory" (printf "%dMi" (add .Values.memoryMiB 320)) }}
 {{- $limit := dict "memory" (printf "%dMi" (add .Values.memoryMiB 832)) }}
 {{- $resources = merge $resources (dict "requests" $request "limits" $limit) }}

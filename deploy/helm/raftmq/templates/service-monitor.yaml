@@ -10,7 +10,6 @@ metadata:
     {{- toYaml . | nindent 4 }}
     {{- end }}
 spec:
-  jobLabel: app.kubernetes.io/name
   selector:
     matchLabels:
       {{- include "raftmq.selector" . | nindent 6 }}
@@ -18,4 +17,9 @@ spec:
     - port: http
       path: /metrics
       interval: {{ .Values.serviceMonitor.interval }}
+      # The dashboard tells clusters apart by their job, and the alerts look for "raftmq" in it.
+      relabelings:
+        - action: replace
+          targetLabel: job
+          replacement: raftmq/{{ .Release.Namespace }}/{{ include "raftmq.fullname" . }}
 {{- end }}

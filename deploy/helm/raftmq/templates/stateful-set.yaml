@@ -21,7 +21,7 @@ spec:
         {{- with .Values.podLabels }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
-      {{- $annotations := deepCopy .Values.podAnnotations }}
+      {{- $annotations := deepCopy (.Values.podAnnotations | default dict) }}
       {{- with include "raftmq.password" . }}
       {{- /* A node reads its password once, so a new one must restart the pods. */}}
       {{- $_ := set $annotations "checksum/password" (print $.Release.Namespace $name . | sha256sum) }}
@@ -72,7 +72,7 @@ spec:
               {{- include "raftmq.selector" . | nindent 14 }}
       containers:
         - name: raftmq
-          image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
+          image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion | include "raftmq.text" }}"
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args: [serve]
           # Variables rather than flags, so that `kubectl exec … raftmq status` has them too.
