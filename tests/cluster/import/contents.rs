@@ -102,7 +102,7 @@ fn everything_arrives(redis: &Redis, version: u8) {
     run_all(&mut source, EVERY_TYPE);
     run_all(&mut source, if version >= 8 { SINCE_8 } else { "" });
     add_bulk(&mut source);
-    run_all(&mut source, "ACL SETUSER reader on >hush ~* +@read +@connection +select");
+    run_all(&mut source, "ACL SETUSER reader on >hush ~* +@read +@connection -@dangerous");
     let from = format!("redis://reader:hush@{}", redis.address());
     let output = output_of(&mut import_urls(&from, &url(cluster.nodes[0].address())));
     assert!(output.contains("copied: 368.") && output.contains("both sides: 368."), "{output}");
@@ -209,4 +209,28 @@ fn what_cannot_be_carried_is_named_and_the_rest_arrives() {
     output_of(&mut import_urls(&format!("{from}/20"), &format!("{to}/2")));
     target.run("SELECT 2");
     assert_eq!(sorted_keys(&mut target), [b"far"]);
+}
+
+#[test]
+fn pending_entries_past_a_last_id_that_was_moved_back_are_named() {
+    let (redis, cluster) = (Redis::start(), one_node());
+    let rewind = "
+        XADD orders 9-0 n 1
+        XGROUP CREATE orders billing 0
+        XREADGROUP GROUP billing ann STREAMS orders >
+        XTRIM orders MAXLEN 0
+        XSETID orders 5-0";
+    run_all(&mut redis.client(), rewind);
+    let finding = "key orders: it was copied without the pending entries past its last id";
+    assert_incomplete(&mut import(redis.address(), &cluster), &[finding]);
+}
+
+#[test]
+fn the_scheduled_messages_of_another_raftmq_are_named() {
+    let (source, target) = (one_node(), one_node());
+    run_all(&mut source.client(0), "XADD plain * n 1\nMQ.SCHEDULE later IN 3600000 n 1");
+    assert_incomplete(
+        &mut import(source.nodes[0].address(), &target),
+        &["key later: it was copied without its scheduled messages", "incomplete: 1 not carried"],
+    );
 }

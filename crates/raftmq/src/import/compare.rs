@@ -22,7 +22,7 @@ struct Fingerprint {
     aspects: BTreeMap<&'static str, u64>,
     /// Those that an older source does not have, though the target does.
     extras: BTreeMap<&'static str, u64>,
-    remembers_messages: bool,
+    left_behind: Vec<&'static str>,
 }
 
 /// What one side says of a key, apart from its content.
@@ -83,8 +83,8 @@ fn check(worker: &mut Worker, key: &[u8], source: Outline, target: Outline) -> R
     }
     if !differences.is_empty() {
         bail!(Refused(format!("the two sides differ in its {}", differences.join(", "))));
-    } else if wanted.remembers_messages {
-        bail!(Refused("it was copied without the ids of its recent idempotent messages".into()));
+    } else if !wanted.left_behind.is_empty() {
+        bail!(Refused(format!("it was copied without {}", wanted.left_behind.join(", and "))));
     }
     Ok(true)
 }
@@ -101,7 +101,7 @@ impl Fingerprint {
     }
 
     fn add(&mut self, part: &Part) {
-        let Self { aspects, extras, remembers_messages } = self;
+        let Self { aspects, extras, left_behind } = self;
         match part {
             Part::Text { .. } => add(aspects, "value", part),
             Part::Element { .. } => add(aspects, "elements", part),
@@ -121,7 +121,7 @@ impl Fingerprint {
             Part::MaxDeleted { id, .. } => add(extras, "max-deleted-entry-id", id),
             Part::EntriesRead { group, count, .. } => add(extras, "entries-read", (group, count)),
             Part::Idempotence { .. } => add(extras, "idempotence settings", part),
-            Part::RememberedMessages => *remembers_messages = true,
+            Part::LeftBehind(what) => left_behind.push(*what),
         }
     }
 

@@ -69,8 +69,8 @@ pub enum Part {
         seconds: u64,
         size: u64,
     },
-    /// The stream remembers idempotent messages, and no command shows which.
-    RememberedMessages,
+    /// Something that the stream has and its copy will lack, in words for the user.
+    LeftBehind(&'static str),
 }
 
 #[derive(Debug, Hash)]

@@ -31,6 +31,8 @@ pub struct Reader {
     /// Redis 6.2 tells only how long a key has left.
     pub has_exact_deadlines: bool,
     has_field_deadlines: bool,
+    /// Only raftmq has.
+    has_schedules: bool,
 }
 
 impl Reader {
@@ -42,9 +44,9 @@ impl Reader {
             let reply = Refused::catch(connection.call(&words![name]))?;
             anyhow::Ok(!reply.is_err_and(|Refused(error)| error.contains("unknown command")))
         };
-        let (has_exact_deadlines, has_field_deadlines) =
-            (knows("PEXPIRETIME")?, knows("HPEXPIRETIME")?);
-        Ok(Self { connection, has_exact_deadlines, has_field_deadlines })
+        let (has_exact_deadlines, has_field_deadlines, has_schedules) =
+            (knows("PEXPIRETIME")?, knows("HPEXPIRETIME")?, knows("MQ.SCHEDULED")?);
+        Ok(Self { connection, has_exact_deadlines, has_field_deadlines, has_schedules })
     }
 
     /// Each key's type, which is `none` if it does not exist.
@@ -90,7 +92,7 @@ impl Reader {
                 page.strings()?.into_iter().try_for_each(|member| sink(Part::Member(member)))
             }),
             "hash" => self.by_cursor("HSCAN", key, |reader, page| reader.fields(key, page, sink)),
-            "stream" => super::read_stream::read(&mut self.connection, key, sink),
+            "stream" => self.stream(key, sink),
             "none" => Ok(()),
             _ => bail!(Refused(format!("raftmq does not have the type {kind}"))),
         }
@@ -108,6 +110,15 @@ impl Reader {
             }
             offset += PAGE_BYTES as u64;
         }
+    }
+
+    fn stream(&mut self, key: &[u8], sink: &mut Sink) -> Result<()> {
+        super::read_stream::read(&mut self.connection, key, sink)?;
+        let first = words!["MQ.SCHEDULED", key, "COUNT", "1"];
+        if self.has_schedules && !self.connection.call(&first)?.items()?.is_empty() {
+            sink(Part::LeftBehind("its scheduled messages, which only a backup carries"))?;
+        }
+        Ok(())
     }
 
     fn fields(&mut self, key: &[u8], page: Reply, sink: &mut Sink) -> Result<()> {

@@ -31,6 +31,9 @@ pub fn read(connection: &mut Connection, key: &[u8], sink: &mut Sink) -> Result<
         }));
         names.push(name);
     }
+    if is_pending_after(connection, key, &names, last_id)? {
+        sink(Part::LeftBehind("the pending entries past its last id"))?;
+    }
     entries(connection, key, names, last_id, sink)?;
 
     sink(Part::LastId(last_id))?;
@@ -47,9 +50,27 @@ pub fn read(connection: &mut Connection, key: &[u8], sink: &mut Sink) -> Result<
         sink(Part::Idempotence { seconds, size })?;
     }
     if info.optional::<u64>("iids-tracked")? > Some(0) {
-        sink(Part::RememberedMessages)?;
+        // No command shows which they are.
+        sink(Part::LeftBehind("the ids of its recent idempotent messages"))?;
     }
     Ok(())
+}
+
+/// `XSETID` can move a stream's last id back, to before entries that are trimmed and still pending.
+fn is_pending_after(
+    connection: &mut Connection,
+    key: &[u8],
+    groups: &[Vec<u8>],
+    last_id: Id,
+) -> Result<bool> {
+    let Some(start) = last_id.next() else { return Ok(false) };
+    for group in groups {
+        let first = words!["XPENDING", key, group, start.to_string(), "+", "1"];
+        if !connection.call(&first)?.items()?.is_empty() {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 /// It stops at `last_id`, so that a stream which grows meanwhile comes to an end.

@@ -55,7 +55,7 @@ pub fn commands(key: &[u8], part: Part) -> Vec<Words> {
             let (seconds, size) = (seconds.to_string(), size.to_string());
             words!["XCFGSET", key, "IDMP-DURATION", seconds, "IDMP-MAXSIZE", size]
         }
-        Part::RememberedMessages => return Vec::new(),
+        Part::LeftBehind(_) => return Vec::new(),
     };
     vec![command]
 }
