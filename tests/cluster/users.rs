@@ -1,5 +1,7 @@
 //! Users across a cluster: how changes spread and last, and what becomes of connections.
 
+use std::os::unix::fs::PermissionsExt;
+
 use testkit::{Client, Cluster, Protocol, Value, ValueExt, files_under, wait_until};
 
 use crate::support::{BINARY, one_node_with, three_nodes};
@@ -257,4 +259,24 @@ fn users_are_bounded_in_size() {
         (cluster.client(0), |name| format!("~{name}{}", "x".repeat(40 << 10)));
     assert_eq!(client.call(&["ACL", "SETUSER", "u", &pattern("a")]).text(), "OK");
     assert_error(client.call(&["ACL", "SETUSER", "u", &pattern("b")]), "ERR a user may be at most");
+}
+
+#[test]
+fn the_manuals_producer_can_neither_see_nor_close_other_clients() {
+    let manual = include_str!("../../docs/security.md").replace("\\\n", "").replace('\'', "");
+    let example = manual.lines().find_map(|line| Some(line.split_once("ACL SETUSER shop")?.1));
+    let cluster = one_node_with(&[]);
+    cluster.client(0).run(&format!("ACL SETUSER shop{}", example.unwrap())).text();
+    let mut shop = signed_in(&cluster, 0, "shop shop-secret");
+    assert_eq!(shop.run("XADD orders 1-1 item tea").text(), "1-1");
+    for command in ["XRANGE orders - +", "CLIENT LIST", "CLIENT KILL USER default"] {
+        assert_error(shop.run(command), "NOPERM");
+    }
+}
+
+#[test]
+fn the_machines_other_users_cannot_look_into_a_new_data_directory() {
+    let cluster = one_node_with(&[]);
+    let mode = cluster.nodes[0].data_dir().metadata().unwrap().permissions().mode();
+    assert_eq!(mode & 0o077, 0, "{mode:o}");
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use engine::NodeId;
@@ -62,7 +63,8 @@ impl DataDir {
     /// Locks the directory, making it and the node's identity if need be.
     pub(crate) fn open(path: &Path) -> Result<Self, Error> {
         let failed = || Error::while_trying(format!("use the data directory {path:?}"));
-        fs::create_dir_all(path).map_err(failed())?;
+        // It will hold every message, and the hashes of the passwords.
+        fs::DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(failed())?;
         let handle = File::open(path).map_err(failed())?;
         handle.try_lock().map_err(|error| match error {
             TryLockError::WouldBlock => {
