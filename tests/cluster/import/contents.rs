@@ -102,7 +102,7 @@ fn everything_arrives(redis: &Redis, version: u8) {
     run_all(&mut source, EVERY_TYPE);
     run_all(&mut source, if version >= 8 { SINCE_8 } else { "" });
     add_bulk(&mut source);
-    run_all(&mut source, "ACL SETUSER reader on >hush ~* +@read +@connection -@dangerous");
+    run_all(&mut source, "ACL SETUSER reader on >hush ~* +@read +@connection -@dangerous +select");
     let from = format!("redis://reader:hush@{}", redis.address());
     let output = output_of(&mut import_urls(&from, &url(cluster.nodes[0].address())));
     assert!(output.contains("copied: 368.") && output.contains("both sides: 368."), "{output}");
