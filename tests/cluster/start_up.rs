@@ -40,6 +40,7 @@ fn a_wrong_flag_or_value_is_named() {
         (&["--peers", "127.0.0.1:1,nonsense"], "nonsense"),
         (&["--peers", "127.0.0.1:1,127.0.0.1:1"], "listed twice"),
         (&["--peers", "127.0.0.1:1,127.0.0.1:2"], "this node's own address"),
+        (&["redis://user:se@cret@host"], "'redis://…@host'"),
         (&["--memory", "lots"], "--memory"),
         (&["--memory", "192"], "16.0 MiB"),
         (&["--max-log-size", "0"], "--max-log-size"),

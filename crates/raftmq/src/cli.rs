@@ -268,6 +268,11 @@ pub fn describe_mistake(error: &clap::Error) -> Option<String> {
     let text = error.to_string();
     let cause = text.trim_start_matches("error: ").lines().take_while(|line| !line.is_empty());
     let cause = cause.map(str::trim).collect::<Vec<_>>().join(" ");
+    // The argument that it quotes may be a URL with a password.
+    let cause = match (cause.split_once("://"), cause.rsplit_once('@')) {
+        (Some((scheme, _)), Some((_, host))) => format!("{scheme}://…@{host}"),
+        _ => cause,
+    };
     let similar =
         match (error.get(ContextKind::SuggestedArg), error.get(ContextKind::SuggestedSubcommand)) {
             (Some(ContextValue::String(flag)), _) => Some(flag),
