@@ -52,9 +52,11 @@ pub async fn measure(options: &Options) -> Result<String> {
         ratios.row(workload.title(), RATIOS.map(ratio));
         results.push((workload, samples));
     }
+    let mut report = format!("{}\n{}", figures.finish(), ratios.finish());
     if options.write {
+        report += "\n![Messages per second for each workload and system](performance.svg)\n";
         results.retain(|(workload, _)| *workload != Workload::Latency);
         plot::draw(&in_repository("docs/performance.svg"), &results)?;
     }
-    Ok(format!("{}\n{}", figures.finish(), ratios.finish()))
+    Ok(report)
 }

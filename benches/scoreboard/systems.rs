@@ -92,8 +92,8 @@ fn replicated_redis() -> (SocketAddr, Box<dyn Any>) {
 
     let mut client = primary.client();
     wait_until("both replicas fsync", || {
-        client.run("FLUSHALL");
-        client.run("WAITAOF 1 2 100").items() == [Value::Integer(1), Value::Integer(2)]
+        client.run("INCR ready");
+        client.run("WAITAOF 1 2 2000").items() == [Value::Integer(1), Value::Integer(2)]
     });
     (primary.address(), Box::new((primary, replicas)))
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
 use futures::future::try_join_all;
-use testkit::{Value, ValueExt, tool};
+use testkit::{Value, tool};
 
 use crate::connection::{Connection, Target};
 use crate::load::{Tally, payload, warmed};
@@ -44,7 +44,7 @@ impl Workload {
     pub fn suits(self, system: System) -> bool {
         match system {
             System::Nats => !matches!(self, Self::List | Self::Publish | Self::Bullmq),
-            // BullMQ's scripts fail there.
+            // BullMQ refuses the Redis version that it gives.
             System::Kvrocks => self != Self::Bullmq,
             _ => true,
         }
@@ -88,10 +88,13 @@ impl Workload {
 async fn list(target: Target, duration: Duration) -> Result<Tally> {
     let mut clients = target.connect_many(50).await?;
     let cycle = async |[worker, producer]: &mut [Connection; 2]| {
-        worker.queue(&[b"BRPOP", b"bench", b"0"]);
+        // Workers time out and ask again, since on Kvrocks an endless wait can hang.
+        let pop = async {
+            while worker.run("BRPOP bench 1").await? == Value::NullArray {}
+            Ok(())
+        };
         producer.queue(&[b"LPUSH", b"bench", &payload()]);
-        let (popped, _) = tokio::try_join!(biased; worker.round_trip(), producer.round_trip())?;
-        ensure!(popped[0].items().len() == 2, "BRPOP replied {}", popped[0]);
+        tokio::try_join!(biased; pop, producer.round_trip())?;
         Ok(1)
     };
     Ok(warmed(clients.as_chunks_mut().0, duration, cycle).await?.0)
