@@ -38,7 +38,11 @@ fn write_argument(argument: &Argument, reply: &mut Reply) {
         Shape::Block(parts) => ("block", &parts[..]),
         Shape::OneOf(parts) => ("oneof", &parts[..]),
     };
-    let flags = [("optional", argument.optional), ("multiple", argument.multiple)];
+    let flags = [
+        ("optional", argument.optional),
+        ("multiple", argument.multiple),
+        ("multiple_token", argument.multiple_token),
+    ];
     let flags: Vec<_> = flags.into_iter().filter(|(_, set)| *set).collect();
     let optional_fields =
         [kind == "key", argument.token.is_some(), !flags.is_empty(), !parts.is_empty()];

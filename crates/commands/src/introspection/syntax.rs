@@ -10,6 +10,8 @@ pub(super) struct Argument {
     pub shape: Shape,
     pub optional: bool,
     pub multiple: bool,
+    /// The keyword repeats too.
+    pub multiple_token: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,7 +24,7 @@ pub(super) enum Shape {
 
 impl Argument {
     fn new(shape: Shape) -> Self {
-        Self { token: None, shape, optional: false, multiple: false }
+        Self { token: None, shape, optional: false, multiple: false, multiple_token: false }
     }
 
     fn word(word: &'static str) -> Self {
@@ -93,7 +95,8 @@ impl Parser {
                     // What repeats has just been read once.
                     let once = arguments.split_off(arguments.len().checked_sub(first.len())?);
                     (once == first).then_some(())?;
-                    Argument { multiple: true, ..Argument::sequence(once)? }
+                    let once = Argument::sequence(once)?;
+                    Argument { multiple: true, multiple_token: once.token.is_some(), ..once }
                 } else {
                     Argument { optional: true, ..self.choice(first, "]")? }
                 }
@@ -136,8 +139,9 @@ mod tests {
             }
             Shape::OneOf(parts) => format!("<{}>", print(parts, " | ")),
         };
-        let body = if argument.multiple { format!("{body} [{body} ...]") } else { body };
-        let text = format!("{} {body}", argument.token.unwrap_or_default()).trim().to_owned();
+        let once = format!("{} {body}", argument.token.unwrap_or_default()).trim().to_owned();
+        let again = if argument.multiple_token { &once } else { &body };
+        let text = if argument.multiple { format!("{once} [{again} ...]") } else { once };
         if argument.optional { format!("[{text}]") } else { text }
     }
 
