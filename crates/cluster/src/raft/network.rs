@@ -2,6 +2,8 @@
 //! a slow disk, so the ones here are our own.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use commands::Millis;
@@ -12,10 +14,10 @@ use futures::{FutureExt, Stream, StreamExt};
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
 use openraft::network::RPCOption;
 use openraft::raft::{
-    AppendEntriesRequest, AppendResult, SnapshotResponse, TransferLeaderRequest,
+    AppendEntriesRequest, AppendError, AppendResult, SnapshotResponse, TransferLeaderRequest,
     TransferLeaderResponse, VoteRequest, VoteResponse,
 };
-use openraft::{BasicNode, EntryPayload, RaftNetworkFactory, RaftNetworkV2};
+use openraft::{BasicNode, EntryPayload, LogIdOptionExt, RaftNetworkFactory, RaftNetworkV2};
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 
@@ -47,7 +49,8 @@ pub(crate) struct Network {
 
 impl Network {
     fn client(&self, target: NodeId, node: &BasicNode, heartbeats: bool) -> Client {
-        Client { network: self.clone(), target, address: node.addr.clone(), heartbeats }
+        let (network, address) = (self.clone(), node.addr.clone());
+        Client { network, target, address, heartbeats, acknowledged: 0.into() }
     }
 }
 
@@ -68,6 +71,8 @@ pub(crate) struct Client {
     target: NodeId,
     address: String,
     heartbeats: bool,
+    /// How many entries the follower has said that it has.
+    acknowledged: AtomicU64,
 }
 
 impl Client {
@@ -78,7 +83,19 @@ impl Client {
     fn note(&self, reply: proto::AppendReply) -> RpcResult<AppendResult<Types>> {
         self.network.clock.report(self.target, Millis(reply.clock));
         self.network.disks.report(self.target, reply.disk_full);
-        Ok(reply.outcome.ok_or_else(|| unreachable(Error::failed("an empty reply")))?.into())
+        let outcome = reply.outcome.ok_or_else(|| unreachable(Error::failed("an empty reply")))?;
+        let result: AppendResult<Types> = outcome.into();
+        match &result {
+            Ok(matched) => _ = self.acknowledged.fetch_max(matched.next_index(), Relaxed),
+            // openraft takes this for impossible. The next heartbeat has the follower replaced.
+            Err(AppendError::Conflict { log_id, .. })
+                if log_id.index < self.acknowledged.load(Relaxed) =>
+            {
+                return Err(unreachable(Error::failed("the follower has lost entries")));
+            }
+            Err(_) => {}
+        }
+        Ok(result)
     }
 
     /// A follower answers only once its log is synced, and openraft sends the next heartbeat only
@@ -232,9 +249,7 @@ impl RaftNetworkV2<Types> for Client {
     ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
         // A checkpoint costs a flush, so none is made for a node that is down.
         let greeting = proto::AppendRequest { ballot: Some(vote.into()), ..Default::default() };
-        if let Err(openraft::raft::AppendError::HigherVote(vote)) =
-            self.heartbeat(greeting.into()).await?
-        {
+        if let Err(AppendError::HigherVote(vote)) = self.heartbeat(greeting.into()).await? {
             return Ok(SnapshotResponse::new(vote));
         }
         tracing::info!(to = self.address, "sending a snapshot");
@@ -255,5 +270,33 @@ impl RaftNetworkV2<Types> for Client {
             closed = cancel => Err(closed.into()),
             sent = sent => sent,
         }
+    }
+}
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use super::*;
+
+    pub(crate) fn network() -> Network {
+        Network {
+            dialer: Arc::new(Dialer::new(Default::default())),
+            clock: Arc::new(Clock::new()),
+            disks: Arc::default(),
+            health: Health::default(),
+        }
+    }
+
+    #[test]
+    fn a_follower_that_lacks_what_it_acknowledged_counts_as_unreachable() {
+        let client = network().client(2, &BasicNode::default(), false);
+        let note = |result: AppendResult<Types>| {
+            client.note(proto::AppendReply { outcome: Some(result.into()), ..Default::default() })
+        };
+        let id = |index| proto::LogId { term: 1, leader: 1, index }.into();
+        let conflict = |index| Err(AppendError::Conflict { log_id: id(index), hint: None });
+        assert!(note(conflict(5)).is_ok());
+        assert!(note(Ok(Some(id(5)))).is_ok());
+        assert!(note(conflict(6)).is_ok());
+        assert!(note(conflict(5)).is_err());
     }
 }

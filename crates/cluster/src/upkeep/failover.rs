@@ -57,26 +57,19 @@ mod tests {
     use openraft::raft::{AppendEntriesRequest, VoteRequest};
 
     use super::*;
-    use crate::raft::network::Network;
-    use crate::rpc::Dialer;
+    use crate::raft::network::tests::network;
 
     /// openraft does not document this, so an upgrade could change it.
     #[tokio::test]
     async fn a_follower_that_has_dropped_its_lease_votes_at_once() {
         let (_directory, log, state_machine) = crate::log::tests::new_storage();
-        let network = Network {
-            dialer: Arc::new(Dialer::new(Default::default())),
-            clock: Arc::new(crate::clock::Clock::new()),
-            disks: Arc::default(),
-            health: Default::default(),
-        };
         let endless_lease = openraft::Config {
             election_timeout_max: 3_600_000,
             quorum_loss_probe_interval: None,
             ..crate::raft::settings()
         };
         let raft =
-            Raft::new(1, Arc::new(endless_lease), network, log, state_machine).await.unwrap();
+            Raft::new(1, Arc::new(endless_lease), network(), log, state_machine).await.unwrap();
         let vote = Vote::new_committed(1, 2);
         let heartbeat =
             AppendEntriesRequest { vote, prev_log_id: None, entries: vec![], leader_commit: None };
