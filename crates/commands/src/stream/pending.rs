@@ -89,7 +89,7 @@ impl Group {
     ) -> impl Iterator<Item = Result<Pending>> + 'a {
         let keys = self.keys.pending_by_time().items_from(txn, b"");
         keys.map(move |item| self.indexed_record(txn, &item?.0))
-            .take_while(failed_or(|record: &Record| record.delivery.spent.is_none()))
+            .take_while(failed_or(|record: &Record| !record.delivery.spent))
             .flat_map(|record| flatten(record.map(Record::into_entries)))
     }
 
@@ -288,7 +288,7 @@ impl Group {
     fn count(&mut self, txn: &mut Txn, delivery: &Delivery, change: i64) -> Result<()> {
         let apply = |counter: &mut u64| *counter = counter.saturating_add_signed(change);
         apply(&mut self.state.pending);
-        if delivery.spent.is_some() {
+        if delivery.spent {
             apply(&mut self.state.spent);
         }
         match &delivery.owner {

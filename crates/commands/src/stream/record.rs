@@ -4,6 +4,7 @@ use bytes::Bytes;
 use prost::Message;
 use store::Key;
 
+use super::header::increment;
 use super::id::StreamId;
 use super::layout::name_and_id;
 use crate::{Millis, Result};
@@ -18,18 +19,34 @@ pub struct Delivery {
     pub owner: Option<Bytes>,
     pub at: Millis,
     pub count: u64,
-    /// Set on a released entry that is to be a dead letter, to how often it was really delivered.
-    /// `XNACK FATAL` overwrites `count`.
-    pub spent: Option<u64>,
+    /// How often it was really delivered, once `XNACK` has overwritten `count` to give it up.
+    pub real_count: Option<u64>,
+    /// It is released, and is to be a dead letter.
+    pub spent: bool,
 }
 
 impl Delivery {
     pub fn to(owner: &Bytes, at: Millis, count: u64) -> Self {
-        Self { owner: Some(owner.clone()), at, count, spent: None }
+        Self { owner: Some(owner.clone()), at, ..Self::released(count) }
     }
 
     pub fn released(count: u64) -> Self {
-        Self { owner: None, at: Millis(0), count, spent: None }
+        Self { owner: None, at: Millis(0), count, real_count: None, spent: false }
+    }
+
+    /// The same counts, with a new owner.
+    pub fn passed_to(&self, owner: &Bytes, at: Millis) -> Self {
+        Self { real_count: self.real_count, ..Self::to(owner, at, self.count) }
+    }
+
+    /// The delivery after this one.
+    pub fn repeated_to(&self, owner: &Bytes, at: Millis) -> Self {
+        let real_count = self.real_count.map(increment);
+        Self { real_count, ..Self::to(owner, at, increment(self.count)) }
+    }
+
+    pub fn times_delivered(&self) -> u64 {
+        self.real_count.unwrap_or(self.count)
     }
 
     /// Whether it may be taken from its owner, if it has one.
@@ -82,23 +99,25 @@ struct StoredRecord {
     #[prost(uint64, tag = "3")]
     delivered_at: u64,
     #[prost(uint64, tag = "4")]
-    deliveries: u64,
+    count: u64,
     #[prost(uint64, tag = "5")]
     sequence: u64,
     #[prost(uint64, optional, tag = "6")]
-    spent: Option<u64>,
+    real_count: Option<u64>,
+    #[prost(bool, tag = "7")]
+    spent: bool,
 }
 
 impl Record {
     pub fn decode(bytes: Bytes) -> Result<Self> {
-        let StoredRecord { ids, owner, delivered_at, deliveries, sequence, spent } =
+        let StoredRecord { ids, owner, delivered_at, count, sequence, real_count, spent } =
             StoredRecord::decode(bytes)?;
         let mut ms = 0;
         let ids = ids.as_chunks().0.iter().map(|&[step, seq]| {
             ms += step;
             StreamId { ms, seq }
         });
-        let delivery = Delivery { owner, at: Millis(delivered_at), count: deliveries, spent };
+        let delivery = Delivery { owner, at: Millis(delivered_at), count, real_count, spent };
         Ok(Self { ids: ids.collect(), delivery, sequence })
     }
 
@@ -106,9 +125,9 @@ impl Record {
         let mut ms = 0;
         let ids =
             self.ids.iter().flat_map(|id| [id.ms - std::mem::replace(&mut ms, id.ms), id.seq]);
-        let Delivery { owner, at, count, spent } = self.delivery.clone();
+        let Delivery { owner, at, count, real_count, spent } = self.delivery.clone();
         let (ids, sequence) = (ids.collect(), self.sequence);
-        StoredRecord { ids, owner, delivered_at: at.0, deliveries: count, sequence, spent }
+        StoredRecord { ids, owner, delivered_at: at.0, count, sequence, real_count, spent }
             .encode_to_vec()
     }
 
@@ -127,7 +146,7 @@ impl Record {
     pub fn rank(&self) -> Rank {
         let tier = match &self.delivery {
             Delivery { owner: Some(_), at, .. } => at.0.saturating_add(1),
-            Delivery { spent: Some(_), count, .. } => SPENT_TIER | count,
+            Delivery { spent: true, count, .. } => SPENT_TIER | count,
             _ => 0,
         };
         Rank { tier, sequence: self.sequence, last: self.last() }

@@ -8,10 +8,11 @@ use crate::stream::failed_or;
 use crate::stream::finder::Finder;
 use crate::stream::group::Group;
 use crate::stream::id::{IdRange, StreamId};
-use crate::stream::record::Pending;
+use crate::stream::record::{Delivery, Pending};
 use crate::{Args, Context, Error, Result};
 
 const MAX_NACK_IDS: i64 = i32::MAX as i64;
+const FATAL_COUNT: u64 = i64::MAX as u64;
 
 pub fn xack(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
     let mut acknowledged = 0;
@@ -35,12 +36,12 @@ pub fn xnack(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()>
         let (mut finder, mut delivery_of) =
             (Finder::new(&stream, &group, &ctx.txn), group.deliveries(&ctx.txn));
         for &id in ids {
-            let (count, deliveries) = match delivery_of(id)? {
-                Some(earlier) => (earlier.count, earlier.spent.unwrap_or(earlier.count)),
-                None if nack.force && finder.contains(id)? => (0, 0),
+            let earlier = match delivery_of(id)? {
+                Some(earlier) => earlier,
+                None if nack.force && finder.contains(id)? => Delivery::released(0),
                 None => continue,
             };
-            let delivery = group.release(nack.recount.apply(count), deliveries);
+            let delivery = group.release(&nack.recount.apply(earlier, &group));
             released.push(Pending { id, delivery });
         }
         drop((finder, delivery_of));
@@ -72,11 +73,18 @@ enum Recount {
 }
 
 impl Recount {
-    fn apply(self, count: u64) -> u64 {
+    fn apply(self, earlier: Delivery, group: &Group) -> Delivery {
         match self {
-            Self::Decrement => count.saturating_sub(1),
-            Self::Keep => count,
-            Self::Set(count) => count,
+            Self::Decrement => Delivery { count: earlier.count.saturating_sub(1), ..earlier },
+            Self::Keep => earlier,
+            Self::Set(count) => {
+                let gives_up = count == FATAL_COUNT || group.is_spent(count);
+                Delivery {
+                    count,
+                    real_count: gives_up.then(|| earlier.times_delivered()),
+                    ..earlier
+                }
+            }
         }
     }
 }
@@ -86,7 +94,7 @@ impl Nack {
         let mut recount = match args.take()? {
             mode if is_keyword(mode, "SILENT") => Recount::Decrement,
             mode if is_keyword(mode, "FAIL") => Recount::Keep,
-            mode if is_keyword(mode, "FATAL") => Recount::Set(i64::MAX as u64),
+            mode if is_keyword(mode, "FATAL") => Recount::Set(FATAL_COUNT),
             _ => return Err(Error::new("ERR mode must be SILENT, FAIL, or FATAL")),
         };
         let (mut ids, mut force) = (None, false);

@@ -8,7 +8,6 @@ use crate::args::integer_or;
 use crate::limits::{MAX_REDELIVERED_ENTRIES, READ_BUDGET_BYTES};
 use crate::stream::finder::Finder;
 use crate::stream::group::Group;
-use crate::stream::header::increment;
 use crate::stream::id::StreamId;
 use crate::stream::record::{Delivery, Pending};
 use crate::{Args, Context, Error, Millis, Result};
@@ -181,17 +180,17 @@ impl Claim {
         if !delivery.is_idle_for(self.min_idle, ctx.now) {
             return Ok(());
         }
-        let count = if !self.just_id
+        let (owner, at) = (&self.consumer, self.delivered_at);
+        let delivery = if !self.just_id
             && let Some(entry) = finder.entry(id)?
         {
             entry.write(reply)?;
-            increment(delivery.count)
+            delivery.repeated_to(owner, at)
         } else {
             id.write(reply);
-            delivery.count
+            delivery.passed_to(owner, at)
         };
-        let count = self.retry_count.unwrap_or(count);
-        let delivery = Delivery::to(&self.consumer, self.delivered_at, count);
+        let delivery = self.retry_count.map_or(delivery, |count| Delivery::to(owner, at, count));
         found.claimed.push(Pending { id, delivery });
         ctx.check_output(reply)
     }

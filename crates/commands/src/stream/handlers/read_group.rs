@@ -12,7 +12,7 @@ use crate::limits::MAX_REDELIVERED_ENTRIES;
 use crate::stream::chunk::Entry;
 use crate::stream::finder::Finder;
 use crate::stream::group::Group;
-use crate::stream::header::{Stream, increment};
+use crate::stream::header::Stream;
 use crate::stream::id::StreamId;
 use crate::stream::record::{Delivery, Pending};
 use crate::{Args, Context, Error, Flow, Millis, Result};
@@ -121,7 +121,7 @@ impl Reader {
         let extent = stream.extent(txn)?;
         ids.iter().for_each(|&id| extent.advance(&mut group.state, id));
         if !self.no_ack {
-            group.assign(txn, &ids, &self.delivery_after(0))?;
+            group.assign(txn, &ids, &Delivery::to(&self.consumer, self.now, 1))?;
             group.mark_active(txn, &self.consumer, self.now)?;
         }
         Ok(())
@@ -141,13 +141,13 @@ impl Reader {
         let (mut taken, mut spent, mut done) = (Vec::new(), Vec::new(), Vec::new());
         let mut finder = Finder::new(stream, group, txn);
         for pending in group.pending_by_time(txn).take(MAX_REDELIVERED_ENTRIES) {
-            let Pending { id, delivery: Delivery { owner, count, .. } } = pending?;
-            if owner.is_some() || !section.has_room() {
+            let Pending { id, delivery } = pending?;
+            if delivery.owner.is_some() || !section.has_room() {
                 break;
             }
             // It was released under another policy, and the timer has yet to get to it.
-            if group.is_spent(count) {
-                spent.push(Pending { id, delivery: group.release(count, count) });
+            if group.is_spent(delivery.count) {
+                spent.push(Pending { id, delivery: group.release(&delivery) });
                 continue;
             }
             let entry = finder.entry(id)?;
@@ -155,7 +155,7 @@ impl Reader {
             if entry.is_none() || self.no_ack {
                 done.push(id);
             } else {
-                taken.push(Pending { id, delivery: self.delivery_after(count) });
+                taken.push(Pending { id, delivery: self.delivery_after(&delivery) });
             }
         }
         drop(finder);
@@ -195,7 +195,7 @@ impl Reader {
             }
             if let Some(entry) = finder.entry(id)? {
                 write_with_delivery(section.add_redelivered(), &entry, idle, delivery.count)?;
-                claimed.push(Pending { id, delivery: self.delivery_after(delivery.count) });
+                claimed.push(Pending { id, delivery: self.delivery_after(&delivery) });
             } else if redelivers && delivery.owner.is_none() && gone.len() < MAX_REDELIVERED_ENTRIES
             {
                 // Redis keeps it pending. Under `ACKWAIT`, no one is expected to clean up.
@@ -231,7 +231,7 @@ impl Reader {
                 entry.write(reply)?;
                 // A worker that crashes on it at every start must not put off its last timeout.
                 let at = if group.is_spent(delivery.count) { delivery.at } else { self.now };
-                let delivery = Delivery { at, ..self.delivery_after(delivery.count) };
+                let delivery = delivery.repeated_to(&self.consumer, at);
                 repeated.push(Pending { id, delivery });
             } else {
                 reply.array(2);
@@ -243,8 +243,8 @@ impl Reader {
         group.assign_each(txn, &repeated)
     }
 
-    fn delivery_after(&self, earlier_deliveries: u64) -> Delivery {
-        Delivery::to(&self.consumer, self.now, increment(earlier_deliveries))
+    fn delivery_after(&self, earlier: &Delivery) -> Delivery {
+        earlier.repeated_to(&self.consumer, self.now)
     }
 }
 

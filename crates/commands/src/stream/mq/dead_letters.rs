@@ -57,7 +57,7 @@ impl Stream<'_> {
                 if target.is_none() {
                     target = self.usable_dead_letter_key(ctx, group)?;
                 }
-                let deliveries = delivery.spent.unwrap_or(delivery.count);
+                let deliveries = delivery.times_delivered();
                 let moved = match &target {
                     Some(key) => self.move_dead_letter(ctx, group, ids[0], deliveries, key)?,
                     None => false,
@@ -67,7 +67,7 @@ impl Stream<'_> {
                 }
             } else {
                 // The policy has changed while they waited.
-                group.assign(&mut ctx.txn, &ids, &Delivery::released(delivery.count))?;
+                group.assign(&mut ctx.txn, &ids, &group.release(&delivery))?;
                 ctx.touch(self.name);
             }
             work.changed = true;

@@ -72,9 +72,9 @@ impl Group {
         self.policy().max_deliveries.is_some_and(|max| count >= max)
     }
 
-    /// What an entry becomes when it is released with this `count`, after so many `deliveries`.
-    pub fn release(&self, count: u64, deliveries: u64) -> Delivery {
-        Delivery { spent: self.is_spent(count).then_some(deliveries), ..Delivery::released(count) }
+    /// What an entry becomes when it is released.
+    pub fn release(&self, &Delivery { count, real_count, .. }: &Delivery) -> Delivery {
+        Delivery { real_count, spent: self.is_spent(count), ..Delivery::released(count) }
     }
 
     /// Whether a reader of new entries may find released ones to take first.

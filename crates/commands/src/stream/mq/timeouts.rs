@@ -44,7 +44,7 @@ impl Stream<'_> {
 impl Group {
     /// Sees that the alarm goes off in time for a new delivery.
     pub fn plan_timeout(&mut self, delivery: &Delivery) {
-        if let Some(at) = delivery.spent.map(|_| Millis(0)).or_else(|| self.deadline(delivery)) {
+        if let Some(at) = delivery.spent.then_some(Millis(0)).or_else(|| self.deadline(delivery)) {
             self.want_alarm(at);
         }
     }
@@ -79,7 +79,7 @@ impl Group {
         let is_over = deadline.map_or_else(|| self.is_spent(count), |deadline| deadline <= now);
         if is_over {
             self.state.timeouts += deadline.map_or(0, |_| record.ids.len() as u64);
-            self.assign(txn, &record.ids, &self.release(count, count))?;
+            self.assign(txn, &record.ids, &self.release(&record.delivery))?;
         }
         self.state.examined = self.state.examined.max(Some(record.rank()));
         if !is_over && let Some(key) = self.backoff_key(record) {
@@ -92,7 +92,7 @@ impl Group {
         let from = self.state.examined.map(|rank| rank.key().successor()).unwrap_or_default();
         let first = self.keys.pending_by_time().first_from(txn, &from)?;
         let record = first.map(|(key, _)| self.indexed_record(txn, &key)).transpose()?;
-        Ok(record.filter(|record| record.delivery.spent.is_none()))
+        Ok(record.filter(|record| !record.delivery.spent))
     }
 
     fn first_backing_off(&self, txn: &Txn) -> Result<Option<(Millis, Record)>> {
