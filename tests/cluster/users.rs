@@ -221,6 +221,10 @@ fn no_password_is_shown_logged_or_stored() {
         // The log's files are mostly room for later.
         assert!(!bytes[..bytes.len().min(1 << 20)].windows(5).any(|it| it == b"hush-"), "{file:?}");
     }
+
+    // As in Redis, this makes a user whose name is the rule.
+    client.run("ACL SETUSER >hush-nameless on");
+    assert!(!(client.run("SLOWLOG GET -1").to_string() + &node.log()).contains("hush"));
 }
 
 #[test]

@@ -4,17 +4,26 @@ use commands::acl::Acl;
 use commands::connection::ConnectionCommand;
 use commands::table::{self, Handler};
 
+const REDACTED: &[u8] = b"(redacted)";
+
 /// A command's words as others may see them.
 pub(crate) fn redact<'a>(words: &[&'a [u8]]) -> Vec<&'a [u8]> {
     let shown = match table::lookup(words).map(|(command, _)| (command.handler, command.name)) {
         Ok((Handler::Connection(ConnectionCommand::Auth), _)) => 1,
         // Which of HELLO's words is a password may be unclear, if the client has muddled them.
         Ok((Handler::Connection(ConnectionCommand::Hello), _)) => 2,
-        Ok((Handler::Connection(ConnectionCommand::Acl(Acl::SetUser | Acl::DryRun)), _)) => 3,
+        Ok((Handler::Connection(ConnectionCommand::Acl(Acl::SetUser | Acl::DryRun)), _)) => {
+            if words.get(2).is_some_and(|name| user_name(name) == REDACTED) { 2 } else { 3 }
+        }
         // It refuses `requirepass`, but a client may try.
         Ok((_, "config|set")) => 3,
         _ => words.len(),
     };
-    let redacted = std::iter::repeat(b"(redacted)".as_slice());
+    let redacted = std::iter::repeat(REDACTED);
     words.iter().copied().take(shown).chain(redacted).take(words.len()).collect()
+}
+
+/// If a client leaves out a user's name, its first rule is taken for the name.
+pub(crate) fn user_name(name: &[u8]) -> &[u8] {
+    if matches!(name.first(), Some(b'>' | b'<')) { REDACTED } else { name }
 }

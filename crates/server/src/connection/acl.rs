@@ -9,7 +9,7 @@ use tracing::info;
 
 use super::local::Refusal;
 use super::{Connection, End};
-use crate::relay;
+use crate::{relay, secrets};
 
 const DEFAULT_PASSWORD_BITS: i64 = 256;
 const MAX_PASSWORD_BITS: i64 = 4096;
@@ -70,7 +70,9 @@ impl Connection {
             // The commands that a server answers itself are judged by its node's copy.
             relay::ask_all(&self.shared, Request::new(&[relay::CATCH_UP]).frame()).await;
             let names = if subcommand == Acl::SetUser { &args.rest()[..1] } else { args.rest() };
-            let (names, by) = (names.join(&b' '), card.facts.lock().user().to_vec());
+            let names = names.iter().map(|name| secrets::user_name(name));
+            let (names, by) =
+                (Vec::from_iter(names).join(&b' '), card.facts.lock().user().to_vec());
             let (users, by) = (names[..names.len().min(256)].escape_ascii(), by.escape_ascii());
             let verb = if subcommand == Acl::SetUser { "set" } else { "deleted" };
             info!(%users, %by, peer = %card.peer, "{verb} users");
