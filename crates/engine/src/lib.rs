@@ -94,6 +94,15 @@ impl proto::Run {
         }
     }
 
+    /// This run, to be tried again now that its first command has blocked.
+    pub fn retrying(self, wait: &commands::Wait) -> Self {
+        Self { commands: wait.retry.frame().clone(), waited_ms: self.waited_ms.max(1), ..self }
+    }
+
+    fn is_retry(&self) -> bool {
+        self.waited_ms > 0
+    }
+
     /// The answer when this run's first command has waited in vain.
     pub fn timed_out(&self) -> proto::Answer {
         let mut reply = resp::Reply::new(self.protocol());

@@ -39,7 +39,7 @@ pub fn read(
     let mut executed = 0;
     for arguments in Requests::new(&run.commands) {
         let start = reply.len();
-        let execute = if run.waited_ms > 0 { Context::retry } else { Context::execute };
+        let execute = if run.is_retry() { Context::retry } else { Context::execute };
         match execute(&mut ctx, &arguments, &mut reply)? {
             Flow::Done if ctx.overlay().urgent_writes() == 0 => executed += 1,
             Flow::Done if executed == 0 => return Ok(Read::NeedsLeader),

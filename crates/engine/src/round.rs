@@ -88,7 +88,7 @@ impl<'a, 'c> Round<'a, 'c> {
         let (mut executed, mut wrote) = (0, false);
         let commands = run.commands.clone();
         for arguments in Requests::new(&commands) {
-            let is_retry = executed == 0 && run.waited_ms > 0;
+            let is_retry = executed == 0 && run.is_retry();
             match self.command(&run, &arguments, is_retry, &mut reply)? {
                 (Flow::Done, command_wrote) => wrote |= command_wrote,
                 (Flow::Wait(wait), _) if executed == 0 => {

@@ -69,7 +69,7 @@ impl Waiters {
         let deadline = remaining.and_then(|remaining| now.monotonic.checked_add(remaining));
         self.deadlines.extend(deadline.map(|deadline| (deadline, id)));
 
-        let run = Run { commands: wait.retry.frame().clone(), ..run };
+        let run = run.retrying(&wait);
         let (keys, class, member) = (wait.keys, wait.class, wait.member);
         let waiter = Waiter { run, ticket, keys, class, member, deadline, wake_at: None };
         self.by_run.insert(id, waiter);

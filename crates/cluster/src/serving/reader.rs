@@ -53,7 +53,7 @@ impl Reader {
             Read::NeedsLeader => return self.ask_leader(run).await,
             Read::Wait(wait) => wait,
         };
-        let run = Run { commands: wait.retry.frame().clone(), waited_ms: 1, ..run };
+        let run = run.retrying(&wait);
         tokio::select! {
             answer = self.wait(&run, &wait, time) => answer.map_err(|_| Unavailable::CutOff),
             () = while_blocked => Ok(run.timed_out()),
