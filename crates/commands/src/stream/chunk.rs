@@ -13,34 +13,16 @@
 //! deleting entries never reads one.
 
 use bytes::Bytes;
-use prost::Message;
 use resp::Reply;
 use store::varint;
 
 use super::id::StreamId;
+use super::span::Place;
 use crate::Result;
 
 /// Reading one entry costs its whole chunk, so chunks are small.
 pub const MAX_CHUNK_BYTES: usize = 4096;
 pub const MAX_CHUNK_ENTRIES: u64 = 128;
-
-/// Where an entry is. Positions and chunk numbers count up by one within a span, so the amount
-/// between two places is a subtraction.
-#[derive(Clone, Copy, PartialEq, Eq, Message)]
-pub struct Place {
-    #[prost(message, required, tag = "1")]
-    pub id: StreamId,
-    #[prost(uint64, tag = "2")]
-    pub position: u64,
-    /// The first id of its chunk.
-    #[prost(message, required, tag = "3")]
-    pub chunk: StreamId,
-    #[prost(uint64, tag = "4")]
-    pub chunk_number: u64,
-    /// Its body has a key of its own. It is then alone in its chunk, so the two go together.
-    #[prost(bool, tag = "5")]
-    pub large: bool,
-}
 
 /// What a chunk holds of an entry.
 #[derive(Clone, Debug)]

@@ -9,13 +9,13 @@
 use std::cmp::Ordering;
 
 use bytes::Bytes;
-use prost::Message;
 use store::Direction::{self, Backward, Forward};
 use store::Txn;
 
-use super::chunk::{self, Chunk, Entry, MAX_CHUNK_BYTES, MAX_CHUNK_ENTRIES, Place, Slot};
+use super::chunk::{self, Chunk, Entry, MAX_CHUNK_BYTES, MAX_CHUNK_ENTRIES, Slot};
 use super::header::{Stream, increment};
 use super::id::{IdRange, StreamId};
+use super::span::{Place, Span};
 use super::{failed_or, flatten};
 use crate::limits::check_effects;
 use crate::{Error, Result};
@@ -24,37 +24,16 @@ use crate::{Error, Result};
 const MAX_WALK_ENTRIES: u64 = 512;
 const MAX_WALK_BYTES: usize = 64 << 10;
 
-#[derive(Clone, Copy, PartialEq, Eq, Message)]
-pub struct Span {
-    #[prost(message, required, tag = "1")]
-    first: Place,
-    #[prost(message, required, tag = "2")]
-    last: Place,
-}
-
-impl Span {
-    pub fn len(&self) -> u64 {
-        self.last.position - self.first.position + 1
-    }
-
-    pub fn ids(&self) -> IdRange {
-        self.first.id..=self.last.id
-    }
-
-    fn holds(&self, place: &Place) -> bool {
-        (self.first.position..=self.last.position).contains(&place.position)
-    }
-}
-
 impl Stream<'_> {
     /// Appends an entry. `id` must be above the stream's last id.
     pub(super) fn append(&mut self, txn: &mut Txn, id: StreamId, words: &[&[u8]]) {
-        let previous = self.meta.tail.map(|tail| tail.last);
+        let tail = self.meta.tail();
+        let previous = tail.map(|tail| tail.last);
         let shared = previous.and_then(|previous| self.extend_chunk(txn, previous, id, words));
         let last = shared.unwrap_or_else(|| self.start_chunk(txn, previous, id, words));
 
         let header = &mut self.meta;
-        header.tail = Some(Span { first: header.tail.map_or(last, |tail| tail.first), last });
+        header.set_tail(Some(Span { first: tail.map_or(last, |tail| tail.first), last }));
         header.last_id = id;
         header.length += 1;
         header.entries_added = increment(header.entries_added);
@@ -163,8 +142,8 @@ impl Stream<'_> {
 
         let before = self.neighbour(txn, span, gone.first, Backward)?;
         let after = self.neighbour(txn, span, gone.last, Forward)?;
-        if self.meta.tail == Some(span) {
-            self.meta.tail = after.map(|first| Span { first, ..span });
+        if self.meta.tail() == Some(span) {
+            self.meta.set_tail(after.map(|first| Span { first, ..span }));
         } else if let Some(first) = after {
             self.put_span(txn, Span { first, ..span })?;
         } else {
@@ -209,7 +188,7 @@ impl Stream<'_> {
     }
 
     fn put_span(&self, txn: &mut Txn, span: Span) -> Result<()> {
-        Ok(self.keys().spans().put(txn, &span.last.id.to_bytes(), &span.encode_to_vec())?)
+        Ok(self.keys().spans().put(txn, &span.last.id.to_bytes(), &span.encode())?)
     }
 
     /// The spans that overlap `range`.
@@ -235,14 +214,16 @@ impl Stream<'_> {
 
     /// The span around `id`, or else the first one in `direction`.
     fn nearest_span(&self, txn: &Txn, id: StreamId, direction: Direction) -> Result<Option<Span>> {
-        let tail = self.meta.tail;
+        let tail = self.meta.tail();
         if let Some(tail) = tail.filter(|tail| tail.first.id <= id) {
             return Ok((direction == Backward || id <= tail.last.id).then_some(tail));
         }
         if self.meta.length == tail.map_or(0, |tail| tail.len()) {
             return Ok(tail.filter(|_| direction == Forward));
         }
-        let decode = |item: Option<(_, Bytes)>| item.map(|(_, span)| Span::decode(span));
+        let decode = |item: Option<(_, Bytes)>| {
+            item.map(|(_, span)| Span::decode(&span).ok_or_else(|| store::Error::damaged("a span")))
+        };
         let spans = self.keys().spans();
         let next = decode(spans.first_from(txn, &id.to_bytes())?).transpose()?;
         match direction {

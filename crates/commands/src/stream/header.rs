@@ -1,13 +1,14 @@
 //! A stream as a whole: opening it, and the counters in its header.
 
+use bytes::Bytes;
 use prost::Message;
 use store::Txn;
 
-use super::entries::Span;
 use super::id::StreamId;
 use super::idempotence::Idempotence;
 use super::layout::StreamKeys;
 use super::mq::Retention;
+use super::span::Span;
 use crate::keyspace::{Kind, Meta, Object};
 use crate::{Context, Error, Result};
 
@@ -24,9 +25,9 @@ pub struct Header {
     /// The highest id deleted by name, as opposed to trimmed.
     #[prost(message, required, tag = "4")]
     pub max_deleted_id: StreamId,
-    /// The span that ends with the entry appended last, unless that entry is gone.
-    #[prost(message, optional, tag = "5")]
-    pub tail: Option<Span>,
+    /// An encoded span, or nothing.
+    #[prost(bytes = "bytes", tag = "5")]
+    tail: Bytes,
     #[prost(uint64, tag = "6")]
     pub chunks: u64,
     /// The size of the entry appended last, as a guess at the size of the others.
@@ -41,6 +42,17 @@ pub struct Header {
     /// How many messages wait for their time.
     #[prost(uint64, tag = "11")]
     pub scheduled: u64,
+}
+
+impl Header {
+    /// The span that ends with the entry appended last, unless that entry is gone.
+    pub(super) fn tail(&self) -> Option<Span> {
+        Span::decode(&self.tail)
+    }
+
+    pub(super) fn set_tail(&mut self, tail: Option<Span>) {
+        self.tail = tail.map(|tail| tail.encode().into()).unwrap_or_default();
+    }
 }
 
 impl Meta for Header {

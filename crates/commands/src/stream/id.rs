@@ -12,7 +12,7 @@ const MAX_ID_BYTES: usize = 127;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Message)]
 pub struct StreamId {
-    /// Of fixed width, since every append decodes and encodes several ids.
+    /// Of fixed width, which is quicker to decode and encode.
     #[prost(fixed64, tag = "1")]
     pub ms: u64,
     #[prost(uint64, tag = "2")]

@@ -5,7 +5,7 @@
 //!
 //! - [`layout`]: which key holds what.
 //! - [`header`]: a stream's counters.
-//! - [`chunk`] and [`entries`]: how entries are stored, found and removed.
+//! - [`chunk`], [`span`] and [`entries`]: how entries are stored, found and removed.
 //! - [`finder`]: looking up many entries by id.
 //! - [`group`], [`record`], [`pending`] and [`lag`]: cursors, consumers, and what they have yet to
 //!   acknowledge.
@@ -28,6 +28,7 @@ mod layout;
 mod mq;
 mod pending;
 mod record;
+mod span;
 mod trim;
 
 pub(crate) use figures::measure;
