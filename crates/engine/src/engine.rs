@@ -150,7 +150,7 @@ impl Engine {
             Role::Reigning(executor) => {
                 let state = self.store.state();
                 executor.work(
-                    &state.view(),
+                    &state.writer_view(),
                     now,
                     self.disk_full,
                     &self.watchdog,

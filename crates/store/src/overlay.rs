@@ -3,12 +3,12 @@
 //! The overlay is a stack of layers, one for each batch. The top one is *open*: commands write to
 //! it, and can be rolled back. Those below are *sealed*: proposed, and not yet applied.
 
-use std::collections::{BTreeMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::{Bound, Range};
 
 use bytes::{Bytes, BytesMut};
 
-use crate::KeyRange;
+use crate::{Key, KeyRange};
 
 /// What an effect takes in a log entry, beside its key and value.
 const EFFECT_OVERHEAD: usize = 16;
@@ -31,6 +31,16 @@ impl Effect {
 
     pub fn delete(key: &[u8]) -> Self {
         Self::Delete { key: Bytes::copy_from_slice(key) }
+    }
+
+    /// At least what it takes in a log entry, or in a write to RocksDB.
+    pub(crate) fn size(&self) -> usize {
+        EFFECT_OVERHEAD
+            + match self {
+                Self::Put { key, value } => key.len() + value.len(),
+                Self::Delete { key } => key.len(),
+                Self::DeleteRange { start, end } => start.len() + end.len(),
+            }
     }
 }
 
@@ -57,8 +67,8 @@ impl Layer {
 
 #[derive(Debug)]
 enum Undo {
-    Restore { key: Bytes, previous: Option<Slot> },
-    Truncate { key: Bytes, len: usize },
+    Restore { key: Key, previous: Option<Slot> },
+    Truncate { key: Key, len: usize },
     DropRange,
 }
 
@@ -79,7 +89,7 @@ pub struct Overlay {
     undo: Vec<Undo>,
     /// Keys that `undo` is known to restore. Without this, a command that rewrites one value a
     /// million times would keep every version.
-    restorable: HashSet<Bytes>,
+    restorable: BTreeSet<Key>,
     /// The innermost is last.
     groups: Vec<Group>,
 }
@@ -89,7 +99,7 @@ pub struct Overlay {
 struct Group {
     totals: Totals,
     undo: Vec<Undo>,
-    restorable: HashSet<Bytes>,
+    restorable: BTreeSet<Key>,
 }
 
 impl Overlay {
@@ -124,7 +134,7 @@ impl Overlay {
             }));
         }
         self.undo.clear();
-        self.restorable = HashSet::new();
+        self.restorable.clear();
         self.totals_at_savepoint = self.totals;
     }
 
@@ -162,13 +172,13 @@ impl Overlay {
         while let Some(undo) = self.undo.pop() {
             match undo {
                 Undo::Restore { key, previous: Some(slot) } => {
-                    self.open.points.insert(key, slot);
+                    self.open.points.insert(Bytes::copy_from_slice(&key), slot);
                 }
                 Undo::Restore { key, previous: None } => {
-                    self.open.points.remove(&key);
+                    self.open.points.remove(&*key);
                 }
                 Undo::Truncate { key, len } => {
-                    if let Some(Some(value)) = self.open.points.get_mut(&key) {
+                    if let Some(Some(value)) = self.open.points.get_mut(&*key) {
                         value.truncate(len);
                     }
                 }
@@ -177,7 +187,7 @@ impl Overlay {
                 }
             }
         }
-        self.restorable = HashSet::new();
+        self.restorable.clear();
         self.totals = self.totals_at_savepoint;
     }
 
@@ -215,27 +225,25 @@ impl Overlay {
         })
     }
 
-    pub(crate) fn open_value(&self, key: &[u8]) -> Option<&Bytes> {
-        self.open.points.get(key)?.as_ref()
-    }
-
     pub(crate) fn set(&mut self, key: &[u8], slot: Slot, urgent: bool) {
         self.totals.urgent_writes += u64::from(urgent);
         self.totals.has_lazy_writes |= !urgent;
         self.totals.bytes += size(key, &slot);
-        let key = self.shared_key(key).unwrap_or_else(|| Bytes::copy_from_slice(key));
-        let previous = self.open.points.insert(key.clone(), slot);
-        self.totals.bytes -= previous.as_ref().map_or(0, |slot| size(&key, slot));
-        if self.undo.len() < SHORT_UNDO_LOG || self.restorable.insert(key.clone()) {
-            self.undo.push(Undo::Restore { key, previous });
+        let previous = match self.open.points.get_mut(key) {
+            Some(previous) => Some(std::mem::replace(previous, slot)),
+            None => self.open.points.insert(Bytes::copy_from_slice(key), slot),
+        };
+        self.totals.bytes -= previous.as_ref().map_or(0, |slot| size(key, slot));
+        if self.undo.len() < SHORT_UNDO_LOG || self.restorable.insert(key.into()) {
+            self.undo.push(Undo::Restore { key: key.into(), previous });
         }
     }
 
-    /// Lengthens a value in the open layer. False if there is none.
-    pub(crate) fn extend(&mut self, key: &[u8], more: &[u8]) -> bool {
-        let Some(key) = self.shared_key(key) else { return false };
-        let Some(Some(value)) = self.open.points.get_mut(&key) else { return false };
-        self.undo.push(Undo::Truncate { key, len: value.len() });
+    /// Lengthens a value in the open layer. False if there is none, or it would pass `max_len`.
+    pub(crate) fn extend(&mut self, key: &[u8], more: &[u8], max_len: usize) -> bool {
+        let value = self.open.points.get_mut(key).and_then(Option::as_mut);
+        let Some(value) = value.filter(|it| it.len() + more.len() <= max_len) else { return false };
+        self.undo.push(Undo::Truncate { key: key.into(), len: value.len() });
         // No copy is made unless a reader still holds the value.
         let mut longer = BytesMut::from(std::mem::take(value));
         longer.extend_from_slice(more);
@@ -249,18 +257,13 @@ impl Overlay {
         for key in self.open.keys_in(range).cloned().collect::<Vec<_>>() {
             let previous = self.open.points.remove(&key);
             self.totals.bytes -= previous.as_ref().map_or(0, |slot| size(&key, slot));
-            self.undo.push(Undo::Restore { key, previous });
+            self.undo.push(Undo::Restore { key: Key::from(&*key), previous });
         }
         let copy = |key: &[u8]| Bytes::copy_from_slice(key);
         self.open.deleted_ranges.push(copy(&range.start)..copy(&range.end));
         self.undo.push(Undo::DropRange);
         self.totals.bytes += range.start.len() + range.end.len() + EFFECT_OVERHEAD;
         self.totals.urgent_writes += 1;
-    }
-
-    /// The open layer's own copy of `key`, which saves an allocation.
-    fn shared_key(&self, key: &[u8]) -> Option<Bytes> {
-        self.open.points.get_key_value(key).map(|(key, _)| key.clone())
     }
 }
 

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use parking_lot::{Mutex, RwLock};
-use rocksdb::{DB, Options, WriteBatch, WriteOptions, properties};
+use rocksdb::{DB, Env, Options, WriteBatch, WriteOptions, properties};
 use tempfile::TempDir;
 
 use crate::reclaim::Deleted;
@@ -73,6 +73,8 @@ impl Store {
             }
         }
 
+        // Compactions then take the time that clients leave. If that is too little, writes slow down.
+        Env::new()?.lower_thread_pool_cpu_priority();
         let options = crate::options::options(memory_bytes, disk_bytes);
         let generation = newest.unwrap_or(0);
         let path = root.join(generation.to_string());
@@ -99,7 +101,8 @@ impl Store {
 
     /// Applies `effects` in order, atomically.
     pub fn write(&self, effects: impl IntoIterator<Item = Effect>) -> Result<()> {
-        let mut batch = WriteBatch::default();
+        let effects = Vec::from_iter(effects);
+        let mut batch = WriteBatch::with_capacity_bytes(effects.iter().map(Effect::size).sum());
         // Held until the write is done, so that no deletion is reclaimed before it is made.
         let mut deleted = self.0.deleted.lock();
         for effect in effects {

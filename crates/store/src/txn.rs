@@ -56,8 +56,7 @@ impl<'a> Txn<'a> {
     /// Appends to a value that the current batch wrote, if that leaves it at most `max_len`
     /// long. Returns whether it did.
     pub fn extend_in_batch(&mut self, key: &[u8], more: &[u8], max_len: usize) -> bool {
-        self.overlay.open_value(key).is_some_and(|value| value.len() + more.len() <= max_len)
-            && self.overlay.extend(key, more)
+        self.overlay.extend(key, more, max_len)
     }
 
     pub fn delete(&mut self, key: &[u8]) {

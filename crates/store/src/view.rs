@@ -54,14 +54,20 @@ impl State {
 
     /// The state as it is now, unaffected by later writes.
     pub fn view(&self) -> View<'_> {
-        View { db: &self.db, snapshot: self.db.snapshot(), reads: Cell::default() }
+        View { snapshot: Some(self.db.snapshot()), ..self.writer_view() }
+    }
+
+    /// The same for the only thread that writes, which needs no snapshot. One that is open during
+    /// a flush can make RocksDB rewrite the new file.
+    pub fn writer_view(&self) -> View<'_> {
+        View { db: &self.db, snapshot: None, reads: Cell::default() }
     }
 }
 
 /// The applied state at one moment.
 pub struct View<'a> {
     db: &'a DB,
-    snapshot: Snapshot<'a>,
+    snapshot: Option<Snapshot<'a>>,
     reads: Cell<Reads>,
 }
 
@@ -76,7 +82,10 @@ pub struct Reads {
 
 impl View<'_> {
     pub fn get(&self, key: &[u8]) -> Result<Option<Bytes>> {
-        let value = self.snapshot.get(key)?;
+        let value = match &self.snapshot {
+            Some(snapshot) => snapshot.get(key)?,
+            None => self.db.get(key)?,
+        };
         self.count(1, value.as_ref().map_or(0, Vec::len));
         Ok(value.map(Bytes::from))
     }
@@ -119,7 +128,7 @@ impl View<'_> {
 
     fn bounded(&self, range: &KeyRange) -> ReadOptions {
         let mut options = ReadOptions::default();
-        options.set_snapshot(&self.snapshot);
+        self.snapshot.iter().for_each(|snapshot| options.set_snapshot(snapshot));
         options.set_iterate_lower_bound(&*range.start);
         options.set_iterate_upper_bound(&*range.end);
         options
