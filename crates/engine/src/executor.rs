@@ -181,11 +181,11 @@ impl Executor {
         let due = self.overlay.urgent_writes() > 0
             || self.overlay.open_bytes() >= FULL_BYTES
             || self.lazy_since.map(lazy_due) == Some(Duration::ZERO);
-        // A batch costs much the same at any size, so a small one does not chase a larger.
+        // A batch costs much the same at any size, so a small one does not chase a large one.
         let bytes = self.overlay.open_bytes() + self.runs.batch.bytes();
         let room = match self.proposed - self.applied {
             0 => true,
-            in_flight => in_flight < MAX_BATCHES_IN_FLIGHT && bytes >= self.proposed_bytes,
+            in_flight => in_flight < MAX_BATCHES_IN_FLIGHT && bytes >= self.proposed_bytes / 2,
         };
         if due && room {
             self.proposed_bytes = bytes.min(FULL_BYTES);
