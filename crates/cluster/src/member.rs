@@ -16,6 +16,7 @@ use store::Store;
 
 use crate::clock::Clock;
 use crate::data_dir::DataDir;
+use crate::gauge::Gauge;
 use crate::health::Health;
 use crate::log::Log;
 use crate::raft::{LEASE, Metrics, Raft};
@@ -46,6 +47,7 @@ pub(crate) struct Member {
     /// Held while changing the membership, so that each change sees the one before.
     pub(crate) changing: tokio::sync::Mutex<()>,
     pub(crate) stopping: AtomicBool,
+    pub(crate) connected_clients: Gauge,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

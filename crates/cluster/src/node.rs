@@ -33,7 +33,7 @@ use crate::space::Space;
 use crate::upkeep::disk::{self, Disks};
 use crate::upkeep::{departure, formation, handover, membership};
 use crate::{
-    Budget, Config, Error, Outcome, Run, Status, Subscriber, SubscriberLimits, Transacted,
+    Budget, Config, Error, Gauge, Outcome, Run, Status, Subscriber, SubscriberLimits, Transacted,
     Transaction, Unavailable, Unready, Watch, proto, readiness, start,
 };
 
@@ -100,6 +100,7 @@ impl Node {
             roll: Default::default(),
             changing: Default::default(),
             stopping: Default::default(),
+            connected_clients: Default::default(),
         });
 
         let (barrier, serve_barrier) = Barrier::new(member.clone());
@@ -170,6 +171,11 @@ impl Node {
     /// The large replies that [`Self::execute`] gives count against this until they are dropped.
     pub fn reply_room(&self) -> &Budget {
         &self.reader.reply_room
+    }
+
+    /// Whoever serves a client counts it here. A node with none applies in larger steps.
+    pub fn connected_clients(&self) -> &Gauge {
+        &self.member.connected_clients
     }
 
     /// The users, as far as this node has applied the log.

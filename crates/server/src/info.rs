@@ -82,7 +82,7 @@ fn server(shared: &Shared, report: &mut Report) {
 }
 
 fn clients(shared: &Shared, report: &mut Report) {
-    report.field("connected_clients", shared.connected_clients.get());
+    report.field("connected_clients", shared.node.connected_clients().get());
     report.field("maxclients", shared.config.max_clients);
     report.field("blocked_clients", shared.blocked_clients.get());
     report.field("pubsub_clients", shared.clients.subscribers());

@@ -1,6 +1,8 @@
 //! The bytes that have been read from a client, and how many of them there may be.
 
+use std::future::poll_fn;
 use std::io;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -62,10 +64,10 @@ impl Input {
         if self.share.is_some() {
             Box::pin(self.make_room()).await;
         }
-        self.bytes.reserve(if self.streaming { LARGE_READ_BYTES } else { SMALL_READ_BYTES });
+        let wanted = if self.streaming { LARGE_READ_BYTES } else { SMALL_READ_BYTES };
         let read = tokio::select! {
             biased;
-            read = socket.read_buf(&mut self.bytes) => read,
+            read = read(socket, &mut self.bytes, wanted) => read,
             () = stalls_others(&self.room.budget), if self.overdraft.is_some() => {
                 return Err(Lost::Hoarding);
             }
@@ -116,6 +118,23 @@ impl Input {
     }
 }
 
+/// Reads into room for at least `wanted` bytes. No empty buffer is kept while the client is silent.
+async fn read(
+    socket: &mut (impl AsyncRead + Unpin),
+    bytes: &mut BytesMut,
+    wanted: usize,
+) -> io::Result<usize> {
+    poll_fn(|context| {
+        bytes.reserve(wanted);
+        let read = pin!(socket.read_buf(bytes)).poll(context);
+        if read.is_pending() && bytes.is_empty() {
+            *bytes = BytesMut::new();
+        }
+        read
+    })
+    .await
+}
+
 /// For a client that holds part of `budget`, to race against its next bit of progress.
 pub(crate) async fn stalls_others(budget: &Budget) {
     sleep(STUCK_AFTER).await;
@@ -145,6 +164,16 @@ mod tests {
         input.read_from(&mut b"PING\r\n".as_slice()).await.unwrap();
         assert_eq!(&input.bytes[..], b"PING\r\n");
         assert!(!input.bytes.try_reclaim(OVERSIZED_BYTES));
+    }
+
+    #[tokio::test]
+    async fn a_silent_client_has_no_buffer() {
+        let mut input = filled(&InputRoom::new(1 << 20), 100_000).await;
+        input.bytes.clear();
+
+        let (_client, mut socket) = tokio::io::duplex(1);
+        assert!(timeout(Duration::ZERO, input.read_from(&mut socket)).await.is_err());
+        assert_eq!(input.bytes.capacity(), 0);
     }
 
     #[tokio::test]

@@ -131,7 +131,7 @@ impl Connections {
     fn admit(&self, stream: TcpStream, peer: SocketAddr) -> io::Result<()> {
         let shared = &self.shared;
         let socket = SockRef::from(&stream);
-        if shared.connected_clients.get() >= shared.config.max_clients {
+        if shared.node.connected_clients().get() >= shared.config.max_clients {
             shared.connections_rejected.add(1);
             if shared.config.tls.is_some() {
                 // Saying why would take a handshake.
@@ -143,7 +143,7 @@ impl Connections {
         socket.set_tcp_nodelay(true)?;
         socket.set_tcp_keepalive(&KEEPALIVE)?;
         let (shared, draining) = (Arc::clone(shared), self.draining.child_token());
-        let connected = shared.connected_clients.enter();
+        let connected = shared.node.connected_clients().enter();
         shared.connections_received.add(1);
         self.tasks.spawn(async move {
             let socket = match &shared.config.tls {

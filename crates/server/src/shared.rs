@@ -3,10 +3,10 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Instant;
 
-use cluster::Node;
+use cluster::{Gauge, Node};
 use commands::acl::Users;
 use tokio::sync::watch;
 
@@ -36,7 +36,6 @@ pub(crate) struct Shared {
     pub meters: Meters,
     /// Whether anyone has asked this node for the master.
     pub has_sentinel_clients: AtomicBool,
-    pub connected_clients: Gauge,
     pub blocked_clients: Gauge,
     pub connections_received: Counter,
     pub connections_rejected: Counter,
@@ -60,7 +59,6 @@ impl Shared {
             address,
             started: Instant::now(),
             run_id: (0..40).map(|_| fastrand::digit(16)).collect(),
-            connected_clients: Gauge::default(),
             blocked_clients: Gauge::default(),
             connections_received: Counter::default(),
             connections_rejected: Counter::default(),
@@ -97,29 +95,5 @@ impl Counter {
 
     pub fn get(&self) -> u64 {
         self.0.load(Relaxed)
-    }
-}
-
-/// Counts things for as long as they last, however they end.
-#[derive(Default)]
-pub(crate) struct Gauge(Arc<AtomicUsize>);
-
-impl Gauge {
-    pub fn enter(&self) -> Counted {
-        self.0.fetch_add(1, Relaxed);
-        Counted(Arc::clone(&self.0))
-    }
-
-    pub fn get(&self) -> usize {
-        self.0.load(Relaxed)
-    }
-}
-
-#[must_use = "it counts only until it is dropped"]
-pub(crate) struct Counted(Arc<AtomicUsize>);
-
-impl Drop for Counted {
-    fn drop(&mut self) {
-        self.0.fetch_sub(1, Relaxed);
     }
 }

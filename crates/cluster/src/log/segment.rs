@@ -84,6 +84,14 @@ impl Segment {
         Ok((segment, record.len()))
     }
 
+    /// For a file that is full and synced. It is seldom read again, and its pages serve better for
+    /// the next file, or for the state.
+    pub(super) fn leave_page_cache(&self) -> io::Result<()> {
+        #[cfg(target_os = "linux")]
+        rustix::fs::fadvise(&self.file, 0, None, rustix::fs::Advice::DontNeed)?;
+        Ok(())
+    }
+
     /// Appends to `buffer` a record that will lie at `offset`.
     pub(super) fn encode(
         &self,

@@ -141,6 +141,7 @@ impl Writer {
         let (segment, used) = Segment::create(&self.directory, number, self.node, self.start)?;
         self.record(Some(Kind::Continued(proto::Empty {})));
         self.sync()?;
+        self.current.segment.leave_page_cache()?;
         let next = Written { segment: Arc::new(segment), end_index: 0 };
         self.full.push_back(std::mem::replace(&mut self.current, next));
         (self.written, self.synced, self.prepared) = (used, used, used);

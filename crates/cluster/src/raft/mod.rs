@@ -1,6 +1,7 @@
 //! openraft's types and settings, and what it needs from us besides the log.
 
 pub(crate) mod network;
+mod pacing;
 pub(crate) mod snapshot;
 pub(crate) mod state_machine;
 pub(crate) mod wire;

@@ -2,8 +2,8 @@
 //! a slow disk, so the ones here are our own.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
 use commands::Millis;
@@ -21,6 +21,7 @@ use openraft::{BasicNode, EntryPayload, LogIdOptionExt, RaftNetworkFactory, Raft
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 
+use super::pacing::Paced;
 use super::state_machine::{Snapshot, SnapshotData};
 use super::{HEARTBEAT_INTERVAL, Types, Vote, snapshot};
 use crate::clock::Clock;
@@ -50,7 +51,8 @@ pub(crate) struct Network {
 impl Network {
     fn client(&self, target: NodeId, node: &BasicNode, heartbeats: bool) -> Client {
         let (network, address) = (self.clone(), node.addr.clone());
-        Client { network, target, address, heartbeats, acknowledged: 0.into() }
+        let (acknowledged, has_no_clients) = Default::default();
+        Client { network, target, address, heartbeats, acknowledged, has_no_clients }
     }
 }
 
@@ -73,6 +75,7 @@ pub(crate) struct Client {
     heartbeats: bool,
     /// How many entries the follower has said that it has.
     acknowledged: AtomicU64,
+    has_no_clients: Arc<AtomicBool>,
 }
 
 impl Client {
@@ -83,6 +86,7 @@ impl Client {
     fn note(&self, reply: proto::AppendReply) -> RpcResult<AppendResult<Types>> {
         self.network.clock.report(self.target, Millis(reply.clock));
         self.network.disks.report(self.target, reply.disk_full);
+        self.has_no_clients.store(reply.no_clients, Relaxed);
         let outcome = reply.outcome.ok_or_else(|| unreachable(Error::failed("an empty reply")))?;
         let result: AppendResult<Types> = outcome.into();
         match &result {
@@ -121,6 +125,7 @@ impl Client {
         requests: impl Stream<Item = AppendEntriesRequest<Types>> + Send + Unpin + 'static,
     ) -> RpcResult<BoxStream<'_, RpcResult<AppendResult<Types>>>> {
         let window = Arc::new(Semaphore::new(WINDOW));
+        let requests = Paced::new(requests, self.has_no_clients.clone());
         let sending = (requests, window.clone(), self.network.health.clone());
         let requests = futures::stream::unfold(sending, |(mut requests, window, health)| async {
             // Room first, so that the request takes in all that was appended meanwhile.

@@ -37,6 +37,7 @@ fn append_reply(member: &Member, result: AppendResult<Types>) -> AppendReply {
         outcome: Some(result.into()),
         clock: Clock::wall().0,
         disk_full: member.disks.own_is_full(),
+        no_clients: member.connected_clients.get() == 0,
     }
 }
 

@@ -7,7 +7,7 @@ use engine::proto::{ToLeader, ToNode};
 use futures::stream::BoxStream;
 use futures::{Stream, StreamExt};
 use tokio::sync::mpsc::unbounded_channel;
-use tokio::time::{MissedTickBehavior, sleep};
+use tokio::time::sleep;
 use tokio_stream::wrappers::UnboundedReceiverStream;
 
 use super::forwarder::Forwarder;
@@ -15,12 +15,11 @@ use crate::Error;
 use crate::member::{Member, silence};
 use crate::raft::LEASE;
 use crate::rpc::{Lane, call};
+use crate::ticks::{TICK, every};
 use crate::upkeep::failover;
 
 const MIN_RETRY_DELAY: Duration = Duration::from_millis(5);
 const MAX_RETRY_DELAY: Duration = Duration::from_millis(200);
-/// How long releases wait for a run to travel with, and how often a lack of links is checked.
-const TICK: Duration = Duration::from_millis(250);
 
 pub(crate) async fn keep_linked(member: Arc<Member>) -> Result<(), Error> {
     let forwarder = &member.driver.clients.forwarder;
@@ -53,8 +52,9 @@ pub(crate) async fn watch_for_cut_off(member: Arc<Member>) -> Result<(), Error> 
     let forwarder = &member.driver.clients.forwarder;
     let mut last_linked = Instant::now();
     let mut was_linked = true;
+    let mut ticks = every(TICK);
     loop {
-        sleep(TICK).await;
+        ticks.tick().await;
         // The link may have lasted until just now.
         if std::mem::replace(&mut was_linked, forwarder.is_linked()) || was_linked {
             last_linked = Instant::now();
@@ -103,8 +103,8 @@ async fn exchange(
     // No run is sent before the link is accepted, so that CLUSTERDOWN can be told from TIMEOUT.
     replies.next().await?;
     forwarder.set_linked(true);
-    let mut tick = tokio::time::interval(TICK);
-    tick.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    // Releases wait this long for a run to travel with.
+    let mut ticks = every(TICK);
     loop {
         tokio::select! {
             reply = replies.next() => {
@@ -113,7 +113,7 @@ async fn exchange(
             }
             // Lets the other connections that are ready add their runs to this message.
             () = forwarder.has_message.notified() => tokio::task::yield_now().await,
-            _ = tick.tick() => {}
+            _ = ticks.tick() => {}
         }
         std::iter::from_fn(|| forwarder.next_message()).for_each(&send);
     }

@@ -17,6 +17,7 @@ use crate::Error;
 use crate::log::Proposal;
 use crate::member::{Member, is_leading};
 use crate::raft::HEARTBEAT_INTERVAL;
+use crate::ticks::{TICK, every};
 
 pub(crate) enum RaftJob {
     Propose { nonce: u64, proposal: Bytes },
@@ -67,6 +68,7 @@ pub(crate) async fn run_jobs(
 pub(crate) async fn follow_raft(member: Arc<Member>) -> Result<(), Error> {
     let (mut changes, mut any_changes) = (member.raft.server_metrics(), member.raft.metrics());
     let (mut leading, mut disk_full, mut membership, mut leader) = (false, false, None, None);
+    let mut ticks = every(TICK);
     loop {
         changes.borrow_and_update();
         let metrics = any_changes.borrow_and_update().clone();
@@ -99,12 +101,13 @@ pub(crate) async fn follow_raft(member: Arc<Member>) -> Result<(), Error> {
         }
 
         // The full metrics change with every entry, so they are followed only while a leader
-        // waits to hear from its majority. The timeout notices the loss of one.
+        // waits to hear from its majority. A tick notices the loss of one.
         if metrics.state == ServerState::Leader && !leading {
             timeout(HEARTBEAT_INTERVAL, any_changes.changed()).await.ok();
         } else {
             tokio::select! {
-                _ = timeout(HEARTBEAT_INTERVAL, changes.changed()) => {}
+                _ = changes.changed() => {}
+                _ = ticks.tick() => {}
                 () = member.disks.filled.notified() => {}
             }
         }

@@ -8,13 +8,13 @@ use engine::NodeId;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
 use crate::Error;
 use crate::member::{Member, is_in_touch, matched};
 use crate::space::Space;
+use crate::ticks::{TICK, every};
 
-const CHECK_INTERVAL: Duration = Duration::from_millis(200);
 /// While entries are being applied. A small disk can fill in a fraction of a second.
 const BUSY_CHECK_INTERVAL: Duration = Duration::from_millis(10);
 const RECLAIM_INTERVAL: Duration = Duration::from_secs(5);
@@ -58,7 +58,12 @@ impl Disks {
 
 pub(crate) async fn watch_free_space(member: Arc<Member>) -> Result<(), Error> {
     let mut applied = member.driver.clients.applied_index.subscribe();
+    let mut ticks = every(TICK);
     loop {
+        tokio::select! {
+            _ = ticks.tick() => {}
+            Ok(()) = applied.changed() => sleep(BUSY_CHECK_INTERVAL).await,
+        }
         let space = Space::measure(member.data_dir.path())?;
         let free = space.free.saturating_sub(member.store.unflushed_bytes()?);
         let full = free < space.reserve();
@@ -72,16 +77,15 @@ pub(crate) async fn watch_free_space(member: Arc<Member>) -> Result<(), Error> {
             (true, false) => tracing::info!(free, "the disk has room again"),
             _ => {}
         }
-        sleep(BUSY_CHECK_INTERVAL).await;
-        timeout(CHECK_INTERVAL, applied.changed()).await.ok();
     }
 }
 
 pub(crate) async fn keep_log_short(member: Arc<Member>) -> Result<(), Error> {
+    let mut ticks = every(TICK);
     loop {
+        ticks.tick().await;
         let limit = member.config.max_log_bytes;
         purge_log(&member, if member.disks.own_is_full() { limit / 4 } else { limit }).await?;
-        sleep(CHECK_INTERVAL).await;
     }
 }
 
@@ -97,8 +101,9 @@ pub(crate) async fn reclaim(member: Arc<Member>) -> Result<(), Error> {
 /// While the disk is nearly full, frees the space of any deletion.
 pub(crate) async fn reclaim_when_full(member: Arc<Member>) -> Result<(), Error> {
     let mut compacted_at = None;
+    let mut ticks = every(FULL_RECLAIM_INTERVAL);
     loop {
-        sleep(FULL_RECLAIM_INTERVAL).await;
+        ticks.tick().await;
         let applied = Some(*member.driver.clients.applied_index.borrow());
         if member.disks.own_is_full() && std::mem::replace(&mut compacted_at, applied) != applied {
             let store = member.store.clone();
@@ -107,13 +112,15 @@ pub(crate) async fn reclaim_when_full(member: Arc<Member>) -> Result<(), Error> 
     }
 }
 
-/// Once the log passes `limit`, flushes the state and purges the older half.
+/// Once the log passes `limit`, flushes the state and purges about the older half.
 async fn purge_log(member: &Member, limit: u64) -> Result<(), Error> {
     if member.log.bytes() <= limit {
         return Ok(());
     }
     let metrics = member.metrics();
-    let mut cut = member.log.cut_leaving(limit / 2).min(metrics.last_applied.map(|id| id.index));
+    // All nodes have the same log, so with a fixed share they would all flush at the same moments.
+    let kept = fastrand::u64(limit / 8 * 3..=limit / 8 * 5);
+    let mut cut = member.log.cut_leaving(kept).min(metrics.last_applied.map(|id| id.index));
     if metrics.state.is_leader() && !member.disks.own_is_full() {
         let members = metrics.membership_config.nodes().map(|(id, _)| *id);
         let slowest =
@@ -129,7 +136,7 @@ async fn purge_log(member: &Member, limit: u64) -> Result<(), Error> {
         member.raft.trigger().snapshot().await.map_err(Error::failed)?;
         let flushed =
             |metrics: &crate::raft::Metrics| metrics.snapshot.map(|id| id.index) >= Some(cut);
-        member.raft.wait(Some(CHECK_INTERVAL)).metrics(flushed, "flush").await.ok();
+        member.raft.wait(Some(TICK)).metrics(flushed, "flush").await.ok();
     }
     member.raft.trigger().purge_log(cut).await.map_err(Error::failed)
 }

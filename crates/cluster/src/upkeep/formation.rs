@@ -17,6 +17,7 @@ use crate::Error;
 use crate::member::{Member, random_id};
 use crate::proto::Description;
 use crate::proto::join_request::Purpose;
+use crate::ticks::every;
 
 const ASK_INTERVAL: Duration = Duration::from_millis(100);
 const CHECK_INTERVAL: Duration = Duration::from_millis(500);
@@ -36,13 +37,14 @@ pub(crate) async fn take_part(member: Arc<Member>) -> Result<(), Error> {
     finish_founding(&member).await?;
 
     let (mut was_member, mut peers_checked) = (false, false);
+    let mut ticks = every(CHECK_INTERVAL);
     loop {
         let metrics = member.metrics();
         let in_touch = member.status().leader.is_some();
         // A leader speaks only to members.
         was_member |= in_touch;
         if in_touch && peers_checked {
-            sleep(CHECK_INTERVAL).await;
+            ticks.tick().await;
             continue;
         }
 

@@ -5,26 +5,24 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::Duration;
 
 use engine::NodeId;
 use openraft::{BasicNode, ChangeMembers, ReadPolicy};
-use tokio::time::sleep;
 
 use crate::Error;
 use crate::member::{Member, is_in_touch, is_leading, matched};
 use crate::proto::JoinRequest;
 use crate::proto::join_request::Purpose;
 use crate::raft::Metrics;
-
-const RECONCILE_INTERVAL: Duration = Duration::from_millis(250);
+use crate::ticks::{TICK, every};
 
 type Change = ChangeMembers<NodeId, BasicNode>;
 
 pub(crate) async fn keep_reconciled(member: Arc<Member>) -> Result<(), Error> {
     let mut committed_before = None;
+    let mut ticks = every(TICK);
     loop {
-        sleep(RECONCILE_INTERVAL).await;
+        ticks.tick().await;
         let _changing = member.changing.lock().await;
         let metrics = member.metrics();
         if is_leading(&metrics)

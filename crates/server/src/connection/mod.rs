@@ -11,8 +11,8 @@ use std::sync::{Arc, Once};
 use std::time::{Duration, Instant};
 use std::{io, mem};
 
-use bytes::{Bytes, BytesMut};
-use cluster::{LARGE_BYTES, Run, Subscriber, Unavailable};
+use bytes::Bytes;
+use cluster::{Counted, LARGE_BYTES, Run, Subscriber, Unavailable};
 use commands::acl::Users;
 use commands::pubsub::Space;
 use commands::table::{self, Command, Handler};
@@ -27,7 +27,7 @@ use crate::clients::{Activity, Unblock};
 use crate::monitor::Monitor;
 use crate::sentinel;
 use crate::session::Session;
-use crate::shared::{Counted, Shared};
+use crate::shared::Shared;
 use crate::slow_log::SlowLog;
 use crate::wire::{Lost, Socket, Wire};
 
@@ -67,15 +67,27 @@ enum Replies {
     SkipNext,
 }
 
+/// Data commands, in order.
+#[derive(Default)]
+struct Commands<Frames = Bytes> {
+    frames: Frames,
+    count: usize,
+    /// Whether any of them needs the leader.
+    on_leader: bool,
+}
+
+impl Commands<Vec<u8>> {
+    fn freeze(self) -> Commands {
+        Commands { frames: self.frames.into(), count: self.count, on_leader: self.on_leader }
+    }
+}
+
 /// What comes after the commands gathered into a run.
 enum Next {
     /// The run is full, or the input is used up.
     Nothing,
     /// A data command that is a run by itself: its reply is skipped, or it is too large to copy.
-    Alone {
-        frame: Bytes,
-        on_leader: bool,
-    },
+    Alone(Commands),
     /// A request that is answered, or refused, without the cluster.
     Local(Request),
     Malformed(ProtocolError),
@@ -84,9 +96,6 @@ enum Next {
 pub(crate) struct Connection {
     wire: Wire,
     session: Session,
-    /// The frames of the run being gathered.
-    gathered: BytesMut,
-    gathered_on_leader: bool,
     /// Replies made here and not yet written. It also holds the client's choice of protocol.
     reply: Reply,
     replies: Replies,
@@ -122,8 +131,6 @@ impl Connection {
         Ok(Self {
             wire,
             session,
-            gathered: BytesMut::new(),
-            gathered_on_leader: false,
             reply: Reply::new(Protocol::Resp2),
             replies: Replies::On,
             last_command: None,
@@ -188,15 +195,15 @@ impl Connection {
         if self.wire.is_exhausted() || self.reply.len() >= HELD_REPLY_BYTES {
             self.wait_for_input().await?;
         }
-        let next = self.gather();
-        if !self.gathered.is_empty() || matches!(next, Next::Alone { .. }) {
+        let mut gathered = Commands::default();
+        let next = self.gather(&mut gathered);
+        if gathered.count > 0 || matches!(next, Next::Alone(_)) {
             self.show_activity();
         }
-        let (frames, on_leader) = (self.gathered.split(), mem::take(&mut self.gathered_on_leader));
-        self.execute(frames.freeze(), on_leader).await?;
+        self.execute(gathered.freeze()).await?;
         match next {
             Next::Nothing => Ok(()),
-            Next::Alone { frame, on_leader } => self.execute(frame, on_leader).await,
+            Next::Alone(command) => self.execute(command).await,
             Next::Local(request) => self.answer(&request).await,
             Next::Malformed(error) => {
                 self.reply.error(error.to_string());
@@ -226,10 +233,10 @@ impl Connection {
     }
 
     /// Moves data commands from the input to the run, until something else comes.
-    fn gather(&mut self) -> Next {
+    fn gather(&mut self, run: &mut Commands<Vec<u8>>) -> Next {
         let executes =
             self.session.is_authenticated() && self.queue.is_none() && !self.only_listens();
-        while self.gathered.len() < RUN_BYTES {
+        while run.frames.len() < RUN_BYTES {
             let request = match self.wire.next_request() {
                 Ok(Some(request)) => request,
                 Ok(None) => break,
@@ -243,17 +250,26 @@ impl Connection {
             let on_leader = command.runs_on_leader();
             self.note(command, &words);
             if request.frame().len() > RUN_BYTES || self.replies == Replies::SkipNext {
-                return Next::Alone { frame: request.frame().clone(), on_leader };
+                return Next::Alone(Commands {
+                    frames: request.frame().clone(),
+                    count: 1,
+                    on_leader,
+                });
             }
-            self.gathered.extend_from_slice(request.frame());
-            self.gathered_on_leader |= on_leader;
+            if run.count == 0 {
+                run.frames.reserve(request.frame().len() + self.wire.buffer().len().min(RUN_BYTES));
+            }
+            run.frames.extend_from_slice(request.frame());
+            run.count += 1;
+            run.on_leader |= on_leader;
         }
         Next::Nothing
     }
 
     /// Has the cluster execute `commands`, in as many runs as it takes, and writes the replies.
-    async fn execute(&mut self, mut commands: Bytes, mut on_leader: bool) -> Result<(), End> {
-        while !commands.is_empty() {
+    async fn execute(&mut self, commands: Commands) -> Result<(), End> {
+        let Commands { frames: mut commands, mut count, mut on_leader } = commands;
+        while count > 0 {
             self.flush().await?;
             let audible = self.take_turn_to_reply();
             let (db, protocol) = (self.session.db, self.reply.protocol());
@@ -270,7 +286,7 @@ impl Connection {
                 _ => None,
             };
             let blocked = blocking::while_blocked(self.session.card.clone(), room);
-            let (started, is_pop) = (Instant::now(), is_one_blocking_write(&commands));
+            let (started, is_pop) = (Instant::now(), count == 1 && is_blocking_write(&commands));
             let execution = node.execute_as(self.session.caller(), run, blocked);
             let (outcome, waited) = self.attend(execution, is_pop).await?;
             let outcome = match outcome {
@@ -305,6 +321,10 @@ impl Connection {
             }
             self.write_deliveries();
 
+            count = count.saturating_sub(outcome.executed);
+            if count == 0 {
+                break;
+            }
             let mut rest = Requests::new(&commands);
             rest.by_ref().take(outcome.executed).for_each(drop);
             let rest_start = commands.len() - rest.rest().len();
@@ -372,8 +392,7 @@ fn blocking_read(commands: &Bytes) -> Option<Bytes> {
     is_one.then(|| commands.slice(..commands.len() - requests.rest().len()))
 }
 
-fn is_one_blocking_write(commands: &[u8]) -> bool {
-    let mut requests = Requests::new(commands);
-    let command = requests.next().and_then(|words| data_command(&words));
-    requests.rest().is_empty() && command.is_some_and(|it| it.may_block() && it.runs_on_leader())
+fn is_blocking_write(frame: &[u8]) -> bool {
+    let command = Requests::new(frame).next().and_then(|words| data_command(&words));
+    command.is_some_and(|it| it.may_block() && it.runs_on_leader())
 }

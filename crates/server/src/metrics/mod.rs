@@ -38,7 +38,7 @@ fn process(page: &mut Page, shared: &Shared) {
     let resident = info::memory_bytes("VmRSS:").unwrap_or(0);
     page.gauge("resident_memory_bytes", "Memory in use, which is known on Linux only", resident);
     for (name, help, clients) in [
-        ("clients", "Connected clients", shared.connected_clients.get()),
+        ("clients", "Connected clients", shared.node.connected_clients().get()),
         ("clients_blocked", "Clients that wait in a command", shared.blocked_clients.get()),
         ("clients_max", "The most clients that it takes", shared.config.max_clients),
     ] {
