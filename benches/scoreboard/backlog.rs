@@ -13,8 +13,9 @@ use crate::streams::{self, PIPELINE};
 use crate::systems::{leader_of, raftmq};
 use crate::usage::{peak_memory, state_bytes, time_to_shrink};
 
-/// Enough for each measurement of appending to include a flush.
-const WINDOW: usize = 1_000_000;
+/// Enough for each measurement to include a compaction, on a fresh cluster too.
+const APPENDED: usize = 3_000_000;
+const DRAINED: usize = 500_000;
 const SHRUNK_BYTES: u64 = 64 << 20;
 
 #[derive(Default)]
@@ -83,9 +84,9 @@ impl Rates {
     async fn measure(&mut self, target: Target) -> Result<usize> {
         let mut clients = target.connect_many(50).await?;
         let add = async |client: &mut Connection| streams::add(client, PIPELINE).await;
-        let added = drive(&mut clients, Until::Messages(WINDOW), add).await?;
+        let added = drive(&mut clients, Until::Messages(APPENDED), add).await?;
         self.append.push(added.rate());
-        let drained = drive(&mut clients[..16], Until::Messages(WINDOW), streams::consume).await?;
+        let drained = drive(&mut clients[..16], Until::Messages(DRAINED), streams::consume).await?;
         self.drain.push(drained.rate());
         Ok(added.messages)
     }

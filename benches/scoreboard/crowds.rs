@@ -1,7 +1,5 @@
 //! One workload, alone and then among very many connections, streams or pending entries.
 
-use std::time::Duration;
-
 use anyhow::Result;
 use futures::future::try_join_all;
 use testkit::{Cluster, wait_until};
@@ -15,7 +13,6 @@ use crate::systems::raftmq;
 use crate::usage::{busiest_share, peak_memory};
 
 const CONNECTIONS: usize = 10_000;
-const IDLE_TIME: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy)]
 enum Crowd {
@@ -31,7 +28,7 @@ pub async fn measure(options: &Options) -> Result<String> {
         "Messages per second",
         "To the rate without it",
         "Peak memory",
-        "Busiest node when idle",
+        "Busiest node when idle, % of a core",
     ]);
     for crowd in [Crowd::Blocked, Crowd::Subscribed, Crowd::Streams, Crowd::Pending] {
         let [(mut crowded, target), (_empty, alone)] = [raftmq(), raftmq()];
@@ -39,9 +36,8 @@ pub async fn measure(options: &Options) -> Result<String> {
             target.connect().await?.run(streams::CREATE_GROUP).await?;
         }
         let _connections = crowd.gather(&crowded, target).await?;
-        let idle = busiest_share(&mut crowded, IDLE_TIME).await?;
 
-        let [mut with, mut without] = <[Samples; 2]>::default();
+        let [mut with, mut without, mut idle] = <[Samples; 3]>::default();
         for _ in 0..options.rounds {
             for (samples, target) in [(&mut with, target), (&mut without, alone)] {
                 let mut clients = target.connect_many(16).await?;
@@ -50,13 +46,16 @@ pub async fn measure(options: &Options) -> Result<String> {
                 samples.push(tally.rate());
             }
         }
+        for _ in 0..options.rounds {
+            idle.push(100.0 * busiest_share(&mut crowded, options.duration).await?);
+        }
         table.row(
             crowd.title(),
             [
                 with.show(rate),
                 with.over(&without).show(decimals(2)),
                 mebibytes(peak_memory(&mut crowded)?),
-                format!("{:.1}% of a core", idle * 100.0),
+                idle.show(decimals(1)),
             ],
         );
     }
