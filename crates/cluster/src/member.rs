@@ -122,6 +122,8 @@ impl Member {
     pub(crate) fn status(&self) -> Status {
         let metrics = self.metrics();
         let in_touch = is_leading(&metrics) || is_recent(metrics.last_leader_contact.as_deref());
+        // Raft's own figures can lag behind what reads have seen.
+        let applied_index = *self.driver.clients.applied_index.borrow();
         Status {
             role: match metrics.state {
                 ServerState::Leader if in_touch => Role::Leader,
@@ -132,8 +134,8 @@ impl Member {
             leader: self.leader().filter(|_| in_touch).map(|leader| leader.address),
             term: metrics.current_term,
             voters: metrics.membership_config.voter_ids().count(),
-            commit_index: metrics.local_committed.map_or(0, |id| id.index),
-            applied_index: metrics.last_applied.map_or(0, |id| id.index),
+            commit_index: metrics.local_committed.map_or(0, |id| id.index).max(applied_index),
+            applied_index,
             ready: self.driver.clients.forwarder.is_linked(),
         }
     }
