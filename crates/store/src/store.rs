@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use parking_lot::{Mutex, RwLock};
-use rocksdb::{DB, Env, Options, WriteBatch, WriteOptions, properties};
+use rocksdb::{DB, Options, WriteBatch, WriteOptions, properties};
 use tempfile::TempDir;
 
 use crate::reclaim::Deleted;
@@ -73,8 +73,6 @@ impl Store {
             }
         }
 
-        // Compactions then take the time that clients leave. If that is too little, writes slow down.
-        Env::new()?.lower_thread_pool_cpu_priority();
         let options = crate::options::options(memory_bytes, disk_bytes);
         let generation = newest.unwrap_or(0);
         let path = root.join(generation.to_string());
