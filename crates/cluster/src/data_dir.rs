@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use crate::Error;
 
 /// The version of everything in the directory.
-pub(crate) const FORMAT: u32 = 1;
+pub(crate) const FORMAT: u32 = 2;
 
 const IDENTITY: &str = "raftmq.json";
 const NEW_IDENTITY: &str = "raftmq.json.new";

@@ -26,8 +26,8 @@ const MAX_WALK_BYTES: usize = 64 << 10;
 
 impl Stream<'_> {
     /// Appends an entry. `id` must be above the stream's last id.
-    pub(super) fn append(&mut self, txn: &mut Txn, id: StreamId, words: &[&[u8]]) {
-        let tail = self.meta.tail();
+    pub(super) fn append(&mut self, txn: &mut Txn, id: StreamId, words: &[&[u8]]) -> Result<()> {
+        let tail = self.meta.tail()?;
         let previous = tail.map(|tail| tail.last);
         let shared = previous.and_then(|previous| self.extend_chunk(txn, previous, id, words));
         let last = shared.unwrap_or_else(|| self.start_chunk(txn, previous, id, words));
@@ -38,6 +38,7 @@ impl Stream<'_> {
         header.length += 1;
         header.entries_added = increment(header.entries_added);
         header.entry_bytes = words.iter().map(|word| word.len() as u64).sum();
+        Ok(())
     }
 
     fn extend_chunk(
@@ -142,7 +143,7 @@ impl Stream<'_> {
 
         let before = self.neighbour(txn, span, gone.first, Backward)?;
         let after = self.neighbour(txn, span, gone.last, Forward)?;
-        if self.meta.tail() == Some(span) {
+        if self.meta.tail()? == Some(span) {
             self.meta.set_tail(after.map(|first| Span { first, ..span }));
         } else if let Some(first) = after {
             self.put_span(txn, Span { first, ..span })?;
@@ -214,16 +215,14 @@ impl Stream<'_> {
 
     /// The span around `id`, or else the first one in `direction`.
     fn nearest_span(&self, txn: &Txn, id: StreamId, direction: Direction) -> Result<Option<Span>> {
-        let tail = self.meta.tail();
+        let tail = self.meta.tail()?;
         if let Some(tail) = tail.filter(|tail| tail.first.id <= id) {
             return Ok((direction == Backward || id <= tail.last.id).then_some(tail));
         }
         if self.meta.length == tail.map_or(0, |tail| tail.len()) {
             return Ok(tail.filter(|_| direction == Forward));
         }
-        let decode = |item: Option<(_, Bytes)>| {
-            item.map(|(_, span)| Span::decode(&span).ok_or_else(|| store::Error::damaged("a span")))
-        };
+        let decode = |item: Option<(_, Bytes)>| item.map(|(_, span)| Span::decode(&span));
         let spans = self.keys().spans();
         let next = decode(spans.first_from(txn, &id.to_bytes())?).transpose()?;
         match direction {

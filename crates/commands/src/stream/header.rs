@@ -46,8 +46,8 @@ pub struct Header {
 
 impl Header {
     /// The span that ends with the entry appended last, unless that entry is gone.
-    pub(super) fn tail(&self) -> Option<Span> {
-        Span::decode(&self.tail)
+    pub(super) fn tail(&self) -> store::Result<Option<Span>> {
+        (!self.tail.is_empty()).then(|| Span::decode(&self.tail)).transpose()
     }
 
     pub(super) fn set_tail(&mut self, tail: Option<Span>) {

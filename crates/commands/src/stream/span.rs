@@ -1,7 +1,7 @@
 //! Where entries are: one, and a stretch in which none has been deleted.
 //!
 //! Every append decodes and encodes a span, so it is stored in a form that is quick for that:
-//! fourteen little-endian numbers of eight bytes.
+//! fourteen little-endian numbers of eight bytes. A later version may add more after them.
 
 use super::id::{IdRange, StreamId};
 
@@ -44,10 +44,12 @@ impl Span {
         numbers.as_flattened().as_flattened().to_vec()
     }
 
-    pub fn decode(bytes: &[u8]) -> Option<Self> {
-        let ([first, last], []) = bytes.as_chunks().0.as_chunks() else { return None };
+    pub fn decode(bytes: &[u8]) -> store::Result<Self> {
+        let ([first, last, ..], _) = bytes.as_chunks().0.as_chunks() else {
+            return Err(store::Error::damaged("a span of a stream is too short"));
+        };
         let [first, last] = [first, last].map(|it| Place::from_numbers(it.map(u64::from_le_bytes)));
-        Some(Self { first, last })
+        Ok(Self { first, last })
     }
 }
 

@@ -48,7 +48,7 @@ pub fn xadd(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
     };
     let id = earlier.map_or_else(|| add.id.resolve(stream.meta.last_id, now), Ok)?;
     if earlier.is_none() {
-        stream.append(txn, id, add.words);
+        stream.append(txn, id, add.words)?;
         if let Some(identity) = &add.identity {
             stream.remember(txn, identity, id)?;
         }

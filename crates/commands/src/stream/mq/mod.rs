@@ -31,7 +31,7 @@ impl Stream<'_> {
     /// caller must save the stream.
     fn push(&mut self, ctx: &mut Context, words: &[&[u8]]) -> Result<bool> {
         let Ok(id) = NewId::Generated.resolve(self.meta.last_id, ctx.now) else { return Ok(false) };
-        self.append(&mut ctx.txn, id, words);
+        self.append(&mut ctx.txn, id, words)?;
         self.plan_retention(ctx)?;
         ctx.notify(Events::STREAM, "xadd", self.name)?;
         Ok(true)
