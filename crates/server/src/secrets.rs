@@ -25,5 +25,5 @@ pub(crate) fn redact<'a>(words: &[&'a [u8]]) -> Vec<&'a [u8]> {
 
 /// If a client leaves out a user's name, its first rule is taken for the name.
 pub(crate) fn user_name(name: &[u8]) -> &[u8] {
-    if matches!(name.first(), Some(b'>' | b'<')) { REDACTED } else { name }
+    if matches!(name.first(), Some(b'>' | b'<' | b'#' | b'!')) { REDACTED } else { name }
 }
