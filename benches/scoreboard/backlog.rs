@@ -10,13 +10,14 @@ use crate::connection::{Connection, Target};
 use crate::load::{PAYLOAD_BYTES, Until, drive};
 use crate::report::{Samples, Table, decimals, mebibytes, rate};
 use crate::streams::{self, PIPELINE};
-use crate::systems::{leader_of, raftmq};
+use crate::systems::{RAFTMQ, leader_of, raftmq};
 use crate::usage::{peak_memory, state_bytes, time_to_shrink};
 
 /// Enough for each measurement to include a compaction, on a fresh cluster too.
 const APPENDED: usize = 3_000_000;
 const DRAINED: usize = 500_000;
 const SHRUNK_BYTES: u64 = 64 << 20;
+const LITTLE_MEMORY: &str = "--memory=64MiB";
 
 #[derive(Default)]
 struct Rates {
@@ -28,9 +29,9 @@ pub async fn measure(options: &Options) -> Result<String> {
     let mut table = Table::new(&[
         "Backlog",
         "Appends per second",
-        "To an empty stream's",
+        "To a fresh cluster's",
         "Drained per second",
-        "To an empty stream's",
+        "To a fresh cluster's",
         "Peak memory",
         "On disk",
         "Seconds from `kill -9` of all to a write",
@@ -39,24 +40,22 @@ pub async fn measure(options: &Options) -> Result<String> {
     target.connect().await?.run(streams::CREATE_GROUP).await?;
     let (mut length, mut memory) = (0, 0);
     for size in &options.backlog {
-        let missing = (size.as_u64() as usize / PAYLOAD_BYTES).saturating_sub(length);
-        let fill = async |client: &mut Connection| streams::add(client, 400).await;
-        length += drive(&mut target.connect_many(16).await?, Until::Messages(missing), fill)
-            .await?
-            .messages;
+        length +=
+            fill(target, (size.as_u64() as usize / PAYLOAD_BYTES).saturating_sub(length)).await?;
+        let disk = state_bytes(&mut cluster)?;
 
-        let (mut full, mut empty) = (Rates::default(), Rates::default());
+        let (mut full, mut empty, mut restarts) = <(Rates, Rates, Samples)>::default();
         for _ in 0..options.rounds {
             length += full.measure(target).await?;
+            memory = peak_memory(&mut cluster)?.max(memory);
+            restarts.push(restart(&mut cluster).as_secs_f64());
+            target = leader_of(&cluster);
+            streams::expect_length(&mut target.connect().await?, length).await?;
+
             let (_cluster, fresh) = raftmq();
             fresh.connect().await?.run(streams::CREATE_GROUP).await?;
             empty.measure(fresh).await?;
         }
-        memory = peak_memory(&mut cluster)?.max(memory);
-        let disk = state_bytes(&mut cluster)?;
-        let restart = restart(&mut cluster);
-        target = leader_of(&cluster);
-        streams::expect_length(&mut target.connect().await?, length).await?;
         table.row(
             &size.to_string(),
             [
@@ -66,7 +65,7 @@ pub async fn measure(options: &Options) -> Result<String> {
                 full.drain.over(&empty.drain).show(decimals(2)),
                 mebibytes(memory),
                 mebibytes(disk),
-                decimals(1)(restart.as_secs_f64()),
+                restarts.show(decimals(1)),
             ],
         );
     }
@@ -76,7 +75,25 @@ pub async fn measure(options: &Options) -> Result<String> {
         Some(time) => format!("was under {} in {time:.0?}", mebibytes(SHRUNK_BYTES)),
         None => format!("still took {} after two minutes", mebibytes(state_bytes(&mut cluster)?)),
     };
-    Ok(format!("{}\nAfter `XTRIM MAXLEN 0`, each node's state {shrunk}.\n", table.finish()))
+    drop(cluster);
+    let (table, small) = (table.finish(), with_little_memory(options).await?);
+    Ok(format!("{table}\nAfter `XTRIM MAXLEN 0`, each node's state {shrunk}.\n{small}\n"))
+}
+
+/// Returns how many messages it has added, which may be a few more.
+async fn fill(target: Target, messages: usize) -> Result<usize> {
+    let add = async |client: &mut Connection| streams::add(client, 400).await;
+    Ok(drive(&mut target.connect_many(16).await?, Until::Messages(messages), add).await?.messages)
+}
+
+async fn with_little_memory(options: &Options) -> Result<String> {
+    let mut cluster = Cluster::new(RAFTMQ, 3);
+    cluster.nodes.iter_mut().for_each(|node| node.flags.push(LITTLE_MEMORY.into()));
+    cluster.start_all();
+    let size = options.backlog[0];
+    fill(leader_of(&cluster), size.as_u64() as usize / PAYLOAD_BYTES).await?;
+    let memory = mebibytes(peak_memory(&mut cluster)?);
+    Ok(format!("With `{LITTLE_MEMORY}`, peak memory on the way to {size} was {memory}."))
 }
 
 impl Rates {

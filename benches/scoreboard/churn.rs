@@ -16,6 +16,7 @@ use crate::usage::{state_bytes, time_to_shrink};
 
 /// How many items one command adds or removes, and how many stay in the queue.
 const BATCH: usize = 100;
+const WARM_UP: usize = 5000;
 const WINDOW: usize = 100_000;
 
 #[derive(Clone, Copy)]
@@ -114,7 +115,7 @@ impl Churn {
         }
         queue.add(first, &churn.made);
         first.round_trip().await?;
-        churn.pass(1).await?;
+        churn.pass(WARM_UP).await?;
         Ok(churn)
     }
 

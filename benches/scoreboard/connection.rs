@@ -13,13 +13,15 @@ const READ_BYTES: usize = 16 << 10;
 #[derive(Clone, Copy)]
 pub struct Target {
     pub address: SocketAddr,
+    /// Nodes that take turns with `address` when there are many connections.
+    pub others: Option<[SocketAddr; 2]>,
     /// Whether a write is durable only once `WAITAOF` has said so.
     pub needs_waitaof: bool,
 }
 
 impl Target {
     pub fn plain(address: SocketAddr) -> Self {
-        Self { address, needs_waitaof: false }
+        Self { address, others: None, needs_waitaof: false }
     }
 
     pub async fn connect(self) -> Result<Connection> {
@@ -37,8 +39,9 @@ impl Target {
 
     pub async fn connect_many(self, count: usize) -> Result<Vec<Connection>> {
         let mut connections = Vec::new();
-        for _ in 0..count {
-            connections.push(self.connect().await?);
+        let addresses = [self.address].into_iter().chain(self.others.into_iter().flatten());
+        for address in addresses.cycle().take(count) {
+            connections.push(Self { address, ..self }.connect().await?);
         }
         Ok(connections)
     }

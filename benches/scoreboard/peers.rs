@@ -13,12 +13,13 @@ use crate::workloads::Workload;
 use crate::{Options, chosen, plot};
 
 /// The ratios to show, as dividend and divisor.
-const RATIOS: [(System, System); 5] = [
+const RATIOS: [(System, System); 6] = [
     (System::Raftmq, System::RedisX3),
     (System::Raftmq, System::OneRedis),
     (System::Raftmq, System::Kvrocks),
     (System::Raftmq, System::Nats),
     (System::Follower, System::Raftmq),
+    (System::AllNodes, System::Raftmq),
 ];
 
 pub async fn measure(options: &Options) -> Result<String> {
@@ -32,6 +33,7 @@ pub async fn measure(options: &Options) -> Result<String> {
         "To Kvrocks",
         "To NATS x3",
         "Follower to leader",
+        "All nodes to leader",
     ]);
     let mut results = Vec::new();
     for workload in chosen(&options.workload) {

@@ -30,7 +30,7 @@ pub fn draw(path: &Path, results: &[(Workload, BTreeMap<System, Samples>)]) -> R
             let [lowest, median, highest] =
                 samples.summary().map(|rate| LABEL_WIDTH + (rate / most * BAR_WIDTH) as i32);
             let colour = match system {
-                System::Raftmq | System::Follower => RGBColor(42, 120, 214),
+                System::Raftmq | System::Follower | System::AllNodes => RGBColor(42, 120, 214),
                 _ => RGBColor(170, 170, 170),
             };
             page.draw(&Text::new(system.title(), (20, top), font.clone()))?;

@@ -28,6 +28,7 @@ const SYNCED_REDIS: [&str; 8] = [
 pub enum System {
     Raftmq,
     Follower,
+    AllNodes,
     RedisX3,
     OneRedis,
     Kvrocks,
@@ -45,6 +46,7 @@ impl System {
         match self {
             Self::Raftmq => "raftmq",
             Self::Follower => "raftmq, through a follower",
+            Self::AllNodes => "raftmq, clients on all nodes",
             Self::RedisX3 => "Redis x3",
             Self::OneRedis => "One Redis",
             Self::Kvrocks => "Kvrocks",
@@ -60,6 +62,7 @@ impl System {
                     if self == Self::Raftmq { cluster.leader() } else { cluster.followers()[0] };
                 (cluster.nodes[node].address(), Box::new(cluster) as Box<dyn Any>)
             }
+            Self::AllNodes => return spread_raftmq(),
             Self::RedisX3 => replicated_redis(),
             Self::OneRedis => {
                 let redis = Redis::start_with(&SYNCED_REDIS);
@@ -68,7 +71,7 @@ impl System {
             Self::Kvrocks => kvrocks(),
             Self::Nats => nats::start_cluster(),
         };
-        let target = Target { address, needs_waitaof: self == Self::RedisX3 };
+        let target = Target { needs_waitaof: self == Self::RedisX3, ..Target::plain(address) };
         Started { target, _servers: servers }
     }
 }
@@ -82,6 +85,14 @@ pub fn raftmq() -> (Cluster, Target) {
 
 pub fn leader_of(cluster: &Cluster) -> Target {
     Target::plain(cluster.nodes[cluster.leader()].address())
+}
+
+/// Every node has a client, even if the workload has only one connection.
+fn spread_raftmq() -> Started {
+    let (cluster, leader) = raftmq();
+    let others = [0, 1].map(|nth| cluster.nodes[cluster.followers()[nth]].address());
+    let target = Target { others: Some(others), ..leader };
+    Started { target, _servers: Box::new((others.map(Client::connect), cluster)) }
 }
 
 fn replicated_redis() -> (SocketAddr, Box<dyn Any>) {

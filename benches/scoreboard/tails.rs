@@ -6,11 +6,11 @@
 use std::cell::RefCell;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use futures::future::try_join_all;
 use hdrhistogram::Histogram;
-use testkit::ValueExt;
-use tokio::time::sleep_until;
+use testkit::{ValueExt, files_under};
+use tokio::time::{sleep, sleep_until};
 
 use crate::Options;
 use crate::connection::{Connection, Target};
@@ -31,7 +31,8 @@ const OVERLOAD_PIPELINE: usize = 500;
 enum Neighbour {
     None,
     Replaying,
-    Slow,
+    SlowRead,
+    SlowWrite,
 }
 
 pub async fn measure(options: &Options) -> Result<String> {
@@ -41,22 +42,28 @@ pub async fn measure(options: &Options) -> Result<String> {
         clients[0].run(streams::CREATE_GROUP).await?;
         warmed(&mut clients, options.duration, streams::add_and_consume).await?.0.rate()
     };
-    let (_cluster, target) = raftmq();
+    let (cluster, target) = raftmq();
     target.connect().await?.run(streams::CREATE_GROUP).await?;
+    let oldest_log =
+        || files_under(&cluster.nodes[0].data_dir().join("raftmq-log")).into_iter().min();
     let title = format!("Milliseconds, at {} messages per second", rate(peak / 2.0));
     let mut table = Table::new(&[&title, "Median", "p99", "p99.9", "Longest"]);
     for (title, neighbour, messages) in [
         ("Four million messages", Neighbour::None, LONG_RUN),
         ("A million more, while a client replays the stream", Neighbour::Replaying, SHORT_RUN),
-        ("A million more, while a client runs a slow read", Neighbour::Slow, SHORT_RUN),
+        ("A million more, while a client runs a slow read", Neighbour::SlowRead, SHORT_RUN),
+        ("A million more, with a slow write every second", Neighbour::SlowWrite, SHORT_RUN),
     ] {
+        let oldest_before = oldest_log();
         let micros = tokio::select! {
             micros = deliver(target, messages, peak / 2.0) => micros?,
             Err(error) = neighbour.disturb(target) => return Err(error),
         };
+        ensure!(oldest_log() != oldest_before, "the run was too short for a snapshot");
         let millis = |quantile| decimals(1)(micros.value_at_quantile(quantile) as f64 / 1000.0);
         table.row(title, [0.5, 0.99, 0.999, 1.0].map(millis));
     }
+    drop(cluster);
     Ok(format!("{}\n{}\n", table.finish(), overload(options).await?))
 }
 
@@ -106,9 +113,13 @@ impl Neighbour {
                     let after = |entry: &testkit::Value| format!("({}", entry.items()[0].text());
                     from = page.items().last().map_or("-".to_owned(), after);
                 }
-                Self::Slow => {
+                Self::SlowRead => {
                     client.queue(&[b"EVAL_RO", b"for i = 1, 3e7 do end", b"0"]);
                     client.round_trip().await?;
+                }
+                Self::SlowWrite => {
+                    client.queue(&[b"EVAL", b"for i = 1, 1e7 do end", b"0"]);
+                    tokio::join!(client.round_trip(), sleep(Duration::from_secs(1))).0?;
                 }
             }
         }

@@ -34,7 +34,7 @@ impl Workload {
             Self::Pipelined => "XADD, 50 connections, pipelines of 32",
             Self::Unpipelined => "XADD, 50 connections, no pipeline",
             Self::Queue => "XADD, XREADGROUP, XACK; 16 connections, 32 at a time",
-            Self::Latency => "XADD, one connection: median ms",
+            Self::Latency => "XADD, one connection: median ms, lower is better",
             Self::List => "LPUSH with BRPOP, 25 pairs",
             Self::Publish => "PUBLISH to 10 subscribers",
             Self::Bullmq => "BullMQ jobs",
@@ -103,7 +103,7 @@ async fn list(target: Target, duration: Duration) -> Result<Tally> {
 /// A cycle ends when every subscriber has all of ten publishers' pipelines. Redis stores no
 /// published message, so there is nothing for `WAITAOF` to wait for.
 async fn publish(target: Target, duration: Duration) -> Result<Tally> {
-    let target = Target::plain(target.address);
+    let target = Target { needs_waitaof: false, ..target };
     let mut sides = [target.connect_many(10).await?, target.connect_many(SUBSCRIBERS).await?];
     try_join_all(sides[1].iter_mut().map(|subscriber| subscriber.run("SUBSCRIBE bench"))).await?;
     let count = sides[0].len() * PIPELINE;
