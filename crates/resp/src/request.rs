@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use smallvec::SmallVec;
 
-use crate::{Protocol, Reply, parse_integer};
+use crate::{Protocol, Reply};
 
 /// A command's name and arguments.
 pub type Arguments<'a> = SmallVec<[&'a [u8]; 8]>;
@@ -51,10 +51,13 @@ impl<'a> Requests<'a> {
     }
 
     fn length(&mut self) -> Option<usize> {
-        let end = self.rest.iter().position(|&byte| byte == b'\r')?;
-        let length = parse_integer(self.rest.get(1..end)?)?;
-        self.rest = self.rest.get(end + 2..)?;
-        usize::try_from(length).ok()
+        let (mut length, mut rest) = (0_usize, self.rest.get(1..)?);
+        while let [digit @ b'0'..=b'9', after @ ..] = rest {
+            (length, rest) =
+                (length.checked_mul(10)?.checked_add(usize::from(digit - b'0'))?, after);
+        }
+        self.rest = rest.strip_prefix(b"\r")?.get(1..)?;
+        Some(length)
     }
 }
 
