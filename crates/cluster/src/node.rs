@@ -117,8 +117,7 @@ impl Node {
         node.spawn(departure::sweep(member.clone()));
         node.spawn(disk::watch_free_space(member.clone()));
         node.spawn(disk::keep_log_short(member.clone()));
-        node.spawn(disk::reclaim(member.clone()));
-        node.spawn(disk::reclaim_when_full(member));
+        node.spawn(disk::reclaim(member));
         Ok(node)
     }
 

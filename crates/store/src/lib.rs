@@ -5,6 +5,7 @@
 //! [`Effect`]s, which travel through the Raft log and reach every node's [`Store::write`].
 //! [`layout`] says which key holds what, and a [`Tree`] keeps an index clear of tombstones.
 
+mod blobs;
 mod key;
 pub mod layout;
 mod options;
@@ -14,6 +15,7 @@ mod scan;
 mod store;
 mod tree;
 mod txn;
+mod usage;
 pub mod varint;
 mod view;
 

@@ -2,12 +2,14 @@
 
 use rocksdb::{BlockBasedIndexType, BlockBasedOptions, Cache, DBCompressionType, Options};
 
+use crate::{Result, blobs};
+
 /// A compaction needs room for its output before it frees its input. With the sizes below that is
 /// some 25 memtables at worst, which this keeps to a fifth of the disk.
 const MEMTABLES_PER_DISK: u64 = 128;
 
 /// Options under which blocks, indexes, filters and memtables all count against `memory_bytes`.
-pub(crate) fn options(memory_bytes: usize, disk_bytes: u64) -> Options {
+pub(crate) fn options(memory_bytes: usize, disk_bytes: u64) -> Result<Options> {
     let cache = Cache::new_lru_cache(memory_bytes);
     let memtable_bytes =
         (memory_bytes as u64 / 4).min(disk_bytes / MEMTABLES_PER_DISK).clamp(64 << 10, 64 << 20);
@@ -29,7 +31,7 @@ pub(crate) fn options(memory_bytes: usize, disk_bytes: u64) -> Options {
         &rocksdb::WriteBufferManager::new_write_buffer_manager_with_cache(
             memtable_bytes as usize * 3,
             false,
-            cache,
+            cache.clone(),
         ),
     );
     // What a flush writes is soon rewritten, and in a queue that keeps up, soon deleted.
@@ -46,5 +48,5 @@ pub(crate) fn options(memory_bytes: usize, disk_bytes: u64) -> Options {
     options.set_log_level(rocksdb::LogLevel::Warn);
     options.set_keep_log_file_num(2);
     options.set_max_log_file_size(1 << 20);
-    options
+    blobs::enable(options, memtable_bytes, &cache)
 }

@@ -16,7 +16,8 @@ use rocksdb::{DB, Options, WriteBatch, WriteOptions, properties};
 use tempfile::TempDir;
 
 use crate::reclaim::Deleted;
-use crate::{Effect, Result, State};
+use crate::usage::Usage;
+use crate::{Effect, Result, State, blobs};
 
 const CHECKPOINT_MEMORY_BYTES: usize = 16 << 20;
 
@@ -46,7 +47,7 @@ impl Checkpoint {
     /// Opens the copy for reading, without changing its files.
     pub fn open(&self) -> Result<State> {
         let db = DB::open_for_read_only(
-            &crate::options::options(CHECKPOINT_MEMORY_BYTES, u64::MAX),
+            &crate::options::options(CHECKPOINT_MEMORY_BYTES, u64::MAX)?,
             &self.path,
             false,
         )?;
@@ -73,7 +74,7 @@ impl Store {
             }
         }
 
-        let options = crate::options::options(memory_bytes, disk_bytes);
+        let options = crate::options::options(memory_bytes, disk_bytes)?;
         let generation = newest.unwrap_or(0);
         let path = root.join(generation.to_string());
         if newest.is_none() {
@@ -128,7 +129,7 @@ impl Store {
 
     /// About how much disk a flush would take.
     pub fn unflushed_bytes(&self) -> Result<u64> {
-        self.property(properties::CUR_SIZE_ALL_MEM_TABLES)
+        Ok(self.state().db.property_int_value(properties::CUR_SIZE_ALL_MEM_TABLES)?.unwrap_or(0))
     }
 
     /// Gives back the space of recent deletions, if that is a lot. It may take a while.
@@ -139,14 +140,18 @@ impl Store {
         Ok(())
     }
 
-    /// Gives back all the space that can be had, by rewriting every file.
-    pub fn compact(&self) {
-        self.state().db.compact_range(None::<&[u8]>, None::<&[u8]>);
+    /// Gives back all the space that can be had, by rewriting every file that may hold some.
+    /// Returns whether that is done. If not, another call goes on with it.
+    pub fn compact(&self) -> Result<bool> {
+        let db = &self.state().db;
+        db.compact_range(None::<&[u8]>, None::<&[u8]>);
+        blobs::collect(db, 0)?;
+        Ok(Usage::of(db)?.blob_garbage == 0)
     }
 
     /// About how much disk the state takes.
     pub fn disk_bytes(&self) -> Result<u64> {
-        self.property(properties::LIVE_SST_FILES_SIZE)
+        Ok(Usage::of(&self.state().db)?.total())
     }
 
     /// Copies the state, by hard links for the most part. Writes may go on meanwhile.
@@ -173,10 +178,6 @@ impl Store {
         let (_, old) = std::mem::replace(&mut *self.0.current.write(), (generation, state));
         old.directory.replaced.store(true, Ordering::Relaxed);
         Ok(())
-    }
-
-    fn property(&self, name: &properties::PropName) -> Result<u64> {
-        Ok(self.state().db.property_int_value(name)?.unwrap_or(0))
     }
 }
 

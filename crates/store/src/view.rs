@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use bytes::Bytes;
 use rocksdb::{DB, DBRawIterator, ErrorKind, Options, ReadOptions, Snapshot};
 
-use crate::{KeyRange, Result};
+use crate::{KeyRange, Result, blobs};
 
 /// One open RocksDB. Installing a checkpoint replaces it, while reads under way keep the old one.
 pub struct State {
@@ -37,7 +37,13 @@ impl State {
     }
 
     pub(crate) fn open(options: &Options, path: &Path) -> Result<Self> {
-        Ok(Self::new(DB::open(options, path)?, path))
+        // No compaction may change the files while they are counted.
+        let mut paused = options.clone();
+        paused.set_disable_auto_compactions(true);
+        let db = DB::open(&paused, path)?;
+        blobs::check_present(&db)?;
+        db.set_options(&[("disable_auto_compactions", "false")])?;
+        Ok(Self::new(db, path))
     }
 
     /// Reads every record, which checks every checksum on the way.

@@ -8,6 +8,7 @@ use engine::NodeId;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
+use tokio::task::spawn_blocking;
 use tokio::time::sleep;
 
 use crate::Error;
@@ -72,7 +73,7 @@ pub(crate) async fn watch_free_space(member: Arc<Member>) -> Result<(), Error> {
                 member.disks.filled.notify_one();
                 tracing::warn!(free, "the disk is nearly full; refusing to add data");
                 let data_dir = member.data_dir.clone();
-                tokio::task::spawn_blocking(move || data_dir.delete_set_aside()).await??;
+                spawn_blocking(move || data_dir.delete_set_aside()).await??;
             }
             (true, false) => tracing::info!(free, "the disk has room again"),
             _ => {}
@@ -89,25 +90,20 @@ pub(crate) async fn keep_log_short(member: Arc<Member>) -> Result<(), Error> {
     }
 }
 
-/// Frees the space of large deletions, without waiting for further writes to push them out.
+/// Frees the space of large deletions, without waiting for further writes to push them out. While
+/// the disk is nearly full, frees that of any deletion.
 pub(crate) async fn reclaim(member: Arc<Member>) -> Result<(), Error> {
-    loop {
-        sleep(RECLAIM_INTERVAL).await;
-        let store = member.store.clone();
-        tokio::task::spawn_blocking(move || store.reclaim()).await??;
-    }
-}
-
-/// While the disk is nearly full, frees the space of any deletion.
-pub(crate) async fn reclaim_when_full(member: Arc<Member>) -> Result<(), Error> {
-    let mut compacted_at = None;
+    let (mut reclaimed_at, mut compacted_at) = (Instant::now(), None);
     let mut ticks = every(FULL_RECLAIM_INTERVAL);
     loop {
         ticks.tick().await;
-        let applied = Some(*member.driver.clients.applied_index.borrow());
-        if member.disks.own_is_full() && std::mem::replace(&mut compacted_at, applied) != applied {
-            let store = member.store.clone();
-            tokio::task::spawn_blocking(move || store.compact()).await?;
+        let (store, applied) =
+            (member.store.clone(), *member.driver.clients.applied_index.borrow());
+        if member.disks.own_is_full() && compacted_at != Some(applied) {
+            compacted_at = spawn_blocking(move || store.compact()).await??.then_some(applied);
+        } else if reclaimed_at.elapsed() >= RECLAIM_INTERVAL {
+            reclaimed_at = Instant::now();
+            spawn_blocking(move || store.reclaim()).await??;
         }
     }
 }

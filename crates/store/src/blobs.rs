@@ -1,0 +1,76 @@
+//! Long values, such as the chunks of a backlog, leave RocksDB's tables for *blob files*.
+//!
+//! The first compaction that meets a value moves it, and later ones carry only a reference. So a
+//! backlog is rewritten once however large it grows. A blob file goes when nothing refers to it,
+//! which suits a queue. A few values that stay can hold many files, and [`collect`] moves those.
+
+use std::fs;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use rocksdb::{Cache, DB, DBCompressionType, Options};
+
+use crate::usage::Usage;
+use crate::{Error, Result};
+
+/// Above the pages of trees, which change often.
+const MIN_BLOB_BYTES: u64 = 1280;
+/// How many files one compaction may empty. It needs room for what stays of them.
+const FILES_PER_STEP: f64 = 4.0;
+const MAX_COLLECTING_TIME: Duration = Duration::from_secs(10);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
+
+pub(crate) fn enable(mut options: Options, file_bytes: u64, cache: &Cache) -> Result<Options> {
+    options.set_enable_blob_files(true);
+    options.set_min_blob_size(MIN_BLOB_BYTES);
+    options.set_blob_file_size(file_bytes);
+    options.set_blob_compression_type(DBCompressionType::Lz4);
+    options.set_blob_cache(cache);
+    options.set_blob_gc_force_threshold(0.0);
+    // A backlog is read in order, a value at a time, so it needs the kernel's read-ahead.
+    options.set_advise_random_on_open(false);
+    // Not at a flush: in a queue that keeps up, nothing lives until the next compaction.
+    Ok(options.get_options_from_string("blob_file_starting_level=1")?)
+}
+
+/// RocksDB looks for its tables when it opens, but for a blob file only when it reads one.
+pub(crate) fn check_present(db: &DB) -> Result<()> {
+    let mut found = 0;
+    let expected = Usage::of(db)?.blobs;
+    for entry in fs::read_dir(db.path())? {
+        let entry = entry?;
+        if entry.path().extension().is_some_and(|it| it == "blob") {
+            // One that a crash left over may be going just now.
+            found += entry.metadata().map_or(0, |file| file.len());
+        }
+    }
+    if found < expected {
+        Err(Error::damaged("a blob file is missing or cut short"))
+    } else {
+        Ok(())
+    }
+}
+
+/// If blob files hold more garbage than is `tolerated`, rewrites the oldest for a while.
+///
+/// RocksDB's collector is off at other times, since it moves old values whether or not there is
+/// any garbage among them.
+pub(crate) fn collect(db: &DB, tolerated: u64) -> Result<()> {
+    let usage = Usage::of(db)?;
+    if usage.blob_garbage <= tolerated {
+        return Ok(());
+    }
+    let share = (FILES_PER_STEP / usage.blob_files as f64).min(1.0).to_string();
+    let switch = |on| {
+        db.set_options(&[
+            ("blob_garbage_collection_age_cutoff", &share),
+            ("enable_blob_garbage_collection", on),
+        ])
+    };
+    switch("true")?;
+    let started = Instant::now();
+    while Usage::of(db)?.blob_garbage > tolerated / 2 && started.elapsed() < MAX_COLLECTING_TIME {
+        sleep(POLL_INTERVAL);
+    }
+    Ok(switch("false")?)
+}

@@ -1,0 +1,121 @@
+//! Long values, once a compaction has moved them to blob files.
+
+#![allow(clippy::unwrap_used)]
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::ops::Range;
+use std::path::PathBuf;
+
+use bytes::Bytes;
+use store::{Effect, Error, Key, Store};
+use tempfile::TempDir;
+
+/// 64 MiB of values, in files of 4 MiB.
+const VALUES: u64 = 16_384;
+const MEMORY_BYTES: usize = 16 << 20;
+
+fn key(number: u64) -> Key {
+    Key::default().byte(b'k').number(number)
+}
+
+fn value(number: u64) -> Vec<u8> {
+    let mut value = vec![0; 4 << 10];
+    fastrand::Rng::with_seed(number).fill(&mut value);
+    value
+}
+
+fn append(store: &Store, numbers: Range<u64>) {
+    for number in numbers {
+        store.write([Effect::put(&key(number), value(number)), Effect::put(b"z", "hot")]).unwrap();
+    }
+    assert!(store.compact().unwrap());
+}
+
+fn backlog(values: u64) -> (TempDir, Store) {
+    let directory = tempfile::tempdir().unwrap();
+    let store = Store::open(directory.path(), MEMORY_BYTES).unwrap();
+    append(&store, 0..values);
+    assert!(store.disk_bytes().unwrap() > values << 12);
+    (directory, store)
+}
+
+fn blob_files(directory: &TempDir) -> BTreeSet<PathBuf> {
+    let files = fs::read_dir(directory.path().join("0")).unwrap().map(|it| it.unwrap().path());
+    files.filter(|file| file.extension().is_some_and(|it| it == "blob")).collect()
+}
+
+/// Deletes all but the values that `stay`, and checks that only those are left.
+fn assert_frees(deletions: impl IntoIterator<Item = Effect>, stay: impl Fn(u64) -> bool) {
+    let (_directory, store) = backlog(VALUES);
+    store.write(deletions).unwrap();
+    // Each call gives up after a time, which a busy machine may need more than once.
+    assert!((0..10).any(|_| {
+        store.reclaim().unwrap();
+        store.disk_bytes().unwrap() < 16 << 20
+    }));
+    let state = store.state();
+    for number in 0..VALUES {
+        let found = state.view().get(&key(number)).unwrap();
+        assert!(found == stay(number).then(|| value(number).into()), "value {number}");
+    }
+}
+
+#[test]
+fn a_backlog_is_not_rewritten_as_it_grows() {
+    let (directory, store) = backlog(VALUES / 2);
+    let before = blob_files(&directory);
+    append(&store, VALUES / 2..VALUES);
+    store.reclaim().unwrap();
+    assert!(before.len() >= 8 && before.is_subset(&blob_files(&directory)));
+}
+
+#[test]
+fn a_trimmed_backlog_gives_its_space_back() {
+    let [start, end] = [0, VALUES - 10].map(|number| Bytes::copy_from_slice(&key(number)));
+    assert_frees([Effect::DeleteRange { start, end }], |number| number >= VALUES - 10);
+}
+
+#[test]
+fn a_backlog_that_is_popped_one_by_one_gives_its_space_back() {
+    assert_frees((0..VALUES).map(|number| Effect::delete(&key(number))), |_| false);
+}
+
+#[test]
+fn a_few_values_that_stay_do_not_hold_every_file() {
+    let stay = |number| number % 100 == 0;
+    assert_frees((0..VALUES).filter(|it| !stay(*it)).map(|it| Effect::delete(&key(it))), stay);
+}
+
+#[test]
+fn compacting_frees_values_that_were_overwritten() {
+    let (_directory, store) = backlog(VALUES);
+    for number in (0..VALUES).filter(|number| number % 100 != 0) {
+        store.write([Effect::put(&key(number), "short")]).unwrap();
+    }
+    assert!((0..10).any(|_| store.compact().unwrap()));
+    assert!(store.disk_bytes().unwrap() < 2 << 20);
+}
+
+#[test]
+fn a_checkpoint_has_the_blobs_and_a_flipped_bit_in_one_is_damage() {
+    let (directory, store) = backlog(1000);
+    let checkpoint = store.checkpoint().unwrap();
+    assert_eq!(checkpoint.open().unwrap().view().get(&key(5)).unwrap().unwrap(), value(5));
+
+    let file = blob_files(&directory).pop_first().unwrap();
+    let mut content = fs::read(&file).unwrap();
+    content[2000] ^= 1;
+    fs::write(file, content).unwrap();
+    assert!(matches!(store.state().view().get(&key(0)), Err(Error::Damaged(_))));
+    assert!(matches!(checkpoint.open().unwrap().verify(), Err(Error::Damaged(_))));
+}
+
+#[test]
+fn a_missing_blob_file_is_damage() {
+    let (directory, store) = backlog(1000);
+    drop(store);
+    drop(Store::open(directory.path(), MEMORY_BYTES).unwrap());
+    fs::remove_file(blob_files(&directory).pop_first().unwrap()).unwrap();
+    assert!(matches!(Store::open(directory.path(), MEMORY_BYTES), Err(Error::Damaged(_))));
+}
