@@ -17,7 +17,8 @@ use crate::{Error, Result};
 const MIN_BLOB_BYTES: u64 = 1280;
 /// How many files one compaction may empty. It needs room for what stays of them.
 const FILES_PER_STEP: f64 = 4.0;
-const MAX_COLLECTING_TIME: Duration = Duration::from_secs(10);
+/// Short, since the size of a step is set at the start, and deletions may be waiting.
+const MAX_COLLECTING_TIME: Duration = Duration::from_secs(2);
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 pub(crate) fn enable(mut options: Options, file_bytes: u64, cache: &Cache) -> Result<Options> {
@@ -51,14 +52,15 @@ pub(crate) fn check_present(db: &DB) -> Result<()> {
     }
 }
 
-/// If blob files hold more garbage than is `tolerated`, rewrites the oldest for a while.
+/// If blob files hold more garbage than is `tolerated`, rewrites the oldest for a while, as long
+/// as it `may`. Returns whether the garbage is now tolerable.
 ///
 /// RocksDB's collector is off at other times, since it moves old values whether or not there is
 /// any garbage among them.
-pub(crate) fn collect(db: &DB, tolerated: u64) -> Result<()> {
+pub(crate) fn collect(db: &DB, tolerated: u64, may: impl Fn() -> bool) -> Result<bool> {
     let usage = Usage::of(db)?;
-    if usage.blob_garbage <= tolerated {
-        return Ok(());
+    if usage.blob_garbage <= tolerated || !may() {
+        return Ok(usage.blob_garbage <= tolerated);
     }
     let share = (FILES_PER_STEP / usage.blob_files as f64).min(1.0).to_string();
     let switch = |on| {
@@ -69,8 +71,12 @@ pub(crate) fn collect(db: &DB, tolerated: u64) -> Result<()> {
     };
     switch("true")?;
     let started = Instant::now();
-    while Usage::of(db)?.blob_garbage > tolerated / 2 && started.elapsed() < MAX_COLLECTING_TIME {
+    while Usage::of(db)?.blob_garbage > tolerated / 2
+        && started.elapsed() < MAX_COLLECTING_TIME
+        && may()
+    {
         sleep(POLL_INTERVAL);
     }
-    Ok(switch("false")?)
+    switch("false")?;
+    Ok(Usage::of(db)?.blob_garbage <= tolerated)
 }

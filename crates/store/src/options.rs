@@ -5,7 +5,7 @@ use rocksdb::{BlockBasedIndexType, BlockBasedOptions, Cache, DBCompressionType, 
 use crate::{Result, blobs};
 
 /// A compaction needs room for its output before it frees its input. With the sizes below that is
-/// some 25 memtables at worst, which this keeps to a fifth of the disk.
+/// some 29 memtables at worst, blob files included, which this keeps under a quarter of the disk.
 const MEMTABLES_PER_DISK: u64 = 128;
 
 /// Options under which blocks, indexes, filters and memtables all count against `memory_bytes`.

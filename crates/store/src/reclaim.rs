@@ -4,55 +4,80 @@
 //! was drained and then left alone would keep its size for ever.
 
 use std::ops::Range;
+use std::time::{Duration, Instant};
 
 use rocksdb::DB;
 
+use crate::Result;
 use crate::usage::Usage;
-use crate::{Result, blobs};
 
 /// Less than this, or than this share of the state, is not worth the writing.
-const WORTHWHILE_BYTES: u64 = 8 << 20;
+pub(crate) const WORTHWHILE_BYTES: u64 = 8 << 20;
 const WORTHWHILE_SHARE: u64 = 16;
-/// Blob files may hold this share of garbage. Clearing it can mean rewriting all the rest.
-const GARBAGE_SHARE: u64 = 4;
+/// RocksDB measures a range by its tables, where a full chunk of a stream is this much smaller.
+const BLOB_BYTES_PER_TABLE_BYTE: u64 = 160;
+/// After compacting all tables, there is a pause of this many times as long as that took.
+const PAUSE_FACTOR: u32 = 20;
+/// It is done this often in any case, for what the guesses miss, such as overwritten blobs.
+const MAX_PAUSE: Duration = Duration::from_hours(1);
 
 /// The deletions since space was last reclaimed.
 #[derive(Default)]
 pub(crate) struct Deleted {
     pub(crate) keys: u64,
     pub(crate) ranges: Vec<Range<Vec<u8>>>,
-    /// About how much of the files the earlier ones cover.
-    pub(crate) earlier_bytes: u64,
 }
 
-impl Deleted {
-    /// Returns how many deleted bytes it has left for another time.
-    pub(crate) fn reclaim(self, db: &DB) -> Result<u64> {
-        let usage = Usage::of(db)?;
-        let record_bytes = usage.total() / usage.keys.max(1);
-        let worthwhile = WORTHWHILE_BYTES.max(usage.total() / WORTHWHILE_SHARE);
-        // RocksDB measures only a range's tables, so its blobs are taken to be in proportion.
-        let with_blobs = usage.total() as f64 / usage.tables.max(1) as f64;
+pub(crate) struct Reclaimer {
+    /// Guesses at how much the deletions since the last flush cover, and at how much of the blobs
+    /// those since `compacted_at` do.
+    unflushed_bytes: u64,
+    blob_bytes: u64,
+    compacted_at: Instant,
+    pause: Duration,
+}
 
-        let mut bytes = self.earlier_bytes.saturating_add(self.keys.saturating_mul(record_bytes));
-        for Range { start, end } in joined(self.ranges) {
-            let tables = db.get_approximate_sizes(&[rocksdb::Range::new(&start, &end)]);
-            match (tables.iter().sum::<u64>() as f64 * with_blobs) as u64 {
+impl Reclaimer {
+    pub(crate) fn new() -> Self {
+        Self {
+            unflushed_bytes: 0,
+            blob_bytes: 0,
+            compacted_at: Instant::now(),
+            pause: Duration::ZERO,
+        }
+    }
+
+    pub(crate) fn reclaim(&mut self, db: &DB, deleted: Deleted) -> Result<()> {
+        let usage = Usage::of(db)?;
+        let worthwhile = WORTHWHILE_BYTES.max(usage.total() / WORTHWHILE_SHARE);
+
+        let by_key = deleted.keys.saturating_mul(usage.total() / usage.keys.max(1));
+        self.note(by_key, by_key);
+        for Range { start, end } in joined(deleted.ranges) {
+            match db.get_approximate_sizes(&[rocksdb::Range::new(&start, &end)]).iter().sum() {
                 large if large >= worthwhile => db.compact_range(Some(start), Some(end)),
-                small => bytes = bytes.saturating_add(small),
+                small => self.note(small, small * BLOB_BYTES_PER_TABLE_BYTE),
             }
         }
-        if bytes >= worthwhile {
-            // Once deletions are in a file, RocksDB weighs that file by what they delete. It leaves
-            // blobs out of that, but where those are most of the state, the tables are cheap.
+        if self.unflushed_bytes >= worthwhile {
+            // Once deletions are in a file, RocksDB weighs that file by what they delete.
             db.flush()?;
-            if usage.blobs > usage.tables {
-                db.compact_range(None::<&[u8]>, None::<&[u8]>);
-            }
-            bytes = 0;
+            self.unflushed_bytes = 0;
         }
-        blobs::collect(db, WORTHWHILE_BYTES.max(Usage::of(db)?.total() / GARBAGE_SHARE))?;
-        Ok(bytes)
+        // It leaves blobs out of that, so for their sake the deletions must be pushed down.
+        let paused = self.compacted_at.elapsed();
+        let is_due = self.blob_bytes >= worthwhile || paused >= MAX_PAUSE;
+        if is_due && paused >= self.pause && usage.blobs >= worthwhile {
+            let started = Instant::now();
+            db.compact_range(None::<&[u8]>, None::<&[u8]>);
+            *self = Self { pause: started.elapsed() * PAUSE_FACTOR, ..Self::new() };
+        }
+        Ok(())
+    }
+
+    fn note(&mut self, bytes: u64, blob_bytes: u64) {
+        self.unflushed_bytes = self.unflushed_bytes.saturating_add(bytes);
+        self.blob_bytes = self.blob_bytes.saturating_add(blob_bytes);
     }
 }
 

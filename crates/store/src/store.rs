@@ -15,11 +15,15 @@ use parking_lot::{Mutex, RwLock};
 use rocksdb::{DB, Options, WriteBatch, WriteOptions, properties};
 use tempfile::TempDir;
 
-use crate::reclaim::Deleted;
+use crate::reclaim::{Deleted, Reclaimer, WORTHWHILE_BYTES};
 use crate::usage::Usage;
 use crate::{Effect, Result, State, blobs};
 
 const CHECKPOINT_MEMORY_BYTES: usize = 16 << 20;
+/// The share of the state that may be garbage in blob files, as a rule and when room is short.
+/// Clearing it can mean rewriting all the rest.
+const GARBAGE_SHARE: u64 = 4;
+const LEAST_GARBAGE_SHARE: u64 = 32;
 
 /// A handle to the state. Clones share it.
 #[derive(Clone)]
@@ -30,6 +34,9 @@ struct Shared {
     options: Options,
     current: RwLock<(u64, Arc<State>)>,
     deleted: Mutex<Deleted>,
+    reclaimer: Mutex<Reclaimer>,
+    /// Each checkpoint of this state holds a clone.
+    checkpoints: Arc<()>,
 }
 
 /// A complete copy of a state, as files in one directory. Dropping it removes them.
@@ -37,6 +44,7 @@ struct Shared {
 pub struct Checkpoint {
     path: PathBuf,
     _parent: TempDir,
+    _source: Option<Arc<()>>,
 }
 
 impl Checkpoint {
@@ -51,6 +59,7 @@ impl Checkpoint {
             &self.path,
             false,
         )?;
+        blobs::check_present(&db)?;
         Ok(State::new(db, &self.path))
     }
 }
@@ -91,6 +100,8 @@ impl Store {
             options,
             current,
             deleted: Mutex::default(),
+            reclaimer: Mutex::new(Reclaimer::new()),
+            checkpoints: Arc::default(),
         })))
     }
 
@@ -135,18 +146,20 @@ impl Store {
     /// Gives back the space of recent deletions, if that is a lot. It may take a while.
     pub fn reclaim(&self) -> Result<()> {
         let deleted = std::mem::take(&mut *self.0.deleted.lock());
-        let left = deleted.reclaim(&self.state().db)?;
-        self.0.deleted.lock().earlier_bytes = left;
-        Ok(())
+        self.0.reclaimer.lock().reclaim(&self.state().db, deleted)?;
+        self.collect_blobs(WORTHWHILE_BYTES.max(self.disk_bytes()? / GARBAGE_SHARE)).map(drop)
     }
 
-    /// Gives back all the space that can be had, by rewriting every file that may hold some.
+    /// Gives back nearly all the space that can be had, by rewriting the files that may hold some.
     /// Returns whether that is done. If not, another call goes on with it.
     pub fn compact(&self) -> Result<bool> {
-        let db = &self.state().db;
-        db.compact_range(None::<&[u8]>, None::<&[u8]>);
-        blobs::collect(db, 0)?;
-        Ok(Usage::of(db)?.blob_garbage == 0)
+        self.state().db.compact_range(None::<&[u8]>, None::<&[u8]>);
+        self.collect_blobs(self.disk_bytes()? / LEAST_GARBAGE_SHARE)
+    }
+
+    /// A checkpoint's links keep the old files, so while there is one this would only take space.
+    fn collect_blobs(&self, tolerated: u64) -> Result<bool> {
+        blobs::collect(&self.state().db, tolerated, || Arc::strong_count(&self.0.checkpoints) == 1)
     }
 
     /// About how much disk the state takes.
@@ -156,7 +169,8 @@ impl Store {
 
     /// Copies the state, by hard links for the most part. Writes may go on meanwhile.
     pub fn checkpoint(&self) -> Result<Checkpoint> {
-        let checkpoint = scratch(&self.0.root)?;
+        let checkpoint =
+            Checkpoint { _source: Some(self.0.checkpoints.clone()), ..scratch(&self.0.root)? };
         let state = self.state();
         rocksdb::checkpoint::Checkpoint::new(&state.db)?.create_checkpoint(checkpoint.path())?;
         Ok(checkpoint)
@@ -184,7 +198,7 @@ impl Store {
 /// A place for a checkpoint. RocksDB wants to make the directory itself.
 fn scratch(root: &Path) -> Result<Checkpoint> {
     let parent = TempDir::with_prefix_in("checkpoint-", root)?;
-    Ok(Checkpoint { path: parent.path().join("files"), _parent: parent })
+    Ok(Checkpoint { path: parent.path().join("files"), _parent: parent, _source: None })
 }
 
 fn move_into_place(checkpoint: &Checkpoint, path: &Path, root: &Path) -> Result<()> {

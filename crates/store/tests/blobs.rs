@@ -45,15 +45,18 @@ fn blob_files(directory: &TempDir) -> BTreeSet<PathBuf> {
     files.filter(|file| file.extension().is_some_and(|it| it == "blob")).collect()
 }
 
+/// One call works for a limited time, so a busy machine may need several.
+#[track_caller]
+fn reclaim_until(store: &Store, bytes: u64) {
+    let is_small = |_| store.reclaim().and_then(|()| store.disk_bytes()).unwrap() < bytes;
+    assert!((0..30).any(is_small), "{} bytes are left", store.disk_bytes().unwrap());
+}
+
 /// Deletes all but the values that `stay`, and checks that only those are left.
 fn assert_frees(deletions: impl IntoIterator<Item = Effect>, stay: impl Fn(u64) -> bool) {
     let (_directory, store) = backlog(VALUES);
     store.write(deletions).unwrap();
-    // Each call gives up after a time, which a busy machine may need more than once.
-    assert!((0..10).any(|_| {
-        store.reclaim().unwrap();
-        store.disk_bytes().unwrap() < 16 << 20
-    }));
+    reclaim_until(&store, 16 << 20);
     let state = store.state();
     for number in 0..VALUES {
         let found = state.view().get(&key(number)).unwrap();
@@ -88,12 +91,42 @@ fn a_few_values_that_stay_do_not_hold_every_file() {
 }
 
 #[test]
+fn a_deleted_backlog_gives_its_space_back_beside_more_in_short_values() {
+    let (_directory, store) = backlog(VALUES / 2);
+    for number in VALUES..2 * VALUES {
+        let short = value(number);
+        let put =
+            |(at, part): (usize, &[u8])| Effect::put(&key(number).number(at as u64), part.to_vec());
+        store.write(short.chunks(1024).enumerate().map(put)).unwrap();
+    }
+    assert!(store.compact().unwrap());
+    let before = store.disk_bytes().unwrap();
+
+    let [start, end] = [0, VALUES].map(|number| Bytes::copy_from_slice(&key(number)));
+    store.write([Effect::DeleteRange { start, end }]).unwrap();
+    reclaim_until(&store, before - (30 << 20));
+}
+
+#[test]
+fn no_blob_is_moved_while_a_checkpoint_holds_the_files() {
+    let (directory, store) = backlog(VALUES / 4);
+    let (before, checkpoint) = (blob_files(&directory), store.checkpoint().unwrap());
+    store.write((0..VALUES / 4).step_by(2).map(|number| Effect::delete(&key(number)))).unwrap();
+    assert!(!store.compact().unwrap());
+    assert!(blob_files(&directory).is_subset(&before));
+
+    drop(checkpoint);
+    assert!((0..30).any(|_| store.compact().unwrap()));
+    assert!(store.disk_bytes().unwrap() < 9 << 20);
+}
+
+#[test]
 fn compacting_frees_values_that_were_overwritten() {
     let (_directory, store) = backlog(VALUES);
     for number in (0..VALUES).filter(|number| number % 100 != 0) {
         store.write([Effect::put(&key(number), "short")]).unwrap();
     }
-    assert!((0..10).any(|_| store.compact().unwrap()));
+    assert!((0..30).any(|_| store.compact().unwrap()));
     assert!(store.disk_bytes().unwrap() < 2 << 20);
 }
 
