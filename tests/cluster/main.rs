@@ -12,6 +12,7 @@ mod clients;
 mod connection;
 mod dev;
 mod durability;
+mod format;
 mod formation;
 mod import;
 mod keys;

@@ -1,0 +1,168 @@
+//! Data that a release has stored must open in every later one.
+//!
+//! `formats/N` is a node's data directory in format N. Half of [`writes`] is in its state, and the
+//! other half only in its log. Once a format is released, its directory never changes.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use testkit::{Client, Cluster, Value, ValueExt, files_under};
+
+use crate::support::{BINARY, assert_refuses, one_node, one_node_with};
+
+const FORMAT: u32 = 2;
+/// The year 2100, in milliseconds.
+const FAR: u64 = 4_102_444_800_000;
+const HALVES: [&str; 2] = ["state", "log"];
+
+/// Every kind of record, in its small form and its large one, under keys that start with `p`.
+fn writes(p: &str) -> Vec<String> {
+    let many = |word: fn(u32) -> String| (0..600).map(word).collect::<Vec<_>>().join(" ");
+    let long = "long".repeat(5000);
+    let mut writes = vec![
+        format!("SET {p}:short text PXAT {FAR}"),
+        format!("SET {p}:long {long}"),
+        format!("HSET {p}:hash a 1 b 2"),
+        format!("HPEXPIREAT {p}:hash {FAR} FIELDS 1 a"),
+        format!("HSET {p}:hashes {}", many(|n| format!("field{n} {n}"))),
+        format!("SADD {p}:set a b"),
+        format!("SADD {p}:sets {}", many(|n| format!("member{n}"))),
+        format!("RPUSH {p}:list a b"),
+        format!("RPUSH {p}:lists {} {long}", many(|n| format!("item{n}"))),
+        format!("LINSERT {p}:lists BEFORE item300 inserted"),
+        format!("ZADD {p}:zset 1.5 a -inf b"),
+        format!("ZADD {p}:zsets {}", many(|n| format!("{n} member{n}"))),
+        format!("SCRIPT LOAD {}", script(p)),
+        format!("ACL SETUSER {p} on >secret ~{p}:* &news +@read"),
+    ];
+    writes.extend((1..=6).map(|id| format!("XADD {p}:stream {id}-1 n {id}")));
+    writes.extend([
+        format!("XADD {p}:stream 7-1 n {long}"),
+        format!("XDEL {p}:stream 5-1"),
+        format!("XGROUP CREATE {p}:stream g 0"),
+        format!("XREADGROUP GROUP g ann COUNT 4 STREAMS {p}:stream >"),
+        format!("XACK {p}:stream g 1-1"),
+        format!("XNACK {p}:stream g FATAL IDS 1 2-1"),
+        format!("XCLAIM {p}:stream g bob 0 3-1"),
+        format!("XGROUP CREATE {p}:stream managed 0"),
+        format!("MQ.POLICY {p}:stream managed ACKWAIT 30000 MAXDELIVER 5 DEADLETTER {p}:dead"),
+        format!("MQ.RETENTION {p}:stream MAXLEN 1000"),
+        format!("MQ.SCHEDULE {p}:stream AT {FAR} n later"),
+        "SELECT 3".to_owned(),
+        format!("SET {p}:short elsewhere"),
+        "SELECT 0".to_owned(),
+    ]);
+    writes
+}
+
+fn script(p: &str) -> String {
+    format!("return('{p}')")
+}
+
+/// What a client finds of [`writes`], in a form that does not depend on when they were made.
+fn contents(client: &mut Client, p: &str) -> Vec<(String, String)> {
+    let reads = [
+        format!("MGET {p}:short {p}:long"),
+        format!("PEXPIRETIME {p}:short"),
+        format!("HMGET {p}:hash a b"),
+        format!("HPEXPIRETIME {p}:hash FIELDS 2 a b"),
+        format!("HLEN {p}:hashes"),
+        format!("HMGET {p}:hashes field0 field599"),
+        format!("SORT {p}:set ALPHA"),
+        format!("SORT {p}:sets ALPHA"),
+        format!("LRANGE {p}:list 0 -1"),
+        format!("LRANGE {p}:lists 0 -1"),
+        format!("ZRANGE {p}:zset 0 -1 WITHSCORES"),
+        format!("ZRANGE {p}:zsets 0 -1 WITHSCORES"),
+        format!("ZRANK {p}:zsets member400"),
+        format!("ACL GETUSER {p}"),
+        format!("XADD {p}:stream 7-* n new"),
+        format!("XRANGE {p}:stream - +"),
+        format!("XPENDING {p}:stream g"),
+        format!("XINFO GROUPS {p}:stream"),
+        format!("XREADGROUP GROUP g ann STREAMS {p}:stream >"),
+        format!("MQ.POLICY {p}:stream managed"),
+        format!("MQ.RETENTION {p}:stream"),
+        "SELECT 3".to_owned(),
+        format!("GET {p}:short"),
+        "SELECT 0".to_owned(),
+    ];
+    let mut found = Vec::from_iter(reads.map(|read| (run(client, &read).to_string(), read)));
+    for pending in run(client, &format!("XPENDING {p}:stream g - + 9")).items() {
+        found.push((
+            pending.items()[3].to_string(),
+            format!("deliveries of {}", pending.items()[0]),
+        ));
+    }
+    let scheduled = run(client, &format!("MQ.SCHEDULED {p}:stream"));
+    found.push((scheduled.items()[0].items()[1].to_string(), "scheduled".into()));
+    let digest = client.call(&["EVAL", "return redis.sha1hex(ARGV[1])", "0", &script(p)]);
+    found.push((run(client, &format!("EVALSHA {} 0", digest.text())).to_string(), "script".into()));
+    found
+}
+
+#[track_caller]
+fn run(client: &mut Client, command: &str) -> Value {
+    let reply = client.call(&command.split(' ').collect::<Vec<_>>());
+    assert!(!matches!(reply, Value::Error(_)), "{command:.80} replied {reply}");
+    reply
+}
+
+fn write(cluster: &Cluster, half: &str) {
+    let mut client = cluster.client(0);
+    writes(half).iter().for_each(|command| drop(run(&mut client, command)));
+}
+
+fn stored(format: u32) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../../tests/cluster/formats/{format}"))
+}
+
+fn copy(from: &Path, to: &Path) {
+    // RocksDB's own diary, settings and lock are no part of the data.
+    let is_data = |name: &str| !["LOG", "OPTIONS", "LOCK"].iter().any(|it| name.starts_with(it));
+    for file in files_under(from) {
+        let copy = to.join(file.strip_prefix(from).unwrap());
+        if is_data(&file.file_name().unwrap().to_string_lossy()) {
+            fs::create_dir_all(copy.parent().unwrap()).unwrap();
+            fs::copy(file, copy).unwrap();
+        }
+    }
+}
+
+#[test]
+fn stored_data_opens_whole() {
+    let (fresh, mut old) = (one_node(), Cluster::new(BINARY, 1));
+    copy(&stored(FORMAT), old.nodes[0].data_dir());
+    old.start_all();
+    for half in HALVES {
+        write(&fresh, half);
+        let [expected, found] = [&fresh, &old].map(|it| contents(&mut it.client(0), half));
+        assert_eq!(found.len(), expected.len());
+        found.iter().zip(&expected).for_each(|(found, expected)| assert_eq!(found, expected));
+    }
+}
+
+#[test]
+fn a_format_that_this_version_does_not_know_is_refused() {
+    let cluster = Cluster::new(BINARY, 1);
+    let node = &cluster.nodes[0];
+    copy(&stored(FORMAT), node.data_dir());
+    let path = node.data_dir().join("raftmq.json");
+    let later = fs::read_to_string(&path).unwrap().replace("\"format\": ", "\"format\": 9");
+    fs::write(&path, &later).unwrap();
+    assert_refuses(&mut node.command(), &format!("has format 9{FORMAT}"));
+    assert_eq!(fs::read_to_string(path).unwrap(), later);
+}
+
+#[test]
+#[ignore = "stores the data of a new format"]
+fn store_the_current_format() {
+    assert!(!stored(FORMAT).exists(), "format {FORMAT} is stored already");
+    let mut cluster = one_node_with(&["--max-log-size=2MiB"]);
+    write(&cluster, HALVES[0]);
+    assert!(cluster.nodes[0].terminate().success());
+    cluster.start_all();
+    write(&cluster, HALVES[1]);
+    cluster.kill_all();
+    copy(cluster.nodes[0].data_dir(), &stored(FORMAT));
+}
