@@ -18,8 +18,8 @@ const WORTHWHILE_SHARE: u64 = 16;
 const BLOB_BYTES_PER_TABLE_BYTE: u64 = 160;
 /// After compacting all tables, there is a pause of this many times as long as that took.
 const PAUSE_FACTOR: u32 = 20;
-/// It is done this often in any case, for what the guesses miss, such as overwritten blobs.
-const MAX_PAUSE: Duration = Duration::from_hours(1);
+/// Pauses permitting, it is done this often for what the guesses miss, such as overwritten blobs.
+const ROUTINE_INTERVAL: Duration = Duration::from_hours(1);
 
 /// The deletions since space was last reclaimed.
 #[derive(Default)]
@@ -66,7 +66,7 @@ impl Reclaimer {
         }
         // It leaves blobs out of that, so for their sake the deletions must be pushed down.
         let paused = self.compacted_at.elapsed();
-        let is_due = self.blob_bytes >= worthwhile || paused >= MAX_PAUSE;
+        let is_due = self.blob_bytes >= worthwhile || paused >= ROUTINE_INTERVAL;
         if is_due && paused >= self.pause && usage.blobs >= worthwhile {
             let started = Instant::now();
             db.compact_range(None::<&[u8]>, None::<&[u8]>);

@@ -35,7 +35,7 @@ struct Shared {
     current: RwLock<(u64, Arc<State>)>,
     deleted: Mutex<Deleted>,
     reclaimer: Mutex<Reclaimer>,
-    /// Each checkpoint of this state holds a clone.
+    /// Each checkpoint of this state holds a clone, which is how they are counted.
     checkpoints: Arc<()>,
 }
 
@@ -153,6 +153,7 @@ impl Store {
     /// Gives back nearly all the space that can be had, by rewriting the files that may hold some.
     /// Returns whether that is done. If not, another call goes on with it.
     pub fn compact(&self) -> Result<bool> {
+        *self.0.deleted.lock() = Deleted::default();
         self.state().db.compact_range(None::<&[u8]>, None::<&[u8]>);
         self.collect_blobs(self.disk_bytes()? / LEAST_GARBAGE_SHARE)
     }
@@ -205,4 +206,21 @@ fn move_into_place(checkpoint: &Checkpoint, path: &Path, root: &Path) -> Result<
     File::open(checkpoint.path())?.sync_all()?;
     fs::rename(checkpoint.path(), path)?;
     Ok(File::open(root)?.sync_all()?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn either_way_of_freeing_space_forgets_the_deletions_that_it_covers() {
+        let directory = tempfile::tempdir().unwrap();
+        let store = Store::open(directory.path(), 16 << 20).unwrap();
+        for free in [Store::reclaim, |store: &Store| store.compact().map(drop)] {
+            store.write([Effect::DeleteRange { start: "a".into(), end: "b".into() }]).unwrap();
+            assert_eq!(store.0.deleted.lock().ranges.len(), 1);
+            free(&store).unwrap();
+            assert!(store.0.deleted.lock().ranges.is_empty());
+        }
+    }
 }
