@@ -197,6 +197,8 @@ fn no_password_is_shown_logged_or_stored() {
     for command in [
         "ACL SETUSER u on >hush-user +@all ~*",
         "ACL SETUSER u <hush-unknown",
+        "ACL GETUSER >hush-as-name",
+        "ACL DELUSER nobody >hush-as-name",
         "AUTH hush-wrong",
         "AUTH hush-name hush-wrong",
         "HELLO 2 AUTH u hush-user",
