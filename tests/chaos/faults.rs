@@ -174,7 +174,7 @@ impl Fault {
                 replace_data(world, |world, node| assert!(flip(world, node, "raftmq-log", ".log")))
             }
             DamagedState => replace_data(world, |world, node| {
-                let kind = if world.random.u8(..4) == 0 { "MANIFEST" } else { ".sst" };
+                let kind = ["MANIFEST", ".blob", ".sst", ".sst"][world.random.usize(..4)];
                 let flipped = flip(world, node, "raftmq-state", kind)
                     || flip(world, node, "raftmq-state", "MANIFEST");
                 assert!(flipped);

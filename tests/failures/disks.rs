@@ -9,29 +9,35 @@ use crate::support::{
     patient_cluster, printed,
 };
 
+/// A node, and the size of its disk.
+const SMALL: usize = 1;
 const CAPACITY: u64 = 48 << 20;
 
-#[test]
-fn a_nearly_full_disk_refuses_data_until_the_backlog_is_drained() {
+/// Adds to `backlog` until the follower [`SMALL`] is nearly full, and returns the entries' ids.
+fn nearly_full_cluster() -> (FaultyCluster, Vec<String>) {
     let mut cluster = FaultyCluster::new(BINARY, 3, &["--request-timeout=60s"]);
-    let small = 1;
-    cluster.machines[small].set_capacity(CAPACITY);
+    cluster.machines[SMALL].set_capacity(CAPACITY);
     cluster.start_all();
     printed(cluster.operate(&["transfer-leader", &cluster.nodes[0].advertise]));
     let mut client = cluster.client(0);
     client.run("XGROUP CREATE backlog workers $ MKSTREAM");
-    let mut added = 0;
+    let mut ids = Vec::new();
     let refusal = wait_for("an add is refused", || match add_noise(&mut client) {
         Value::Error(message) => Some(String::from_utf8(message).unwrap()),
-        _ => {
-            added += 1;
+        id => {
+            ids.push(id.text().to_owned());
             None
         }
     });
     assert!(refusal.starts_with("OOM ") && refusal.contains("disk is nearly full"), "{refusal}");
-    assert!(cluster.machines[small].used_bytes() < CAPACITY);
+    assert!(cluster.machines[SMALL].used_bytes() < CAPACITY);
+    (cluster, ids)
+}
 
-    let mut client = cluster.client(small);
+#[test]
+fn a_nearly_full_disk_refuses_data_until_the_backlog_is_drained() {
+    let (cluster, ids) = nearly_full_cluster();
+    let (added, mut client) = (ids.len() as i64, cluster.client(SMALL));
     for line in ["MULTI", "XTRIM backlog MAXLEN 0", "RPUSH moved x"] {
         client.run(line);
     }
@@ -42,10 +48,28 @@ fn a_nearly_full_disk_refuses_data_until_the_backlog_is_drained() {
         let id = read.items()[0].items()[1].items()[0].items()[0].text();
         assert_eq!(client.run(&format!("XACK backlog workers {id}")).integer(), 1);
         client.run(&format!("XTRIM backlog MINID {id}")).integer();
-        assert!(cluster.machines[small].used_bytes() < CAPACITY);
+        assert!(cluster.machines[SMALL].used_bytes() < CAPACITY);
     }
     assert_eq!(client.run("XLEN backlog").integer(), 1);
     wait_until("adding works again", || !matches!(add_noise(&mut client), Value::Error(_)));
+}
+
+#[test]
+fn a_nearly_full_disk_gets_room_from_deletions_that_empty_no_file() {
+    let (cluster, ids) = nearly_full_cluster();
+    let mut client = cluster.client(SMALL);
+    for id in ids.iter().step_by(2) {
+        assert_eq!(client.run(&format!("XDEL backlog {id}")).integer(), 1);
+    }
+    let mut added = 0;
+    wait_until("a quarter as many fit again", || {
+        assert!(cluster.machines[SMALL].used_bytes() < CAPACITY);
+        added += usize::from(!matches!(add_noise(&mut client), Value::Error(_)));
+        added == ids.len() / 4
+    });
+    let backlog = client.run("XRANGE backlog - +");
+    assert_eq!(backlog.items().len(), ids.len() / 2 + added);
+    assert_backlog_on_every_node(&cluster, &backlog);
 }
 
 #[test]

@@ -1,10 +1,11 @@
 //! A node that comes back late, empty or damaged needs no operator.
 
 use std::fs;
+use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
 
-use testkit::{FaultyCluster, FlippedBit, Value, files_under, wait_for, wait_until};
+use testkit::{FaultyCluster, FlippedBit, Value, ValueExt, files_under, wait_for, wait_until};
 
 use crate::support::{
     BINARY, SMALL_LOG, add_noise, assert_backlog_on_every_node, fill, has_purged, patient_cluster,
@@ -37,12 +38,32 @@ fn assert_replaced(harm: impl FnOnce(&mut FaultyCluster, usize)) {
     assert_backlog_on_every_node(&cluster, &backlog);
 }
 
+fn files(cluster: &FaultyCluster, node: usize, suffix: &str) -> impl Iterator<Item = PathBuf> {
+    let files = files_under(cluster.nodes[node].data_dir()).into_iter();
+    files.filter(move |file| file.to_string_lossy().ends_with(suffix))
+}
+
 /// Flips a bit in the largest file that ends with `suffix`.
 fn flip(cluster: &FaultyCluster, node: usize, suffix: &str) {
-    let files = files_under(cluster.nodes[node].data_dir()).into_iter();
-    let files = files.filter(|file| file.to_string_lossy().ends_with(suffix));
-    let file = files.max_by_key(|file| fs::metadata(file).unwrap().len()).unwrap();
-    FlippedBit::at(&file, 100);
+    let file = files(cluster, node, suffix).max_by_key(|file| fs::metadata(file).unwrap().len());
+    FlippedBit::at(&file.unwrap(), 100);
+}
+
+fn flip_all(cluster: &FaultyCluster, node: usize, suffix: &str) {
+    files(cluster, node, suffix).for_each(|file| drop(FlippedBit::at(&file, 100)));
+}
+
+/// Runs a stopped node until a compaction has put the backlog in a blob file, which it returns.
+fn make_blob_file(cluster: &mut FaultyCluster, node: usize) -> PathBuf {
+    cluster.nodes[node].start();
+    let mut client = cluster.client(cluster.leader());
+    // The first file is sure to be in use once the next is begun.
+    wait_until("there are two blob files", || {
+        client.call(&[b"RPUSH".as_slice(), b"ballast", &[0; 64 << 10]]).integer();
+        files(cluster, node, ".blob").count() > 1
+    });
+    cluster.nodes[node].terminate();
+    files(cluster, node, ".blob").min().unwrap()
 }
 
 #[test]
@@ -62,12 +83,17 @@ fn a_node_with_a_damaged_identity_replaces_itself() {
 
 #[test]
 fn a_node_that_finds_damage_in_its_state_replaces_itself() {
-    assert_replaced(|cluster, node| {
-        let files = files_under(cluster.nodes[node].data_dir()).into_iter();
-        for file in files.filter(|file| file.extension().is_some_and(|it| it == "sst")) {
-            FlippedBit::at(&file, 100);
-        }
-    });
+    assert_replaced(|cluster, node| flip_all(cluster, node, ".sst"));
+}
+
+#[test]
+fn a_node_with_a_damaged_blob_file_replaces_itself() {
+    assert_replaced(|cluster, node| drop(FlippedBit::at(&make_blob_file(cluster, node), 2000)));
+}
+
+#[test]
+fn a_node_that_has_lost_a_blob_file_replaces_itself() {
+    assert_replaced(|cluster, node| fs::remove_file(make_blob_file(cluster, node)).unwrap());
 }
 
 #[test]
@@ -196,10 +222,7 @@ fn a_leader_whose_state_is_damaged_spreads_none_of_it() {
     let (leader, empty, before) =
         (cluster.leader(), cluster.followers()[0], cluster.wait_until_whole());
     wait_until("the log is purged", || has_purged(&cluster, leader));
-    let tables = files_under(cluster.nodes[leader].data_dir()).into_iter();
-    tables
-        .filter(|file| file.extension().is_some_and(|it| it == "sst"))
-        .for_each(|file| drop(FlippedBit::at(&file, 100)));
+    flip_all(&cluster, leader, ".sst");
 
     cluster.nodes[empty].kill();
     cluster.nodes[empty].wipe();
