@@ -20,9 +20,9 @@ use crate::streams;
 use crate::systems::raftmq;
 use crate::usage::peak_memory;
 
-/// Past the default size of the log, so the run includes flushes, compactions and snapshots.
+/// Long enough to include flushes, compactions and snapshots.
 const LONG_RUN: usize = 4_000_000;
-const SHORT_RUN: usize = 1_000_000;
+const SHORT_RUN: usize = 2_000_000;
 const OVERLOAD_CLIENTS: usize = 2000;
 const OVERLOAD_PIPELINE: usize = 500;
 
@@ -44,22 +44,25 @@ pub async fn measure(options: &Options) -> Result<String> {
     };
     let (cluster, target) = raftmq();
     target.connect().await?.run(streams::CREATE_GROUP).await?;
-    let oldest_log =
-        || files_under(&cluster.nodes[0].data_dir().join("raftmq-log")).into_iter().min();
+    let files = |kind: &'static str| {
+        let files = files_under(cluster.nodes[0].data_dir()).into_iter();
+        files.filter(move |file| file.extension().is_some_and(|it| it == kind))
+    };
     let title = format!("Milliseconds, at {} messages per second", rate(peak / 2.0));
     let mut table = Table::new(&[&title, "Median", "p99", "p99.9", "Longest"]);
     for (title, neighbour, messages) in [
         ("Four million messages", Neighbour::None, LONG_RUN),
-        ("A million more, while a client replays the stream", Neighbour::Replaying, SHORT_RUN),
-        ("A million more, while a client runs a slow read", Neighbour::SlowRead, SHORT_RUN),
-        ("A million more, with a slow write every second", Neighbour::SlowWrite, SHORT_RUN),
+        ("Two million more, while a client replays the stream", Neighbour::Replaying, SHORT_RUN),
+        ("Two million more, while a client runs a slow read", Neighbour::SlowRead, SHORT_RUN),
+        ("Two million more, with a slow write every second", Neighbour::SlowWrite, SHORT_RUN),
     ] {
-        let oldest_before = oldest_log();
+        let (oldest_log, newest_blob) = (files("log").min(), files("blob").max());
         let micros = tokio::select! {
             micros = deliver(target, messages, peak / 2.0) => micros?,
             Err(error) = neighbour.disturb(target) => return Err(error),
         };
-        ensure!(oldest_log() != oldest_before, "the run was too short for a snapshot");
+        ensure!(files("log").min() != oldest_log, "the run was too short for a snapshot");
+        ensure!(files("blob").max() != newest_blob, "the run was too short for a compaction");
         let millis = |quantile| decimals(1)(micros.value_at_quantile(quantile) as f64 / 1000.0);
         table.row(title, [0.5, 0.99, 0.999, 1.0].map(millis));
     }

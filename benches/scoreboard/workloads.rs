@@ -3,7 +3,7 @@
 use std::process::Command;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use clap::ValueEnum;
 use futures::future::try_join_all;
 use testkit::{Value, tool};
@@ -90,8 +90,13 @@ async fn list(target: Target, duration: Duration) -> Result<Tally> {
     let cycle = async |[worker, producer]: &mut [Connection; 2]| {
         // Workers time out and ask again, since on Kvrocks an endless wait can hang.
         let pop = async {
-            while worker.run("BRPOP bench 1").await? == Value::NullArray {}
-            Ok(())
+            loop {
+                match worker.run("BRPOP bench 1").await? {
+                    Value::NullArray => {}
+                    Value::Array(popped) if popped.len() == 2 => return Ok(()),
+                    other => bail!("BRPOP replied {other}"),
+                }
+            }
         };
         producer.queue(&[b"LPUSH", b"bench", &payload()]);
         tokio::try_join!(biased; pop, producer.round_trip())?;
