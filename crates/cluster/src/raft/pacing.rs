@@ -15,7 +15,8 @@ use tokio::time::{Instant, timeout_at};
 
 use super::{LogId, Types};
 
-/// Also the longest that a follower's first client can be kept waiting.
+/// Also what this can add to the wait of a follower's first client, unless replication restarts
+/// meanwhile. Then the next heartbeat brings the commit.
 const INTERVAL: Duration = Duration::from_millis(5);
 
 type Request = AppendEntriesRequest<Types>;
@@ -24,7 +25,6 @@ type Request = AppendEntriesRequest<Types>;
 pub(super) struct Paced<S> {
     requests: S,
     has_no_clients: Arc<AtomicBool>,
-    interval: Duration,
     /// The commit that the follower has been told of, and when it may be told of the next.
     told: Option<LogId>,
     quiet_until: Instant,
@@ -34,8 +34,7 @@ pub(super) struct Paced<S> {
 
 impl<S: Stream<Item = Request> + Unpin> Paced<S> {
     pub(super) fn new(requests: S, has_no_clients: Arc<AtomicBool>) -> Self {
-        let (interval, quiet_until) = (INTERVAL, Instant::now());
-        Self { requests, has_no_clients, interval, told: None, quiet_until, owed: None }
+        Self { requests, has_no_clients, told: None, quiet_until: Instant::now(), owed: None }
     }
 
     pub(super) async fn next(&mut self) -> Option<Request> {
@@ -52,7 +51,7 @@ impl<S: Stream<Item = Request> + Unpin> Paced<S> {
             }
             let now = Instant::now();
             if now >= self.quiet_until || !self.has_no_clients.load(Relaxed) {
-                (self.told, self.quiet_until) = (request.leader_commit, now + self.interval);
+                (self.told, self.quiet_until) = (request.leader_commit, now + INTERVAL);
                 return Some(request);
             }
             self.owed = Some(Request {
@@ -93,10 +92,7 @@ mod tests {
             leader_commit: Some(id(committed)),
         });
         let requests = futures::stream::iter(requests).chain(futures::stream::pending());
-        Paced {
-            interval: Duration::from_hours(1),
-            ..Paced::new(requests, Arc::new(has_no_clients.into()))
-        }
+        Paced::new(requests, Arc::new(has_no_clients.into()))
     }
 
     fn shape(request: Request) -> Shape {
@@ -108,16 +104,17 @@ mod tests {
         std::iter::from_fn(|| paced.next().now_or_never().flatten()).map(shape).collect()
     }
 
-    #[tokio::test]
+    #[tokio::test(start_paused = true)]
     async fn a_follower_with_clients_hears_of_every_commit_at_once() {
         assert_eq!(sent_at_once(&mut paced(false)), LONE_WRITES);
     }
 
-    #[tokio::test]
+    #[tokio::test(start_paused = true)]
     async fn one_without_gets_every_entry_at_once_and_the_last_commit_later() {
         let mut paced = paced(true);
         assert_eq!(sent_at_once(&mut paced), [(1, 1, 1), (2, 1, 1)]);
-        paced.quiet_until = Instant::now();
+        let start = Instant::now();
         assert_eq!(paced.next().await.map(shape), Some((3, 0, 3)));
+        assert_eq!(start.elapsed(), INTERVAL);
     }
 }
