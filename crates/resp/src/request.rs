@@ -50,6 +50,7 @@ impl<'a> Requests<'a> {
         self.rest
     }
 
+    /// Frames are canonical, so this needs none of [`crate::parse_integer`]'s checks.
     fn length(&mut self) -> Option<usize> {
         let (mut length, mut rest) = (0_usize, self.rest.get(1..)?);
         while let [digit @ b'0'..=b'9', after @ ..] = rest {

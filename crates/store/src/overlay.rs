@@ -35,12 +35,11 @@ impl Effect {
 
     /// At least what it takes in a log entry, or in a write to RocksDB.
     pub(crate) fn size(&self) -> usize {
-        EFFECT_OVERHEAD
-            + match self {
-                Self::Put { key, value } => key.len() + value.len(),
-                Self::Delete { key } => key.len(),
-                Self::DeleteRange { start, end } => start.len() + end.len(),
-            }
+        match self {
+            Self::Put { key, value } => effect_size(key, value),
+            Self::Delete { key } => effect_size(key, &[]),
+            Self::DeleteRange { start, end } => effect_size(start, end),
+        }
     }
 }
 
@@ -262,11 +261,15 @@ impl Overlay {
         let copy = |key: &[u8]| Bytes::copy_from_slice(key);
         self.open.deleted_ranges.push(copy(&range.start)..copy(&range.end));
         self.undo.push(Undo::DropRange);
-        self.totals.bytes += range.start.len() + range.end.len() + EFFECT_OVERHEAD;
+        self.totals.bytes += effect_size(&range.start, &range.end);
         self.totals.urgent_writes += 1;
     }
 }
 
 fn size(key: &[u8], slot: &Slot) -> usize {
-    key.len() + slot.as_ref().map_or(0, Bytes::len) + EFFECT_OVERHEAD
+    effect_size(key, slot.as_deref().unwrap_or_default())
+}
+
+fn effect_size(key: &[u8], operand: &[u8]) -> usize {
+    key.len() + operand.len() + EFFECT_OVERHEAD
 }

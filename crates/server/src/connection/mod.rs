@@ -200,7 +200,9 @@ impl Connection {
         if gathered.count > 0 || matches!(next, Next::Alone(_)) {
             self.show_activity();
         }
-        self.execute(gathered.freeze()).await?;
+        if gathered.count > 0 {
+            self.execute(gathered.freeze()).await?;
+        }
         match next {
             Next::Nothing => Ok(()),
             Next::Alone(command) => self.execute(command).await,
@@ -269,7 +271,7 @@ impl Connection {
     /// Has the cluster execute `commands`, in as many runs as it takes, and writes the replies.
     async fn execute(&mut self, commands: Commands) -> Result<(), End> {
         let Commands { frames: mut commands, mut count, mut on_leader } = commands;
-        while count > 0 {
+        loop {
             self.flush().await?;
             let audible = self.take_turn_to_reply();
             let (db, protocol) = (self.session.db, self.reply.protocol());
@@ -323,7 +325,7 @@ impl Connection {
 
             count = count.saturating_sub(outcome.executed);
             if count == 0 {
-                break;
+                return Ok(());
             }
             let mut rest = Requests::new(&commands);
             rest.by_ref().take(outcome.executed).for_each(drop);
@@ -332,7 +334,6 @@ impl Connection {
                 && rest.any(|words| data_command(&words).is_some_and(Command::runs_on_leader));
             commands = commands.slice(rest_start..);
         }
-        Ok(())
     }
 
     /// Notes a command for `CLIENT LIST`, `MONITOR` and `/metrics`.
