@@ -37,7 +37,7 @@ pub(crate) fn options(memory_bytes: usize, disk_bytes: u64) -> Result<Options> {
     // What a flush writes is soon rewritten, and in a queue that keeps up, soon deleted.
     options.set_compression_per_level(&[DBCompressionType::None, DBCompressionType::Lz4]);
     options.set_max_open_files(512);
-    // Every append's compaction rewrites the table with the backlog's last references to blobs.
+    // While a backlog grows, each compaction rewrites the table with its last references to blobs.
     options.set_target_file_size_base(memtable_bytes / 8);
     options.set_target_file_size_multiplier(2);
     options.set_max_bytes_for_level_base(4 * memtable_bytes);

@@ -6,16 +6,19 @@
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use rocksdb::DB;
+use rocksdb::{DB, properties};
 
 use crate::Result;
+use crate::txn::MAX_POINT_DELETES;
 use crate::usage::Usage;
 
 /// Less than this, or than this share of the state, is not worth the writing.
 pub(crate) const WORTHWHILE_BYTES: u64 = 8 << 20;
 const WORTHWHILE_SHARE: u64 = 16;
-/// RocksDB measures a range by its tables, where a full chunk of a stream is this much smaller.
-const BLOB_BYTES_PER_TABLE_BYTE: u64 = 160;
+/// RocksDB measures a range by its tables, where a reference to a blob takes about this much.
+const REFERENCE_BYTES: u64 = 24;
+/// The size of a blob is guessed to be that of the average record, and at least a stream's chunk.
+const CHUNK_BYTES: u64 = 4 << 10;
 /// After compacting all tables, there is a pause of this many times as long as that took.
 const PAUSE_FACTOR: u32 = 20;
 /// Pauses permitting, it is done this often for what the guesses miss, such as overwritten blobs.
@@ -51,12 +54,18 @@ impl Reclaimer {
         let usage = Usage::of(db)?;
         let worthwhile = WORTHWHILE_BYTES.max(usage.total() / WORTHWHILE_SHARE);
 
-        let by_key = deleted.keys.saturating_mul(usage.total() / usage.keys.max(1));
+        let record_bytes = usage.total() / usage.keys.max(1);
+        let by_key = deleted.keys.saturating_mul(record_bytes);
         self.note(by_key, by_key);
         for Range { start, end } in joined(deleted.ranges) {
-            match db.get_approximate_sizes(&[rocksdb::Range::new(&start, &end)]).iter().sum() {
-                large if large >= worthwhile => db.compact_range(Some(start), Some(end)),
-                small => self.note(small, small * BLOB_BYTES_PER_TABLE_BYTE),
+            match db.get_approximate_sizes(&[rocksdb::Range::new(&start, &end)]).iter().sum::<u64>()
+            {
+                large if large >= worthwhile && compact(db, Some(&start), Some(&end))? => {}
+                bytes => {
+                    // RocksDB counts whole blocks, so a range of few keys may seem to have none.
+                    let records = (bytes / REFERENCE_BYTES).max(MAX_POINT_DELETES as u64);
+                    self.note(bytes, records.saturating_mul(record_bytes.max(CHUNK_BYTES)));
+                }
             }
         }
         if self.unflushed_bytes >= worthwhile {
@@ -69,8 +78,8 @@ impl Reclaimer {
         let is_due = self.blob_bytes >= worthwhile || paused >= ROUTINE_INTERVAL;
         if is_due && paused >= self.pause && usage.blobs >= worthwhile {
             let started = Instant::now();
-            db.compact_range(None::<&[u8]>, None::<&[u8]>);
-            *self = Self { pause: started.elapsed() * PAUSE_FACTOR, ..Self::new() };
+            let blob_bytes = if compact(db, None, None)? { 0 } else { self.blob_bytes };
+            *self = Self { blob_bytes, pause: started.elapsed() * PAUSE_FACTOR, ..Self::new() };
         }
         Ok(())
     }
@@ -79,6 +88,19 @@ impl Reclaimer {
         self.unflushed_bytes = self.unflushed_bytes.saturating_add(bytes);
         self.blob_bytes = self.blob_bytes.saturating_add(blob_bytes);
     }
+}
+
+/// Compacts the tables between two keys, or all of them. Returns whether that succeeded.
+pub(crate) fn compact(db: &DB, start: Option<&[u8]>, end: Option<&[u8]>) -> Result<bool> {
+    // RocksDB's C interface drops the outcome.
+    let errors = || db.property_int_value(properties::BACKGROUND_ERRORS);
+    let before = errors()?;
+    db.compact_range(start, end);
+    let succeeded = errors()? == before;
+    if !succeeded {
+        tracing::warn!(cause_in = ?db.path().join("LOG"), "a compaction failed; it will be tried again");
+    }
+    Ok(succeeded)
 }
 
 /// A stream that is trimmed a little at a time leaves ranges that touch.

@@ -15,7 +15,7 @@ use parking_lot::{Mutex, RwLock};
 use rocksdb::{DB, Options, WriteBatch, WriteOptions, properties};
 use tempfile::TempDir;
 
-use crate::reclaim::{Deleted, Reclaimer, WORTHWHILE_BYTES};
+use crate::reclaim::{self, Deleted, Reclaimer, WORTHWHILE_BYTES};
 use crate::usage::Usage;
 use crate::{Effect, Result, State, blobs};
 
@@ -24,6 +24,8 @@ const CHECKPOINT_MEMORY_BYTES: usize = 16 << 20;
 /// Clearing it can mean rewriting all the rest.
 const GARBAGE_SHARE: u64 = 4;
 const LEAST_GARBAGE_SHARE: u64 = 32;
+/// However large the state, a full disk gets room once this much has been deleted.
+const MOST_LEFT_BYTES: u64 = 256 << 20;
 
 /// A handle to the state. Clones share it.
 #[derive(Clone)]
@@ -154,8 +156,8 @@ impl Store {
     /// Returns whether that is done. If not, another call goes on with it.
     pub fn compact(&self) -> Result<bool> {
         *self.0.deleted.lock() = Deleted::default();
-        self.state().db.compact_range(None::<&[u8]>, None::<&[u8]>);
-        self.collect_blobs(self.disk_bytes()? / LEAST_GARBAGE_SHARE)
+        Ok(reclaim::compact(&self.state().db, None, None)?
+            && self.collect_blobs(MOST_LEFT_BYTES.min(self.disk_bytes()? / LEAST_GARBAGE_SHARE))?)
     }
 
     /// A checkpoint's links keep the old files, so while there is one this would only take space.

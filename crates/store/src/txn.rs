@@ -7,7 +7,7 @@ use bytes::Bytes;
 use crate::{Direction, KeyRange, Overlay, Result, Scan, View};
 
 /// Up to this many keys are deleted one by one, since every range delete slows later reads.
-const MAX_POINT_DELETES: usize = 256;
+pub(crate) const MAX_POINT_DELETES: usize = 256;
 
 pub struct Txn<'a> {
     view: &'a View<'a>,

@@ -5,7 +5,7 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 use store::{Effect, Error, Key, Store};
@@ -36,13 +36,23 @@ fn backlog(values: u64) -> (TempDir, Store) {
     let directory = tempfile::tempdir().unwrap();
     let store = Store::open(directory.path(), MEMORY_BYTES).unwrap();
     append(&store, 0..values);
-    assert!(store.disk_bytes().unwrap() > values << 12);
+    assert!(store.disk_bytes().unwrap() >= values << 12);
     (directory, store)
 }
 
+fn flip(file: &Path, at: usize) {
+    let mut content = fs::read(file).unwrap();
+    content[at] ^= 1;
+    fs::write(file, content).unwrap();
+}
+
 fn blob_files(directory: &TempDir) -> BTreeSet<PathBuf> {
+    files(directory, "blob")
+}
+
+fn files(directory: &TempDir, kind: &str) -> BTreeSet<PathBuf> {
     let files = fs::read_dir(directory.path().join("0")).unwrap().map(|it| it.unwrap().path());
-    files.filter(|file| file.extension().is_some_and(|it| it == "blob")).collect()
+    files.filter(|file| file.extension().is_some_and(|it| it == kind)).collect()
 }
 
 /// One call works for a limited time, so a busy machine may need several.
@@ -77,6 +87,28 @@ fn a_backlog_is_not_rewritten_as_it_grows() {
 fn a_trimmed_backlog_gives_its_space_back() {
     let [start, end] = [0, VALUES - 10].map(|number| Bytes::copy_from_slice(&key(number)));
     assert_frees([Effect::DeleteRange { start, end }], |number| number >= VALUES - 10);
+}
+
+#[test]
+fn a_trimmed_backlog_of_a_few_large_values_gives_its_space_back() {
+    let (_directory, store) = backlog(0);
+    let large = Bytes::from_iter((0..32).flat_map(value));
+    store.write((0..512).map(|number| Effect::put(&key(number), large.clone()))).unwrap();
+    assert!(store.compact().unwrap() && store.disk_bytes().unwrap() > 64 << 20);
+
+    let [start, end] = [0, 500].map(|number| Bytes::copy_from_slice(&key(number)));
+    store.write([Effect::DeleteRange { start, end }]).unwrap();
+    reclaim_until(&store, 16 << 20);
+}
+
+#[test]
+fn a_compaction_that_fails_is_not_done() {
+    let (directory, store) = backlog(1000);
+    drop(store);
+    flip(&files(&directory, "sst").pop_first().unwrap(), 100);
+    let store = Store::open(directory.path(), MEMORY_BYTES).unwrap();
+    store.write([Effect::delete(&key(0))]).unwrap();
+    assert!(!store.compact().unwrap());
 }
 
 #[test]
@@ -136,10 +168,7 @@ fn a_checkpoint_has_the_blobs_and_a_flipped_bit_in_one_is_damage() {
     let checkpoint = store.checkpoint().unwrap();
     assert_eq!(checkpoint.open().unwrap().view().get(&key(5)).unwrap().unwrap(), value(5));
 
-    let file = blob_files(&directory).pop_first().unwrap();
-    let mut content = fs::read(&file).unwrap();
-    content[2000] ^= 1;
-    fs::write(file, content).unwrap();
+    flip(&blob_files(&directory).pop_first().unwrap(), 2000);
     assert!(matches!(store.state().view().get(&key(0)), Err(Error::Damaged(_))));
     assert!(matches!(checkpoint.open().unwrap().verify(), Err(Error::Damaged(_))));
 }
