@@ -31,7 +31,9 @@ pub(crate) fn enable(mut options: Options, file_bytes: u64, cache: &Cache) -> Re
     // A backlog is read in order, a value at a time, so it needs the kernel's read-ahead.
     options.set_advise_random_on_open(false);
     // Not at a flush: in a queue that keeps up, nothing lives until the next compaction.
-    Ok(options.get_options_from_string("blob_file_starting_level=1")?)
+    options = options.get_options_from_string("blob_file_starting_level=1")?;
+    // LZ4 then gives up on random bytes in half the time, and leaves JSON about 5% larger.
+    Ok(options.get_options_from_string("blob_compression_opts={level=-4}")?)
 }
 
 /// RocksDB looks for its tables when it opens, but for a blob file only when it reads one.

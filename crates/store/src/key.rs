@@ -11,7 +11,7 @@ const NAME_END: [u8; 2] = [0, 1];
 const ESCAPED_ZERO: u8 = 0xff;
 
 /// A key, or a prefix of keys. Every key starts with one of the prefixes in [`crate::layout`].
-#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key(SmallVec<[u8; 64]>);
 
 pub type KeyRange = Range<Key>;
@@ -75,6 +75,13 @@ impl Deref for Key {
 
     fn deref(&self) -> &[u8] {
         &self.0
+    }
+}
+
+/// `SmallVec`'s own goes byte by byte.
+impl Clone for Key {
+    fn clone(&self) -> Self {
+        Self::from(&**self)
     }
 }
 
