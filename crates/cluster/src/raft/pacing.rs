@@ -42,7 +42,9 @@ impl<S: Stream<Item = Request> + Unpin> Paced<S> {
             let mut request = match self.owed {
                 Some(_) => {
                     let next = timeout_at(self.quiet_until, self.requests.next()).await;
-                    next.unwrap_or(self.owed.take())?
+                    // A newer request has the commit too, so either way nothing stays owed.
+                    let owed = self.owed.take();
+                    next.unwrap_or(owed)?
                 }
                 None => self.requests.next().await?,
             };
