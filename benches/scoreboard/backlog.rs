@@ -11,12 +11,13 @@ use crate::load::{PAYLOAD_BYTES, Until, drive};
 use crate::report::{Samples, Table, decimals, mebibytes, rate};
 use crate::streams::{self, PIPELINE};
 use crate::systems::{RAFTMQ, leader_of, raftmq};
-use crate::usage::{peak_memory, state_bytes, time_to_shrink};
+use crate::usage::{busiest_share, peak_memory, state_bytes, time_to_shrink};
 
 /// Enough for each measurement to include a compaction, on a fresh cluster too.
 const APPENDED: usize = 3_000_000;
-const DRAINED: usize = 500_000;
+const DRAINED: usize = 1_500_000;
 const SHRUNK_BYTES: u64 = 64 << 20;
+const IDLE_SHARE: f64 = 0.05;
 const LITTLE_MEMORY: &str = "--memory=64MiB";
 
 #[derive(Default)]
@@ -42,19 +43,23 @@ pub async fn measure(options: &Options) -> Result<String> {
     for size in &options.backlog {
         length +=
             fill(target, (size.as_u64() as usize / PAYLOAD_BYTES).saturating_sub(length)).await?;
+        settle(&mut cluster).await?;
         let disk = state_bytes(&mut cluster)?;
 
         let (mut full, mut empty, mut restarts) = <(Rates, Rates, Samples)>::default();
         for _ in 0..options.rounds {
-            length += full.measure(target).await?;
+            let (mut peer, fresh) = raftmq();
+            fresh.connect().await?.run(streams::CREATE_GROUP).await?;
+            length += full.append(&mut cluster).await?;
+            empty.append(&mut peer).await?;
+            full.drain(&mut cluster).await?;
+            empty.drain(&mut peer).await?;
+            drop(peer);
+
             memory = peak_memory(&mut cluster)?.max(memory);
             restarts.push(restart(&mut cluster).as_secs_f64());
             target = leader_of(&cluster);
             streams::expect_length(&mut target.connect().await?, length).await?;
-
-            let (_cluster, fresh) = raftmq();
-            fresh.connect().await?.run(streams::CREATE_GROUP).await?;
-            empty.measure(fresh).await?;
         }
         table.row(
             &size.to_string(),
@@ -97,16 +102,28 @@ async fn with_little_memory(options: &Options) -> Result<String> {
 }
 
 impl Rates {
-    /// Appends at the tail, and then drains at the head. Returns how many it appended.
-    async fn measure(&mut self, target: Target) -> Result<usize> {
-        let mut clients = target.connect_many(50).await?;
+    /// Returns how many it appended.
+    async fn append(&mut self, cluster: &mut Cluster) -> Result<usize> {
+        let mut clients = leader_of(cluster).connect_many(50).await?;
         let add = async |client: &mut Connection| streams::add(client, PIPELINE).await;
         let added = drive(&mut clients, Until::Messages(APPENDED), add).await?;
         self.append.push(added.rate());
-        let drained = drive(&mut clients[..16], Until::Messages(DRAINED), streams::consume).await?;
-        self.drain.push(drained.rate());
+        settle(cluster).await?;
         Ok(added.messages)
     }
+
+    async fn drain(&mut self, cluster: &mut Cluster) -> Result<()> {
+        let mut clients = leader_of(cluster).connect_many(16).await?;
+        let drained = drive(&mut clients, Until::Messages(DRAINED), streams::consume).await?;
+        self.drain.push(drained.rate());
+        settle(cluster).await
+    }
+}
+
+/// Waits for compactions, which would slow the next measurement.
+async fn settle(cluster: &mut Cluster) -> Result<()> {
+    while busiest_share(cluster, Duration::from_secs(1)).await? > IDLE_SHARE {}
+    Ok(())
 }
 
 fn restart(cluster: &mut Cluster) -> Duration {

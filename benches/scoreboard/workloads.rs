@@ -20,6 +20,7 @@ const SUBSCRIBERS: usize = 10;
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Workload {
     Pipelined,
+    Sustained,
     Unpipelined,
     Queue,
     Latency,
@@ -32,6 +33,7 @@ impl Workload {
     pub fn title(self) -> &'static str {
         match self {
             Self::Pipelined => "XADD, 50 connections, pipelines of 32",
+            Self::Sustained => "The same for ten times as long",
             Self::Unpipelined => "XADD, 50 connections, no pipeline",
             Self::Queue => "XADD, XREADGROUP, XACK; 16 connections, 32 at a time",
             Self::Latency => "XADD, one connection: median ms, lower is better",
@@ -43,18 +45,21 @@ impl Workload {
 
     pub fn suits(self, system: System) -> bool {
         match system {
+            System::Raftmq | System::RedisX3 | System::OneRedis => true,
+            _ if self == Self::Sustained => false,
+            System::Follower => true,
             System::Nats => !matches!(self, Self::List | Self::Publish | Self::Bullmq),
-            // BullMQ refuses the Redis version that it gives.
-            System::Kvrocks => self != Self::Bullmq,
-            _ => true,
+            // BullMQ takes one address, and refuses the Redis version that Kvrocks gives.
+            System::AllNodes | System::Kvrocks => self != Self::Bullmq,
         }
     }
 
     /// Messages per second on fresh servers, or for [`Self::Latency`], milliseconds.
     pub async fn measure(self, system: System, duration: Duration) -> Result<f64> {
         let started = system.start();
+        let duration = if self == Self::Sustained { 10 * duration } else { duration };
         let (clients, pipeline) = match self {
-            Self::Pipelined => (50, PIPELINE),
+            Self::Pipelined | Self::Sustained => (50, PIPELINE),
             Self::Unpipelined => (50, 1),
             Self::Queue => (16, PIPELINE),
             Self::Latency => (1, 1),
