@@ -29,6 +29,8 @@ const ROUTINE_INTERVAL: Duration = Duration::from_hours(1);
 pub(crate) struct Deleted {
     pub(crate) keys: u64,
     pub(crate) ranges: Vec<Range<Vec<u8>>>,
+    /// The state has just been opened, and may hold deletions that no one has counted.
+    pub(crate) uncounted: bool,
 }
 
 pub(crate) struct Reclaimer {
@@ -57,9 +59,13 @@ impl Reclaimer {
         let record_bytes = usage.total() / usage.keys.max(1);
         let by_key = deleted.keys.saturating_mul(record_bytes);
         self.note(by_key, by_key);
+        if deleted.uncounted && usage.blobs >= usage.tables {
+            // Compacting the tables then costs less than it may free.
+            self.note(0, usage.blobs);
+        }
         for Range { start, end } in joined(deleted.ranges) {
-            match db.get_approximate_sizes(&[rocksdb::Range::new(&start, &end)]).iter().sum::<u64>()
-            {
+            let sizes = db.get_approximate_sizes(&[rocksdb::Range::new(&start, &end)]);
+            match sizes.iter().sum::<u64>() {
                 large if large >= worthwhile && compact(db, Some(&start), Some(&end))? => {}
                 bytes => {
                     // RocksDB counts whole blocks, so a range of few keys may seem to have none.

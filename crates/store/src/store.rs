@@ -101,7 +101,7 @@ impl Store {
             root: root.to_owned(),
             options,
             current,
-            deleted: Mutex::default(),
+            deleted: Mutex::new(Deleted { uncounted: true, ..Deleted::default() }),
             reclaimer: Mutex::new(Reclaimer::new()),
             checkpoints: Arc::default(),
         })))
@@ -194,6 +194,7 @@ impl Store {
         let state = Arc::new(State::open(&self.0.options, &path)?);
         let (_, old) = std::mem::replace(&mut *self.0.current.write(), (generation, state));
         old.directory.replaced.store(true, Ordering::Relaxed);
+        self.0.deleted.lock().uncounted = true;
         Ok(())
     }
 }

@@ -117,6 +117,20 @@ fn a_backlog_that_is_popped_one_by_one_gives_its_space_back() {
 }
 
 #[test]
+fn deletions_before_a_restart_or_in_a_snapshot_give_their_space_back() {
+    let (directory, store) = backlog(VALUES / 2);
+    let [start, end] = [0, VALUES].map(|number| Bytes::copy_from_slice(&key(number)));
+    store.write([Effect::DeleteRange { start, end }]).unwrap();
+    store.flush().unwrap();
+
+    let (_other_directory, other) = backlog(0);
+    other.install(store.checkpoint().unwrap()).unwrap();
+    reclaim_until(&other, 1 << 20);
+    drop(store);
+    reclaim_until(&Store::open(directory.path(), MEMORY_BYTES).unwrap(), 1 << 20);
+}
+
+#[test]
 fn a_few_values_that_stay_do_not_hold_every_file() {
     let stay = |number| number % 100 == 0;
     assert_frees((0..VALUES).filter(|it| !stay(*it)).map(|it| Effect::delete(&key(it))), stay);
