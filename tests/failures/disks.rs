@@ -105,6 +105,29 @@ fn acknowledged_writes_survive_a_power_cut_on_every_node() {
 }
 
 #[test]
+fn a_log_survives_a_kill_while_it_moves_to_a_new_file_and_then_a_power_cut() {
+    let mut cluster = patient_cluster(&[SMALL_LOG]);
+    let (node, ids) = (cluster.followers()[0], cluster.wait_until_whole());
+    cluster.machines[node].delay_syncs(Duration::from_millis(500));
+    let mut client = cluster.client(cluster.leader());
+    (0..3).for_each(|_| _ = add_noise(&mut client).text());
+    let second = cluster.nodes[node].data_dir().join("raftmq-log/000000000001.log");
+    wait_until("it has made the next file", || second.exists());
+    // The first file now names its successor, and is being synced.
+    cluster.nodes[node].kill();
+    cluster.machines[node].repair();
+
+    cluster.start_all();
+    let backlog = client.run("XRANGE backlog - +");
+    assert_backlog_on_every_node(&cluster, &backlog);
+    cluster.nodes[node].kill();
+    cluster.machines[node].lose_unsynced_writes(|| false);
+    cluster.start_all();
+    assert_eq!(cluster.wait_until_whole(), ids);
+    assert_backlog_on_every_node(&cluster, &backlog);
+}
+
+#[test]
 fn a_late_node_whose_disk_cannot_hold_the_data_twice_gives_up_the_old_copy() {
     let mut cluster = patient_cluster(&[SMALL_LOG]);
     let late = cluster.followers()[0];

@@ -75,6 +75,8 @@ impl Store {
     /// The same, with compactions small enough for a disk of `disk_bytes`.
     pub fn open_on_disk(root: &Path, memory_bytes: usize, disk_bytes: u64) -> Result<Self> {
         fs::create_dir_all(root)?;
+        // A kill may have come between the rename that made a generation and its sync.
+        File::open(root)?.sync_all()?;
         let paths = fs::read_dir(root)?.map(|entry| Ok(entry?.path()));
         let paths = paths.collect::<Result<Vec<_>>>()?;
         let generation_of = |path: &PathBuf| path.file_name()?.to_str()?.parse::<u64>().ok();

@@ -78,6 +78,11 @@ pub(super) fn recover(
     if index.first().is_some_and(|first| first.index > index.purged.next_index()) {
         return Err(segment.damaged("belongs to a log whose first files are missing"));
     }
+    // What a killed node had not synced can be read now, and yet be lost in a later power cut.
+    sync_directory(directory).map_err(failed())?;
+    if let Some(previous) = files.back().filter(|_| last.records == 1) {
+        settle(previous).map_err(failed())?;
+    }
     settle(&last).map_err(failed())?;
 
     let (ballot, purged) = (index.vote.map(Into::into), index.purged.map(Into::into));
@@ -98,14 +103,14 @@ pub(super) fn recover(
     Ok((index, writer))
 }
 
-/// Makes the last file's good records durable, and erases what follows them.
+/// Makes a file's good records durable, and erases what follows them.
 ///
 /// They are written anew, because after a failed fsync the kernel may show data that it has given
 /// up on, and report success for the next.
-fn settle(last: &Replayed) -> io::Result<()> {
-    let file = &last.file.segment.file;
-    let mut content = vec![0; last.dirty_bytes];
-    file.read_exact_at(&mut content[..last.good_bytes], 0)?;
+fn settle(replayed: &Replayed) -> io::Result<()> {
+    let file = &replayed.file.segment.file;
+    let mut content = vec![0; replayed.dirty_bytes];
+    file.read_exact_at(&mut content[..replayed.good_bytes], 0)?;
     file.write_all_at(&content, 0)?;
     file.sync_all()
 }
