@@ -97,7 +97,7 @@ async fn list(target: Target, duration: Duration) -> Result<Tally> {
         let pop = async {
             loop {
                 match worker.run("BRPOP bench 1").await? {
-                    Value::NullArray => {}
+                    Value::NullArray | Value::NullBulk => {}
                     Value::Array(popped) if popped.len() == 2 => return Ok(()),
                     other => bail!("BRPOP replied {other}"),
                 }
