@@ -32,11 +32,16 @@ fn append(store: &Store, numbers: Range<u64>) {
     assert!(store.compact().unwrap());
 }
 
-fn backlog(values: u64) -> (TempDir, Store) {
+fn empty() -> (TempDir, Store) {
     let directory = tempfile::tempdir().unwrap();
     let store = Store::open(directory.path(), MEMORY_BYTES).unwrap();
+    (directory, store)
+}
+
+fn backlog(values: u64) -> (TempDir, Store) {
+    let (directory, store) = empty();
     append(&store, 0..values);
-    assert!(store.disk_bytes().unwrap() >= values << 12);
+    assert!(store.disk_bytes().unwrap() > values << 12);
     (directory, store)
 }
 
@@ -91,7 +96,7 @@ fn a_trimmed_backlog_gives_its_space_back() {
 
 #[test]
 fn a_trimmed_backlog_of_a_few_large_values_gives_its_space_back() {
-    let (_directory, store) = backlog(0);
+    let (_directory, store) = empty();
     let large = Bytes::from_iter((0..32).flat_map(value));
     store.write((0..512).map(|number| Effect::put(&key(number), large.clone()))).unwrap();
     assert!(store.compact().unwrap() && store.disk_bytes().unwrap() > 64 << 20);
@@ -123,7 +128,7 @@ fn deletions_before_a_restart_or_in_a_snapshot_give_their_space_back() {
     store.write([Effect::DeleteRange { start, end }]).unwrap();
     store.flush().unwrap();
 
-    let (_other_directory, other) = backlog(0);
+    let (_other_directory, other) = empty();
     other.install(store.checkpoint().unwrap()).unwrap();
     reclaim_until(&other, 1 << 20);
     drop(store);
