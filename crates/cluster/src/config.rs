@@ -25,6 +25,8 @@ pub struct Config {
     pub reply_bytes: usize,
     /// The size at which the Raft log is purged.
     pub max_log_bytes: u64,
+    /// Keeps the cluster at its format version, so that an older program can still run it.
+    pub hold_format: bool,
 }
 
 impl Config {

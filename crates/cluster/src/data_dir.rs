@@ -9,11 +9,9 @@ use std::path::{Path, PathBuf};
 use engine::NodeId;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+use store::Format;
 
 use crate::Error;
-
-/// The version of everything in the directory.
-pub(crate) const FORMAT: u32 = 2;
 
 const IDENTITY: &str = "raftmq.json";
 const NEW_IDENTITY: &str = "raftmq.json.new";
@@ -23,6 +21,10 @@ const SET_ASIDE_PREFIX: &str = "raftmq-set-aside-";
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Identity {
+    /// The version of everything in the directory. It rises before the state's does, so that a
+    /// program that is too old never opens the state.
+    #[serde(skip)]
+    pub(crate) format: Format,
     pub(crate) node: NodeId,
     pub(crate) address: String,
     /// `None` while the node is empty. It is stored before the node takes any part in Raft.
@@ -178,8 +180,8 @@ impl DataDir {
     }
 
     fn store(&self, identity: &Identity) -> io::Result<()> {
-        let identity = serde_json::to_value(identity)?;
-        let content = IdentityFile { format: FORMAT, checksum: checksum(&identity), identity };
+        let (format, identity) = (identity.format.number(), serde_json::to_value(identity)?);
+        let content = IdentityFile { format, checksum: checksum(&identity), identity };
         let mut file = File::create(self.path.join(NEW_IDENTITY))?;
         file.write_all(format!("{}\n", serde_json::to_string_pretty(&content)?).as_bytes())?;
         file.sync_all()?;
@@ -193,16 +195,14 @@ pub(crate) fn sync_directory(path: &Path) -> io::Result<()> {
 }
 
 fn parse_identity(text: &[u8], path: &Path) -> Result<Identity, Error> {
-    match serde_json::from_slice::<IdentityFile>(text).ok() {
-        Some(file) if file.format != FORMAT => Err(Error::Config(format!(
-            "the data directory {path:?} has format {}, and this version reads format {FORMAT}",
-            file.format
-        ))),
-        file => Ok(file
-            .filter(|file| file.checksum == checksum(&file.identity))
-            .and_then(|file| serde_json::from_value(file.identity).ok())
-            .unwrap_or_else(|| unknown_identity("is damaged"))),
-    }
+    let Ok(file) = serde_json::from_slice::<IdentityFile>(text) else {
+        return Ok(unknown_identity("is damaged"));
+    };
+    let format = Format::readable(file.format)
+        .map_err(|format| Error::Config(format!("the data directory {path:?} has {format}")))?;
+    let identity = Some(file.identity).filter(|identity| checksum(identity) == file.checksum);
+    let identity = identity.and_then(|identity| serde_json::from_value(identity).ok());
+    Ok(Identity { format, ..identity.unwrap_or_else(|| unknown_identity("is damaged")) })
 }
 
 fn checksum(identity: &serde_json::Value) -> u32 {

@@ -12,7 +12,7 @@ use futures::future::{BoxFuture, join_all};
 use openraft::async_runtime::WatchReceiver;
 use openraft::{Instant, ReadPolicy, ServerState};
 use parking_lot::Mutex;
-use store::Store;
+use store::{Format, Store};
 
 use crate::clock::Clock;
 use crate::data_dir::DataDir;
@@ -72,6 +72,8 @@ pub struct Status {
     pub applied_index: u64,
     /// Whether the node has a link to a leader.
     pub ready: bool,
+    /// The active format version.
+    pub format: u32,
 }
 
 impl Member {
@@ -81,6 +83,11 @@ impl Member {
 
     pub(crate) fn is_stopping(&self) -> bool {
         self.stopping.load(Ordering::Relaxed)
+    }
+
+    /// The cluster's format version, as far as this node has applied the log.
+    pub(crate) fn active_format(&self) -> Format {
+        self.driver.clients.progress.borrow().active_format()
     }
 
     pub(crate) fn own_entry(&self) -> proto::Member {
@@ -137,6 +144,7 @@ impl Member {
             commit_index: metrics.local_committed.map_or(0, |id| id.index).max(applied_index),
             applied_index,
             ready: self.driver.clients.forwarder.is_linked(),
+            format: self.active_format().number(),
         }
     }
 
@@ -155,6 +163,9 @@ impl Member {
             disk_full: self.disks.own_is_full(),
             last_log_index: self.metrics().last_log_index.unwrap_or(0),
             stopping: self.is_stopping(),
+            active_format: status.format,
+            newest_format: Format::NEWEST.number(),
+            holds_format: self.config.hold_format,
         }
     }
 

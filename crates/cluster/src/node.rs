@@ -31,7 +31,7 @@ use crate::serving::reader::Reader;
 use crate::serving::{link, proposer};
 use crate::space::Space;
 use crate::upkeep::disk::{self, Disks};
-use crate::upkeep::{departure, formation, handover, membership};
+use crate::upkeep::{departure, formation, handover, membership, upgrade};
 use crate::{
     Budget, Config, Error, Gauge, Outcome, Run, Status, Subscriber, SubscriberLimits, Transacted,
     Transaction, Unavailable, Unready, Watch, proto, readiness, start,
@@ -61,6 +61,11 @@ impl Node {
 
         let identity = data_dir.identity();
         identity.cluster.into_iter().for_each(|cluster| dialer.enter_cluster(cluster));
+        dialer.require_format(identity.format);
+        let record_format = {
+            let (data_dir, dialer) = (data_dir.clone(), dialer.clone());
+            move |format| upgrade::record(&data_dir, &dialer, format)
+        };
         let (clock, disks) = (Arc::new(Clock::new()), Arc::<Disks>::default());
         let (driver, raft_jobs) = Driver::start(
             identity.node,
@@ -68,6 +73,7 @@ impl Node {
             store.clone(),
             clock.clone(),
             health.clone(),
+            record_format,
         )?;
         let state_machine = StateMachine::new(store.clone(), driver.clone(), health.clone())?;
         let network = Network {
@@ -114,6 +120,7 @@ impl Node {
         node.spawn(link::watch_for_cut_off(member.clone()));
         node.spawn(formation::take_part(member.clone()));
         node.spawn(membership::keep_reconciled(member.clone()));
+        node.spawn(upgrade::raise_when_supported(member.clone()));
         node.spawn(departure::sweep(member.clone()));
         node.spawn(disk::watch_free_space(member.clone()));
         node.spawn(disk::keep_log_short(member.clone()));

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use serde::Serialize;
+use store::Format;
 use tonic::{Code, Response, Status};
 
 use crate::Error;
@@ -25,6 +26,8 @@ pub struct ClusterReport {
     pub cluster: Option<String>,
     /// Set only if that node itself says that it leads.
     pub leader: Option<String>,
+    /// The active format version.
+    pub format: u32,
     pub nodes: Vec<NodeReport>,
 }
 
@@ -43,6 +46,9 @@ pub struct NodeReport {
     /// How many committed entries it has yet to apply.
     pub lag: Option<u64>,
     pub disk_full: Option<bool>,
+    /// The newest format version that it supports, and whether it runs with `--hold-version`.
+    pub newest_format: Option<u32>,
+    pub holds_version: Option<bool>,
 }
 
 impl Operator {
@@ -91,6 +97,8 @@ impl Operator {
                 applied_index: answer.map(|it| it.applied_index),
                 lag: in_cluster.map(|it| view.commit_index.saturating_sub(it.applied_index)),
                 disk_full: answer.map(|it| it.disk_full),
+                newest_format: answer.map(|it| Format::from_field(it.newest_format).number()),
+                holds_version: answer.map(|it| it.holds_format),
             }
         };
         Ok(ClusterReport {
@@ -99,6 +107,7 @@ impl Operator {
                 .leader
                 .filter(|leader| Some(leader) == view.node.as_ref())
                 .map(|it| it.address),
+            format: Format::from_field(view.active_format).number(),
             nodes: members.into_iter().map(report).collect(),
         })
     }

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use commands::Touched;
 use commands::pubsub;
 use prost::Message;
-use store::{Effect, Store, View, layout};
+use store::{Effect, Format, Store, View, layout};
 
 use crate::changes::{Changes, Position};
 use crate::proto::{self, Progress, Receipt, Receipts, proposal};
@@ -15,6 +15,30 @@ use crate::{NodeId, decode};
 pub struct Committed {
     pub index: u64,
     pub proposal: Bytes,
+}
+
+impl Committed {
+    /// The format version that this entry makes active, if it is an upgrade.
+    pub fn upgrade(&self) -> store::Result<Option<Format>> {
+        /// Decoding this skips over a batch, however large it is.
+        #[derive(Message)]
+        struct OnlyUpgrade {
+            #[prost(message, optional, tag = "3")]
+            upgrade: Option<proto::Upgrade>,
+        }
+        let upgrade = decode::<OnlyUpgrade>(self.proposal.clone())?.upgrade;
+        upgrade.map(|upgrade| readable(upgrade.format)).transpose()
+    }
+}
+
+/// The proposal that makes `format` the active version.
+pub fn upgrade_to(format: Format) -> Bytes {
+    proposal::Kind::Upgrade(proto::Upgrade { format: format.number() }).into_bytes()
+}
+
+fn readable(format: u32) -> store::Result<Format> {
+    Format::readable(format)
+        .map_err(|it| store::Error::Io(format!("the cluster has moved to {it}")))
 }
 
 /// What some entries mean for this node's clients.
@@ -31,7 +55,7 @@ pub struct Applied {
     pub(crate) broken_chain: bool,
 }
 
-pub(crate) fn load_progress(view: &View) -> store::Result<Progress> {
+pub fn load_progress(view: &View) -> store::Result<Progress> {
     decode(view.get(&layout::progress())?.unwrap_or_default())
 }
 
@@ -74,6 +98,9 @@ pub(crate) fn apply(
                     let slot = layout::receipts().number(batch.receipt_slot);
                     effects.push(Effect::put(&slot, batch.receipts));
                 }
+            }
+            Some(proposal::Kind::Upgrade(upgrade)) => {
+                progress.format = progress.format.max(readable(upgrade.format)?.number());
             }
             None => {
                 return Err(store::Error::Io("the log holds an entry of a later version".into()));

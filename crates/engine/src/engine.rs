@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use commands::Watchdog;
-use prost::Message;
 use store::{Effect, Store};
 
 use crate::apply::{self, Applied, Committed};
@@ -228,9 +227,6 @@ impl Role {
 
 impl Output {
     pub(crate) fn propose(nonce: u64, kind: proposal::Kind) -> Self {
-        Self::Propose {
-            nonce,
-            proposal: proto::Proposal { kind: Some(kind) }.encode_to_vec().into(),
-        }
+        Self::Propose { nonce, proposal: kind.into_bytes() }
     }
 }

@@ -34,7 +34,7 @@ use std::time::Duration;
 
 use commands::Millis;
 
-pub use apply::{Applied, Committed};
+pub use apply::{Applied, Committed, load_progress, upgrade_to};
 pub use engine::{Engine, Event, Output};
 pub use outbox::Outbox;
 pub use read::{Read, read, watch};
@@ -74,6 +74,18 @@ pub struct Now {
     pub time: Millis,
     /// Measures timeouts, from any fixed start.
     pub monotonic: Duration,
+}
+
+impl proto::Progress {
+    pub fn active_format(&self) -> store::Format {
+        store::Format::from_field(self.format)
+    }
+}
+
+impl proto::proposal::Kind {
+    fn into_bytes(self) -> bytes::Bytes {
+        prost::Message::encode_to_vec(&proto::Proposal { kind: Some(self) }).into()
+    }
 }
 
 impl proto::Run {

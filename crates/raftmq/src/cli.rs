@@ -159,6 +159,10 @@ pub struct Serve {
     #[arg(value_parser = request_timeout)]
     pub request_timeout: Duration,
 
+    /// Keep the cluster at its format version, so that you can go back to the older raftmq
+    #[arg(long, env = "RAFTMQ_HOLD_VERSION")]
+    pub hold_version: bool,
+
     /// The memory for RocksDB's cache, indexes and write buffers
     #[arg(long, env = "RAFTMQ_MEMORY", value_name = "SIZE", default_value = "192MiB")]
     #[arg(value_parser = size_of_at_least(ByteSize::mib(16)))]

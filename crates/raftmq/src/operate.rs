@@ -91,7 +91,7 @@ pub async fn status(options: Status) -> Result<()> {
 
 fn print_table(report: &ClusterReport) -> io::Result<()> {
     let mut table = TabWriter::new(io::stdout());
-    writeln!(table, "ADDRESS\tID\tROLE\tVOTER\tTERM\tLOG\tAPPLIED\tLAG\tDISK")?;
+    writeln!(table, "ADDRESS\tID\tROLE\tVOTER\tTERM\tLOG\tAPPLIED\tLAG\tDISK\tFORMAT")?;
     for node in &report.nodes {
         let NodeReport { address, id, role, .. } = node;
         let [term, log, applied, lag] =
@@ -99,13 +99,27 @@ fn print_table(report: &ClusterReport) -> io::Result<()> {
                 .map(|number| number.map_or("-".to_owned(), |number| number.to_string()));
         let voter = if node.voter { "yes" } else { "no" };
         let disk = node.disk_full.map_or("-", |full| if full { "nearly full" } else { "ok" });
+        let format = describe_format(report.format, node);
         let (address, role) = (address.escape_debug(), role.escape_debug());
         writeln!(
             table,
-            "{address}\t{id}\t{role}\t{voter}\t{term}\t{log}\t{applied}\t{lag}\t{disk}"
+            "{address}\t{id}\t{role}\t{voter}\t{term}\t{log}\t{applied}\t{lag}\t{disk}\t{format}"
         )?;
     }
     table.flush()
+}
+
+/// The cluster's `active` format version, and how a node stands to it.
+fn describe_format(active: u32, node: &NodeReport) -> String {
+    match node.newest_format {
+        None => "-".to_owned(),
+        Some(newest) if newest < active => format!("too old (reads up to {newest})"),
+        Some(newest) if newest == active => active.to_string(),
+        Some(newest) if node.holds_version == Some(true) => {
+            format!("{active} (holds off {newest})")
+        }
+        Some(newest) => format!("{active} (ready for {newest})"),
+    }
 }
 
 pub async fn member(Member::Remove { node, target }: Member) -> Result<()> {

@@ -97,6 +97,7 @@ async fn cluster_config(options: &Serve) -> Result<cluster::Config> {
         memory_bytes: usize::try_from(options.memory.as_u64()).context("--memory is too large")?,
         reply_bytes: options.client_buffers.as_u64().try_into().unwrap_or(usize::MAX),
         max_log_bytes: options.max_log_size.as_u64(),
+        hold_format: options.hold_version,
     })
 }
 

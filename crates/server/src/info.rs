@@ -130,4 +130,5 @@ fn raft(shared: &Shared, report: &mut Report) {
     report.field("raft_voters", status.voters);
     report.field("raft_commit_index", status.commit_index);
     report.field("raft_applied_index", status.applied_index);
+    report.field("raft_format", status.format);
 }

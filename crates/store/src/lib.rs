@@ -6,6 +6,7 @@
 //! [`layout`] says which key holds what, and a [`Tree`] keeps an index clear of tombstones.
 
 mod blobs;
+mod format;
 mod key;
 pub mod layout;
 mod options;
@@ -19,6 +20,7 @@ mod usage;
 pub mod varint;
 mod view;
 
+pub use format::Format;
 pub use key::{Key, KeyRange, KeyReader};
 pub use overlay::{Effect, Overlay};
 pub use scan::{Direction, Scan};

@@ -11,10 +11,10 @@ use std::io::{self, ErrorKind, Read, Write};
 use bytes::Bytes;
 use prost::Message;
 use sha2::{Digest, Sha256};
+use store::Format;
 
 use super::Summary;
 use crate::Error;
-use crate::data_dir::FORMAT;
 use crate::proto::backup_part::Kind;
 use crate::proto::{BackupPart, SnapshotPiece};
 use crate::raft::snapshot::PIECE_BYTES;
@@ -67,12 +67,8 @@ impl<R: Read> Reader<R> {
         let (Kind::Summary(summary), Kind::Piece(_sizes)) = (reader.part()?, reader.part()?) else {
             return Err(damaged("its summary is missing"));
         };
-        if summary.format != FORMAT {
-            return Err(Error::Config(format!(
-                "the backup has format {}, and this version reads format {FORMAT}",
-                summary.format
-            )));
-        }
+        Format::readable(summary.format)
+            .map_err(|format| Error::Config(format!("the backup has {format}")))?;
         Ok((reader, summary))
     }
 
@@ -134,7 +130,7 @@ mod tests {
         let mut bytes = Vec::new();
         let mut writer = Writer::new(&mut bytes).unwrap();
         for kind in [
-            Kind::Summary(Summary { format: FORMAT, cluster: 7, index: 8, time: 9, keys: 1 }),
+            Kind::Summary(Summary { format: 2, cluster: 7, index: 8, time: 9, keys: 1 }),
             Kind::Piece(SnapshotPiece { total_bytes: 7, ..piece.clone() }),
             Kind::Piece(SnapshotPiece { file: "CURRENT".into(), data, checksum, ..piece.clone() }),
             Kind::Piece(SnapshotPiece { ballot: Some(Ballot::default()), ..piece }),

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use store::Store;
+use store::{Format, Store};
 
 use super::Summary;
 use super::file::Reader;
@@ -39,7 +39,8 @@ pub fn restore(backup: impl Read, path: &Path) -> Result<Summary, Error> {
             "{path:?} is not empty: it holds a node's data, which a restore never replaces"
         )));
     }
-    data_dir.update(|identity| identity.restore = Some(Restore::Begun))?;
+    let format = Format::from_field(summary.format);
+    data_dir.update(|it| (it.format, it.restore) = (format, Some(Restore::Begun)))?;
     if let Err(error) = unpack(reader, &data_dir) {
         // If this fails too, the identity still says that the restore did not finish.
         data_dir.undo_restore().ok();

@@ -14,7 +14,6 @@ use tonic::Status;
 
 use super::Summary;
 use crate::Error;
-use crate::data_dir::FORMAT;
 use crate::member::Member;
 use crate::proto::BackupPart;
 use crate::proto::backup_part::Kind;
@@ -71,9 +70,10 @@ fn send_parts(
 fn summarize(state: &State, cluster: u64, time: Millis) -> store::Result<Summary> {
     let (view, mut overlay) = (state.view(), Overlay::default());
     let index = position(&view)?.last_log_id.map_or(0, |id| id.index);
+    let format = engine::load_progress(&view)?.active_format().number();
     let ctx = Context::new(Txn::new(&view, &mut overlay), time, 0);
     let keys = (0..DATABASES).map(|db| Ok(ctx.key_count(db)?.keys)).sum::<store::Result<_>>()?;
-    Ok(Summary { format: FORMAT, cluster, index, time: time.0, keys })
+    Ok(Summary { format, cluster, index, time: time.0, keys })
 }
 
 fn pass(parts: &mpsc::Sender<Part>, part: Part) -> io::Result<()> {

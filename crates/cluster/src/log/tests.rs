@@ -66,7 +66,8 @@ pub(crate) fn new_storage() -> (TempDir, Log, StateMachine) {
     let (directory, log) = new_log();
     let store = store::Store::open(&directory.path().join("state"), 16 << 20).unwrap();
     let clock = Arc::new(Clock::new());
-    let (driver, _) = Driver::start(NODE, 1, store.clone(), clock, Health::default()).unwrap();
+    let (driver, _) =
+        Driver::start(NODE, 1, store.clone(), clock, Health::default(), |_| Ok(())).unwrap();
     (directory, log, StateMachine::new(store, driver, Health::default()).unwrap())
 }
 

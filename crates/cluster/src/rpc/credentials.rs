@@ -1,6 +1,7 @@
 //! What a call carries to show that it belongs here.
 
 use engine::NodeId;
+use store::Format;
 use subtle::ConstantTimeEq;
 use tls::Tls;
 use tonic::metadata::BinaryMetadataValue;
@@ -23,6 +24,9 @@ pub(crate) struct Credentials {
     secret: BinaryMetadataValue,
     /// The ids of the cluster and of the node called. A node with a wiped disk has the address of
     /// a voter but not its memory, and must not answer for it.
+    ///
+    /// Above version 2, the active format follows the ids. A node that does not support it then
+    /// refuses every call, so it is never sent an entry or a snapshot that it would misread.
     addressee: Option<BinaryMetadataValue>,
 }
 
@@ -33,23 +37,40 @@ impl Credentials {
         Self { secret, addressee: None }
     }
 
-    pub(super) fn for_member(self, cluster: u64, node: NodeId) -> Self {
-        let ids = [cluster, node].map(u64::to_be_bytes);
-        Self { addressee: Some(BinaryMetadataValue::from_bytes(ids.as_flattened())), ..self }
+    pub(super) fn for_member(self, cluster: u64, node: NodeId, format: Format) -> Self {
+        let mut addressee = [cluster, node].map(u64::to_be_bytes).concat();
+        if format.number() > 2 {
+            addressee.extend(format.number().to_be_bytes());
+        }
+        Self { addressee: Some(BinaryMetadataValue::from_bytes(&addressee)), ..self }
     }
 
-    /// Lets a request pass if it carries these credentials.
+    /// Lets a request pass if it carries this secret.
     pub(super) fn check(&self, request: Request<()>) -> Result<Request<()>, Status> {
         let metadata = request.metadata();
         let secret = metadata.get_bin(SECRET).map_or(&[][..], |secret| secret.as_encoded_bytes());
         if !bool::from(secret.ct_eq(self.secret.as_encoded_bytes())) {
             return Err(Status::unauthenticated("the cluster secret is wrong"));
         }
-        if self.addressee.is_some() && metadata.get_bin(ADDRESSEE) != self.addressee.as_ref() {
-            return Err(Status::not_found("another node has this address now"));
-        }
         Ok(request)
     }
+}
+
+/// Lets a request pass if it is meant for this member, in a format that this program supports.
+pub(super) fn check_addressee(
+    request: Request<()>,
+    cluster: u64,
+    node: NodeId,
+) -> Result<Request<()>, Status> {
+    let addressee = request.metadata().get_bin(ADDRESSEE).and_then(|it| it.to_bytes().ok());
+    let ids = [cluster, node].map(u64::to_be_bytes);
+    let format = addressee.as_ref().and_then(|it| it.strip_prefix(ids.as_flattened()));
+    let format = format.ok_or_else(|| Status::not_found("another node has this address now"))?;
+    if let Some(number) = format.first_chunk() {
+        Format::readable(u32::from_be_bytes(*number))
+            .map_err(|format| Status::failed_precondition(format!("the cluster uses {format}")))?;
+    }
+    Ok(request)
 }
 
 impl Interceptor for Credentials {

@@ -7,6 +7,7 @@ use std::time::Duration;
 use engine::NodeId;
 use foldhash::HashMap;
 use parking_lot::Mutex;
+use store::Format;
 use tls::Tls;
 use tonic::service::interceptor::InterceptedService;
 use tonic::transport::Endpoint;
@@ -36,6 +37,7 @@ pub(crate) struct Dialer {
     secret: String,
     pub(super) tls: Option<Tls>,
     cluster: OnceLock<u64>,
+    format: Mutex<Format>,
     channels: Mutex<HashMap<(String, Lane), Line>>,
 }
 
@@ -45,6 +47,7 @@ impl Dialer {
             secret: secret.unwrap_or_default(),
             tls,
             cluster: OnceLock::new(),
+            format: Mutex::default(),
             channels: Mutex::default(),
         }
     }
@@ -62,6 +65,11 @@ impl Dialer {
         self.cluster.get_or_init(|| cluster);
     }
 
+    /// From here on, calls to peers reach only those that support `format`.
+    pub(crate) fn require_format(&self, format: Format) {
+        *self.format.lock() = format;
+    }
+
     pub(crate) fn peer(
         &self,
         node: NodeId,
@@ -69,7 +77,8 @@ impl Dialer {
         lane: Lane,
     ) -> Result<PeerClient, Error> {
         let cluster = self.cluster().ok_or_else(|| Error::failed("not in a cluster yet"))?;
-        let credentials = Credentials::new(&self.secret).for_member(cluster, node);
+        let credentials =
+            Credentials::new(&self.secret).for_member(cluster, node, *self.format.lock());
         let service = InterceptedService::new(self.channel(address, lane)?, credentials);
         Ok(PeerClient::new(service).max_decoding_message_size(MAX_MESSAGE_BYTES))
     }

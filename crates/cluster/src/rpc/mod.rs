@@ -16,8 +16,8 @@ use tonic::transport::Server;
 use tonic::transport::server::TcpIncoming;
 use tonic::{Response, Status};
 
-use self::credentials::Credentials;
 pub use self::credentials::Trust;
+use self::credentials::{Credentials, check_addressee};
 pub(crate) use self::dialer::{AdminClient, Dialer, Lane, PeerClient, endpoint};
 pub(crate) use self::secured::tls_failure;
 use crate::Error;
@@ -50,7 +50,7 @@ pub(crate) async fn serve(member: Arc<Member>, listener: TcpListener) -> Result<
     let peer = InterceptedService::new(peer, move |request| {
         let cluster =
             dialer.cluster().ok_or_else(|| Status::unavailable("not in a cluster yet"))?;
-        Credentials::new(dialer.secret()).for_member(cluster, node).check(request)
+        check_addressee(Credentials::new(dialer.secret()).check(request)?, cluster, node)
     });
     let (credentials, tls) = (Credentials::new(member.dialer.secret()), member.dialer.tls.clone());
     let admin = AdminServer::new(admin::AdminService(member));

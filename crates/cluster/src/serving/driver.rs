@@ -10,9 +10,9 @@ use std::time::Duration;
 use commands::acl::Users;
 use commands::{Millis, Watchdog};
 use engine::proto::{Hello, Progress, ToLeader, ToNode};
-use engine::{Committed, Engine, Event, LinkId, NodeId, Output};
+use engine::{Committed, Engine, Event, LinkId, NodeId, Output, load_progress};
 use foldhash::HashMap;
-use store::{Checkpoint, Effect, Store};
+use store::{Checkpoint, Effect, Format, Store};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::{oneshot, watch};
 
@@ -42,7 +42,7 @@ pub(crate) struct Clients {
     pub(crate) users: watch::Sender<Arc<Users>>,
     pub(crate) applied_index: watch::Sender<u64>,
     /// The last batch applied. It counts as changed only when the node must link anew: to another
-    /// reign, or after a snapshot, which skips receipts.
+    /// reign, in another format version, or after a snapshot, which skips receipts.
     pub(crate) progress: watch::Sender<Progress>,
 }
 
@@ -68,13 +68,15 @@ pub(crate) struct Link {
 }
 
 impl Driver {
-    /// Starts the thread. Returns it with what it will want of Raft.
+    /// Starts the thread. Returns it with what it will want of Raft. The thread calls
+    /// `record_format` before the state takes on anything in a newer format.
     pub(crate) fn start(
         node: NodeId,
         boot: u64,
         store: Store,
         clock: Arc<Clock>,
         health: Health,
+        record_format: impl Fn(Format) -> Result<(), Error> + Send + 'static,
     ) -> Result<(Self, UnboundedReceiver<RaftJob>), Error> {
         let script_clock = clock.clone();
         let watchdog = Watchdog::new(move || script_clock.monotonic());
@@ -93,9 +95,15 @@ impl Driver {
         clock.witness(Millis(engine.progress().time));
         let (inbox, messages) = mpsc::channel();
         let (raft_jobs, jobs) = unbounded_channel();
-        let links = HashMap::default();
-        let mut thread =
-            EngineThread { engine, store, clock, clients: clients.clone(), raft_jobs, links };
+        let mut thread = EngineThread {
+            engine,
+            store,
+            clock,
+            clients: clients.clone(),
+            raft_jobs,
+            links: HashMap::default(),
+            record_format: Box::new(record_format),
+        };
         let builder = std::thread::Builder::new().name("engine".into());
         let spawned =
             builder.spawn(move || thread.run(&messages).map_err(|error| health.fail(error)));
@@ -156,6 +164,7 @@ struct EngineThread {
     clients: Arc<Clients>,
     raft_jobs: UnboundedSender<RaftJob>,
     links: HashMap<LinkId, UnboundedSender<ToNode>>,
+    record_format: Box<dyn Fn(Format) -> Result<(), Error> + Send>,
 }
 
 impl EngineThread {
@@ -190,7 +199,9 @@ impl EngineThread {
             }
             Message::Apply(Step { last_index, proposals, also, changes_members }, done) => {
                 let load = |(index, proposal): (u64, Proposal)| {
-                    Ok(Committed { index, proposal: proposal.load()? })
+                    let entry = Committed { index, proposal: proposal.load()? };
+                    entry.upgrade()?.map(&self.record_format).transpose()?;
+                    Ok(entry)
                 };
                 let entries = proposals.into_iter().map(load).collect::<Result<_, Error>>()?;
                 let applied = self.engine.apply(entries, also)?;
@@ -208,6 +219,8 @@ impl EngineThread {
                 done.send(()).ok();
             }
             Message::Install(checkpoint, index, done) => {
+                let format = load_progress(&checkpoint.open()?.view())?.active_format();
+                (self.record_format)(format)?;
                 self.store.install(checkpoint)?;
                 self.engine.reload()?;
                 self.load_members()?;
@@ -239,7 +252,8 @@ impl EngineThread {
         self.clients.applied_index.send_replace(applied_index);
         let progress = self.engine.progress();
         self.clients.progress.send_if_modified(|known| {
-            std::mem::replace(known, progress).reign != progress.reign || relink
+            let before = std::mem::replace(known, progress);
+            (before.reign, before.format) != (progress.reign, progress.format) || relink
         });
     }
 

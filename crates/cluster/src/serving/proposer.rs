@@ -16,8 +16,9 @@ use tokio::time::timeout;
 use crate::Error;
 use crate::log::Proposal;
 use crate::member::{Member, is_leading};
-use crate::raft::HEARTBEAT_INTERVAL;
+use crate::raft::{HEARTBEAT_INTERVAL, LEASE};
 use crate::ticks::{TICK, every};
+use crate::upkeep::upgrade;
 
 pub(crate) enum RaftJob {
     Propose { nonce: u64, proposal: Bytes },
@@ -91,6 +92,10 @@ pub(crate) async fn follow_raft(member: Arc<Member>) -> Result<(), Error> {
             member.driver.send(Event::DiskFull(disk_full));
         }
         if std::mem::replace(&mut leading, is_leading(&metrics)) != leading {
+            // A new cluster should have all its features from its first command on.
+            if member.driver.clients.progress.borrow().reign == 0 {
+                timeout(2 * LEASE, upgrade::try_to_raise(&member)).await.ok();
+            }
             member.driver.send(Event::Leading(leading));
         }
         if std::mem::replace(&mut leader, member.leader()) != leader

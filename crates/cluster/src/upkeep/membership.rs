@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use engine::NodeId;
 use openraft::{BasicNode, ChangeMembers, ReadPolicy};
+use store::Format;
 
 use crate::Error;
 use crate::member::{Member, is_in_touch, is_leading, matched};
@@ -68,6 +69,13 @@ pub(crate) async fn join(member: &Member, request: JoinRequest) -> Result<bool, 
     let _changing = member.changing.lock().await;
     // A node gives up its data on the word of this answer, so it must not be a deposed leader's.
     member.raft.ensure_linearizable(ReadPolicy::ReadIndex).await.map_err(Error::failed)?;
+    let (active, supported) = (member.active_format(), Format::from_field(request.newest_format));
+    if supported < active {
+        return Err(Error::Config(format!(
+            "the cluster uses format {active}, and this version of raftmq reads only up to format \
+             {supported}; upgrade this node"
+        )));
+    }
     let (purpose, node) = (request.purpose(), request.node.unwrap_or_default());
     let metrics = member.metrics();
     let is_member = all_members(&metrics).contains(&node.id);

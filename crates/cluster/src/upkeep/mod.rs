@@ -7,3 +7,4 @@ pub(crate) mod formation;
 pub(crate) mod handover;
 pub(crate) mod membership;
 pub(crate) mod survey;
+pub(crate) mod upgrade;

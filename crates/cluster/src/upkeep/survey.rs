@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use futures::future::join_all;
+use store::Format;
 use tonic::Code;
 
 use crate::Error;
@@ -66,7 +67,12 @@ impl Survey {
                 }
             }));
         };
-        let request = JoinRequest { cluster: *cluster, node: Some(node), purpose: purpose.into() };
+        let request = JoinRequest {
+            cluster: *cluster,
+            node: Some(node),
+            purpose: purpose.into(),
+            newest_format: Format::NEWEST.number(),
+        };
         let reply = call(dialer.admin(&leader.address)?.join(request)).await;
         Ok(reply.map_err(|status| Error::failed(status.message()))?.member.then_some(*cluster))
     }

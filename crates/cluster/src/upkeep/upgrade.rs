@@ -1,0 +1,69 @@
+//! Raises the cluster's format version once every member supports a newer one.
+//!
+//! The leader asks all members, and proposes the rise as a log entry. Each node records the new
+//! version in its data directory before it applies that entry. From then on an older program can
+//! neither open the directory, nor be called by a member, nor join.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::join_all;
+use store::Format;
+use tokio::time::timeout;
+
+use crate::Error;
+use crate::data_dir::DataDir;
+use crate::log::Proposal;
+use crate::member::{Member, is_leading};
+use crate::proto::Description;
+use crate::raft::LEASE;
+use crate::rpc::Dialer;
+use crate::ticks::every;
+
+const CHECK_INTERVAL: Duration = Duration::from_secs(1);
+
+pub(crate) async fn raise_when_supported(member: Arc<Member>) -> Result<(), Error> {
+    let mut ticks = every(CHECK_INTERVAL);
+    while member.active_format() < Format::NEWEST {
+        ticks.tick().await;
+        try_to_raise(&member).await;
+    }
+    Ok(())
+}
+
+/// Does nothing unless this node leads, and every member, learners included, answers and agrees.
+pub(crate) async fn try_to_raise(member: &Member) -> Option<()> {
+    let membership = Some(member.metrics()).filter(is_leading)?.membership_config;
+    let ask = async |id, address: String| {
+        let description = match id == member.id {
+            true => member.describe(),
+            false => timeout(LEASE, member.dialer.describe(&address)).await.ok()?.ok()?,
+        };
+        (description.node.as_ref()?.id == id).then(|| accepted_format(&description))
+    };
+    let asked: Vec<_> = membership.nodes().map(|(id, node)| ask(*id, node.addr.clone())).collect();
+    // `None`, for a member that gave no answer, is the least of all.
+    let format = join_all(asked).await.into_iter().min()??;
+
+    // Under this lock, no older node can join between the check and the rise.
+    let _changing = member.changing.lock().await;
+    if format > member.active_format() && member.metrics().membership_config == membership {
+        member.raft.client_write(Proposal::new(engine::upgrade_to(format))).await.ok()?;
+    }
+    Some(())
+}
+
+/// The newest version that a node would let the cluster use.
+fn accepted_format(node: &Description) -> Format {
+    Format::from_field(if node.holds_format { node.active_format } else { node.newest_format })
+}
+
+/// Must succeed before this node's state takes on anything in `format`.
+pub(crate) fn record(data_dir: &DataDir, dialer: &Dialer, format: Format) -> Result<(), Error> {
+    if format > data_dir.identity().format {
+        data_dir.update(|identity| identity.format = format)?;
+        dialer.require_format(format);
+        tracing::info!("format version {format} is now active");
+    }
+    Ok(())
+}
