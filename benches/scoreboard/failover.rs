@@ -46,9 +46,10 @@ pub fn measure(options: &Options) -> String {
     let event = format!("From an empty disk to a voter, {BACKLOG_MIB} MiB of data");
     report(&mut table, &event, (0..rounds).map(|_| replacement(&mut cluster)));
     format!(
-        "{}\nElections during the 64 MiB messages: {}.\n",
+        "{}\nElections during the 64 MiB messages: {}.\n\n{}",
         table.finish(),
-        elections.unwrap_or_default()
+        elections.unwrap_or_default(),
+        crate::lost_pops::measure(&mut cluster, rounds),
     )
 }
 

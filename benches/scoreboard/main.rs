@@ -9,6 +9,7 @@ mod connection;
 mod crowds;
 mod failover;
 mod load;
+mod lost_pops;
 mod nats;
 mod peers;
 mod plot;

@@ -124,7 +124,7 @@ fn a_node_that_was_down_catches_up() {
 fn without_a_majority_no_data_is_served_but_the_node_still_answers() {
     let mut cluster = Cluster::new(BINARY, 3);
     for node in &mut cluster.nodes {
-        node.flags.push("--request-timeout=1s".into());
+        node.flags.extend(["--request-timeout=1s", "--outage-errors"].map(String::from));
     }
     cluster.start_all();
     let mut client = cluster.client(0);

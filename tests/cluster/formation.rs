@@ -56,7 +56,7 @@ fn five_nodes_with_a_secret_form_a_cluster() {
 #[test]
 fn a_node_that_waits_for_its_peers_answers_info_and_executes_nothing() {
     let mut cluster = Cluster::new(BINARY, 3);
-    cluster.nodes[0].flags.push("--request-timeout=1s".into());
+    cluster.nodes[0].flags.extend(["--request-timeout=1s", "--outage-errors"].map(String::from));
     cluster.nodes[0].start();
     let mut client = cluster.client(0);
     let info = client.info("all");

@@ -31,7 +31,7 @@ fn a_node_names_itself_while_it_has_a_leader() {
 #[test]
 fn a_sentinel_without_a_leader_closes_the_clients_that_it_refuses() {
     let mut cluster = Cluster::new(BINARY, 3);
-    cluster.nodes[0].flags.push("--request-timeout=1s".into());
+    cluster.nodes[0].flags.extend(["--request-timeout=1s", "--outage-errors"].map(String::from));
     cluster.nodes[0].start();
     let mut asker = cluster.client(0);
     assert!(asker.run("SENTINEL GET-MASTER-ADDR-BY-NAME mymaster").is_null());

@@ -1,8 +1,8 @@
-//! One wrong clock expires nothing early and freezes nothing.
+//! One wrong clock, or a brief jump of all, expires nothing early and freezes nothing.
 
 use std::time::SystemTime;
 
-use testkit::{Client, ValueExt, wait_until};
+use testkit::{Client, FaultyCluster, ValueExt, wait_until};
 
 use crate::support::{patient_cluster, printed};
 
@@ -15,7 +15,7 @@ fn next_id_time(client: &mut Client) -> u64 {
 
 fn assert_time_is_sane(client: &mut Client) {
     let first = next_id_time(client);
-    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_millis() as u64;
+    let now = real_time();
     assert!(first.abs_diff(now) < DAY_MS, "{first} is far from {now}");
     wait_until("time goes on", || next_id_time(client) > first);
 
@@ -46,4 +46,58 @@ fn a_clock_that_is_a_year_off_changes_nothing() {
         printed(cluster.operate(&["transfer-leader", &cluster.nodes[wrong].advertise]));
         assert_time_is_sane(&mut client);
     }
+}
+
+fn shift_all_clocks(cluster: &FaultyCluster, seconds: i64) {
+    cluster.machines.iter().for_each(|machine| machine.shift_clock(seconds));
+}
+
+fn real_time() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap().as_millis() as u64
+}
+
+#[test]
+fn a_brief_jump_of_all_clocks_changes_nothing() {
+    let cluster = patient_cluster(&[]);
+    let mut client = cluster.client(0);
+    client.run("XGROUP CREATE jobs workers $ MKSTREAM");
+    next_id_time(&mut client);
+    client.run(&format!("PEXPIRE jobs {}", 2 * DAY_MS));
+    client.run("XREADGROUP GROUP workers w STREAMS jobs >");
+    for shift in [YEAR_SECONDS, 0, -YEAR_SECONDS, 0] {
+        shift_all_clocks(&cluster, shift);
+        assert_time_is_sane(&mut client);
+    }
+}
+
+#[test]
+fn after_a_lasting_jump_time_follows_the_clocks_back() {
+    let mut cluster = patient_cluster(&[]);
+    let mut client = cluster.client(0);
+    client.run("XGROUP CREATE jobs workers $ MKSTREAM");
+    client.run("MQ.POLICY jobs workers ACKWAIT 15000");
+    let keys: Vec<_> =
+        (0..1000).map(|n| ["SET", &format!("k{n}"), "v", "EX", "3600"].map(String::from)).collect();
+    client.pipeline(&keys);
+    shift_all_clocks(&cluster, YEAR_SECONDS);
+    wait_until("the jump is believed", || client.run("EXISTS k0").integer() == 0);
+    let ahead = next_id_time(&mut client);
+    assert!(ahead > real_time() + 300 * DAY_MS);
+    client.run("XREADGROUP GROUP workers dead STREAMS jobs >");
+
+    shift_all_clocks(&cluster, 0);
+    let set = format!("SET probe v PXAT {}", real_time() + DAY_MS);
+    wait_until("a near deadline is in the future again", || {
+        client.run(&set);
+        client.run("EXISTS probe").integer() == 1
+    });
+    // The next leader must have followed too.
+    let leader = cluster.leader();
+    cluster.nodes[leader].restart();
+    let mut client = cluster.client(cluster.leader());
+    assert_eq!(client.run("DBSIZE").integer(), 2);
+    let again = client.run("XREADGROUP GROUP workers w BLOCK 0 STREAMS jobs >");
+    assert_eq!(again.items()[0].items()[1].items()[0].items()[0].text(), format!("{ahead}-0"));
+    assert!(next_id_time(&mut client) >= ahead);
+    assert!((1..=DAY_MS as i64).contains(&client.run("PTTL probe").integer()));
 }

@@ -5,8 +5,8 @@ use std::time::Duration;
 use testkit::{FaultyCluster, Value, ValueExt, wait_for, wait_until};
 
 use crate::support::{
-    BINARY, SHORT_TIMEOUT, SMALL_LOG, add_noise, assert_backlog_on_every_node, fill, has_purged,
-    patient_cluster, printed,
+    BINARY, OUTAGE_ERRORS, SHORT_TIMEOUT, SMALL_LOG, add_noise, assert_backlog_on_every_node, fill,
+    has_purged, patient_cluster, printed,
 };
 
 /// A node, and the size of its disk.
@@ -74,7 +74,7 @@ fn a_nearly_full_disk_gets_room_from_deletions_that_empty_no_file() {
 
 #[test]
 fn a_write_whose_fsyncs_fail_is_not_acknowledged() {
-    let mut cluster = FaultyCluster::start(BINARY, 3, &[SHORT_TIMEOUT]);
+    let mut cluster = FaultyCluster::start(BINARY, 3, &[SHORT_TIMEOUT, OUTAGE_ERRORS]);
     let (leader, others, ids) = (cluster.leader(), cluster.followers(), cluster.wait_until_whole());
     others.iter().for_each(|node| cluster.machines[*node].fail_syncs());
     assert!(cluster.client(leader).run("XADD orders * n 1").error().starts_with("TIMEOUT "));

@@ -7,6 +7,7 @@ pub const BINARY: &str = env!("CARGO_BIN_EXE_raftmq");
 /// Makes a node that falls a few megabytes behind need a snapshot.
 pub const SMALL_LOG: &str = "--max-log-size=1MiB";
 pub const SHORT_TIMEOUT: &str = "--request-timeout=1s";
+pub const OUTAGE_ERRORS: &str = "--outage-errors";
 
 /// However slow the machine, its clients are never told that a command took too long.
 pub fn patient_cluster(flags: &[&str]) -> FaultyCluster {

@@ -2,6 +2,8 @@
 
 use std::process::Command;
 
+use testkit::{Signal, wait_until};
+
 use crate::programs::{node, python, python_tool, ruby, sidekiq, with_arq};
 use crate::stage::{Address, Stage};
 
@@ -88,4 +90,47 @@ fn celery_does_every_job_when_the_leader_is_killed() {
 #[test]
 fn rq_does_every_job_when_the_leader_is_killed() {
     kill_the_leader_mid_run(python("rq_jobs", "check_failover"), python("rq_jobs", "work"));
+}
+
+/// The worker waits in `BRPOP` on a node that freezes, and is later killed and started again.
+fn freeze_and_kill_the_workers_node(producer: Command, worker: Command) {
+    let (mut stage, leader) = start(Address::Plain, producer, [worker]);
+    let node = (leader + 2) % 3;
+    stage.wait_for_cue("freeze the worker's node");
+    let mut client = stage.cluster.client(node);
+    wait_until("the worker waits", || client.info("clients")["blocked_clients"] != "0");
+    stage.cluster.nodes[node].process().signal(Signal::STOP);
+    stage.give_cue("frozen");
+    stage.wait_for_cue("kill the worker's node");
+    stage.cluster.nodes[node].restart();
+    stage.finish();
+}
+
+#[test]
+fn celery_does_every_job_when_its_workers_node_freezes_and_is_killed() {
+    freeze_and_kill_the_workers_node(python("celery_jobs", "check_frozen_worker"), celery_worker());
+}
+
+#[test]
+fn sidekiq_does_every_job_when_its_workers_node_freezes_and_is_killed() {
+    let mut producer = ruby("sidekiq_jobs.rb");
+    producer.arg("frozen");
+    freeze_and_kill_the_workers_node(producer, sidekiq("sidekiq_jobs.rb"));
+}
+
+#[test]
+fn an_rq_worker_outlives_an_outage() {
+    let programs = (python("rq_jobs", "check_outage"), python("rq_jobs", "work"));
+    let (mut stage, leader) = start(Address::Plain, programs.0, [programs.1]);
+    stage.wait_for_cue("stop the majority");
+    let node = (leader + 2) % 3;
+    stage.cluster.wait_for_blocked_clients(node, 1);
+    (0..3).filter(|other| *other != node).for_each(|other| stage.cluster.nodes[other].kill());
+    // The first closes its blocked pop. The later ones are of commands that it sent anew.
+    wait_until("its node has closed connections for a while", || {
+        stage.cluster.nodes[node].log().matches("closing connections").count() >= 2
+    });
+    stage.cluster.start_all();
+    stage.give_cue("restarted");
+    stage.finish();
 }

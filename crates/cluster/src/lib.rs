@@ -27,6 +27,7 @@ mod rpc;
 mod serving;
 mod space;
 mod start;
+mod throttle;
 mod ticks;
 mod upkeep;
 
@@ -42,9 +43,11 @@ pub use recovery::Recovery;
 pub use roster::Roster;
 pub use rpc::Trust;
 pub use serving::budget::{Budget, LARGE_BYTES, Share};
+pub use serving::forwarder::PopsInFlight;
 pub use serving::mailbox::{Delivery, Loss, SubscriberLimits};
 pub use serving::subscriber::Subscriber;
 pub use serving::{Outcome, Run, Transacted, Transaction, Unavailable, Watch};
+pub use throttle::Throttle;
 
 /// The messages and services of `proto/cluster.proto`.
 mod proto {

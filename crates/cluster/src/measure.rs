@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use commands::queues::Queues;
-use commands::{Context, Millis};
+use commands::{Context, GivenBack, Millis};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::histogram::Histogram;
 use prost::Message;
@@ -12,7 +12,6 @@ use store::{Overlay, Txn};
 use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
 
-use crate::clock::Clock;
 use crate::member::{Member, is_in_touch, is_leading, matched};
 use crate::proto::{QueuesReply, QueuesRequest};
 use crate::raft::Metrics;
@@ -53,6 +52,10 @@ pub struct Measurements {
     pub elections: u64,
     /// On the leader: the other members, by address.
     pub peers: BTreeMap<String, PeerProgress>,
+    /// On the leader: by how many seconds each member's clock is ahead of the cluster's time.
+    pub clock_skews: BTreeMap<String, f64>,
+    /// What became of the elements of pops that reached no client, since this node started.
+    pub given_back: GivenBack,
     pub log_bytes: u64,
     pub state_bytes: u64,
     pub disk_bytes: u64,
@@ -77,6 +80,8 @@ impl Node {
             commits: member.meters.commits.clone(),
             elections: member.meters.elections.get(),
             peers: peers(&member.metrics()),
+            clock_skews: clock_skews(member),
+            given_back: *member.driver.clients.given_back.lock(),
             log_bytes: member.log.bytes(),
             state_bytes: member.store.disk_bytes()?,
             disk_bytes: space.total,
@@ -89,7 +94,7 @@ impl Node {
     /// The queues as far as this node has applied the log, which needs no leader.
     pub async fn queues(&self, limit: usize) -> Result<Queues, Error> {
         let logged = Millis(self.member.driver.clients.progress.borrow().time);
-        queues(&self.member, limit, Clock::wall().max(logged)).await
+        queues(&self.member, limit, self.member.clock.wall().max(logged)).await
     }
 }
 
@@ -120,6 +125,12 @@ async fn queues(member: &Member, limit: usize, now: Millis) -> Result<Queues, Er
         commands::Error::Store(error) => member.health.fail(error),
         commands::Error::Reply(message) => Error::failed(message.escape_ascii()),
     })
+}
+
+fn clock_skews(member: &Member) -> BTreeMap<String, f64> {
+    let skews = if is_leading(&member.metrics()) { member.clock.skews() } else { Vec::new() };
+    let address = |node: Option<_>| Some(member.entry_of(node.unwrap_or(member.id))?.address);
+    skews.into_iter().filter_map(|(node, skew)| Some((address(node)?, skew))).collect()
 }
 
 fn peers(metrics: &Metrics) -> BTreeMap<String, PeerProgress> {

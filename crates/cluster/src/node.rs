@@ -7,7 +7,6 @@ use bytes::Bytes;
 use commands::acl::Users;
 use commands::{Context, DATABASES, KeyCount, Millis, Watchdog};
 use engine::NodeId;
-use engine::proto::Answer;
 use futures::FutureExt;
 use futures::future::join_all;
 use store::{Overlay, Txn};
@@ -27,6 +26,7 @@ use crate::raft::{self, Raft};
 use crate::rpc::{self, Dialer, Lane};
 use crate::serving::barrier::Barrier;
 use crate::serving::driver::Driver;
+use crate::serving::forwarder::Answered;
 use crate::serving::reader::Reader;
 use crate::serving::{link, proposer};
 use crate::space::Space;
@@ -133,7 +133,7 @@ impl Node {
     ///
     /// `while_blocked` is polled only if the first command begins to wait. If it resolves, the
     /// command times out, unless it has just been served. Dropping the future cancels the command
-    /// too, but loses what it may have got, and leaves it unknown whether any other has executed.
+    /// too. What it has popped is then given back, and whether any other has executed is unknown.
     pub async fn execute(
         &self,
         run: Run,
@@ -153,20 +153,23 @@ impl Node {
             return Err(Unavailable::CutOff);
         }
         let (on_leader, run) = (run.on_leader, engine::proto::Run { caller, ..run.into() });
-        let answer = if on_leader {
-            let forwarder = &self.member.driver.clients.forwarder;
-            let answer = forwarder.execute(run, self.member.config.request_timeout, while_blocked);
-            answer.await.map(|it| Answer { replies: self.reply_room().count(it.replies), ..it })
-        } else {
-            self.reader.execute(run, while_blocked).await
-        };
-        answer.map(Outcome::from)
+        if !on_leader {
+            return Ok(Answered::from(self.reader.execute(run, while_blocked).await?).into());
+        }
+        let forwarder = &self.member.driver.clients.forwarder;
+        let answered = forwarder.execute(run, self.member.config.request_timeout, while_blocked);
+        let outcome = Outcome::from(answered.await?);
+        Ok(Outcome { replies: self.reply_room().count(outcome.replies), ..outcome })
     }
 
     pub async fn transact(&self, transaction: Transaction) -> Result<Transacted, Unavailable> {
         let (forwarder, timeout) =
             (&self.member.driver.clients.forwarder, self.member.config.request_timeout);
-        Ok(forwarder.execute(transaction.into(), timeout, std::future::pending()).await?.into())
+        Ok(forwarder
+            .execute(transaction.into(), timeout, std::future::pending())
+            .await?
+            .answer
+            .into())
     }
 
     /// Notes how keys are now. A transaction with these watches aborts if any has changed since.

@@ -5,13 +5,14 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use bytes::Bytes;
 use resp::Reply;
-use store::{Overlay, Txn};
+use store::{Format, Overlay, Txn};
 
 use crate::acl::{self, Acl, Guard};
 use crate::connection::ConnectionCommand;
 use crate::keyspace::Database;
 use crate::limits::MAX_OUTPUT_BYTES;
 use crate::notify::Events;
+use crate::pop::Popped;
 use crate::pubsub::{Audience, Message};
 use crate::table::{self, Flags, Handler};
 use crate::{Error, Flow, Millis, Result, Watchdog};
@@ -40,6 +41,7 @@ pub struct Context<'a> {
     pub(crate) watchdog: Option<&'a Watchdog>,
     pub(crate) guard: Guard,
     pub(crate) disk_full: bool,
+    pub(crate) format: Format,
     /// The time of the last batch.
     pub(crate) logged_time: Millis,
     pub(crate) earliest_new_deadline: Option<Millis>,
@@ -47,6 +49,7 @@ pub struct Context<'a> {
     // The rest is about the current command.
     pub(crate) touched: Vec<Touched>,
     pub(crate) published: Vec<Message>,
+    pub(crate) popped: Option<Popped>,
     /// Whether it has seen an expiry that `logged_time` has not reached.
     pub(crate) ahead_of_log: Cell<bool>,
     /// Whether it is a script that had to be stopped.
@@ -72,8 +75,10 @@ impl<'a> Context<'a> {
             earliest_new_deadline: None,
             touched: Vec::new(),
             published: Vec::new(),
+            popped: None,
             ahead_of_log: Cell::new(false),
             disk_full: false,
+            format: Format::NEWEST,
             stopped: false,
             retrying: false,
             output_before: 0,
@@ -83,6 +88,11 @@ impl<'a> Context<'a> {
     /// While this is set, commands that add data are refused.
     pub fn set_disk_full(&mut self, disk_full: bool) {
         self.disk_full = disk_full;
+    }
+
+    /// The cluster's active format version. Commands write nothing that it does not allow.
+    pub fn set_format(&mut self, format: Format) {
+        self.format = format;
     }
 
     /// The time of the last batch, if that is earlier than now.
@@ -161,6 +171,7 @@ impl<'a> Context<'a> {
         self.overlay().rollback();
         self.touched.clear();
         self.published.clear();
+        self.popped = None;
         (self.database, self.notifications) = (None, None);
     }
 
@@ -168,6 +179,7 @@ impl<'a> Context<'a> {
         self.overlay().savepoint();
         self.touched.clear();
         self.published.clear();
+        self.popped = None;
         self.stopped = false;
         self.output_before = self.txn.open_bytes() + reply_start;
     }

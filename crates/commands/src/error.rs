@@ -9,7 +9,7 @@ pub enum Error {
     Store(store::Error),
 }
 
-pub type Result<T> = std::result::Result<T, Error>;
+pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 impl Error {
     /// `message` starts with its code, such as `ERR`.

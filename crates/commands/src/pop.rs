@@ -1,9 +1,11 @@
-//! What the pops of lists and of sorted sets share: timeouts, choosing among keys, and waiting.
+//! What the pops of lists and of sorted sets share: timeouts, choosing among keys, waiting, and
+//! noting what they took.
 
 use std::time::Duration;
 
 use bytes::Bytes;
-use resp::Request;
+use prost::{Enumeration, Message};
+use resp::{Reply, Request};
 
 use crate::keyspace::{Kind, Meta, Object};
 use crate::{Args, Context, Error, Flow, Millis, Result, Wait};
@@ -97,4 +99,42 @@ pub(crate) fn wait(kind: Kind, keys: &[&[u8]], timeout: Timeout, args: Args) -> 
         wake_at: None,
         retry: Request::new(args.whole()),
     }))
+}
+
+/// Where a pop's elements came from. Receipts store it.
+#[derive(Message)]
+pub(crate) struct Popped {
+    /// Flushing a database ends its id, and swapping one moves it.
+    #[prost(uint64, tag = "1")]
+    pub(crate) database_id: u64,
+    #[prost(bytes = "vec", tag = "2")]
+    pub(crate) key: Vec<u8>,
+    #[prost(enumeration = "Source", tag = "3")]
+    source: i32,
+    #[prost(uint64, tag = "4")]
+    pub(crate) deadline: u64,
+    /// Where the elements begin in the reply. Nothing else follows them.
+    #[prost(uint64, tag = "5")]
+    pub(crate) elements_at: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]
+pub(crate) enum Source {
+    Head = 0,
+    Tail = 1,
+    SortedSet = 2,
+}
+
+/// Notes that the rest of `reply` will be elements taken from `object`. A transaction or a script
+/// may have recorded them elsewhere, so its pops are never given back.
+pub(crate) fn note<M>(ctx: &mut Context, object: &Object<M>, source: Source, reply: &Reply) {
+    if ctx.format.gives_back_pops() && !ctx.overlay().is_in_group() {
+        ctx.popped = Some(Popped {
+            database_id: object.database_id(),
+            key: object.name.to_vec(),
+            source: source.into(),
+            deadline: Millis::to_stored(object.deadline()),
+            elements_at: reply.len() as u64,
+        });
+    }
 }

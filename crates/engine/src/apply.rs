@@ -1,8 +1,7 @@
 //! Applies committed entries. This is all that a follower does with a write.
 
 use bytes::Bytes;
-use commands::Touched;
-use commands::pubsub;
+use commands::{GivenBack, Touched, pubsub};
 use prost::Message;
 use store::{Effect, Format, Store, View, layout};
 
@@ -46,6 +45,9 @@ fn readable(format: u32) -> store::Result<Format> {
 pub struct Applied {
     /// The receipts of this node's runs.
     pub receipts: Vec<Receipt>,
+    /// On the leader: those of the runs whose pops need no claim, in ascending order.
+    pub granted: Vec<u64>,
+    pub given_back: GivenBack,
     pub touched: Vec<Touched>,
     /// The last of these has the number that the progress gives, less one.
     pub messages: Vec<pubsub::Message>,
@@ -82,6 +84,7 @@ pub(crate) fn apply(
                 applied.broken_chain = true;
             }
             Some(proposal::Kind::Batch(batch)) => {
+                progress.rewinds += u64::from(batch.rewinds);
                 (progress.sequence, progress.time) = (batch.sequence, batch.time);
                 let users = layout::users();
                 applied.users_changed |= batch.effects.iter().any(|it| it.key.starts_with(&users));
@@ -90,6 +93,8 @@ pub(crate) fn apply(
                     changes.record(&touched, Position::of(progress));
                     applied.touched.push(touched);
                 }
+                applied.given_back +=
+                    GivenBack { returned: batch.given_back, dropped: batch.dropped };
                 progress.messages += batch.published.len() as u64;
                 applied.messages.extend(batch.published.into_iter().map(Into::into));
                 if !batch.receipts.is_empty() {

@@ -10,8 +10,8 @@ use store::{Effect, Store};
 use crate::apply::{self, Applied, Committed};
 use crate::changes::{Changes, Position};
 use crate::executor::Executor;
-use crate::proto::{self, Hello, Progress, ToLeader, ToNode, proposal};
-use crate::{LinkId, NodeId, Now};
+use crate::proto::{self, Hello, Progress, ToLeader, ToNode, Ungranted, proposal};
+use crate::{LinkId, NodeId, Now, RunId};
 
 /// How long to wait before proposing another opening, when Raft has refused one.
 const REOPEN_DELAY: Duration = Duration::from_millis(5);
@@ -69,6 +69,7 @@ pub struct Engine {
     disk_full: bool,
     watchdog: Watchdog,
     members: BTreeSet<NodeId>,
+    ungranted: Vec<Ungranted>,
     outputs: Vec<Output>,
 }
 
@@ -92,12 +93,18 @@ impl Engine {
             disk_full: false,
             watchdog,
             members: BTreeSet::new(),
+            ungranted: Vec::new(),
             outputs: Vec::new(),
         })
     }
 
     pub fn progress(&self) -> Progress {
         self.progress
+    }
+
+    /// The pops that this node's last executor left ungranted, for its next links to report.
+    pub fn ungranted(&self) -> &[Ungranted] {
+        &self.ungranted
     }
 
     pub fn take_outputs(&mut self) -> Vec<Output> {
@@ -128,7 +135,7 @@ impl Engine {
             }
             (Event::LinkOpened(link, _), _) => outputs.push(Output::Close(link)),
             (Event::LinkMessage(link, message), Role::Reigning(executor)) => {
-                executor.receive(link, message);
+                executor.receive(link, message, outputs);
             }
             (Event::LinkClosed(link), Role::Reigning(executor)) => executor.close_link(link),
             (Event::Members(members), role) => {
@@ -173,7 +180,7 @@ impl Engine {
 
     /// Applies entries, in the same atomic write as `also`.
     pub fn apply(&mut self, entries: Vec<Committed>, also: Vec<Effect>) -> store::Result<Applied> {
-        let applied = apply::apply(
+        let mut applied = apply::apply(
             &self.store,
             self.node,
             &mut self.progress,
@@ -192,7 +199,15 @@ impl Engine {
             }
             (Role::Opening { nonce }, _) if opened(*nonce) => self.abdicate(),
             (Role::Reigning(executor), None) if !applied.broken_chain => {
-                executor.applied(self.progress.sequence, &mut self.outputs);
+                executor.applied(&self.progress, &mut self.outputs);
+                for proto::Receipt { node, boot, answer } in &applied.receipts {
+                    if let Some(answer) = answer.as_ref().filter(|answer| answer.pops.is_some())
+                        && executor.grant(RunId { node: *node, boot: *boot, sequence: answer.run })
+                    {
+                        applied.granted.push(answer.run);
+                    }
+                }
+                applied.granted.sort_unstable();
             }
             (Role::Reigning(_), _) => self.abdicate(),
             (Role::Following | Role::Opening { .. }, _) => {}
@@ -211,6 +226,10 @@ impl Engine {
     fn abdicate(&mut self) {
         if let Role::Reigning(executor) = std::mem::replace(&mut self.role, Role::Following) {
             self.outputs.extend(executor.open_links().map(Output::Close));
+            // A brief reign must not displace a report that no executor has had yet.
+            if let ungranted @ [_, ..] = &executor.ungranted()[..] {
+                self.ungranted = ungranted.to_vec();
+            }
         }
     }
 }

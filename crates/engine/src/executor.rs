@@ -8,11 +8,12 @@ use std::time::Duration;
 
 use commands::{Context, Millis, Watchdog};
 use foldhash::HashSet;
-use store::{Overlay, Txn, View};
+use store::{Format, Overlay, Txn, View};
 
 use crate::changes::{Changes, Position};
+use crate::grants::{self, Step};
 use crate::open_batch::OpenBatch;
-use crate::proto::{Batch, Hello, Progress, ToLeader, ToNode, proposal};
+use crate::proto::{Batch, Hello, Progress, ToLeader, ToNode, Undelivered, Ungranted, proposal};
 use crate::receipts::Receipts;
 use crate::round::Round;
 use crate::runs::Runs;
@@ -28,6 +29,7 @@ const MAX_LAZY_DELAY: Duration = Duration::from_secs(10);
 pub(crate) struct Executor {
     reign: u64,
     nonce: u64,
+    format: Format,
     /// The sequence numbers of the last batch proposed, and of the last applied.
     proposed: u64,
     applied: u64,
@@ -36,6 +38,8 @@ pub(crate) struct Executor {
     time: Millis,
     /// The time of the last batch proposed.
     logged_time: Millis,
+    /// The last batch that set the time back. The node's clock follows once that is applied.
+    rewound_in: u64,
     /// When to sweep next, if there are any deadlines to come.
     sweep_at: Option<Millis>,
     random: fastrand::Rng,
@@ -55,11 +59,13 @@ impl Executor {
         Ok(Self {
             reign: progress.reign,
             nonce,
+            format: progress.active_format(),
             proposed: 0,
             applied: 0,
             proposed_bytes: 0,
             time: Millis(progress.time),
             logged_time: Millis(progress.time),
+            rewound_in: 0,
             sweep_at: Some(Millis(0)),
             random,
             overlay: Overlay::default(),
@@ -81,7 +87,19 @@ impl Executor {
         self.runs.links.iter().map(|(_, link)| link)
     }
 
+    pub(crate) fn ungranted(&self) -> Vec<Ungranted> {
+        grants::ungranted(&self.runs.receipts)
+    }
+
+    /// Returns whether the run's node may deliver its pops.
+    pub(crate) fn grant(&mut self, run: RunId) -> bool {
+        self.runs.grants.grant(run, self.reign, &mut self.runs.receipts)
+    }
+
     pub(crate) fn open_link(&mut self, link: LinkId, hello: &Hello, outputs: &mut Vec<Output>) {
+        for report in &hello.ungranted {
+            self.runs.grants.expect_reported(report, &mut self.runs.receipts);
+        }
         // A node finds its answers in the log, so one that is far behind could not hear them.
         let is_behind = self.logged_time.since(Millis(hello.time)) > MAX_LINK_LAG_MS;
         if hello.reign != self.reign || is_behind || !self.runs.links.is_newer(hello) {
@@ -90,7 +108,7 @@ impl Executor {
         outputs.extend(self.disconnect(hello.node).map(Output::Close));
         self.runs.links.open(link, hello);
         let unanswered: HashSet<u64> = hello.unanswered.iter().copied().collect();
-        self.runs.receipts.release_where(|run| {
+        self.runs.release_where(|run| {
             run.node == hello.node
                 && (run.boot != hello.boot || !unanswered.contains(&run.sequence))
         });
@@ -108,41 +126,60 @@ impl Executor {
         for node in linked.into_iter().filter(|node| !members.contains(node)) {
             outputs.extend(self.disconnect(node).map(Output::Close));
         }
-        self.runs.receipts.release_where(|run| !members.contains(&run.node));
+        self.runs.release_where(|run| !members.contains(&run.node));
     }
 
-    pub(crate) fn receive(&mut self, link: LinkId, message: ToLeader) {
+    pub(crate) fn receive(&mut self, link: LinkId, message: ToLeader, outputs: &mut Vec<Output>) {
         let runs = &mut self.runs;
         let Some(origin) = runs.links.run_id(link, 0) else { return };
+        let id_of = |sequence| RunId { sequence, ..origin };
         for subscribers in message.subscribers {
             self.subscribers.set(origin.node, subscribers.topic(), subscribers.count);
         }
         for run in message.runs {
-            let id = RunId { sequence: run.sequence, ..origin };
-            if let Some(answer) = runs.receipts.get(id) {
-                let batch_follows = self.overlay.urgent_writes() > 0;
-                runs.held.push(link, answer.clone(), self.proposed, batch_follows);
-            } else {
-                runs.order.push_back((id, link));
-                runs.queued.insert((id, link), run);
+            let id = id_of(run.sequence);
+            match runs.receipts.get(id).map(|stored| &stored.answer) {
+                // To send such a run again is to claim it.
+                Some(answer) if answer.pops.is_some() => {
+                    runs.grants.grant(id, self.reign, &mut runs.receipts);
+                    runs.grants.steps.push_back(Step::Answer(id, link));
+                }
+                Some(answer) => {
+                    let batch_follows = self.overlay.urgent_writes() > 0;
+                    runs.held.push(link, answer.clone(), self.proposed, batch_follows);
+                }
+                None => {
+                    runs.order.push_back((id, link));
+                    runs.queued.insert((id, link), run);
+                }
             }
         }
-        for sequence in message.unblocked {
-            let id = RunId { sequence, ..origin };
+        for id in message.unblocked.into_iter().map(id_of) {
             runs.queued.entry((id, link)).and_modify(|run| run.unblocked = true);
             runs.waiters.expire(id);
         }
-        for sequence in message.released {
-            let id = RunId { sequence, ..origin };
-            runs.queued.remove(&(id, link));
-            runs.waiters.remove(id);
-            runs.receipts.release(id);
+
+        let mut granted = message.claimed;
+        granted.retain(|run| runs.grants.grant(id_of(*run), self.reign, &mut runs.receipts));
+        if !granted.is_empty() {
+            outputs.push(Output::Send(link, ToNode { granted, ..ToNode::default() }));
         }
+        let undelivered = |it: &Undelivered| (id_of(it.run), Some(it.sent));
+        runs.grants
+            .give_back(message.undelivered.iter().map(undelivered).collect(), &runs.receipts);
+        for id in message.undelivered.iter().map(|it| id_of(it.run)) {
+            runs.cancel(id, link);
+            runs.grants.stop_expecting(id);
+            runs.grants.steps.push_back(Step::Confirm(id, link));
+        }
+        let released: Vec<RunId> = message.released.into_iter().map(id_of).collect();
+        released.iter().for_each(|id| runs.cancel(*id, link));
+        runs.grants.release(released, &mut runs.receipts);
     }
 
-    pub(crate) fn applied(&mut self, sequence: u64, outputs: &mut Vec<Output>) {
-        (self.applied..sequence).for_each(|_| self.overlay.retire());
-        self.applied = sequence;
+    pub(crate) fn applied(&mut self, progress: &Progress, outputs: &mut Vec<Output>) {
+        (self.applied..progress.sequence).for_each(|_| self.overlay.retire());
+        (self.applied, self.format) = (progress.sequence, progress.active_format());
         self.runs.held.release(self.applied, outputs);
     }
 
@@ -161,18 +198,35 @@ impl Executor {
         changes: &mut Changes,
         outputs: &mut Vec<Output>,
     ) -> store::Result<Option<Duration>> {
-        self.time = self.time.max(now.time);
+        // Without its link a silent node has no waiters, which would only take the elements again.
+        for node in self.runs.grants.time_out(self.applied, now.monotonic, &self.runs.receipts) {
+            outputs.extend(self.disconnect(node).map(Output::Close));
+        }
+        let is_clock_current = self.applied >= self.rewound_in;
+        if is_clock_current {
+            self.time = self.time.max(now.time);
+        }
+        let may_rewind = is_clock_current && self.format.lets_time_go_back();
+        let rewind_to = now.rewind_to.filter(|to| may_rewind && *to < self.time);
+        if rewind_to.is_some() {
+            self.sweep_at = Some(Millis(0));
+        }
         let now = Now { time: self.time, ..now };
         let txn = Txn::new(view, &mut self.overlay);
         let mut ctx = Context::new(txn, now.time, self.random.u64(..));
         ctx.set_disk_full(disk_full);
         ctx.set_watchdog(watchdog);
+        ctx.set_format(self.format);
         ctx.set_logged_time(self.logged_time);
         ctx.set_audience(self.subscribers.audience());
         let position = Position { reign: self.reign, sequence: self.proposed + 1 };
         let blocked =
             Round::new(ctx, &mut self.runs, changes, now, position).fill(&mut self.sweep_at)?;
         outputs.extend(blocked.into_iter().map(|(link, message)| Output::Send(link, message)));
+        // Whatever has expired must be deleted first, or it would return.
+        if let Some(to) = rewind_to.filter(|_| self.sweep_at.is_none_or(|at| at > now.time)) {
+            self.rewind(view, to);
+        }
 
         if self.overlay.has_lazy_writes() {
             self.lazy_since.get_or_insert(now.monotonic);
@@ -202,7 +256,16 @@ impl Executor {
         let lazy = self.lazy_since.filter(|_| room).map(lazy_due);
         let queued = self.runs.order.front().map(|_| Duration::ZERO);
         let sweep = self.sweep_at.map(|at| Duration::from_millis(at.since(now.time)));
-        Ok([queued, self.runs.waiters.next_due(now), lazy, sweep].into_iter().flatten().min())
+        let claim = self.runs.grants.next_deadline().map(|at| at.saturating_sub(now.monotonic));
+        let waiter = self.runs.waiters.next_due(now);
+        Ok([queued, waiter, lazy, sweep, claim].into_iter().flatten().min())
+    }
+
+    fn rewind(&mut self, view: &View, to: Millis) {
+        Context::new(Txn::new(view, &mut self.overlay), self.time, 0).begin_rewind(to);
+        // Their wake-ups are by the old time, so they must work them out again.
+        self.runs.waiters.wake_due(Millis(u64::MAX));
+        (self.time, self.rewound_in, self.sweep_at) = (to, self.proposed + 1, Some(Millis(0)));
     }
 
     fn disconnect(&mut self, node: NodeId) -> Option<LinkId> {
@@ -213,13 +276,14 @@ impl Executor {
     fn seal(&mut self) -> Batch {
         self.proposed += 1;
         (self.logged_time, self.lazy_since) = (self.time, None);
-        let (receipt_slot, cleared_slots) = self.runs.receipts.seal();
+        let (receipt_slot, of_receipts) = self.runs.receipts.seal();
         Batch {
             reign: self.reign,
             sequence: self.proposed,
             time: self.time.0,
-            effects: self.overlay.seal().into_iter().chain(cleared_slots).map(Into::into).collect(),
+            effects: self.overlay.seal().into_iter().chain(of_receipts).map(Into::into).collect(),
             receipt_slot,
+            rewinds: self.rewound_in == self.proposed,
             ..self.runs.batch.take()
         }
     }

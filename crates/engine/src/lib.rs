@@ -8,7 +8,8 @@
 //!
 //! 1. Its node puts the *run* in its [`Outbox`], and sends it over a *link* to the leader.
 //! 2. The leader's executor runs it, and proposes a *batch*: its *effects* and its *receipt*.
-//! 3. Every node applies the batch. The run's own node finds the reply in the receipt.
+//! 3. Every node applies the batch. The run's own node finds the reply in the receipt. If the run
+//!    popped anything, the node first *claims* that, and replies once the executor *grants* it.
 //!
 //! An executor lives for one *reign*, which begins when its *opening* is applied. On any doubt
 //! about a batch the reign ends, and all that the executor held is dropped. Nodes then link to the
@@ -19,6 +20,7 @@ mod changes;
 mod convert;
 mod engine;
 mod executor;
+mod grants;
 mod held;
 mod links;
 mod open_batch;
@@ -74,6 +76,8 @@ pub struct Now {
     pub time: Millis,
     /// Measures timeouts, from any fixed start.
     pub monotonic: Duration,
+    /// What the majority's clocks say, if they have long been behind `time`.
+    pub rewind_to: Option<Millis>,
 }
 
 impl proto::Progress {

@@ -1,6 +1,6 @@
 //! What the next batch will hold, beside the effects in the overlay.
 
-use commands::{Touched, pubsub};
+use commands::{GivenBack, Touched, pubsub};
 use foldhash::HashSet;
 use prost::Message;
 
@@ -15,6 +15,7 @@ pub(crate) struct OpenBatch {
     receipts: Vec<Receipt>,
     touched: HashSet<Touched>,
     published: Vec<proto::Published>,
+    given_back: GivenBack,
     bytes: usize,
     /// How many messages the batches before this one have published.
     earlier_messages: u64,
@@ -40,8 +41,12 @@ impl OpenBatch {
     }
 
     pub(crate) fn add_receipt(&mut self, run: RunId, answer: Answer) {
-        self.bytes += answer.replies.len() + OVERHEAD_BYTES;
+        self.bytes += answer.encoded_len() + OVERHEAD_BYTES;
         self.receipts.push(Receipt { node: run.node, boot: run.boot, answer: Some(answer) });
+    }
+
+    pub(crate) fn count(&mut self, given_back: GivenBack) {
+        self.given_back += given_back;
     }
 
     /// Returns whether this is new to the batch.
@@ -56,11 +61,13 @@ impl OpenBatch {
     /// Moves the content into a batch, whose other fields are left to the caller.
     pub(crate) fn take(&mut self) -> Batch {
         let next = Self::after(self.messages());
-        let Self { receipts, touched, published, .. } = std::mem::replace(self, next);
+        let Self { receipts, touched, published, given_back, .. } = std::mem::replace(self, next);
         Batch {
             receipts: proto::Receipts { receipts }.encode_to_vec().into(),
             touched: touched.into_iter().map(Into::into).collect(),
             published,
+            given_back: given_back.returned,
+            dropped: given_back.dropped,
             ..Batch::default()
         }
     }

@@ -1,11 +1,15 @@
 //! A node's unanswered runs and its subscriptions, which it sends again over each new link.
+//!
+//! A run with pops stays here after its answer, until the node knows whether its client got the
+//! reply. Its receipt must last that long, because the pops are [given back](crate::grants) from it.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::mem::take;
 use std::time::Duration;
 
 use commands::pubsub::Topic;
 
-use crate::proto::{Hello, Progress, Receipt, Run, Subscribers, ToLeader};
+use crate::proto::{Answer, Hello, Progress, Receipt, Run, Subscribers, ToLeader, Undelivered};
 use crate::{FULL_BYTES, NodeId};
 
 /// `T` is whatever the node needs to reach the client of a run.
@@ -19,8 +23,14 @@ pub struct Outbox<T> {
     /// The runs up to this one have gone over the current link, and over any link.
     sent_on_link: u64,
     sent_ever: u64,
-    released: Vec<u64>,
-    unblocked: Vec<u64>,
+    /// Answered runs whose pops are being written to their clients.
+    delivering: BTreeSet<u64>,
+    /// Runs whose replies were not all sent, and how many bytes were, until the executor confirms.
+    undelivered: BTreeMap<u64, u32>,
+    /// Whether the executor of the current link understands such news.
+    gives_back_pops: bool,
+    /// The news that the current link has yet to carry, beside runs and subscribers.
+    unsent: ToLeader,
     subscribers: BTreeMap<Topic, u64>,
     /// The topics whose count the current link has yet to carry.
     unreported: BTreeSet<Topic>,
@@ -31,6 +41,8 @@ struct Unanswered<T> {
     run: Run,
     client: T,
     blocked_since: Option<Duration>,
+    /// Its answer, while the pops in that await their grant.
+    claimed: Option<Box<Answer>>,
 }
 
 impl<T> Outbox<T> {
@@ -44,8 +56,10 @@ impl<T> Outbox<T> {
             runs: BTreeMap::new(),
             sent_on_link: 0,
             sent_ever: 0,
-            released: Vec::new(),
-            unblocked: Vec::new(),
+            delivering: BTreeSet::new(),
+            undelivered: BTreeMap::new(),
+            gives_back_pops: false,
+            unsent: ToLeader::default(),
             subscribers: BTreeMap::new(),
             unreported: BTreeSet::new(),
         }
@@ -55,7 +69,10 @@ impl<T> Outbox<T> {
     pub fn submit(&mut self, run: Run, client: T) -> u64 {
         self.last_sequence += 1;
         let run = Run { sequence: self.last_sequence, ..run };
-        self.runs.insert(self.last_sequence, Unanswered { run, client, blocked_since: None });
+        self.runs.insert(
+            self.last_sequence,
+            Unanswered { run, client, blocked_since: None, claimed: None },
+        );
         self.last_sequence
     }
 
@@ -63,26 +80,26 @@ impl<T> Outbox<T> {
     pub fn open_link(&mut self, applied: &Progress) -> Hello {
         self.links_opened += 1;
         self.sent_on_link = 0;
-        self.released.clear();
-        self.unblocked.clear();
+        self.gives_back_pops = applied.active_format().gives_back_pops();
+        let undelivered = self.undelivered.iter().map(|(&run, &sent)| Undelivered { run, sent });
+        self.unsent = ToLeader { undelivered: undelivered.collect(), ..ToLeader::default() };
         self.unreported = self.subscribers.keys().cloned().collect();
-        let unanswered =
-            self.runs.range(..=self.sent_ever).map(|(sequence, _)| *sequence).collect();
+        let sent = self.runs.range(..=self.sent_ever).map(|(sequence, _)| sequence);
+        let unanswered = sent.chain(&self.delivering).chain(self.undelivered.keys());
         Hello {
             node: self.node,
             boot: self.boot,
             link: self.links_opened,
             reign: applied.reign,
             time: applied.time,
-            unanswered,
+            unanswered: unanswered.copied().collect(),
+            ungranted: Vec::new(),
         }
     }
 
     /// The next message for a link that the leader has accepted.
     pub fn next_message(&mut self, now: Duration) -> Option<ToLeader> {
-        let (released, unblocked) =
-            (std::mem::take(&mut self.released), std::mem::take(&mut self.unblocked));
-        let mut message = ToLeader { released, unblocked, ..ToLeader::default() };
+        let mut message = take(&mut self.unsent);
         let mut bytes = 0;
         while let Some(topic) = self.unreported.pop_first() {
             bytes += topic.name.len();
@@ -118,7 +135,7 @@ impl<T> Outbox<T> {
     pub fn unblock(&mut self, sequence: u64) {
         if let Some(unanswered) = self.runs.get_mut(&sequence) {
             unanswered.run.unblocked = true;
-            self.unblocked.push(sequence);
+            self.unsent.unblocked.push(sequence);
         }
     }
 
@@ -131,22 +148,75 @@ impl<T> Outbox<T> {
         self.unreported.insert(topic);
     }
 
-    /// Whether a run may have reached a leader. If not, and it is released, it never executes.
+    /// Whether a run may have reached a leader. If not, and it is abandoned, it never executes.
     pub fn was_sent(&self, sequence: u64) -> bool {
         sequence <= self.sent_ever
     }
 
-    /// Whether a receipt is for a run of this outbox, rather than of an earlier boot.
-    pub fn issued(&self, receipt: &Receipt) -> bool {
-        (receipt.node, receipt.boot) == (self.node, self.boot)
+    /// Takes a receipt from the log. Returns the run's client and its answer, if that may be
+    /// delivered now. Pops may not, unless they are `granted` already, so they are claimed.
+    pub fn receipt(&mut self, receipt: Receipt, granted: &[u64]) -> Option<(T, Answer)> {
+        let is_own = (receipt.node, receipt.boot) == (self.node, self.boot);
+        let answer = receipt.answer.filter(|_| is_own)?;
+        if answer.pops.is_none() || granted.binary_search(&answer.run).is_ok() {
+            return self.answer(answer);
+        }
+        let run = answer.run;
+        self.runs.get_mut(&run)?.claimed = Some(Box::new(answer));
+        self.unsent.claimed.push(run);
+        None
     }
 
-    /// Ends a run, answered or not, and returns its client if it had not ended already.
-    pub fn release(&mut self, sequence: u64) -> Option<T> {
+    /// Takes a grant from the current link, and returns what [`Self::answer`] does.
+    pub fn grant(&mut self, sequence: u64) -> Option<(T, Answer)> {
+        let answer = self.runs.get_mut(&sequence)?.claimed.take()?;
+        self.answer(*answer)
+    }
+
+    /// Takes an answer from the current link, and returns it with its client if that still waits.
+    /// If the answer has pops, [`Self::delivered`] must follow.
+    pub fn answer(&mut self, answer: Answer) -> Option<(T, Answer)> {
+        if answer.withdrawn {
+            self.unsent.released.extend(self.undelivered.remove(&answer.run).map(|_| answer.run));
+            return None;
+        }
+        let unanswered = self.runs.remove(&answer.run)?;
+        match answer.pops {
+            Some(_) => _ = self.delivering.insert(answer.run),
+            None => self.unsent.released.push(answer.run),
+        }
+        Some((unanswered.client, answer))
+    }
+
+    /// Ends a run with pops. `only` is how many bytes of its replies may have reached the client,
+    /// if that was not all of them.
+    pub fn delivered(&mut self, sequence: u64, only: Option<u32>) {
+        if self.delivering.remove(&sequence) {
+            match only {
+                Some(sent) => self.report_undelivered(sequence, sent),
+                None => self.unsent.released.push(sequence),
+            }
+        }
+    }
+
+    /// Ends a run that has no answer, and returns its client if it had not ended already.
+    pub fn abandon(&mut self, sequence: u64) -> Option<T> {
         let unanswered = self.runs.remove(&sequence)?;
-        if self.was_sent(sequence) {
-            self.released.push(sequence);
+        if self.was_sent(sequence) && self.gives_back_pops {
+            self.report_undelivered(sequence, 0);
+        } else if self.was_sent(sequence) {
+            self.unsent.released.push(sequence);
         }
         Some(unanswered.client)
+    }
+
+    /// Whether the executor should hear from this node at once. Releases alone can wait.
+    pub fn has_urgent_news(&self) -> bool {
+        !self.unsent.claimed.is_empty() || !self.unsent.undelivered.is_empty()
+    }
+
+    fn report_undelivered(&mut self, run: u64, sent: u32) {
+        self.undelivered.insert(run, sent);
+        self.unsent.undelivered.push(Undelivered { run, sent });
     }
 }

@@ -2,23 +2,38 @@
 //!
 //! The receipts of one batch are stored together, in a numbered *slot*. A slot is reused once all
 //! its receipts are released, so they leave no trail of tombstones for the next leader to scan.
+//! Until then the next leader finds the released ones too. So a *verdict* on a receipt's pops is
+//! stored for as long as the slot has the receipt, and not just until its release.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use store::{Direction, Effect, Overlay, Txn, View, layout};
+use store::{Direction, Effect, Key, Overlay, Txn, View, layout};
 
-use crate::proto::{self, Answer, Receipt};
+use crate::proto::{self, Answer, Receipt, Verdict};
 use crate::{RunId, decode};
+
+#[derive(Debug)]
+pub(crate) struct Stored {
+    slot: u64,
+    pub(crate) answer: Answer,
+    pub(crate) verdict: Verdict,
+    /// The reign that executed its pops is known not to have granted them.
+    pub(crate) ungranted: bool,
+}
 
 #[derive(Debug, Default)]
 pub(crate) struct Receipts {
-    by_run: BTreeMap<RunId, (u64, Answer)>,
+    by_run: BTreeMap<RunId, Stored>,
     /// How many unreleased receipts each occupied slot has.
     occupied: BTreeMap<u64, usize>,
     /// Slots that are free, though the state still has their content.
     stale: BTreeSet<u64>,
     /// The slot of the open batch, once it has a receipt.
     open_slot: Option<u64>,
+    /// The runs in each slot that have a verdict in the state.
+    judged: BTreeMap<u64, Vec<RunId>>,
+    /// Changes to verdicts, for the open batch.
+    effects: Vec<Effect>,
 }
 
 impl Receipts {
@@ -31,25 +46,57 @@ impl Receipts {
             let slot = layout::receipts().parts_of(&key)?.number()?;
             for Receipt { node, boot, answer } in decode::<proto::Receipts>(value)?.receipts {
                 let answer = answer.unwrap_or_default();
-                receipts.insert(RunId { node, boot, sequence: answer.run }, slot, answer);
+                let run = RunId { node, boot, sequence: answer.run };
+                let verdict = match answer.pops {
+                    Some(_) => decode(txn.get(&verdict_key(run))?.unwrap_or_default())?,
+                    None => 0,
+                };
+                let verdict = Verdict::try_from(verdict).map_err(store::Error::damaged)?;
+                if verdict != Verdict::None {
+                    receipts.judged.entry(slot).or_default().push(run);
+                }
+                receipts.insert(run, Stored { slot, answer, verdict, ungranted: false });
             }
         }
         Ok(receipts)
     }
 
-    pub(crate) fn get(&self, run: RunId) -> Option<&Answer> {
-        self.by_run.get(&run).map(|(_, answer)| answer)
+    pub(crate) fn get(&self, run: RunId) -> Option<&Stored> {
+        self.by_run.get(&run)
+    }
+
+    pub(crate) fn get_mut(&mut self, run: RunId) -> Option<&mut Stored> {
+        self.by_run.get_mut(&run)
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (RunId, &Stored)> {
+        self.by_run.iter().map(|(run, stored)| (*run, stored))
     }
 
     /// Records a receipt of the open batch.
     pub(crate) fn add(&mut self, run: RunId, answer: Answer) {
-        let lowest_free = || (0..).find(|slot| !self.occupied.contains_key(slot)).unwrap_or(0);
-        let slot = *self.open_slot.get_or_insert_with(lowest_free);
-        self.insert(run, slot, answer);
+        let slot = self.open_slot.unwrap_or_else(|| {
+            let lowest_free = (0..).find(|slot| !self.occupied.contains_key(slot)).unwrap_or(0);
+            self.forget_verdicts(lowest_free);
+            lowest_free
+        });
+        self.open_slot = Some(slot);
+        let ungranted = answer.pops.is_some();
+        self.insert(run, Stored { slot, answer, verdict: Verdict::None, ungranted });
+    }
+
+    /// Records a verdict in the open batch.
+    pub(crate) fn judge(&mut self, run: RunId, verdict: Verdict) {
+        let Some(stored) = self.by_run.get_mut(&run) else { return };
+        if std::mem::replace(&mut stored.verdict, verdict) == Verdict::None {
+            self.judged.entry(stored.slot).or_default().push(run);
+        }
+        let value = prost::Message::encode_to_vec(&i32::from(verdict));
+        self.effects.push(Effect::put(&verdict_key(run), value));
     }
 
     pub(crate) fn release(&mut self, run: RunId) {
-        let Some((slot, _)) = self.by_run.remove(&run) else { return };
+        let Some(Stored { slot, .. }) = self.by_run.remove(&run) else { return };
         if let Some(count) = self.occupied.get_mut(&slot) {
             *count -= 1;
             if *count == 0 {
@@ -59,22 +106,31 @@ impl Receipts {
         }
     }
 
-    pub(crate) fn release_where(&mut self, unwanted: impl Fn(&RunId) -> bool) {
-        let runs: Vec<RunId> = self.by_run.keys().copied().filter(unwanted).collect();
-        runs.into_iter().for_each(|run| self.release(run));
-    }
-
-    /// Ends the open batch. Returns its slot, and effects that clear the stale ones.
+    /// Ends the open batch. Returns its slot, and effects that store its verdicts and clear the
+    /// stale slots.
     pub(crate) fn seal(&mut self) -> (u64, Vec<Effect>) {
         let slot = self.open_slot.take();
-        let cleared = self.stale.extract_if(.., |stale| Some(*stale) != slot);
-        let effects = cleared.map(|stale| Effect::delete(&layout::receipts().number(stale)));
-        (slot.unwrap_or_default(), effects.collect())
+        let cleared: Vec<u64> = self.stale.extract_if(.., |stale| Some(*stale) != slot).collect();
+        for stale in cleared {
+            self.effects.push(Effect::delete(&layout::receipts().number(stale)));
+            self.forget_verdicts(stale);
+        }
+        (slot.unwrap_or_default(), std::mem::take(&mut self.effects))
     }
 
-    fn insert(&mut self, run: RunId, slot: u64, answer: Answer) {
-        self.by_run.insert(run, (slot, answer));
-        *self.occupied.entry(slot).or_default() += 1;
-        self.stale.remove(&slot);
+    fn insert(&mut self, run: RunId, stored: Stored) {
+        *self.occupied.entry(stored.slot).or_default() += 1;
+        self.stale.remove(&stored.slot);
+        self.by_run.insert(run, stored);
     }
+
+    /// For a slot whose content the open batch deletes or overwrites.
+    fn forget_verdicts(&mut self, slot: u64) {
+        let runs = self.judged.remove(&slot).into_iter().flatten();
+        self.effects.extend(runs.map(|run| Effect::delete(&verdict_key(run))));
+    }
+}
+
+fn verdict_key(run: RunId) -> Key {
+    layout::verdicts().number(run.node).number(run.boot).number(run.sequence)
 }

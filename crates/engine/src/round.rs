@@ -1,12 +1,14 @@
 //! One stretch of executing commands, at one time and over one view of the state.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use commands::{Context, Error, Flow, Millis, Queued};
 use resp::{Reply, Requests};
 
 use crate::changes::{Changes, Position};
-use crate::proto::{Answer, Run, ToNode, Transaction};
+use crate::grants::Step;
+use crate::proto::{Answer, Pop, Pops, Run, ToNode, Transaction, Verdict};
 use crate::runs::Runs;
 use crate::{LinkId, Now, RunId};
 
@@ -44,10 +46,17 @@ impl<'a, 'c> Round<'a, 'c> {
         sweep_at: &mut Option<Millis>,
     ) -> store::Result<BTreeMap<LinkId, ToNode>> {
         self.ctx.note_attendance(&mut self.runs.waiters.attendance)?;
+        while !self.is_full(0)
+            && let Some(step) = self.runs.grants.steps.pop_front()
+        {
+            self.settle(step)?;
+        }
         if sweep_at.is_some_and(|at| at <= self.now.time) && !self.is_full(0) {
             let next = self.ctx.sweep(SWEEP_STEPS, &self.runs.waiters.attendance)?;
-            *sweep_at = next.map(|next| self.sweep_time(next));
             self.wake_touched();
+            let is_rewinding = self.ctx.continue_rewind(SWEEP_STEPS)?;
+            let next = if is_rewinding { Some(Millis(0)) } else { next };
+            *sweep_at = next.map(|next| self.sweep_time(next));
         }
         self.runs.waiters.wake_due(self.now.time);
         self.serve_waiters(0)?;
@@ -85,12 +94,16 @@ impl<'a, 'c> Round<'a, 'c> {
             return self.transact(id, &run, transaction);
         }
         let mut reply = Reply::new(run.protocol());
-        let (mut executed, mut wrote) = (0, false);
+        let (mut executed, mut wrote, mut pops) = (0, false, None);
         let commands = run.commands.clone();
         for arguments in Requests::new(&commands) {
             let is_retry = executed == 0 && run.is_retry();
+            let reply_start = reply.len();
             match self.command(&run, &arguments, is_retry, &mut reply)? {
-                (Flow::Done, command_wrote) => wrote |= command_wrote,
+                (Flow::Done, command_wrote) => {
+                    wrote |= command_wrote;
+                    self.note_pop(&mut pops, executed, reply_start..reply.len(), command_wrote);
+                }
                 (Flow::Wait(wait), _) if executed == 0 => {
                     self.note_outcome();
                     self.blocked.entry(link).or_default().blocked.push(id.sequence);
@@ -111,7 +124,7 @@ impl<'a, 'c> Round<'a, 'c> {
             }
         }
         let messages = if executed == 0 { self.runs.batch.messages() } else { 0 };
-        self.finish(id, Answer { messages, ..run.answer(executed, reply) }, wrote);
+        self.finish(id, Answer { messages, pops, ..run.answer(executed, reply) }, wrote);
         Ok(())
     }
 
@@ -169,9 +182,11 @@ impl<'a, 'c> Round<'a, 'c> {
             let arguments = Requests::new(&run.commands).next().unwrap_or_default();
             match self.command(&run, &arguments, true, &mut reply)? {
                 (Flow::Done, wrote) => {
+                    let mut pops = None;
+                    self.note_pop(&mut pops, 0, 0..reply.len(), wrote);
                     self.runs.waiters.remove_served(id);
                     self.wake_touched();
-                    self.finish(id, run.answer(1, reply), wrote);
+                    self.finish(id, Answer { pops, ..run.answer(1, reply) }, wrote);
                 }
                 (Flow::Wait(wait), _) => {
                     self.note_outcome();
@@ -213,14 +228,88 @@ impl<'a, 'c> Round<'a, 'c> {
         self.ctx.touched().iter().for_each(|touched| self.runs.waiters.wake(touched));
     }
 
-    fn finish(&mut self, id: RunId, answer: Answer, wrote: bool) {
+    /// Adds what the last command popped to its run's `pops`.
+    fn note_pop(
+        &mut self,
+        pops: &mut Option<Pops>,
+        command: u32,
+        reply: Range<usize>,
+        wrote: bool,
+    ) {
+        match (self.ctx.take_popped(reply.start), pops) {
+            (Some(popped), pops) => pops.get_or_insert_default().pops.push(Pop {
+                command,
+                reply_start: reply.start as u32,
+                reply_end: reply.end as u32,
+                popped: popped.into(),
+            }),
+            (None, Some(pops)) => pops.later_writes |= wrote,
+            (None, None) => {}
+        }
+    }
+
+    fn finish(&mut self, id: RunId, mut answer: Answer, wrote: bool) {
+        if let Some(pops) = &mut answer.pops {
+            pops.reign = self.position.reign;
+            pops.number = self.runs.grants.expect(id, self.position.sequence);
+        }
         if wrote {
             self.runs.receipts.add(id, answer.clone());
             self.runs.batch.add_receipt(id, answer);
         } else if let Some(link) = self.runs.links.of(id.node) {
-            let batch_follows = self.ctx.overlay().urgent_writes() > 0;
-            self.runs.held.push(link, answer, self.position.sequence - 1, batch_follows);
+            self.hold(link, answer);
         }
+    }
+
+    fn hold(&mut self, link: LinkId, answer: Answer) {
+        let batch_follows = self.ctx.overlay().urgent_writes() > 0;
+        self.runs.held.push(link, answer, self.position.sequence - 1, batch_follows);
+    }
+
+    /// Carries out a decision about a run's pops.
+    fn settle(&mut self, step: Step) -> store::Result<()> {
+        match step {
+            Step::GiveBack { run, sent } => self.give_back(run, sent)?,
+            Step::Answer(run, link) => {
+                let Some(stored) = self.runs.receipts.get(run) else { return Ok(()) };
+                let (answer, verdict) = (stored.answer.clone(), stored.verdict);
+                let is_inherited = answer.pops.iter().any(|it| it.reign != self.position.reign);
+                if verdict == Verdict::None && is_inherited {
+                    self.runs.grants.stop_expecting(run);
+                    self.judge(run, Verdict::Granted);
+                }
+                let is_back = verdict == Verdict::GivenBack;
+                self.hold(link, if is_back { answer.without_pops() } else { answer });
+            }
+            Step::Confirm(run, link) => {
+                self.hold(link, Answer { run: run.sequence, withdrawn: true, ..Answer::default() });
+            }
+            Step::Release(run) => self.runs.receipts.release(run),
+        }
+        Ok(())
+    }
+
+    fn give_back(&mut self, run: RunId, sent: Option<u32>) -> store::Result<()> {
+        // Only the word of the run's own node outweighs a grant.
+        let stored = self.runs.receipts.get(run).filter(|stored| match stored.verdict {
+            Verdict::None => stored.answer.pops.is_some(),
+            Verdict::Granted => sent.is_some(),
+            Verdict::GivenBack => false,
+        });
+        let Some(answer) = stored.map(|stored| stored.answer.clone()) else { return Ok(()) };
+        for pop in answer.pops_after(sent.unwrap_or(0)).rev() {
+            let reply = answer.replies.get(pop.reply_start as usize..pop.reply_end as usize);
+            let outcome = self.ctx.give_back(&pop.popped, reply.unwrap_or_default())?;
+            self.runs.batch.count(outcome);
+            self.wake_touched();
+        }
+        self.judge(run, Verdict::GivenBack);
+        Ok(())
+    }
+
+    fn judge(&mut self, run: RunId, verdict: Verdict) {
+        self.runs.receipts.judge(run, verdict);
+        self.ctx.overlay().require_batch();
     }
 
     fn is_full(&mut self, reply_bytes: usize) -> bool {

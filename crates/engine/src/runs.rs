@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use foldhash::HashMap;
 use store::Overlay;
 
+use crate::grants::Grants;
 use crate::held::Held;
 use crate::links::Links;
 use crate::open_batch::OpenBatch;
@@ -24,6 +25,7 @@ pub(crate) struct Runs {
     pub(crate) queued: HashMap<(RunId, LinkId), Run>,
     pub(crate) waiters: Waiters,
     pub(crate) receipts: Receipts,
+    pub(crate) grants: Grants,
     pub(crate) batch: OpenBatch,
     pub(crate) held: Held,
 }
@@ -34,6 +36,17 @@ impl Runs {
         self.queued.retain(|(id, _), _| id.node != node);
         self.waiters.remove_node(node);
         self.links.close(node)
+    }
+
+    /// Forgets a run if it has not executed.
+    pub(crate) fn cancel(&mut self, run: RunId, link: LinkId) {
+        self.queued.remove(&(run, link));
+        self.waiters.remove(run);
+    }
+
+    pub(crate) fn release_where(&mut self, unwanted: impl Fn(&RunId) -> bool) {
+        let runs = self.receipts.iter().map(|(run, _)| run).filter(unwanted).collect();
+        self.grants.release(runs, &mut self.receipts);
     }
 
     /// Whether to stop executing, given the size of a reply that is being written.

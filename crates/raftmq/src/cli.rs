@@ -154,10 +154,14 @@ pub struct Serve {
     #[command(flatten)]
     pub cluster_secret: ClusterSecret,
 
-    /// How long a command waits for the cluster before it gets CLUSTERDOWN or TIMEOUT
+    /// How long a command waits for the cluster before its connection is closed
     #[arg(long, env = "RAFTMQ_REQUEST_TIMEOUT", value_name = "DURATION", default_value = "4s")]
     #[arg(value_parser = request_timeout)]
     pub request_timeout: Duration,
+
+    /// Reply CLUSTERDOWN or TIMEOUT to such a command, instead of closing its connection
+    #[arg(long, env = "RAFTMQ_OUTAGE_ERRORS")]
+    pub outage_errors: bool,
 
     /// Keep the cluster at its format version, so that you can go back to the older raftmq
     #[arg(long, env = "RAFTMQ_HOLD_VERSION")]

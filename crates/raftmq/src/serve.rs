@@ -115,6 +115,7 @@ async fn bind_server(options: &Serve) -> Result<Server> {
         tls: options.tls.read()?,
         login_timeout: options.login_timeout,
         max_clients: max_clients(options.max_clients),
+        outage_errors: options.outage_errors,
         input_bytes: options.client_buffers.as_u64().try_into().unwrap_or(usize::MAX),
         subscriber_limits: cluster::SubscriberLimits {
             hard_bytes: options.subscriber_hard_limit.as_u64().try_into().unwrap_or(usize::MAX),

@@ -39,6 +39,8 @@ pub struct Config {
     /// How long a client has for its handshake, and then to authenticate.
     pub login_timeout: Duration,
     pub max_clients: usize,
+    /// Whether a command that the cluster does not answer gets an error, or ends its connection.
+    pub outage_errors: bool,
     /// The room for the large input of all clients together.
     pub input_bytes: usize,
     pub subscriber_limits: SubscriberLimits,

@@ -7,9 +7,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use cluster::Run;
+use cluster::{Run, Unavailable};
+use commands::Error;
 use commands::acl::{Caller, DEFAULT_USER, PasswordHash, Rights, User, Users};
-use commands::{Error, Result};
 use resp::Request;
 use tokio::time::timeout;
 use tracing::{debug, warn};
@@ -31,6 +31,18 @@ pub(crate) struct Login {
 impl From<Caller> for Login {
     fn from(caller: Caller) -> Self {
         Self { encoded: caller.to_bytes(), caller }
+    }
+}
+
+pub(crate) enum LoginError {
+    Refused(Error),
+    /// Only the cluster could tell whether the password is right.
+    Unavailable(Unavailable),
+}
+
+impl From<Error> for LoginError {
+    fn from(error: Error) -> Self {
+        Self::Refused(error)
     }
 }
 
@@ -69,7 +81,7 @@ impl Shared {
         card: &Arc<Card>,
         name: &[u8],
         password: &[u8],
-    ) -> Result<()> {
+    ) -> Result<(), LoginError> {
         let is_current = self.node.status().ready
             && timeout(BRIEF_WAIT, self.node.catch_up()).await == Ok(Ok(()));
         if self.try_sign_in(card, name, password, is_current) {
@@ -77,7 +89,7 @@ impl Shared {
         }
         // Clients give up for good on WRONGPASS, so it must be true.
         if !is_current {
-            self.node.catch_up().await.map_err(|cause| Error::new(cause.to_string()))?;
+            self.node.catch_up().await.map_err(LoginError::Unavailable)?;
             if self.try_sign_in(card, name, password, true) {
                 return Ok(());
             }
@@ -85,7 +97,7 @@ impl Shared {
         // Not the name, which may be a password in the wrong place.
         debug!(peer = %card.peer, "refused a password");
         self.logins_refused.add(1);
-        Err(Error::new("WRONGPASS invalid username-password pair or user is disabled."))
+        Err(Error::new("WRONGPASS invalid username-password pair or user is disabled.").into())
     }
 
     /// `is_current` says whether this node's copy of the users is known to be up to date.

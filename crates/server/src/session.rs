@@ -14,6 +14,7 @@ use tokio::net::TcpStream;
 
 use crate::REDIS_VERSION;
 use crate::clients::Card;
+use crate::login::LoginError;
 use crate::shared::Shared;
 
 /// The client is listed for as long as this lives.
@@ -75,21 +76,22 @@ impl Session {
         login.unwrap_or_else(|| Caller::nobody().to_bytes())
     }
 
-    pub async fn auth(&mut self, args: Args<'_>, reply: &mut Reply) -> Result<()> {
+    pub async fn auth(&mut self, args: Args<'_>, reply: &mut Reply) -> Result<(), LoginError> {
         match args.rest() {
             [_] if !self.shared.default_needs_password() => Err(Error::new(
                 "ERR AUTH <password> called without any password configured for the default \
                  user. Are you sure your configuration is correct?",
-            )),
+            )
+            .into()),
             [password] => self.authenticate(DEFAULT_USER, password).await,
             [user, password] => self.authenticate(user, password).await,
-            _ => Err(Error::syntax()),
+            _ => Err(Error::syntax().into()),
         }?;
         reply.ok();
         Ok(())
     }
 
-    async fn authenticate(&mut self, user: &[u8], password: &[u8]) -> Result<()> {
+    async fn authenticate(&mut self, user: &[u8], password: &[u8]) -> Result<(), LoginError> {
         self.shared.sign_in(&self.card, user, password).await?;
         self.login_deadline = None;
         Ok(())
@@ -102,14 +104,16 @@ impl Session {
         self.login_deadline = (!self.shared.sign_in_by_default(&self.card)).then_some(deadline);
     }
 
-    pub async fn hello(&mut self, mut args: Args<'_>, reply: &mut Reply) -> Result<()> {
+    pub async fn hello(&mut self, mut args: Args<'_>, reply: &mut Reply) -> Result<(), LoginError> {
         let protocol = match args.take_optional().map(resp::parse_integer) {
             None => reply.protocol(),
             Some(Some(2)) => Protocol::Resp2,
             Some(Some(3)) => Protocol::Resp3,
-            Some(Some(_)) => return Err(Error::new("NOPROTO unsupported protocol version")),
+            Some(Some(_)) => return Err(Error::new("NOPROTO unsupported protocol version").into()),
             Some(None) => {
-                return Err(Error::new("ERR Protocol version is not an integer or out of range"));
+                return Err(
+                    Error::new("ERR Protocol version is not an integer or out of range").into()
+                );
             }
         };
         let (mut credentials, mut name) = (None, None);
@@ -119,7 +123,9 @@ impl Session {
             } else if let Some(text) = args.option("SETNAME") {
                 name = Some(label(text, b"Client names")?);
             } else {
-                return Err(Error::quoting("ERR Syntax error in HELLO option '{}'", &[option]));
+                return Err(
+                    Error::quoting("ERR Syntax error in HELLO option '{}'", &[option]).into()
+                );
             }
         }
 
@@ -131,7 +137,8 @@ impl Session {
                 "NOAUTH HELLO must be called with the client already authenticated, otherwise \
                  the HELLO <proto> AUTH <user> <pass> option can be used to authenticate the \
                  client and select the RESP protocol version at the same time",
-            ));
+            )
+            .into());
         }
         if let Some(name) = name {
             self.card.facts.lock().name = name;

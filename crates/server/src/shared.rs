@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Instant;
 
-use cluster::{Gauge, Node};
+use cluster::{Gauge, Node, Throttle};
 use commands::acl::Users;
 use tokio::sync::watch;
 
@@ -34,6 +34,7 @@ pub(crate) struct Shared {
     pub traffic: Traffic,
     pub slow_log: SlowLog,
     pub meters: Meters,
+    pub outage_log: Throttle,
     /// Whether anyone has asked this node for the master.
     pub has_sentinel_clients: AtomicBool,
     pub blocked_clients: Gauge,
@@ -53,6 +54,7 @@ impl Shared {
             traffic: Traffic::default(),
             slow_log: SlowLog::default(),
             meters: Meters::default(),
+            outage_log: Throttle::default(),
             has_sentinel_clients: AtomicBool::new(false),
             node,
             config,

@@ -8,8 +8,9 @@ use std::time::Duration;
 
 use bytes::BytesMut;
 use cluster::{Budget, LARGE_BYTES};
+use futures::FutureExt;
 use resp::{Decoder, ProtocolError, Request};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, Interest};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_util::either::Either;
@@ -17,6 +18,8 @@ use tokio_util::either::Either;
 use crate::input::{Input, InputRoom, SMALL_READ_BYTES, stalls_others};
 
 const MAX_LINGER: Duration = Duration::from_secs(20);
+/// How long a client that has closed its socket gets to refuse a byte: a generous round trip.
+const RESET_WAIT: Duration = Duration::from_millis(50);
 
 /// Plain, or under TLS.
 pub(crate) type Socket = Either<TcpStream, Box<tls::Accepted>>;
@@ -39,11 +42,19 @@ pub(crate) struct Wire {
     decoder: Decoder,
     input: Input,
     reply_room: Budget,
+    /// The client has stopped sending, and has been found to be still listening.
+    is_half_closed: bool,
 }
 
 impl Wire {
     pub fn new(stream: Socket, input_room: InputRoom, reply_room: Budget) -> Self {
-        Self { stream, decoder: Decoder::default(), input: Input::new(input_room), reply_room }
+        Self {
+            stream,
+            decoder: Decoder::default(),
+            input: Input::new(input_room),
+            reply_room,
+            is_half_closed: false,
+        }
     }
 
     pub fn tcp(&self) -> &TcpStream {
@@ -81,10 +92,42 @@ impl Wire {
     }
 
     pub async fn write(&mut self, bytes: &[u8]) -> Result<(), Lost> {
+        self.write_rest(bytes, &mut 0).await
+    }
+
+    /// Writes replies that must not be lost to a client that has gone. However this ends, `sent`
+    /// is at least the number of bytes that can have reached the client.
+    pub async fn write_counting(&mut self, bytes: &[u8], sent: &mut usize) -> Result<(), Lost> {
+        // A client that has gone looks like one that has only stopped sending, until it is sent
+        // something. One byte tells them apart, and gives nothing away.
+        if !self.is_half_closed && self.has_stopped_sending() {
+            self.write_rest(&bytes[..bytes.len().min(1)], sent).await?;
+            if timeout(RESET_WAIT, self.tcp().ready(Interest::ERROR)).await.is_ok() {
+                return Err(Lost::HungUp);
+            }
+            self.is_half_closed = true;
+        }
+        self.write_rest(bytes, sent).await
+    }
+
+    fn has_stopped_sending(&self) -> bool {
+        let ready = self.tcp().ready(Interest::READABLE).now_or_never();
+        matches!(ready, Some(Ok(ready)) if ready.is_read_closed())
+    }
+
+    /// Writes the bytes from `sent` on, and moves `sent` along.
+    async fn write_rest(&mut self, bytes: &[u8], sent: &mut usize) -> Result<(), Lost> {
         let (input, room) = (&mut self.input, &self.reply_room);
         match &mut self.stream {
-            Socket::Left(plain) => write(plain.split(), bytes, input, room).await,
-            Socket::Right(secured) => write(tokio::io::split(secured), bytes, input, room).await,
+            Socket::Left(plain) => write(plain.split(), bytes, sent, input, room).await,
+            Socket::Right(secured) => {
+                let written = write(tokio::io::split(secured), bytes, sent, input, room).await;
+                // A TLS write that fails may have sent any number of records first.
+                if let Err(Lost::Io(_)) = written {
+                    *sent = bytes.len();
+                }
+                written
+            }
         }
     }
 
@@ -108,17 +151,19 @@ impl Wire {
     }
 }
 
-/// Writes all of `bytes`, and reads ahead whenever that stalls.
+/// Writes `all` from `sent` on, and reads ahead whenever that stalls.
 async fn write(
     (mut reader, mut writer): (impl AsyncRead + Unpin, impl AsyncWrite + Unpin),
-    mut bytes: &[u8],
+    all: &[u8],
+    sent: &mut usize,
     input: &mut Input,
     room: &Budget,
 ) -> Result<(), Lost> {
-    let is_large = bytes.len() >= LARGE_BYTES;
+    let is_large = all.len() >= LARGE_BYTES;
     // A client that has only closed its sending half still wants its replies.
     let mut sending = true;
     loop {
+        let bytes = &all[*sent..];
         // TLS holds back what the socket has no room for, until it is flushed.
         let step = async {
             if bytes.is_empty() {
@@ -132,7 +177,7 @@ async fn write(
             written = step => match written? {
                 0 if bytes.is_empty() => return Ok(()),
                 0 => return Err(Lost::HungUp),
-                written => bytes = &bytes[written..],
+                written => *sent += written,
             },
             lost = input.read_ahead(&mut reader), if sending => match lost {
                 Lost::HungUp => sending = false,

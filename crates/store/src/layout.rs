@@ -5,9 +5,11 @@
 //! m b                                 the last batch applied
 //! m m                                 the cluster's membership
 //! m n                                 which keyspace notifications are on
+//! m t                                 how far streams have been adjusted after time went back
 //! m i                                 the last id given to a database or an object
 //! m d number                          a database: its id, hash seed and key count
 //! r slot                              the receipts of one batch
+//! v node boot run                     what became of the pops in a receipt (from format 3 on)
 //! s …                                 the Lua scripts
 //! u name                              a user
 //! d database-id h hash name           a Redis key's header
@@ -38,6 +40,10 @@ pub fn notifications() -> Key {
     meta(b'n')
 }
 
+pub fn rewind() -> Key {
+    meta(b't')
+}
+
 pub fn last_id() -> Key {
     meta(b'i')
 }
@@ -49,6 +55,11 @@ pub fn database(number: u8) -> Key {
 /// The prefix of all receipt slots.
 pub fn receipts() -> Key {
     Key::default().byte(b'r')
+}
+
+/// The prefix of all verdicts on pops.
+pub fn verdicts() -> Key {
+    Key::default().byte(b'v')
 }
 
 /// The prefix of everything about scripts.

@@ -129,8 +129,9 @@ pub struct Node {
     pub password: Option<String>,
     pub advertise: String,
     pub peers: Vec<String>,
+    /// The program for its next start.
+    pub binary: PathBuf,
     process: Option<Process>,
-    binary: PathBuf,
     data_dir: PathBuf,
     client_port: Port,
     cluster_port: Port,

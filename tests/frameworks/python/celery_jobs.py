@@ -3,8 +3,16 @@
 import time
 
 from celery import Celery, Task, chord
+from redis import Redis
 
-from harness import DELAY, SENTINELS, URL, batches_across_a_failover, cue
+from harness import (
+    DELAY,
+    SENTINELS,
+    URL,
+    batches_across_a_failover,
+    cue,
+    finish_jobs_past_a_frozen_worker,
+)
 
 if SENTINELS:
     url = ";".join(f"sentinel://{host}:{port}" for host, port in SENTINELS)
@@ -28,6 +36,11 @@ def total(numbers: list[int]) -> int:
 @app.task
 def clock() -> float:
     return time.time()
+
+
+@app.task(ignore_result=True)
+def note(number: int) -> None:
+    Redis.from_url(URL).rpush("done", number)
 
 
 @app.task(bind=True)
@@ -61,3 +74,10 @@ def check_failover() -> None:
         jobs = [square.delay(n) for n in batch]
         assert [job.get() for job in jobs] == [n * n for n in batch]
     cue("passed")
+
+
+def check_frozen_worker() -> None:
+    redis = Redis.from_url(URL)
+    finish_jobs_past_a_frozen_worker(
+        note.delay, lambda: [int(number) for number in redis.lrange("done", 0, -1)]
+    )

@@ -37,3 +37,20 @@ def batches_across_a_failover() -> Iterator[range]:
         yield range(start, start + 5)
         start += 5
     yield range(start, start + 5)
+
+
+def finish_jobs_past_a_frozen_worker(
+    enqueue: Callable[[int], object], done: Callable[[], list[int]]
+) -> None:
+    """Queues jobs once the waiting worker's node is frozen. Each must then be done, once."""
+    cue("start the workers")
+    enqueue(0)
+    wait_until(done)
+    cue("freeze the worker's node")
+    wait_until(Path("frozen").exists)
+    for number in range(1, 20):
+        enqueue(number)
+    cue("kill the worker's node")
+    wait_until(lambda: len(done()) >= 20)
+    assert sorted(done()) == list(range(20))
+    cue("passed")

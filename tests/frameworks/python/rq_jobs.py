@@ -2,6 +2,7 @@
 
 import time
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
 from redis import Redis, Sentinel
@@ -65,4 +66,14 @@ def check_failover() -> None:
     for batch in batches_across_a_failover():
         jobs = [low.enqueue(square, n) for n in batch]
         assert [result_of(job) for job in jobs] == [n * n for n in batch]
+    cue("passed")
+
+
+def check_outage() -> None:
+    cue("start the workers")
+    assert result_of(low.enqueue(square, 2)) == 4
+    cue("stop the majority")
+    wait_until(Path("restarted").exists)
+    connection.connection_pool.disconnect()
+    assert result_of(low.enqueue(square, 3)) == 9
     cue("passed")

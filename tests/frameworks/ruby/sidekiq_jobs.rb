@@ -57,8 +57,23 @@ def assert_equal(expected, actual)
   raise "expected #{expected.inspect}, got #{actual.inspect}" unless actual == expected
 end
 
-if $PROGRAM_NAME == __FILE__
-  $stdout.sync = true
+# Queues jobs once the waiting worker's node is frozen. Each must then be done, once.
+def check_frozen_worker
+  puts 'start the workers'
+  Square.perform_async(0)
+  assert_equal '0', Results.pop
+  puts "freeze the worker's node"
+  sleep 0.02 until File.exist?('frozen')
+  (1..19).each { |number| Square.perform_async(number) }
+  puts "kill the worker's node"
+  assert_equal((1..19).map { |number| number * number }, Array.new(19) { Results.pop.to_i }.sort)
+  puts 'passed'
+end
+
+$stdout.sync = true
+if $PROGRAM_NAME == __FILE__ && ARGV == ['frozen']
+  check_frozen_worker
+elsif $PROGRAM_NAME == __FILE__
   Square.perform_async(2)
   Square.set(queue: 'high').perform_async(3)
   puts 'start the workers'

@@ -12,7 +12,6 @@ use tonic::{Request, Response, Status, Streaming};
 
 use super::unavailable;
 use crate::Error;
-use crate::clock::Clock;
 use crate::member::Member;
 use crate::proto::peer_server::Peer;
 use crate::proto::{self, AppendReply, AppendRequest, Empty, VoteReply, VoteRequest};
@@ -35,7 +34,7 @@ impl PeerService {
 fn append_reply(member: &Member, result: AppendResult<Types>) -> AppendReply {
     AppendReply {
         outcome: Some(result.into()),
-        clock: Clock::wall().0,
+        clock: member.clock.wall().0,
         disk_full: member.disks.own_is_full(),
         no_clients: member.connected_clients.get() == 0,
     }

@@ -8,10 +8,11 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use commands::acl::Users;
-use commands::{Millis, Watchdog};
-use engine::proto::{Hello, Progress, ToLeader, ToNode};
+use commands::{GivenBack, Watchdog};
+use engine::proto::{Hello, Progress, ToLeader, ToNode, Ungranted};
 use engine::{Committed, Engine, Event, LinkId, NodeId, Output, load_progress};
 use foldhash::HashMap;
+use parking_lot::Mutex;
 use store::{Checkpoint, Effect, Format, Store};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::{oneshot, watch};
@@ -36,7 +37,7 @@ pub(crate) struct Step {
 
 /// What the engine's thread keeps up to date for this node's clients.
 pub(crate) struct Clients {
-    pub(crate) forwarder: Forwarder,
+    pub(crate) forwarder: Arc<Forwarder>,
     pub(crate) watchers: Watchers,
     pub(super) hub: Hub,
     pub(crate) users: watch::Sender<Arc<Users>>,
@@ -44,10 +45,14 @@ pub(crate) struct Clients {
     /// The last batch applied. It counts as changed only when the node must link anew: to another
     /// reign, in another format version, or after a snapshot, which skips receipts.
     pub(crate) progress: watch::Sender<Progress>,
+    /// What the next link must report of this node's last reign.
+    pub(super) ungranted: Mutex<Vec<Ungranted>>,
+    pub(crate) given_back: Mutex<GivenBack>,
 }
 
 enum Message {
     Event(Event),
+    Wake,
     OpenLink(LinkId, Hello, UnboundedSender<ToNode>),
     Apply(Step, oneshot::Sender<()>),
     Install(Checkpoint, u64, oneshot::Sender<()>),
@@ -84,15 +89,17 @@ impl Driver {
             Engine::new(node, store.clone(), crate::member::random_id(), watchdog.clone())?;
         let applied = position(&store.state().view())?.last_log_id.map_or(0, |id| id.index);
         let clients = Arc::new(Clients {
-            forwarder: Forwarder::new(node, boot),
+            forwarder: Arc::new(Forwarder::new(node, boot)),
             watchers: Watchers::default(),
             hub: Hub::default(),
             users: watch::Sender::new(Arc::new(Users::load(&store.state().view())?)),
             applied_index: watch::Sender::new(applied),
             progress: watch::Sender::new(engine.progress()),
+            ungranted: Mutex::default(),
+            given_back: Mutex::default(),
         });
         clients.hub.skip_to(engine.progress().messages);
-        clock.witness(Millis(engine.progress().time));
+        clock.witness(&engine.progress());
         let (inbox, messages) = mpsc::channel();
         let (raft_jobs, jobs) = unbounded_channel();
         let mut thread = EngineThread {
@@ -113,6 +120,11 @@ impl Driver {
 
     pub(crate) fn send(&self, event: Event) {
         self.post(Message::Event(event));
+    }
+
+    /// Has the engine look at the clock.
+    pub(crate) fn wake(&self) {
+        self.post(Message::Wake);
     }
 
     /// The executor accepts the link with an empty message, or closes it.
@@ -193,6 +205,7 @@ impl EngineThread {
                 }
                 self.engine.handle(event, self.clock.monotonic());
             }
+            Message::Wake => {}
             Message::OpenLink(link, hello, replies) => {
                 self.links.insert(link, replies);
                 self.engine.handle(Event::LinkOpened(link, hello), self.clock.monotonic());
@@ -213,7 +226,8 @@ impl EngineThread {
                     self.load_users()?;
                 }
                 self.clients.hub.deliver(applied.messages, self.engine.progress().messages);
-                self.clients.forwarder.deliver(applied.receipts);
+                self.clients.forwarder.deliver(applied.receipts, &applied.granted);
+                self.count(applied.given_back);
                 self.clients.watchers.wake(&applied.touched);
                 self.announce(last_index, false);
                 done.send(()).ok();
@@ -247,12 +261,29 @@ impl EngineThread {
         Ok(())
     }
 
+    fn count(&self, given_back: GivenBack) {
+        *self.clients.given_back.lock() += given_back;
+        if given_back.dropped > 0 {
+            tracing::warn!(
+                elements = given_back.dropped,
+                "a pop reached no client, and its key has changed too much to take it back"
+            );
+        }
+    }
+
     fn announce(&self, applied_index: u64, relink: bool) {
-        self.clock.witness(Millis(self.engine.progress().time));
+        self.clock.witness(&self.engine.progress());
         self.clients.applied_index.send_replace(applied_index);
         let progress = self.engine.progress();
         self.clients.progress.send_if_modified(|known| {
             let before = std::mem::replace(known, progress);
+            if before.rewinds != progress.rewinds {
+                let seconds = before.time.saturating_sub(progress.time) / 1000;
+                tracing::warn!(seconds, "the cluster's time has followed the clocks back");
+            }
+            if before.reign != progress.reign {
+                *self.clients.ungranted.lock() = self.engine.ungranted().to_vec();
+            }
             (before.reign, before.format) != (progress.reign, progress.format) || relink
         });
     }

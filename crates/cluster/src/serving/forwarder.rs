@@ -1,16 +1,17 @@
 //! Holds this node's writes until they are answered, through any number of leaders.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use commands::pubsub::Topic;
 use engine::proto::{Answer, Hello, Progress, Receipt, Run, ToLeader, ToNode};
 use engine::{NodeId, Outbox};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{Notify, Semaphore, oneshot};
 use tokio::time::sleep;
 
-use super::Unavailable;
+use super::{Outcome, Unavailable};
 
 /// How many bytes of runs a node has on their way at once. Other connections wait, and so stop
 /// reading their sockets.
@@ -29,10 +30,26 @@ pub(crate) struct Forwarder {
 
 struct Client {
     blocked: Option<oneshot::Sender<()>>,
-    answer: oneshot::Sender<Answer>,
+    answer: oneshot::Sender<Answered>,
 }
 
-/// Releases a run whose client stops waiting for it.
+pub(crate) struct Answered {
+    pub(crate) answer: Answer,
+    pub(crate) pops: Option<PopsInFlight>,
+}
+
+/// Stands for the elements that a run has popped. When it is dropped, those whose replies have
+/// not been [sent](Self::sent) in full go back to their keys.
+pub struct PopsInFlight {
+    forwarder: Arc<Forwarder>,
+    sequence: u64,
+    /// Where the reply of the last pop ends.
+    end: u32,
+    /// How many bytes of the run's replies may have reached the client.
+    pub sent: usize,
+}
+
+/// Abandons a run whose client stops waiting for it.
 struct Submitted<'a> {
     forwarder: &'a Forwarder,
     sequence: u64,
@@ -63,7 +80,7 @@ impl Forwarder {
         run: Run,
         timeout: Duration,
         while_blocked: impl Future<Output = ()>,
-    ) -> Result<Answer, Unavailable> {
+    ) -> Result<Answered, Unavailable> {
         // Waiting for room is back-pressure, and does not count against the timeout.
         let room = tokio::select! {
             biased;
@@ -98,7 +115,7 @@ impl Forwarder {
         };
         // Under one lock, so that the run cannot be sent after it was judged unsent.
         let mut outbox = self.outbox.lock();
-        outbox.release(sequence);
+        outbox.abandon(sequence);
         let failure = if outbox.was_sent(sequence) { failure } else { Unavailable::ClusterDown };
         drop(outbox);
         answered.try_recv().map_err(|_| failure)
@@ -118,33 +135,70 @@ impl Forwarder {
     }
 
     /// Takes a message from the current link.
-    pub(super) fn receive(&self, message: ToNode) {
+    pub(super) fn receive(self: &Arc<Self>, message: ToNode) {
         let mut outbox = self.outbox.lock();
         for sequence in message.blocked {
             let client = outbox.blocked(sequence, self.started.elapsed());
             client.and_then(|client| client.blocked.take()).map(|blocked| blocked.send(()));
         }
-        message.answers.into_iter().for_each(|it| answer(&mut outbox, it));
+        let mut answers = Vec::from_iter(message.granted.iter().filter_map(|it| outbox.grant(*it)));
+        answers.extend(message.answers.into_iter().filter_map(|it| outbox.answer(it)));
+        drop(outbox);
+        self.pass_on(answers);
     }
 
-    /// Takes receipts from the log.
-    pub(super) fn deliver(&self, receipts: Vec<Receipt>) {
+    /// Takes receipts from the log, and those of their runs whose pops are granted already.
+    pub(super) fn deliver(self: &Arc<Self>, receipts: Vec<Receipt>, granted: &[u64]) {
         let mut outbox = self.outbox.lock();
-        for receipt in receipts {
-            if outbox.issued(&receipt) {
-                answer(&mut outbox, receipt.answer.unwrap_or_default());
-            }
+        let answers = receipts.into_iter().filter_map(|it| outbox.receipt(it, granted)).collect();
+        self.wake_link_if_urgent(outbox);
+        self.pass_on(answers);
+    }
+
+    /// The outbox must not be locked, since pops that find no client go back through it.
+    fn pass_on(self: &Arc<Self>, answers: Vec<(Client, Answer)>) {
+        for (client, answer) in answers {
+            let pops = answer.pops_after(0).next_back().map(|last| PopsInFlight {
+                forwarder: self.clone(),
+                sequence: answer.run,
+                end: last.reply_end,
+                sent: 0,
+            });
+            client.answer.send(Answered { answer, pops }).ok();
+        }
+    }
+
+    fn wake_link_if_urgent(&self, outbox: MutexGuard<Outbox<Client>>) {
+        if outbox.has_urgent_news() {
+            self.has_message.notify_one();
         }
     }
 }
 
-/// The release goes to the leader with the link's next message.
-fn answer(outbox: &mut Outbox<Client>, answer: Answer) {
-    outbox.release(answer.run).map(|client| client.answer.send(answer));
+impl From<Answer> for Answered {
+    fn from(answer: Answer) -> Self {
+        Self { answer, pops: None }
+    }
+}
+
+impl From<Answered> for Outcome {
+    fn from(Answered { answer, pops }: Answered) -> Self {
+        let Answer { replies, executed, timed_out, interrupted, .. } = answer;
+        Self { replies, executed: executed as usize, timed_out, interrupted, pops }
+    }
+}
+
+impl Drop for PopsInFlight {
+    fn drop(&mut self) {
+        let only = u32::try_from(self.sent).ok().filter(|sent| *sent < self.end);
+        let mut outbox = self.forwarder.outbox.lock();
+        outbox.delivered(self.sequence, only);
+        self.forwarder.wake_link_if_urgent(outbox);
+    }
 }
 
 impl Submitted<'_> {
-    fn answered(self, answer: Answer) -> Answer {
+    fn answered(self, answer: Answered) -> Answered {
         std::mem::forget(self);
         answer
     }
@@ -153,7 +207,7 @@ impl Submitted<'_> {
 impl Drop for Submitted<'_> {
     /// The leader is told at once, so that a waiter whose client has gone takes nothing.
     fn drop(&mut self) {
-        self.forwarder.outbox.lock().release(self.sequence);
+        self.forwarder.outbox.lock().abandon(self.sequence);
         self.forwarder.has_message.notify_one();
     }
 }

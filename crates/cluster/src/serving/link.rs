@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use engine::proto::{ToLeader, ToNode};
+use engine::proto::{Hello, ToLeader, ToNode};
 use futures::stream::BoxStream;
 use futures::{Stream, StreamExt};
 use tokio::sync::mpsc::unbounded_channel;
@@ -74,7 +74,8 @@ async fn link(member: &Member) -> Option<()> {
     let forwarder = &member.driver.clients.forwarder;
     let applied = *member.driver.clients.progress.borrow();
     let leader = member.entry_of(applied.leader)?;
-    let hello = forwarder.open_link(&applied);
+    let ungranted = member.driver.clients.ungranted.lock().clone();
+    let hello = Hello { ungranted, ..forwarder.open_link(&applied) };
     if leader.id == member.id {
         let (link, replies) = member.driver.open_link(hello);
         return exchange(
@@ -96,7 +97,7 @@ async fn link(member: &Member) -> Option<()> {
 }
 
 async fn exchange(
-    forwarder: &Forwarder,
+    forwarder: &Arc<Forwarder>,
     send: impl Fn(ToLeader),
     mut replies: impl Stream<Item = ToNode> + Unpin,
 ) -> Option<()> {

@@ -26,13 +26,15 @@ pub struct Run {
     pub on_leader: bool,
 }
 
-/// The replies to the first `executed` commands of a run. The others have not run.
-#[derive(Clone, Debug)]
+/// The replies to the first `executed` commands of a run, which may be none. The others have not run.
 pub struct Outcome {
     pub replies: Bytes,
     pub executed: usize,
     /// The first command blocked, and got nothing.
     pub timed_out: bool,
+    /// Later commands have executed, but their replies are void. The connection must close.
+    pub interrupted: bool,
+    pub pops: Option<forwarder::PopsInFlight>,
 }
 
 /// A key as it was when a client began to watch it.
@@ -77,16 +79,6 @@ impl From<Run> for engine::proto::Run {
     fn from(run: Run) -> Self {
         let resp3 = run.protocol == Protocol::Resp3;
         Self { db: run.db.into(), resp3, commands: run.commands, ..Self::default() }
-    }
-}
-
-impl From<engine::proto::Answer> for Outcome {
-    fn from(answer: engine::proto::Answer) -> Self {
-        Self {
-            replies: answer.replies,
-            executed: answer.executed as usize,
-            timed_out: answer.timed_out,
-        }
     }
 }
 

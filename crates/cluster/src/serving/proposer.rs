@@ -13,12 +13,12 @@ use openraft::{ReadPolicy, ServerState};
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::timeout;
 
-use crate::Error;
 use crate::log::Proposal;
 use crate::member::{Member, is_leading};
 use crate::raft::{HEARTBEAT_INTERVAL, LEASE};
 use crate::ticks::{TICK, every};
 use crate::upkeep::upgrade;
+use crate::{Error, Throttle};
 
 pub(crate) enum RaftJob {
     Propose { nonce: u64, proposal: Bytes },
@@ -69,7 +69,7 @@ pub(crate) async fn run_jobs(
 pub(crate) async fn follow_raft(member: Arc<Member>) -> Result<(), Error> {
     let (mut changes, mut any_changes) = (member.raft.server_metrics(), member.raft.metrics());
     let (mut leading, mut disk_full, mut membership, mut leader) = (false, false, None, None);
-    let mut ticks = every(TICK);
+    let (mut ticks, time_log) = (every(TICK), Throttle::default());
     loop {
         changes.borrow_and_update();
         let metrics = any_changes.borrow_and_update().clone();
@@ -83,6 +83,16 @@ pub(crate) async fn follow_raft(member: Arc<Member>) -> Result<(), Error> {
         }
         if metrics.state != ServerState::Leader {
             member.clock.forget_reports();
+        }
+        // On every node, this is also the regular reading that the clock needs.
+        if member.clock.now().rewind_to.is_some() && leading {
+            if member.active_format().lets_time_go_back() {
+                member.driver.wake();
+            } else if time_log.is_due() {
+                tracing::warn!(
+                    "the cluster's time is ahead of the clocks, and can go back only in format 3"
+                );
+            }
         }
         if std::mem::replace(
             &mut disk_full,

@@ -3,7 +3,7 @@
 use std::future::pending;
 use std::pin::pin;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use bytes::Bytes;
 use commands::{Millis, Wait};
@@ -55,7 +55,7 @@ impl Reader {
         };
         let run = run.retrying(&wait);
         tokio::select! {
-            answer = self.wait(&run, &wait, time) => answer.map_err(|_| Unavailable::CutOff),
+            answer = self.wait(&run, &wait) => answer.map_err(|_| Unavailable::CutOff),
             () = while_blocked => Ok(run.timed_out()),
         }
     }
@@ -91,14 +91,13 @@ impl Reader {
 
     /// Tries `run` again whenever its keys change. That needs no barrier: the state only moves
     /// forward from one that was recent enough.
-    async fn wait(&self, run: &Run, wait: &Wait, since: Millis) -> Result<Answer, Unavailable> {
+    async fn wait(&self, run: &Run, wait: &Wait) -> Result<Answer, Unavailable> {
         let clients = &self.member.driver.clients;
         let mut watch = clients.watchers.watch(run.db as u8, &wait.keys);
         let mut timed_out = pin!(sleep(wait.timeout.unwrap_or(Duration::MAX)));
-        let started = Instant::now();
         loop {
-            // If it needs the leader, a key has just expired, and its deletion will wake this.
-            if let Read::Done(answer) = self.read(run, since + started.elapsed()).await? {
+            // It reads as of the log's time, which is that of the change that woke it.
+            if let Read::Done(answer) = self.read(run, Millis(0)).await? {
                 return Ok(answer);
             }
             tokio::select! {
@@ -117,7 +116,7 @@ impl Reader {
 
     async fn ask_leader(&self, run: Run) -> Result<Answer, Unavailable> {
         let forwarder = &self.member.driver.clients.forwarder;
-        forwarder.execute(run, self.member.config.request_timeout, pending()).await
+        Ok(forwarder.execute(run, self.member.config.request_timeout, pending()).await?.answer)
     }
 
     /// Waits until the state holds every write acknowledged before now. Returns the time.

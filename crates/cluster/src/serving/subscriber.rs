@@ -107,7 +107,7 @@ impl Subscriber {
         let forwarder = &self.member.driver.clients.forwarder;
         let answer =
             forwarder.execute(Run::default(), self.member.config.request_timeout, pending());
-        Ok(answer.await?.messages)
+        Ok(answer.await?.answer.messages)
     }
 
     fn detach(&mut self, topic: &Topic) {

@@ -78,10 +78,21 @@ impl Context<'_> {
         Ok(KeyCount { keys, expiring })
     }
 
-    /// Empties database `db`. Its next key gives it a new id, away from the tombstones.
+    /// The number that the database with this id has now, unless it has been flushed.
+    pub(crate) fn database_number(&self, id: u64) -> store::Result<Option<u8>> {
+        for db in 0..DATABASES {
+            if self.read_database(db)?.id == id {
+                return Ok(Some(db));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Empties database `db`. Its next key gives it a new id, away from the tombstones. One that
+    /// has no keys left loses its id too, so that no pop is given back to it.
     pub(crate) fn flush(&mut self, db: u8) -> store::Result<()> {
         let database = self.read_database(db)?;
-        if database.keys > 0 {
+        if database != Database::default() {
             self.txn.delete_range(layout::contents(database.id).prefix_range())?;
             self.replace_database(db, Database::default());
         }
@@ -90,7 +101,7 @@ impl Context<'_> {
 
     pub(crate) fn swap(&mut self, a: u8, b: u8) -> store::Result<()> {
         let (was_a, was_b) = (self.read_database(a)?, self.read_database(b)?);
-        if a != b && was_a.keys + was_b.keys > 0 {
+        if was_a != was_b {
             self.replace_database(a, was_b);
             self.replace_database(b, was_a);
         }

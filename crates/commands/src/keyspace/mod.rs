@@ -77,6 +77,10 @@ impl<M> Object<'_, M> {
         layout::elements(self.database_id, self.header.object_id)
     }
 
+    pub(crate) fn database_id(&self) -> u64 {
+        self.database_id
+    }
+
     pub(crate) fn deadline(&self) -> Option<Millis> {
         self.header.deadline
     }

@@ -15,7 +15,7 @@ use crate::{Context, Result};
 
 /// Changes last once it is saved.
 pub(super) struct List<'k> {
-    object: Object<'k, Header>,
+    pub(super) object: Object<'k, Header>,
     pub(super) spine: Vec<Part>,
     pub(super) records: Records,
 }

@@ -19,5 +19,5 @@ mod records;
 mod spine;
 mod whole;
 
-pub(crate) use handlers::COMMANDS;
+pub(crate) use handlers::{COMMANDS, give_back};
 pub(crate) use whole::{elements_of, length_of, store};

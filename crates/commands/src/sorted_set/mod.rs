@@ -19,5 +19,5 @@ mod score;
 mod selection;
 mod set;
 
-pub(crate) use handlers::COMMANDS;
+pub(crate) use handlers::{COMMANDS, give_back};
 pub(crate) use selection::{length_of, members_of};

@@ -25,7 +25,7 @@ type Hashed = (u64, Bytes, Score);
 /// Changes last once it is [saved](Self::save).
 #[derive(Debug)]
 pub(super) struct SortedSet<'k> {
-    object: Object<'k, Header>,
+    pub object: Object<'k, Header>,
     index: Index,
 }
 

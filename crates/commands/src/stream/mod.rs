@@ -12,6 +12,7 @@
 //! - [`trim`]: deleting entries with regard to the groups.
 //! - [`idempotence`]: recognising a message that its producer sends twice.
 //! - [`mq`]: what Redis lacks: redelivery, dead letters, scheduled messages and retention.
+//! - [`rewind`]: following the time when it goes back.
 //! - [`figures`]: what monitoring shows of a stream.
 
 mod chunk;
@@ -28,6 +29,7 @@ mod layout;
 mod mq;
 mod pending;
 mod record;
+mod rewind;
 mod span;
 mod trim;
 

@@ -95,10 +95,15 @@ impl Group {
 
     /// When the entry that a consumer has held longest was delivered to it.
     pub fn earliest_delivery(&self, txn: &Txn) -> Result<Option<Millis>> {
-        let after_released = Key::default().number(1);
-        let item = self.keys.pending_by_time().first_from(txn, &after_released)?;
+        Ok(self.first_held_from(txn, Millis(0))?.map(|record| record.delivery.at))
+    }
+
+    /// The first record with an owner that was delivered at `time` or later.
+    pub fn first_held_from(&self, txn: &Txn, time: Millis) -> Result<Option<Record>> {
+        let item =
+            self.keys.pending_by_time().first_from(txn, &Key::default().number(time.0 + 1))?;
         let record = item.map(|(key, _)| self.indexed_record(txn, &key)).transpose()?;
-        Ok(record.filter(|record| record.delivery.owner.is_some()).map(|record| record.delivery.at))
+        Ok(record.filter(|record| record.delivery.owner.is_some()))
     }
 
     /// The consumers that hold any entry, in order of name.

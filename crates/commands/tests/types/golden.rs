@@ -14,6 +14,8 @@
 //! hang_up             its client goes
 //! new_leader          forgets what only a leader knows
 //! clock MS            sets the time, which starts at 1000000
+//! rewind MS           sets it back, as the leader does when the clocks have stayed behind
+//! give_back           gives back the last pop, as if its reply had reached no client
 //! protocol 2|3
 //! disk_full BOOL
 //! batch               ends and applies the batch, and counts its effects
@@ -59,6 +61,14 @@ impl goldenscript::Runner for Runner {
         let mut next = || args.next_pos().ok_or("an argument is missing");
         match command.name.as_str() {
             "clock" => self.node.now = Millis(next()?.parse()?),
+            "rewind" => self.node.rewind(Millis(next()?.parse()?)),
+            "give_back" => {
+                let Some(it) = self.node.give_back() else {
+                    return Ok("nothing to give back".into());
+                };
+                let events = self.events(context);
+                return Ok(format!("{} returned, {} dropped{events}", it.returned, it.dropped));
+            }
             "sweep" => {
                 let next_deadline = self.node.sweep(next()?.parse()?).next;
                 return Ok(format!("next deadline: {next_deadline:?}{}", self.events(context)));

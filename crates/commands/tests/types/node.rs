@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use commands::pubsub::Message;
-use commands::{Attendance, Context, Flow, Millis, Wait, Watchdog};
+use commands::{Attendance, Context, Flow, GivenBack, Millis, Wait, Watchdog};
 use resp::{Protocol, Reply, Value};
 use store::{Direction, Effect, Key, Overlay, Reads, Store, Txn, layout};
 use tempfile::TempDir;
@@ -16,6 +16,8 @@ pub struct Node {
     pub published: Vec<Message>,
     pub watchdog: Option<Watchdog>,
     pub attendance: Attendance,
+    /// What the pops so far took, each with its reply.
+    pops: Vec<(Vec<u8>, Vec<u8>)>,
     store: Store,
     overlay: Overlay,
     unapplied: VecDeque<Vec<Effect>>,
@@ -49,6 +51,7 @@ impl Node {
             published: Vec::new(),
             watchdog: None,
             attendance: Attendance::default(),
+            pops: Vec::new(),
             store: Store::open(directory.path(), 64 << 20).unwrap(),
             overlay: Overlay::default(),
             unapplied: VecDeque::new(),
@@ -79,6 +82,7 @@ impl Node {
             Flow::Done => {
                 let (value, length) = Value::decode(reply.as_bytes()).unwrap().unwrap();
                 assert_eq!(length, reply.len(), "there is more than one reply");
+                self.pops.extend(ctx.take_popped(0).map(|it| (it, reply.as_bytes().to_vec())));
                 Ok(value)
             }
             Flow::Wait(wait) => {
@@ -108,6 +112,26 @@ impl Node {
         self.published = ctx.take_published().collect();
         let wrote = ctx.overlay().urgent_writes() > writes_before;
         Sweep { next, wrote, woke_waiters: !ctx.touched().is_empty(), reads: view.reads() }
+    }
+
+    /// Gives back the last pop that has not been given back, if there is one.
+    pub fn give_back(&mut self) -> Option<GivenBack> {
+        let ((popped, reply), state) = (self.pops.pop()?, self.store.state());
+        let view = state.view();
+        let mut ctx = Context::new(Txn::new(&view, &mut self.overlay), self.now, 0);
+        ctx.set_disk_full(self.disk_full);
+        let given_back = ctx.give_back(&popped, &reply).unwrap();
+        self.published = ctx.take_published().collect();
+        Some(given_back)
+    }
+
+    /// Sets the time back, and adjusts the streams a step at a time.
+    pub fn rewind(&mut self, to: Millis) {
+        let state = self.store.state();
+        let view = state.view();
+        Context::new(Txn::new(&view, &mut self.overlay), self.now, 0).begin_rewind(to);
+        self.now = to;
+        while Context::new(Txn::new(&view, &mut self.overlay), to, 0).continue_rewind(1).unwrap() {}
     }
 
     /// The figures of up to `limit` queues, and what it took to read them from the applied state.

@@ -5,6 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use engine::proto::{Answer, Run};
 use resp::{Request, Value};
 
+use crate::jobs::Jobs;
+
 /// What a run was for.
 #[derive(Clone, Copy, Debug)]
 pub enum Call {
@@ -19,6 +21,16 @@ pub enum Call {
     Take {
         blocking: bool,
     },
+    Push {
+        token: u64,
+    },
+    Pop {
+        blocking: bool,
+    },
+    /// A pipeline that cannot be run again if its pop is given back.
+    PopThenPush {
+        token: u64,
+    },
 }
 
 #[derive(Default)]
@@ -30,13 +42,12 @@ pub struct Clients {
     taken: BTreeSet<Value>,
     /// How many takes were given up on after they had been sent.
     unknown_takes: usize,
+    pub jobs: Jobs,
 }
 
-pub fn run_of(line: &str) -> Run {
-    Run {
-        commands: Request::new(&line.split(' ').collect::<Vec<_>>()).frame().clone(),
-        ..Run::default()
-    }
+pub fn run_of(lines: &str) -> Run {
+    let frame = |line: &str| Request::new(&line.split(' ').collect::<Vec<_>>()).frame().clone();
+    Run { commands: lines.lines().flat_map(frame).collect(), ..Run::default() }
 }
 
 pub fn reply_of(answer: &Answer) -> Value {
@@ -58,22 +69,42 @@ impl Call {
             Call::Take { blocking: true } => {
                 "XREADGROUP GROUP g c COUNT 1 BLOCK 40 STREAMS s >".to_owned()
             }
+            Call::Push { token } => format!("LPUSH jobs {token}"),
+            Call::Pop { blocking: false } => "RPOP jobs 1".into(),
+            Call::Pop { blocking: true } => "BRPOP jobs 0.4".into(),
+            Call::PopThenPush { token } => format!("RPOP jobs 1\nLPUSH jobs {token}"),
         })
+    }
+
+    pub fn pops(self) -> bool {
+        matches!(self, Call::Pop { .. } | Call::PopThenPush { .. })
     }
 }
 
 impl Clients {
     pub fn next_call(&mut self, random: &mut fastrand::Rng) -> Call {
         self.tokens += 1;
-        match random.u8(..7) {
+        match random.u8(..14) {
             0..3 => Call::Add { token: self.tokens },
             3..5 => Call::Count { at_least: self.longest_shown.max(self.added.len()) },
-            _ => Call::Take { blocking: random.bool() },
+            5..7 => Call::Take { blocking: random.bool() },
+            7..10 => Call::Push { token: self.tokens },
+            10..13 => Call::Pop { blocking: random.bool() },
+            _ => Call::PopThenPush { token: self.tokens },
         }
     }
 
     pub fn answered(&mut self, call: Call, answer: &Answer) {
+        if call.pops() {
+            self.jobs.popped(answer);
+            if let Call::PopThenPush { token } = call {
+                assert_eq!(answer.interrupted, answer.executed == 0);
+                self.jobs.pushed(token);
+            }
+            return;
+        }
         match (call, reply_of(answer)) {
+            (Call::Push { token }, Value::Integer(_)) => self.jobs.pushed(token),
             (Call::CreateGroup, Value::Simple(_)) | (Call::Take { .. }, Value::NullArray) => {}
             (Call::Add { token }, id @ Value::Bulk(_)) => _ = self.added.insert(token, id),
             (Call::Count { at_least }, Value::Integer(length)) => {

@@ -7,6 +7,8 @@
 #![allow(clippy::unwrap_used)]
 
 mod clients;
+mod jobs;
+mod silence;
 mod world;
 
 use store::Store;

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use commands::Millis;
-use engine::proto::{Answer, ToNode};
+use engine::proto::{Answer, Hello, ToNode};
 use engine::{Committed, Engine, Event, LinkId, Now, Outbox, Output, Read};
 use resp::Value;
-use store::{Direction, Effect, Key, Overlay, Store, Txn};
+use store::{Direction, Effect, Format, Key, Overlay, Store, Txn};
 
 use crate::clients::{Call, Clients, items, reply_of, run_of};
 
@@ -23,6 +23,10 @@ struct Node {
     boot: u64,
     outbox: Outbox<Call>,
     unanswered: Vec<u64>,
+    /// Answers with pops, which it has yet to write to their clients.
+    delivering: Vec<(Call, Answer)>,
+    /// How many pops it has sent since it started, less those that it has delivered.
+    open_pops: usize,
     /// Its current link, the reign that this is for, and whether the leader has accepted it.
     link: Option<(LinkId, u64, bool)>,
     proposals: VecDeque<(u64, Bytes)>,
@@ -50,6 +54,8 @@ pub struct World {
     wires: BTreeMap<LinkId, Wire>,
     links_opened: u64,
     clients: Clients,
+    /// A node that does nothing at all, though what it had sent still arrives.
+    pub frozen: Option<usize>,
 }
 
 impl World {
@@ -65,12 +71,13 @@ impl World {
             nodes: (0..).zip(stores).map(node).collect(),
             seed,
             random,
-            now: Now { time: Millis(1_000_000), monotonic: Duration::ZERO },
-            log: Vec::new(),
+            now: Now { time: Millis(1_000_000), ..Now::default() },
+            log: vec![engine::upgrade_to(Format::NEWEST)],
             removed_at: None,
             wires: BTreeMap::new(),
             links_opened: 0,
             clients: Clients::default(),
+            frozen: None,
         };
         world.submit(0, Call::CreateGroup);
         world.settle();
@@ -85,12 +92,16 @@ impl World {
                 self.submit(node, call);
                 self.send(node);
             }
-            22..32 => self.send(node),
+            22..28 => self.send(node),
+            28..32 => self.write_to_client(node),
             32..55 => self.deliver_one(),
             55..68 => self.for_one_of(|node| !node.proposals.is_empty(), Self::commit),
             68..82 => self.apply(node),
             82..87 => self.for_one_of(|node| !node.confirmations.is_empty(), Self::confirm),
-            87..89 => self.pass_time(),
+            87..89 => {
+                let milliseconds = self.random.choice([25, 25, 3000]).unwrap();
+                self.pass_time(milliseconds);
+            }
             89..92 => self.tell(node, Event::Leading(true)),
             92 => self.tell(node, Event::Leading(false)),
             93..96 => self.for_one_of(|node| !node.proposals.is_empty(), Self::mishandle_proposal),
@@ -112,45 +123,72 @@ impl World {
             {
                 self.give_up(REMOVABLE);
             }
-            for node in 0..NODES {
-                while !self.nodes[node].proposals.is_empty() {
-                    self.commit(node);
-                }
-                while self.nodes[node].applied < self.log.len() {
-                    self.apply(node);
-                }
-                self.confirm(node);
-                self.send(node);
-            }
-            while self.wires.values().any(Wire::is_busy) {
-                self.deliver_one();
-            }
+            self.exchange();
             let is_done =
                 |node: &Node| node.unanswered.is_empty() && node.applied == self.log.len();
             if self.nodes.iter().all(is_done) {
-                return;
+                // The last pops may still have to go back.
+                return (0..3).for_each(|_| self.exchange());
             }
-            self.pass_time();
+            self.pass_time(25);
         }
         panic!("some runs are never answered");
     }
 
-    pub fn check(&self) {
+    /// Has every node that is not frozen do what it can, and delivers what they send.
+    pub fn exchange(&mut self) {
+        for node in self.running() {
+            while !self.nodes[node].proposals.is_empty() {
+                self.commit(node);
+            }
+            while self.nodes[node].applied < self.log.len() {
+                self.apply(node);
+            }
+            while !self.nodes[node].delivering.is_empty() {
+                self.write_to_client(node);
+            }
+            self.confirm(node);
+            self.send(node);
+        }
+        while !self.busy_wires().is_empty() {
+            self.deliver_one();
+        }
+    }
+
+    /// The reply to a read of one node's state.
+    pub fn read(&self, node: usize, line: &str) -> Value {
+        let (store, watchdog) = (&self.nodes[node].store, idle_watchdog());
+        match engine::read(store, &run_of(line), self.now.time, 0, &watchdog).unwrap() {
+            Read::Done(answer) => reply_of(&answer),
+            other => panic!("{line} gave {other:?}"),
+        }
+    }
+
+    pub fn check(&mut self) {
         let store = &self.nodes[0].store;
         let expected = contents(store);
         assert!(
             self.nodes[1..].iter().all(|node| contents(&node.store) == expected),
             "the nodes differ"
         );
-        let read =
-            |line| match engine::read(store, &run_of(line), self.now.time, 0, &idle_watchdog())
-                .unwrap()
-            {
-                Read::Done(answer) => reply_of(&answer),
-                other => panic!("{line} gave {other:?}"),
-            };
-        let Value::Integer(pending) = items(&read("XPENDING s g"))[0] else { unreachable!() };
-        self.clients.check(items(&read("XRANGE s - +")), pending as usize);
+        let pending = self.read(0, "XPENDING s g");
+        let Value::Integer(pending) = items(&pending)[0] else { unreachable!() };
+        self.clients.check(items(&self.read(0, "XRANGE s - +")), pending as usize);
+        if self.removed_at.is_some() {
+            self.clients.jobs.unknown_pops += self.nodes[REMOVABLE].open_pops;
+        }
+        self.clients.jobs.check(items(&self.read(0, "LRANGE jobs 0 -1")));
+    }
+
+    fn running(&self) -> Vec<usize> {
+        (0..NODES).filter(|node| Some(*node) != self.frozen).collect()
+    }
+
+    fn busy_wires(&self) -> Vec<LinkId> {
+        let is_busy = |wire: &Wire| {
+            !wire.to_leader.is_empty() || !wire.to_node.is_empty() && Some(wire.node) != self.frozen
+        };
+        self.wires.iter().filter(|(_, wire)| is_busy(wire)).map(|(id, _)| *id).collect()
     }
 
     fn for_one_of(&mut self, wanted: fn(&Node) -> bool, step: fn(&mut Self, usize)) {
@@ -158,8 +196,9 @@ impl World {
         self.random.choice(nodes).into_iter().for_each(|node| step(self, node));
     }
 
-    fn submit(&mut self, node: usize, call: Call) {
+    pub fn submit(&mut self, node: usize, call: Call) {
         let node = &mut self.nodes[node];
+        node.open_pops += usize::from(call.pops());
         node.unanswered.push(node.outbox.submit(call.run(), call));
     }
 
@@ -170,7 +209,9 @@ impl World {
             self.drop_link(index);
             self.links_opened += 1;
             let (link, node) = (LinkId(self.links_opened), &mut self.nodes[index]);
-            let hello = Event::LinkOpened(link, node.outbox.open_link(&progress));
+            let ungranted = node.engine.ungranted().to_vec();
+            let hello =
+                Event::LinkOpened(link, Hello { ungranted, ..node.outbox.open_link(&progress) });
             let (to_leader, to_node) = ([hello].into(), VecDeque::new());
             self.wires.insert(
                 link,
@@ -195,12 +236,10 @@ impl World {
     }
 
     fn deliver_one(&mut self) {
-        let busy: Vec<LinkId> =
-            self.wires.iter().filter(|(_, it)| it.is_busy()).map(|(id, _)| *id).collect();
-        let Some(link) = self.random.choice(busy) else { return };
+        let Some(link) = self.random.choice(self.busy_wires()) else { return };
         let wire = self.wires.get_mut(&link).unwrap();
         let (index, leader) = (wire.node, wire.leader);
-        if (wire.to_node.is_empty() || self.random.bool())
+        if (wire.to_node.is_empty() || Some(index) == self.frozen || self.random.bool())
             && let Some(event) = wire.to_leader.pop_front()
         {
             return self.tell(leader, event);
@@ -213,21 +252,38 @@ impl World {
         let Some(message) = message else { return self.drop_link(index) };
         *accepted = true;
         message.blocked.iter().for_each(|run| _ = node.outbox.blocked(*run, self.now.monotonic));
-        message.answers.iter().for_each(|answer| self.answer(index, answer));
+        let mut answers = Vec::from_iter(message.granted.iter().map(|run| node.outbox.grant(*run)));
+        answers.extend(message.answers.into_iter().map(|answer| node.outbox.answer(answer)));
+        answers.into_iter().flatten().for_each(|answer| self.answer(index, answer));
         self.send(index);
     }
 
-    fn answer(&mut self, node: usize, answer: &Answer) {
-        self.nodes[node].unanswered.retain(|run| *run != answer.run);
-        if let Some(call) = self.nodes[node].outbox.release(answer.run) {
-            self.clients.answered(call, answer);
+    fn answer(&mut self, node: usize, (call, answer): (Call, Answer)) {
+        let node = &mut self.nodes[node];
+        node.unanswered.retain(|run| *run != answer.run);
+        if answer.pops.is_some() {
+            return node.delivering.push((call, answer));
+        }
+        node.open_pops -= usize::from(call.pops());
+        self.clients.answered(call, &answer);
+    }
+
+    /// Now and then the client has gone.
+    fn write_to_client(&mut self, node: usize) {
+        let node = &mut self.nodes[node];
+        let Some((call, answer)) = node.delivering.pop() else { return };
+        let has_gone = self.random.u8(..4) == 0;
+        node.outbox.delivered(answer.run, has_gone.then_some(0));
+        if !has_gone {
+            node.open_pops -= 1;
+            self.clients.answered(call, &answer);
         }
     }
 
     fn give_up(&mut self, node: usize) {
         let node = &mut self.nodes[node];
         if let Some(run) = node.unanswered.pop() {
-            self.clients.gave_up(node.outbox.release(run).unwrap(), node.outbox.was_sent(run));
+            self.clients.gave_up(node.outbox.abandon(run).unwrap(), node.outbox.was_sent(run));
         }
     }
 
@@ -258,15 +314,20 @@ impl World {
         let committed =
             |at: usize| Committed { index: at as u64 + 1, proposal: self.log[at].clone() };
         let entries = (std::mem::replace(&mut node.applied, end)..end).map(committed).collect();
-        for receipt in node.engine.apply(entries, Vec::new()).unwrap().receipts {
-            if self.nodes[index].outbox.issued(&receipt) {
-                self.answer(index, &receipt.answer.unwrap());
-            }
+        let applied = node.engine.apply(entries, Vec::new()).unwrap();
+        for receipt in applied.receipts {
+            let answer = self.nodes[index].outbox.receipt(receipt, &applied.granted);
+            answer.into_iter().for_each(|answer| self.answer(index, answer));
         }
-        let is_removed = self.removed_at.is_some_and(|length| end >= length);
+        self.tell_members(index);
+        self.send(index);
+    }
+
+    /// As a real node does when it starts, and when it applies a change of membership.
+    fn tell_members(&mut self, index: usize) {
+        let is_removed = self.removed_at.is_some_and(|length| self.nodes[index].applied >= length);
         let members = (0..NODES).filter(|node| !is_removed || *node != REMOVABLE);
         self.tell(index, Event::Members(members.map(|node| node as u64).collect()));
-        self.send(index);
     }
 
     fn confirm(&mut self, index: usize) {
@@ -278,7 +339,8 @@ impl World {
         }
     }
 
-    fn crash(&mut self, index: usize) {
+    pub fn crash(&mut self, index: usize) {
+        self.clients.jobs.unknown_pops += self.nodes[index].open_pops;
         while !self.nodes[index].unanswered.is_empty() {
             self.give_up(index);
         }
@@ -296,15 +358,17 @@ impl World {
         );
         new.proposals = std::mem::take(&mut old.proposals);
         *old = new;
+        self.tell_members(index);
     }
 
-    fn pass_time(&mut self) {
-        let step = Duration::from_millis(25);
-        self.now = Now { time: self.now.time + step, monotonic: self.now.monotonic + step };
-        (0..NODES).for_each(|node| self.work(node));
+    pub fn pass_time(&mut self, milliseconds: u64) {
+        let step = Duration::from_millis(milliseconds);
+        self.now.time = self.now.time + step;
+        self.now.monotonic += step;
+        self.running().into_iter().for_each(|node| self.work(node));
     }
 
-    fn tell(&mut self, node: usize, event: Event) {
+    pub fn tell(&mut self, node: usize, event: Event) {
         self.nodes[node].engine.handle(event, self.now.monotonic);
         self.work(node);
     }
@@ -342,16 +406,12 @@ impl Node {
             boot,
             outbox: Outbox::new(id, boot),
             unanswered: Vec::new(),
+            delivering: Vec::new(),
+            open_pops: 0,
             link: None,
             proposals: VecDeque::new(),
             confirmations: VecDeque::new(),
         }
-    }
-}
-
-impl Wire {
-    fn is_busy(&self) -> bool {
-        !self.to_leader.is_empty() || !self.to_node.is_empty()
     }
 }
 

@@ -10,6 +10,7 @@ use resp::Request;
 
 use super::{Connection, End, HELD_REPLY_BYTES, Replies};
 use crate::clients::Order;
+use crate::login::LoginError;
 use crate::{info, relay, sentinel, slow_log};
 
 /// Why a request has no ordinary reply.
@@ -47,8 +48,9 @@ impl Connection {
                 self.reply.error(error.message());
             }
             Err(Refusal::Unavailable(unavailable)) => {
-                (insists, self.was_refused) = (false, true);
-                self.reply.error(unavailable.to_string());
+                insists = false;
+                let message = self.refuse(unavailable)?;
+                self.reply.error(message);
             }
         }
         if !audible && !insists {
@@ -283,9 +285,15 @@ impl From<End> for Refusal {
 
 impl From<Unavailable> for Refusal {
     fn from(unavailable: Unavailable) -> Self {
-        match unavailable {
-            Unavailable::CutOff => Self::End(End::CutOff),
-            other => Self::Unavailable(other),
+        Self::Unavailable(unavailable)
+    }
+}
+
+impl From<LoginError> for Refusal {
+    fn from(error: LoginError) -> Self {
+        match error {
+            LoginError::Refused(error) => Self::Error(error),
+            LoginError::Unavailable(cause) => Self::Unavailable(cause),
         }
     }
 }

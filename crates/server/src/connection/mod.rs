@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use std::{io, mem};
 
 use bytes::Bytes;
-use cluster::{Counted, LARGE_BYTES, Run, Subscriber, Unavailable};
+use cluster::{Counted, LARGE_BYTES, Outcome, Run, Subscriber, Unavailable};
 use commands::acl::Users;
 use commands::pubsub::Space;
 use commands::table::{self, Command, Handler};
@@ -49,8 +49,8 @@ enum End {
     Quit,
     #[error("the client speaks HTTP")]
     Http,
-    #[error("the client was blocked or refused, and this node has no leader")]
-    CutOff,
+    #[error("{0}")]
+    Outage(Unavailable),
     #[error("this node is stopping")]
     Draining,
     #[error("the client did not authenticate in time")]
@@ -178,7 +178,13 @@ impl Connection {
                 WARNED.call_once(|| warn!(%peer, "refused an HTTP request on the client port"));
             }
             End::Malformed(_) | End::Quit => self.close(LINGER).await,
-            End::CutOff | End::Draining => self.close(Duration::ZERO).await,
+            End::Outage(cause) => {
+                if self.shared.outage_log.is_due() {
+                    warn!(%peer, %cause, "closing connections that the cluster does not answer");
+                }
+                self.close(LINGER).await;
+            }
+            End::Draining => self.close(Duration::ZERO).await,
         }
     }
 
@@ -220,7 +226,7 @@ impl Connection {
             return Ok(());
         }
         if mem::take(&mut self.was_refused) && sentinel::sends_clients_away(&self.shared) {
-            return Err(End::CutOff);
+            return Err(End::Outage(Unavailable::CutOff));
         }
         tokio::select! {
             biased;
@@ -271,9 +277,9 @@ impl Connection {
     /// Has the cluster execute `commands`, in as many runs as it takes, and writes the replies.
     async fn execute(&mut self, commands: Commands) -> Result<(), End> {
         let Commands { frames: mut commands, mut count, mut on_leader } = commands;
+        let audible = self.take_turn_to_reply();
         loop {
             self.flush().await?;
-            let audible = self.take_turn_to_reply();
             let (db, protocol) = (self.session.db, self.reply.protocol());
             let run = match blocking_read(&commands).filter(|_| on_leader) {
                 Some(commands) => Run { db, protocol, commands, on_leader: false },
@@ -291,16 +297,14 @@ impl Connection {
             let (started, is_pop) = (Instant::now(), count == 1 && is_blocking_write(&commands));
             let execution = node.execute_as(self.session.caller(), run, blocked);
             let (outcome, waited) = self.attend(execution, is_pop).await?;
-            let outcome = match outcome {
+            let mut outcome = match outcome {
                 Ok(outcome) if outcome.timed_out && self.draining.is_cancelled() => {
                     return Err(End::Draining);
                 }
                 Ok(outcome) => outcome,
-                Err(Unavailable::CutOff) => return Err(End::CutOff),
                 Err(unavailable) => {
                     self.shared.meters.failed(unavailable);
-                    self.was_refused = true;
-                    let (message, refused) = (unavailable.to_string(), Requests::new(&commands));
+                    let (message, refused) = (self.refuse(unavailable)?, Requests::new(&commands));
                     refused.take_while(|_| audible).for_each(|_| self.reply.error(&message));
                     return Ok(self.flush().await?);
                 }
@@ -314,12 +318,13 @@ impl Connection {
                 SlowLog::record(&self.shared, &self.session.card, executed, took);
             }
             match waited {
-                _ if !audible => {}
+                // A client that has asked for no replies means to discard what it pops.
+                _ if !audible => outcome.pops.iter_mut().for_each(|pops| pops.sent = usize::MAX),
                 Some(Unblock::Error) if outcome.timed_out => self.reply.error(blocking::UNBLOCKED),
-                _ => {
-                    self.flush().await?;
-                    self.wire.write(&outcome.replies).await?;
-                }
+                _ => self.write_replies(&mut outcome).await?,
+            }
+            if outcome.interrupted {
+                return Err(End::Outage(Unavailable::CutOff));
             }
             self.write_deliveries();
 
@@ -334,6 +339,25 @@ impl Connection {
                 && rest.any(|words| data_command(&words).is_some_and(Command::runs_on_leader));
             commands = commands.slice(rest_start..);
         }
+    }
+
+    async fn write_replies(&mut self, outcome: &mut Outcome) -> Result<(), End> {
+        self.flush().await?;
+        match &mut outcome.pops {
+            Some(pops) => self.wire.write_counting(&outcome.replies, &mut pops.sent).await?,
+            None => self.wire.write(&outcome.replies).await?,
+        }
+        Ok(())
+    }
+
+    /// The error for a command that the cluster did not answer, if there is to be one. Clients of
+    /// Redis take an error as final, and retry a lost connection, so by default the connection ends.
+    fn refuse(&mut self, cause: Unavailable) -> Result<String, End> {
+        if !self.shared.config.outage_errors || cause == Unavailable::CutOff {
+            return Err(End::Outage(cause));
+        }
+        self.was_refused = true;
+        Ok(cause.to_string())
     }
 
     /// Notes a command for `CLIENT LIST`, `MONITOR` and `/metrics`.

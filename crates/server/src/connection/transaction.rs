@@ -184,7 +184,10 @@ impl Connection {
             match Box::pin(self.dispatch(command, args, false)).await {
                 Ok(()) => {}
                 Err(Refusal::Error(error)) => self.reply.error(error.message()),
-                Err(Refusal::Unavailable(cause)) => self.reply.error(cause.to_string()),
+                Err(Refusal::Unavailable(cause)) => {
+                    let message = self.refuse(cause)?;
+                    self.reply.error(message);
+                }
                 end @ Err(Refusal::End(_)) => ending = end,
             }
         }

@@ -6,6 +6,7 @@ mod page;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use cluster::{Measurements, PeerProgress, Role, Status};
+use commands::GivenBack;
 use commands::queues::{Group, Queue, Queues};
 
 pub(crate) use self::meters::Meters;
@@ -53,6 +54,7 @@ fn raft(page: &mut Page, status: &Status, measured: &Measurements) {
         ("raft_is_leader", "Whether this node leads", u64::from(status.role == Role::Leader)),
         ("raft_has_leader", "Whether it is in touch with a leader", status.leader.is_some().into()),
         ("raft_term", "The current term", status.term),
+        ("format_version", "The cluster's active format version", status.format.into()),
         ("raft_voters", "Voters in the cluster", status.voters as u64),
         ("raft_commit_index", "The last entry known to be committed", status.commit_index),
         ("raft_applied_index", "The last entry applied", status.applied_index),
@@ -72,6 +74,19 @@ fn raft(page: &mut Page, status: &Status, measured: &Measurements) {
     };
     of_peers("raft_peer_up", "On the leader, whether a member answers", |it| it.in_touch.into());
     of_peers("raft_peer_lag", "On the leader, committed entries that a member lacks", |it| it.lag);
+    let skews = measured.clock_skews.iter();
+    page.gauges(
+        "clock_skew_seconds",
+        "On the leader, how far a member's clock is ahead of the cluster's time",
+        skews.map(|(address, skew)| (vec![("member", address.clone())], *skew)),
+    );
+    let GivenBack { returned, dropped } = measured.given_back;
+    page.counters(
+        "undelivered_elements",
+        "Popped elements that reached no client",
+        "outcome",
+        [("given_back", returned), ("dropped", dropped)],
+    );
 }
 
 fn disk(page: &mut Page, measured: &Measurements) {

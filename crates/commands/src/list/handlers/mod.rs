@@ -9,4 +9,5 @@ mod read;
 mod rows;
 mod transfer;
 
+pub(crate) use pop::give_back;
 pub(crate) use rows::COMMANDS;

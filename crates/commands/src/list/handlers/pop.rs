@@ -5,7 +5,7 @@ use resp::Reply;
 use crate::keyspace::Kind;
 use crate::list::elements::List;
 use crate::list::end::End;
-use crate::pop::{MultiPop, Timeout, first_existing, parse_count, wait};
+use crate::pop::{MultiPop, Source, Timeout, first_existing, note, parse_count, wait};
 use crate::{Args, Context, Error, Flow, Result};
 
 pub(super) fn pop(ctx: &mut Context, mut args: Args, reply: &mut Reply, end: End) -> Result<()> {
@@ -80,10 +80,26 @@ fn hand_over(
     count: u64,
     reply: &mut Reply,
 ) -> Result<()> {
+    note(ctx, &list.object, if end == End::Left { Source::Head } else { Source::Tail }, reply);
     list.read(&ctx.txn, end, 0..count, |element| {
         reply.bulk(element);
         ctx.check_output(reply)
     })?;
     list.trim(&mut ctx.txn, end, count)?;
     list.save(ctx, end.pop_event())
+}
+
+/// Puts back `elements`, which were popped in this order. Returns how many they are.
+pub(crate) fn give_back(
+    ctx: &mut Context,
+    key: &[u8],
+    at_head: bool,
+    elements: &[Vec<u8>],
+) -> Result<u64> {
+    let end = if at_head { End::Left } else { End::Right };
+    let mut list = List::open_or_create(ctx, key)?;
+    let innermost_first: Vec<&[u8]> = elements.iter().rev().map(Vec::as_slice).collect();
+    list.push(&mut ctx.txn, end, &innermost_first)?;
+    list.save(ctx, end.push_event())?;
+    Ok(elements.len() as u64)
 }

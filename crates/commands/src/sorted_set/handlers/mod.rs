@@ -9,6 +9,7 @@ mod remove;
 mod rows;
 mod sample;
 
+pub(crate) use pop::give_back;
 use resp::{Protocol, Reply};
 pub(crate) use rows::COMMANDS;
 

@@ -6,9 +6,11 @@ use store::Direction::{self, Backward, Forward};
 use super::Listing;
 use crate::args::is_keyword;
 use crate::keyspace::Kind;
-use crate::pop::{self, MultiPop, Timeout};
+use crate::member::Member;
+use crate::pop::{self, MultiPop, Source, Timeout};
 use crate::sorted_set::layout::Header;
 use crate::sorted_set::range::Limit;
+use crate::sorted_set::score::Score;
 use crate::sorted_set::set::SortedSet;
 use crate::{Args, Context, Error, Flow, Result};
 
@@ -52,6 +54,7 @@ fn bzpop(ctx: &mut Context, args: Args, direction: Direction, reply: &mut Reply)
     let popped = set.get(&ctx.txn, ranks.start)?;
     reply.array(3);
     reply.bulk(set.key());
+    pop::note(ctx, &set.object, Source::SortedSet, reply);
     reply.bulk(popped.member);
     reply.double(popped.score.value());
     set.remove_range(&mut ctx.txn, ranks)?;
@@ -98,9 +101,28 @@ fn pop_many(
     reply: &mut Reply,
 ) -> Result<()> {
     let ranks = Limit::first(count).of(0..set.len(), direction);
+    pop::note(ctx, &set.object, Source::SortedSet, reply);
     listing.write(ctx, set.range(&ctx.txn, ranks.clone(), direction), reply)?;
     set.remove_range(&mut ctx.txn, ranks)?;
     set.save(ctx, event(direction))
+}
+
+/// Puts back members, each followed by its score in `words`. One that is in the set again keeps
+/// its newer score. Returns how many went back.
+pub(crate) fn give_back(ctx: &mut Context, key: &[u8], words: &[Vec<u8>]) -> Result<u64> {
+    let mut set = SortedSet::open(ctx, key)?.map_or_else(|| SortedSet::create(ctx, key), Ok)?;
+    let len_before = set.len();
+    for [member, score] in words.as_chunks().0 {
+        let member = Member::new(member);
+        if set.score(&ctx.txn, &member.handle)?.is_none() {
+            set.put(&mut ctx.txn, &member, None, Score::parse(score)?)?;
+        }
+    }
+    let returned = set.len() - len_before;
+    if returned > 0 {
+        set.save(ctx, "zadd")?;
+    }
+    Ok(returned)
 }
 
 fn first_existing<'k>(ctx: &mut Context, keys: &[&'k [u8]]) -> Result<Option<SortedSet<'k>>> {

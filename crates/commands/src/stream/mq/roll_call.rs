@@ -77,7 +77,7 @@ impl Attendance {
 impl Context<'_> {
     /// Starts the clocks of consumers that have stopped waiting. It must come before a sweep.
     pub fn note_attendance(&mut self, attendance: &mut Attendance) -> store::Result<()> {
-        attendance.since.get_or_insert(self.now);
+        attendance.since = Some(attendance.since.map_or(self.now, |since| since.min(self.now)));
         for Seat { db, key, member } in attendance.left.drain(..) {
             if let Err(Error::Store(error)) =
                 self.in_database(db, |ctx| see_off(ctx, &key, &member))
@@ -121,7 +121,7 @@ impl Stream<'_> {
         let resumed_at = ctx.txn.get(&group.keys.next_consumer())?;
         // Nothing is remembered of the consumers that earlier turns saw.
         let mut first_expiry = if resumed_at.is_some() { now } else { after(now, ttl) };
-        let (mut idle, mut stopped_at) = (Vec::new(), None);
+        let (mut idle, mut seen_in_future, mut stopped_at) = (Vec::new(), Vec::new(), None);
         let from = resumed_at.clone().unwrap_or_default();
         for item in group.keys.consumer_names().items_from(&ctx.txn, &from) {
             let (name, _) = item?;
@@ -135,12 +135,20 @@ impl Stream<'_> {
                 continue;
             }
             let consumer = group.known_consumer(&ctx.txn, &name)?;
-            let expiry = after(consumer.last_seen().max(attendance.since.unwrap_or(now)), ttl);
+            if consumer.last_seen() > now {
+                seen_in_future.push(name.clone());
+            }
+            let seen = consumer.last_seen().max(attendance.since.unwrap_or(now)).min(now);
+            let expiry = after(seen, ttl);
             if expiry <= now && consumer.pending == 0 {
                 idle.push(name);
             } else {
                 first_expiry = first_expiry.min(expiry);
             }
+        }
+        // Time has gone back since their last poll, so their time to live starts now.
+        for name in seen_in_future {
+            group.mark_seen(&mut ctx.txn, &name, now)?;
         }
         for name in idle {
             group.delete_consumer(&mut ctx.txn, &name)?;
@@ -174,7 +182,7 @@ impl Group {
     }
 
     /// Gives every consumer the whole of a new time to live.
-    pub(super) fn restart_roll_call(&mut self, txn: &mut Txn, now: Millis) {
+    pub fn restart_roll_call(&mut self, txn: &mut Txn, now: Millis) {
         if self.state.roll_call_at.take().is_some() {
             txn.delete(&self.keys.next_consumer());
         }

@@ -146,7 +146,7 @@ impl Stream<'_> {
 }
 
 impl Group {
-    pub(super) fn want_alarm(&mut self, at: Millis) {
+    pub fn want_alarm(&mut self, at: Millis) {
         self.wanted_alarm = Some(self.wanted_alarm.map_or(at, |wanted| wanted.min(at)));
     }
 }

@@ -1,4 +1,4 @@
 mod model;
 mod sizes;
 
-crate::golden::scripts!("lists": ends, reading, editing, moving, blocking, costs);
+crate::golden::scripts!("lists": ends, reading, editing, moving, blocking, giving_back, costs);

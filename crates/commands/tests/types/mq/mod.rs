@@ -2,5 +2,5 @@ mod costs;
 mod model;
 
 crate::golden::scripts!(
-    "mq": settings, redelivery, dead_letters, replay, consumers, schedule, retention, keys
+    "mq": settings, redelivery, dead_letters, replay, consumers, schedule, retention, keys, rewind
 );

@@ -1,4 +1,4 @@
 mod model;
 mod sizes;
 
-crate::golden::scripts!("sorted_sets": adding, scores, ranges, popping, combining, sampling, costs);
+crate::golden::scripts!("sorted_sets": adding, scores, ranges, popping, giving_back, combining, sampling, costs);

@@ -1,0 +1,98 @@
+//! Adjusts streams after the cluster's time has gone back.
+//!
+//! Deadlines and scheduled messages keep their times, as keys do in Redis. But a delivery, or a
+//! timer, that is now dated in the future would wait for the clock to get there. So the leader goes
+//! through all streams, a few steps at a time, and moves those back too. Its place is in the state,
+//! so the next leader carries on.
+
+use prost::Message;
+use store::layout;
+
+use super::group::Group;
+use super::header::Stream;
+use crate::keyspace::Kind;
+use crate::{Context, DATABASES, Error, Millis, Result};
+
+#[derive(Message)]
+struct Rewind {
+    /// How far time went back.
+    #[prost(uint64, tag = "1")]
+    milliseconds: u64,
+    /// The first database, stream and group that may not have been adjusted yet.
+    #[prost(uint32, tag = "2")]
+    db: u32,
+    #[prost(bytes = "vec", tag = "3")]
+    stream: Vec<u8>,
+    #[prost(bytes = "vec", tag = "4")]
+    group: Vec<u8>,
+}
+
+impl Context<'_> {
+    /// Notes that the time is about to go back from now to `time`.
+    pub fn begin_rewind(&mut self, time: Millis) {
+        let rewind = Rewind { milliseconds: self.now.since(time), ..Rewind::default() };
+        self.txn.put(&layout::rewind(), rewind.encode_to_vec());
+    }
+
+    /// Takes up to `steps` of the adjustments that a rewind calls for. Returns whether more remain.
+    pub fn continue_rewind(&mut self, steps: usize) -> store::Result<bool> {
+        let Some(stored) = self.txn.get(&layout::rewind())? else { return Ok(false) };
+        let mut rewind = Rewind::decode(stored).map_err(store::Error::damaged)?;
+        for _ in 0..steps {
+            if rewind.db >= DATABASES.into() {
+                self.txn.delete(&layout::rewind());
+                return Ok(false);
+            }
+            self.select(rewind.db as u8);
+            let Some(name) = self.queue_from(Kind::Stream, &rewind.stream)? else {
+                rewind = Rewind {
+                    db: rewind.db + 1,
+                    milliseconds: rewind.milliseconds,
+                    ..Rewind::default()
+                };
+                continue;
+            };
+            if name != rewind.stream {
+                (rewind.stream, rewind.group) = (name.to_vec(), Vec::new());
+            }
+            self.begin_command(0);
+            match step(self, &name, &mut rewind) {
+                Ok(true) => continue,
+                Ok(false) => {}
+                Err(Error::Store(error)) => return Err(error),
+                Err(Error::Reply(_)) => self.undo(),
+            }
+            rewind.stream.push(0);
+            rewind.group.clear();
+        }
+        self.txn.put(&layout::rewind(), rewind.encode_to_vec());
+        Ok(true)
+    }
+}
+
+/// Adjusts one record of a group, the timers of a group, or those of the stream. Returns whether
+/// the stream needs more steps.
+fn step(ctx: &mut Context, name: &[u8], rewind: &mut Rewind) -> Result<bool> {
+    let mut stream = Stream::open_existing(ctx, name)?;
+    let next = stream.keys().group_names().first_from(&ctx.txn, &rewind.group)?;
+    let Some(mut group) = next.map_or(Ok(None), |(name, _)| stream.group(&ctx.txn, &name))? else {
+        return stream.plan_retention(ctx).map(|()| false);
+    };
+    if !redate_one(ctx, &mut group, rewind.milliseconds)? {
+        group.restart_roll_call(&mut ctx.txn, ctx.now);
+        if group.state.alarm.is_some() {
+            group.want_alarm(ctx.now);
+        }
+        rewind.group = [&group.name[..], &[0]].concat();
+    }
+    stream.save_group(ctx, &mut group).map(|()| true)
+}
+
+/// Moves back one record that was delivered in what is now the future, if there is any.
+fn redate_one(ctx: &mut Context, group: &mut Group, milliseconds: u64) -> Result<bool> {
+    let Some(mut record) = group.first_held_from(&ctx.txn, Millis(ctx.now.0 + 1))? else {
+        return Ok(false);
+    };
+    record.delivery.at = Millis(record.delivery.at.0.saturating_sub(milliseconds)).min(ctx.now);
+    group.assign(&mut ctx.txn, &record.ids, &record.delivery).map(|()| true)
+}
