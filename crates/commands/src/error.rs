@@ -58,8 +58,12 @@ impl Error {
         Self::new(format!("ERR wrong number of arguments for '{command}' command"))
     }
 
+    /// It begins with Redis's own sentence, which some clients match to know that they should wait.
     pub fn disk_full() -> Self {
-        Self::new("OOM command not allowed when the disk is nearly full; trim or delete data")
+        Self::new(
+            "OOM command not allowed when used memory > 'maxmemory'. \
+             The disk is nearly full; trim or delete data",
+        )
     }
 
     /// For a subcommand whose arguments are wrong in a way that its arity does not show.
