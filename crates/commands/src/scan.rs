@@ -1,7 +1,11 @@
 //! What `SCAN` and its kin share.
 //!
-//! Names are stored in the order of a seeded 64-bit hash, and a cursor is the hash to go on from.
-//! So it needs no state, and means the same on every node.
+//! Names are stored in the order of a seeded 64-bit hash, and a cursor is the first bits of the
+//! hash to go on from. So it needs no state, and means the same on every node.
+//!
+//! Nodes that know only format 2 use the whole hash as the cursor, and during an upgrade a scan
+//! may pass between the two kinds. Such a node takes a short cursor for a very low hash, so it
+//! starts again and skips nothing. A cursor that is too large to be a short one is a whole hash.
 
 use bytes::Bytes;
 use resp::Reply;
@@ -10,6 +14,11 @@ use crate::limits::MAX_OUTPUT_BYTES;
 use crate::{Args, Error, Result, glob};
 
 const DEFAULT_COUNT: u64 = 10;
+
+/// Clients keep cursors in doubles, and Lua prints only 14 digits of those. That would allow 46
+/// bits, but among millions of names the first pages end at whole hashes which are that low.
+const CURSOR_BITS: u32 = 31;
+const DROPPED_BITS: u32 = u64::BITS - CURSOR_BITS;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Scan<'a> {
@@ -33,9 +42,11 @@ enum Subject {
 
 impl<'a> Scan<'a> {
     /// Redis checks the cursor before it looks at the key, and the options afterwards.
+    /// Returns the lowest hash to visit.
     pub(crate) fn parse_cursor(text: &[u8]) -> Result<u64> {
         let number = str::from_utf8(text.trim_ascii_start()).ok().and_then(|it| it.parse().ok());
-        number.ok_or_else(|| Error::new("ERR invalid cursor"))
+        let cursor: u64 = number.ok_or_else(|| Error::new("ERR invalid cursor"))?;
+        Ok(if cursor >> CURSOR_BITS == 0 { cursor << DROPPED_BITS } else { cursor })
     }
 
     /// Parses `[MATCH pattern] [COUNT count]`, and `[TYPE type]` for a scan `of_keys`.
@@ -90,15 +101,16 @@ impl<'a> Scan<'a> {
         mut write: impl FnMut(&mut Reply, &[u8], T) -> usize,
     ) -> Result<()> {
         let mut page = Reply::new(reply.protocol());
-        let (mut visited, mut written, mut last_hash, mut next) = (0, 0, None, 0);
+        let (mut visited, mut written, mut last_cursor, mut next) = (0, 0, None, 0);
         for item in items {
             let (hash, name, rest) = item?;
-            // A page never ends between two names with the same hash.
-            if visited >= self.count && last_hash != Some(hash) {
-                next = hash;
+            let cursor = hash >> DROPPED_BITS;
+            // A page never ends between two names with the same cursor.
+            if visited >= self.count && last_cursor != Some(cursor) {
+                next = cursor;
                 break;
             }
-            (visited, last_hash) = (visited + 1, Some(hash));
+            (visited, last_cursor) = (visited + 1, Some(cursor));
             if self.pattern.is_none_or(|pattern| glob::matches(pattern, &name)) {
                 written += write(&mut page, &name, rest);
                 if page.len() > MAX_OUTPUT_BYTES {
@@ -111,5 +123,42 @@ impl<'a> Scan<'a> {
         reply.array(written);
         reply.raw(page.as_bytes());
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use resp::{Protocol, Value};
+
+    use super::*;
+
+    /// The page of one name that `cursor` gives, among names that are their own hashes.
+    fn page(hashes: &[u64], cursor: u64) -> String {
+        let from = Scan::parse_cursor(cursor.to_string().as_bytes()).unwrap();
+        let scan = Scan { cursor: from, kind: None, no_values: false, pattern: None, count: 1 };
+        let rest = hashes.iter().filter(|hash| **hash >= scan.cursor);
+        let items = rest.map(|hash| Ok((*hash, format!("{hash:x}").into(), ())));
+        let mut reply = Reply::new(Protocol::Resp2);
+        let write = |page: &mut Reply, name: &[u8], ()| {
+            page.bulk(name);
+            1
+        };
+        scan.reply(items, &mut reply, write).unwrap();
+        Value::decode(reply.as_bytes()).unwrap().unwrap().0.to_string()
+    }
+
+    #[test]
+    fn names_that_share_a_cursor_share_a_page() {
+        let hashes = [1, 2, 0x2_0000_0000, 0x3_ffff_ffff, u64::MAX];
+        assert_eq!(page(&hashes, 0), r#"["1", ["1", "2"]]"#);
+        assert_eq!(page(&hashes, 1), r#"["2147483647", ["200000000", "3ffffffff"]]"#);
+        assert_eq!(page(&hashes, 2147483647), r#"["0", ["ffffffffffffffff"]]"#);
+    }
+
+    #[test]
+    fn a_whole_hash_from_an_older_node_goes_on_from_its_name() {
+        let hashes = [1, 0x8000_0000, 0x4_0000_0001, 0x4_0000_0002];
+        assert_eq!(page(&hashes, hashes[1]), r#"["2", ["80000000"]]"#);
+        assert_eq!(page(&hashes, hashes[3]), r#"["0", ["400000002"]]"#);
     }
 }

@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod cursors;
 mod golden;
 mod hashes;
 mod keys;
