@@ -119,3 +119,17 @@ fn it_passes_on_why_a_node_cannot_start() {
     assert_refuses(dev.command().env("RAFTMQ_MEMORY", "lots"), "--memory");
     assert!(dev.nothing_listens());
 }
+
+#[test]
+fn the_port_that_kubernetes_gives_for_a_service_is_ignored() {
+    // A directory that cannot be made stops it after the flags are read, and before any node runs.
+    let dev = Dev::new();
+    fs::write(dev.scratch.join("file"), "").unwrap();
+    let with_port = |value| {
+        let mut command = dev.command();
+        command.args(["--data-dir", "file/data"]).env("RAFTMQ_PORT", value);
+        command
+    };
+    assert_refuses(&mut with_port("tcp://127.0.0.1:6379"), "file/data");
+    assert_refuses(&mut with_port("http"), "--port");
+}

@@ -4,7 +4,9 @@ use std::fs;
 use std::net::TcpListener;
 use std::process::Command;
 
-use testkit::{Client, Port, Process, Scratch, ValueExt, raftmq_command, wait_for};
+use testkit::{
+    Client, Port, Process, Scratch, Value, ValueExt, raftmq_command, wait_for, wait_until,
+};
 
 use crate::support::{BINARY, assert_refuses, one_node, output_of};
 
@@ -27,12 +29,18 @@ impl Serve {
         command.env("RAFTMQ_CLUSTER_LISTEN", self.ports[1].address().to_string());
         command
     }
+
+    fn start(&self, command: &mut Command) -> (Process, Client) {
+        let node = Process::spawn(command, &self.scratch.join("log"));
+        (node, wait_for("it listens", || Client::try_connect(self.ports[0].address()).ok()))
+    }
 }
 
 #[test]
 fn a_wrong_flag_or_value_is_named() {
     let serve = Serve::new();
     fs::write(serve.scratch.join("empty"), "\r\n").unwrap();
+    fs::write(serve.scratch.join("marked"), "\u{feff}\r\n").unwrap();
     for (flags, cause) in [
         (&["--lisen", "x"][..], "did you mean '--listen'"),
         (&["--listen", "6379"], "expected HOST:PORT"),
@@ -50,6 +58,7 @@ fn a_wrong_flag_or_value_is_named() {
         (&["--password", ""], "--password is empty"),
         (&["--cluster-secret", ""], "--cluster-secret is empty"),
         (&["--password-file", "empty"], "--password-file empty is empty"),
+        (&["--password-file", "marked"], "--password-file marked is empty"),
         (&["--cluster-secret-file", "missing"], "cannot read --cluster-secret-file missing"),
         (&["--password", "a", "--password-file", "b"], "cannot be used with"),
     ] {
@@ -106,14 +115,49 @@ fn a_directory_that_is_not_ours_is_refused_and_left_alone() {
 }
 
 #[test]
-fn a_password_file_may_end_in_a_line_break() {
+fn a_password_file_may_begin_with_a_byte_order_mark_and_end_in_a_line_break() {
+    let text = "\u{feff} open sesame \r\n";
+    for content in [text.into(), text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()]
+    {
+        let serve = Serve::new();
+        fs::write(serve.scratch.join("password"), content).unwrap();
+        let (_node, mut client) = serve.start(&mut serve.with(&["--password-file", "password"]));
+        assert!(client.run("PING").error().starts_with("NOAUTH"));
+        assert_eq!(client.call(&["AUTH", " open sesame "]).text(), "OK");
+    }
+}
+
+#[test]
+fn an_empty_variable_is_unset_but_an_empty_secret_alone_is_refused() {
     let serve = Serve::new();
-    fs::write(serve.scratch.join("password"), " open sesame \r\n").unwrap();
-    let mut command = serve.with(&["--password-file", "password"]);
-    let _node = Process::spawn(&mut command, &serve.scratch.join("log"));
-    let mut client = wait_for("it listens", || Client::try_connect(serve.ports[0].address()).ok());
-    assert!(client.run("PING").error().starts_with("NOAUTH"));
-    assert_eq!(client.call(&["AUTH", " open sesame "]).text(), "OK");
+    let help = output_of(raftmq_command(BINARY).args(["serve", "--help"]));
+    let words = help.split(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_');
+    let mut command = serve.with(&["--password-file=secret"]);
+    let given = ["RAFTMQ_DATA_DIR", "RAFTMQ_LISTEN", "RAFTMQ_CLUSTER_LISTEN"];
+    let others = words.filter(|word| word.starts_with("RAFTMQ_") && !given.contains(word));
+    command.envs(others.map(|name| (name, "")));
+    fs::write(serve.scratch.join("secret"), "sesame").unwrap();
+
+    assert_refuses(&mut command, "--cluster-secret is empty");
+    assert_refuses(serve.with(&[]).env("RAFTMQ_PASSWORD", ""), "--password is empty");
+    let (_node, mut client) = serve.start(command.env("RAFTMQ_CLUSTER_SECRET_FILE", "secret"));
+    assert_eq!(client.run("AUTH sesame").text(), "OK");
+}
+
+#[test]
+fn a_switch_takes_a_digit_or_a_word_in_any_case() {
+    let mut cluster = one_node();
+    let node = &mut cluster.nodes[0];
+    for (value, is_on) in [("1", true), ("0", false), ("TRUE", true), ("False", false)] {
+        assert_eq!(node.client().run("ACL SETUSER default -get").text(), "OK");
+        node.environment.insert("RAFTMQ_RESET_DEFAULT_USER".into(), value.into());
+        node.restart();
+        // A write waits for the node to lead, and so comes after the reset.
+        assert_eq!(node.client().run("SET k v").text(), "OK");
+        let is_allowed = || !matches!(node.client().run("GET k"), Value::Error(_));
+        wait_until(value, || is_allowed() == is_on);
+    }
+    assert_refuses(node.command().env("RAFTMQ_RESET_DEFAULT_USER", "2"), "--reset-default-user");
 }
 
 #[test]

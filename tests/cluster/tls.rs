@@ -160,3 +160,22 @@ fn unusable_files_stop_the_start_and_are_named() {
     assert_refuses(command().args(&volume.client_port_flags()[..1]), "--tls-key-file");
     assert_refuses(command().args(["--tls-cert-file=no", "--tls-key-file=no"]), "cannot be read");
 }
+
+#[test]
+fn pem_files_may_have_byte_order_marks() {
+    let (scratch, authority) = (Scratch::new("tls"), Authority::new("ours"));
+    let mut identity = authority.issue(HOST);
+    let plain = SecretVolume::new(&scratch.join("plain"), &identity);
+    for text in [&mut identity.certificate, &mut identity.key, &mut identity.authorities] {
+        text.insert(0, '\u{feff}');
+    }
+    // As when two files are joined, the authority that counts comes after a mark in the middle.
+    identity.authorities.insert_str(0, &Authority::new("other").issue(HOST).authorities);
+    let marked = SecretVolume::new(&scratch.join("marked"), &identity);
+
+    let mut cluster = Cluster::new(BINARY, 1);
+    let node = &mut cluster.nodes[0];
+    node.flags = [marked.client_port_flags(), marked.cluster_port_flags()].concat();
+    node.spawn();
+    wait_until("the node serves", || redis_cli(node, &plain, "DBSIZE") == "0");
+}

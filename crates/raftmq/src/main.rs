@@ -14,6 +14,7 @@ mod secret;
 mod serve;
 mod signals;
 mod stateful_set;
+mod variables;
 
 use std::io::{self, Write};
 use std::mem::ManuallyDrop;
@@ -21,9 +22,8 @@ use std::os::unix::process::CommandExt;
 use std::thread;
 
 use anyhow::{Context, Result};
-use clap::Parser;
 
-use crate::cli::{Cli, Command};
+use crate::cli::Command;
 use crate::logging::LogFormat;
 
 #[global_allocator]
@@ -34,7 +34,7 @@ const ERROR_PREFIX: &str = "raftmq: ";
 
 fn main() {
     let outcome = match clean_variables() {
-        Ok(()) => Cli::try_parse().map(|cli| run(cli.command)),
+        Ok(()) => variables::parse().map(|cli| run(cli.command)),
         failed => Ok(failed),
     };
     let (status, error) = match outcome {

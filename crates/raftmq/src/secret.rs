@@ -1,12 +1,11 @@
 //! Secrets, given on the command line or in a file, and certificates.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use cluster::Trust;
-use tls::{Files, Tls};
+use tls::{BYTE_ORDER_MARK, Files, Tls};
 
 /// What opens the cluster port, to a node or to an operator.
 #[derive(Args)]
@@ -84,15 +83,23 @@ fn load(files: Option<Files>) -> Result<Option<Tls>> {
     Ok(tls)
 }
 
-/// The secret given by `flag`, or by its `-file` form.
-pub fn secret(flag: &str, value: Option<&str>, file: Option<&Path>) -> Result<Option<String>> {
+/// The password given by `flag`, or by its `-file` form.
+pub fn password(flag: &str, value: Option<&str>, file: Option<&Path>) -> Result<Option<String>> {
+    Ok(secret(flag, value, file)?.map(|text| text.trim_start_matches(BYTE_ORDER_MARK).to_owned()))
+}
+
+/// This keeps a byte-order mark, which nodes of format 2 take for a part of the cluster's secret
+/// and so must be sent.
+fn secret(flag: &str, value: Option<&str>, file: Option<&Path>) -> Result<Option<String>> {
+    let is_empty = |text: &str| text.trim_start_matches(BYTE_ORDER_MARK).is_empty();
     let Some(file) = file else {
-        ensure!(value != Some(""), "{flag} is empty");
+        ensure!(!value.is_some_and(is_empty), "{flag} is empty");
         return Ok(value.map(str::to_owned));
     };
     let source = format!("{flag}-file {}", file.display());
-    let text = fs::read_to_string(file).with_context(|| format!("cannot read {source}"))?;
+    let text = tls::read_text(file).with_context(|| format!("cannot read {source}"))?;
+    let text = String::from_utf8(text).ok().with_context(|| format!("{source} is not text"))?;
     let secret = text.trim_end_matches(['\r', '\n']);
-    ensure!(!secret.is_empty(), "{source} is empty");
+    ensure!(!is_empty(secret), "{source} is empty");
     Ok(Some(secret.to_owned()))
 }

@@ -15,7 +15,7 @@ use tracing::{info, warn};
 
 use crate::address::Address;
 use crate::cli::Serve;
-use crate::secret::secret;
+use crate::secret::password;
 use crate::{signals, stateful_set};
 
 const DEFAULT_MAX_CLIENTS: u64 = 50_000;
@@ -103,7 +103,7 @@ async fn cluster_config(options: &Serve) -> Result<cluster::Config> {
 
 async fn bind_server(options: &Serve) -> Result<Server> {
     let file = options.password_file.as_deref();
-    let password = secret("--password", options.password.as_deref(), file)?;
+    let password = password("--password", options.password.as_deref(), file)?;
     let listen = options.listen.resolve().await.context("--listen")?;
     ensure!(
         password.is_some() || listen.ip().is_loopback(),

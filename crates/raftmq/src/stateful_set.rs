@@ -141,7 +141,7 @@ impl StatefulSet {
         let path = self.service_account.join(name);
         let text = fs::read_to_string(&path)
             .with_context(|| format!("cannot read the service account's {}", path.display()))?;
-        Ok(text.trim().to_owned())
+        Ok(text.trim_start_matches(tls::BYTE_ORDER_MARK).trim().to_owned())
     }
 }
 

@@ -1,7 +1,6 @@
 //! From PEM files to rustls's settings, with every check that can be made before a peer comes.
 
 use std::fmt::Display;
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -13,6 +12,7 @@ use rustls::server::WebPkiClientVerifier;
 use rustls::{CertificateError, ClientConfig, RootCertStore, ServerConfig};
 
 use crate::crypto::{client_builder, provider, server_builder};
+use crate::text::read_pem;
 
 /// gRPC's protocol, which is all that nodes speak to each other.
 const HTTP2: &[u8] = b"h2";
@@ -51,7 +51,7 @@ pub(crate) struct Loaded {
 
 impl Files {
     pub(crate) fn read(&self) -> Result<Contents, Error> {
-        let read = |path: &Path| fs::read(path).map_err(blame(path, "cannot be read"));
+        let read = |path: &Path| read_pem(path).map_err(blame(path, "cannot be read"));
         Ok(Contents {
             certificate: read(&self.certificate)?,
             key: read(&self.key)?,

@@ -4,6 +4,7 @@
 
 mod crypto;
 mod files;
+mod text;
 
 use std::io;
 use std::sync::Arc;
@@ -19,6 +20,7 @@ use tracing::{debug, info, warn};
 pub use self::crypto::{client_builder, fill_randomly, server_builder};
 use self::files::Loaded;
 pub use self::files::{Error, Files};
+pub use self::text::{BYTE_ORDER_MARK, read_pem, read_text};
 
 /// The contents are compared, since neither a time stamp nor a watch on the file would show that a
 /// link on the way to it was swapped, which is how Kubernetes updates a secret.

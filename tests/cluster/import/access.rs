@@ -24,6 +24,9 @@ fn passwords_come_from_files_or_variables_and_are_never_printed() {
     let output = output_of(command.env("RAFTMQ_TARGET_PASSWORD", "hush-target"));
     assert!(!(refusal + &output).contains("hush"));
     assert_eq!(cluster.client(0).run("GET a").text(), "1");
+    let source = format!("redis://hush-source@{}", redis.address());
+    let target = format!("redis://hush-target@{}", cluster.nodes[0].address());
+    assert!(!output_of(&mut import_urls(&source, &target)).contains("hush"));
 
     // This one answers with the arguments that it did not understand.
     let echoing = Redis::start_with(&["--rename-command", "AUTH", ""]);

@@ -12,7 +12,7 @@ use futures::future::{join_all, select_all, try_join_all};
 use self::layout::Layout;
 use self::node::Node;
 use crate::cli::Dev;
-use crate::signals;
+use crate::{signals, variables};
 
 pub async fn run(options: Dev) -> Result<()> {
     let stop = pin!(signals::stop_requested()?);
@@ -51,7 +51,7 @@ fn welcome(nodes: &[Node], options: &Dev) -> String {
         vec![format!("raftmq is ready. Data and logs are in {:?}.\n", options.data_dir)];
     lines.extend(nodes.iter().map(|node| format!("  {node}")));
     let has_password =
-        ["RAFTMQ_PASSWORD", "RAFTMQ_PASSWORD_FILE"].map(std::env::var_os) != [None, None];
+        ["RAFTMQ_PASSWORD", "RAFTMQ_PASSWORD_FILE"].map(variables::value_of) != [None, None];
     let auth = if has_password { "--askpass " } else { "" };
     let (first, last) = (options.port, options.port + options.nodes - 1);
     lines.push(format!(

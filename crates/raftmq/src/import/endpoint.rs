@@ -36,10 +36,12 @@ impl Endpoint {
     /// No error repeats any part of `url`, since a password may be anywhere in a malformed one.
     pub fn new(side: &'static str, url: &str, access: Access) -> Result<Self> {
         let malformed =
-            || format!("the {side} must be redis[s]://[USER[:PASSWORD]@]HOST[:PORT][/DATABASE]");
+            || format!("the {side} must be redis[s]://[[USER:]PASSWORD@]HOST[:PORT][/DATABASE]");
         let (scheme, rest) = url.trim().split_once("://").with_context(malformed)?;
         let (login, place) = rest.rsplit_once('@').unwrap_or(("", rest));
-        let (user, password) = login.split_once(':').unwrap_or((login, ""));
+        // A lone word is the password, as in redis-cli, unless a flag gives that.
+        let alone = if access.password.is_some() { (login, "") } else { ("", login) };
+        let (user, password) = login.split_once(':').unwrap_or(alone);
         let (host, db) = place.split_once('/').unwrap_or((place, ""));
         let address = host.parse().or_else(|_| format!("{host}:{DEFAULT_PORT}").parse());
         let decoded = |text: &str| (!text.is_empty()).then(|| percent_decode_str(text).collect());
@@ -93,7 +95,7 @@ fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
 }
 
 fn read(path: &Path) -> Result<Vec<u8>> {
-    std::fs::read(path).with_context(|| format!("cannot read {path:?}"))
+    tls::read_pem(path).with_context(|| format!("cannot read {path:?}"))
 }
 
 #[cfg(test)]
@@ -113,12 +115,20 @@ mod tests {
         for (url, expected) in [
             (" REDIS://host/\r\n", "host:6379   None"),
             ("redis://[::1]", "[::1]:6379   None"),
-            ("valkey://ann@[::1]:7/3", "[::1]:7 ann  Some(3)"),
+            ("valkey://ann:@[::1]:7/3", "[::1]:7 ann  Some(3)"),
+            ("redis://a%2Fb@host", "host:6379  a/b None"),
             ("redis://:a%2Fb@host", "host:6379  a/b None"),
             ("redis://ann:a/b:c@d@host:1", "host:1 ann a/b:c@d None"),
         ] {
             assert_eq!(parts(url).unwrap(), expected);
         }
+    }
+
+    #[test]
+    fn a_lone_word_is_the_user_if_a_flag_gives_the_password() {
+        let access = Access { password: Some("hush".into()), ..Access::default() };
+        let endpoint = Endpoint::new("source", "redis://ann@host", access).unwrap();
+        assert_eq!((endpoint.user, endpoint.password), (Some("ann".into()), Some("hush".into())));
     }
 
     #[test]

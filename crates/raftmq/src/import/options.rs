@@ -6,12 +6,12 @@ use anyhow::Result;
 use clap::Args;
 
 use super::endpoint::{Access, Endpoint};
-use crate::secret::secret;
+use crate::secret::password;
 
 /// It holds secrets, so it is not `Debug`. The URLs are parsed later, as clap would quote a bad one.
 #[derive(Args)]
 pub struct Options {
-    /// The Redis or Valkey to read, as redis[s]://[USER[:PASSWORD]@]HOST[:PORT][/DATABASE]
+    /// The Redis or Valkey to read, as redis[s]://[[USER:]PASSWORD@]HOST[:PORT][/DATABASE]
     source: String,
 
     /// The client port of a raftmq node, in the same form
@@ -66,7 +66,7 @@ impl Options {
         let file = self.source_password_file.as_deref();
         let certificate = self.source_cert_file.as_deref();
         let access = Access {
-            password: secret("--source-password", self.source_password.as_deref(), file)?,
+            password: password("--source-password", self.source_password.as_deref(), file)?,
             authorities: self.source_ca_file.as_deref(),
             certificate_and_key: certificate.zip(self.source_key_file.as_deref()),
         };
@@ -76,7 +76,7 @@ impl Options {
     pub fn target(&self) -> Result<Endpoint> {
         let file = self.target_password_file.as_deref();
         let access = Access {
-            password: secret("--target-password", self.target_password.as_deref(), file)?,
+            password: password("--target-password", self.target_password.as_deref(), file)?,
             authorities: self.target_ca_file.as_deref(),
             certificate_and_key: None,
         };

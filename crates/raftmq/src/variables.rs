@@ -1,0 +1,45 @@
+//! How the `RAFTMQ_` variables stand in for flags. The rules hold for every flag that has one.
+
+use std::env;
+use std::ffi::{OsStr, OsString};
+
+use clap::builder::BoolishValueParser;
+use clap::{Arg, ArgAction, Command, CommandFactory, FromArgMatches};
+
+use crate::cli::Cli;
+
+/// Reads the command line and the variables.
+pub fn parse() -> Result<Cli, clap::Error> {
+    Cli::from_arg_matches(&with_rules(Cli::command()).try_get_matches()?)
+}
+
+/// The value of a variable, unless it is missing or empty.
+pub fn value_of(name: impl AsRef<OsStr>) -> Option<OsString> {
+    env::var_os(name).filter(|value| !value.is_empty())
+}
+
+fn with_rules(command: Command) -> Command {
+    command.mut_subcommands(with_rules).mut_args(|flag| match flag.get_action() {
+        _ if ignores_its_variable(&flag) => flag.env(None),
+        ArgAction::SetTrue => flag.value_parser(BoolishValueParser::new()),
+        _ => flag,
+    })
+}
+
+fn ignores_its_variable(flag: &Arg) -> bool {
+    let Some(name) = flag.get_env() else { return false };
+    match env::var_os(name) {
+        None => false,
+        // A secret that a template has failed to fill in must not leave a port open.
+        Some(value) if value.is_empty() => !flag.is_hide_env_values_set() || has_file(flag, name),
+        // Kubernetes sets this in every pod of a namespace that has a Service called raftmq.
+        Some(value) => name == "RAFTMQ_PORT" && value.as_encoded_bytes().starts_with(b"tcp://"),
+    }
+}
+
+/// Whether the `-file` form of a secret is given, as a variable or as a flag.
+fn has_file(secret: &Arg, variable: &OsStr) -> bool {
+    let flag = format!("--{}-file", secret.get_long().unwrap_or_default());
+    value_of(format!("{}_FILE", variable.display())).is_some()
+        || env::args_os().any(|word| word.to_string_lossy().split('=').next() == Some(&flag))
+}
