@@ -62,6 +62,11 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "The disk of {{ $labels.instance }} is nearly full, so the cluster refuses to add data."
+      - alert: RaftmqInconsistentRecord
+        expr: increase(raftmq_inconsistencies_total[15m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "Commands or timers on {{ $labels.instance }} fail on an inconsistent record. Its log names the key."
       - alert: RaftmqTooManyClients
         expr: raftmq_clients / raftmq_clients_max > 0.9
         for: 5m

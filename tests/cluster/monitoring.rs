@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use store::{Direction, Effect, Overlay, Store, Txn, layout};
 use testkit::{
-    Cluster, Node, Port, Process, Scratch, http_get, raftmq_command, wait_for, wait_until,
+    Cluster, Node, Port, Process, Scratch, ValueExt, http_get, raftmq_command, wait_for, wait_until,
 };
 
 use crate::support::{BINARY, assert_refuses, finish, one_node, one_node_with, output_of};
@@ -210,4 +211,41 @@ fn completions_know_the_subcommands_and_their_flags() {
         let script = output_of(raftmq_command(BINARY).args(["completions", shell]));
         assert!(script.contains("transfer-leader") && script.contains("source-password-file"));
     }
+}
+
+/// Overwrites the header of the key called `name` in a stopped node, with a checksum that is right.
+fn spoil_header(node: &Node, name: &[u8]) {
+    let store = Store::open(&node.data_dir().join("raftmq-state"), 16 << 20).unwrap();
+    let (state, mut overlay) = (store.state(), Overlay::default());
+    let view = state.view();
+    let txn = Txn::new(&view, &mut overlay);
+    let records = txn.scan(layout::headers(1).prefix_range(), Direction::Forward);
+    let (key, _) = records.map(Result::unwrap).find(|(key, _)| key.ends_with(name)).unwrap();
+    store.write([Effect::put(&key, "no header")]).unwrap();
+    store.flush().unwrap();
+}
+
+#[test]
+fn an_inconsistent_record_is_logged_and_counted_and_the_node_goes_on() {
+    let (mut cluster, ports) = watched(1, &[]);
+    let node = &mut cluster.nodes[0];
+    node.client().pipeline(&[["RPUSH", "spoiled", "a"], ["RPUSH", "sound", "a"]]);
+    node.terminate();
+    spoil_header(node, b"spoiled");
+    node.start();
+
+    let mut client = node.client();
+    for line in ["LLEN spoiled", "BLPOP spoiled 0"] {
+        assert!(client.run(line).error().starts_with("ERR a stored record is inconsistent"));
+    }
+    let all = scrape(&ports[0]);
+    assert_eq!(all["inconsistencies_total"], 2.0);
+    assert_eq!(all[r#"queue_length{db="0",queue="sound",type="list"}"#], 1.0);
+    assert!(node.log().contains("keys=spoiled"), "{}", node.log());
+
+    for line in ["WATCH spoiled", "MULTI", "DEL spoiled"] {
+        client.run(line).text();
+    }
+    assert_eq!(client.run("EXEC").items()[0].integer(), 1);
+    assert_eq!(client.run("RPUSH spoiled a").integer(), 1);
 }

@@ -51,25 +51,25 @@ pub(crate) const COMMANDS: &[Command] = &[Command {
 }];
 
 /// Redis's settings that have a true value here, on every node.
-fn settings(ctx: &mut Context) -> Result<[(&'static str, Vec<u8>); 10]> {
-    Ok([
+fn settings(notifications: Events) -> [(&'static str, Vec<u8>); 10] {
+    [
         ("appendfsync", "always".into()),
         ("appendonly", "yes".into()),
         ("cluster-enabled", "no".into()),
         ("databases", DATABASES.to_string().into()),
         ("maxmemory", "0".into()),
         ("maxmemory-policy", "noeviction".into()),
-        (NOTIFICATIONS, ctx.notifications()?.letters()),
+        (NOTIFICATIONS, notifications.letters()),
         ("proto-max-bulk-len", resp::MAX_ARGUMENT_BYTES.to_string().into()),
         ("save", "".into()),
         ("timeout", "0".into()),
-    ])
+    ]
 }
 
 /// As in Redis, a setting that was asked for by name comes back spelled as it was asked for.
 fn get(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
     let (map, mut pairs) = (reply.open_array(), 0);
-    for (name, value) in settings(ctx)? {
+    for (name, value) in settings(ctx.notifications()?) {
         let mut asked = args
             .rest()
             .iter()
@@ -91,7 +91,8 @@ fn get(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
 /// Setting anything else to the value that it has succeeds, since start-up scripts do that.
 fn set(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
     let (pairs, []) = args.rest().as_chunks() else { return Err(Error::syntax()) };
-    let (settings, mut seen) = (settings(ctx)?, BTreeSet::new());
+    // The old notifications are not read, so that they can be replaced even if they are malformed.
+    let (settings, mut seen) = (settings(Events::empty()), BTreeSet::new());
     for [asked, wanted] in pairs {
         let failed = |cause: &str| {
             Error::quoting(

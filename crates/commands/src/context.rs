@@ -1,7 +1,6 @@
 //! Runs one command: all of it, or none of it.
 
 use std::cell::Cell;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use bytes::Bytes;
 use resp::Reply;
@@ -9,8 +8,9 @@ use store::{Format, Overlay, Txn};
 
 use crate::acl::{self, Acl, Guard};
 use crate::connection::ConnectionCommand;
+use crate::inconsistency::catch_panic;
 use crate::keyspace::Database;
-use crate::limits::MAX_OUTPUT_BYTES;
+use crate::limits::check_sizes;
 use crate::notify::Events;
 use crate::pop::Popped;
 use crate::pubsub::{Audience, Message};
@@ -50,9 +50,11 @@ pub struct Context<'a> {
     pub(crate) touched: Vec<Touched>,
     pub(crate) published: Vec<Message>,
     pub(crate) popped: Option<Popped>,
+    /// What those two take in a log entry. Add to them only through [`crate::notices`].
+    pub(crate) notice_bytes: usize,
     /// Whether it has seen an expiry that `logged_time` has not reached.
     pub(crate) ahead_of_log: Cell<bool>,
-    /// Whether it is a script that had to be stopped.
+    /// Whether it is a script that had to be stopped, or has met an inconsistent record.
     pub(crate) stopped: bool,
     retrying: bool,
     /// The sizes of the open layer and of the reply before it.
@@ -76,6 +78,7 @@ impl<'a> Context<'a> {
             touched: Vec::new(),
             published: Vec::new(),
             popped: None,
+            notice_bytes: 0,
             ahead_of_log: Cell::new(false),
             disk_full: false,
             format: Format::NEWEST,
@@ -134,10 +137,8 @@ impl<'a> Context<'a> {
     pub fn execute(&mut self, arguments: &[&[u8]], reply: &mut Reply) -> store::Result<Flow> {
         let reply_start = reply.len();
         self.begin_command(reply_start);
-        // A bug in one handler must not take the node down, and then the next leader too.
-        let result = catch_unwind(AssertUnwindSafe(|| self.dispatch(arguments, reply)))
-            .unwrap_or_else(|_| Err(Error::new("ERR internal error; see the server's log")));
-        let flow = match result {
+        let result = catch_panic(|| self.dispatch(arguments, reply));
+        let flow = match result.map_err(|error| self.contain(error, arguments)) {
             Ok(flow) => flow,
             Err(Error::Store(error)) => return Err(error),
             Err(Error::Reply(message)) => {
@@ -151,6 +152,17 @@ impl<'a> Context<'a> {
             self.overlay().require_batch();
         }
         Ok(flow)
+    }
+
+    /// Makes an inconsistency the command's own error. It stops a transaction or a script as a
+    /// limit does, since half a transfer would lose a message.
+    fn contain(&mut self, error: Error, arguments: &[&[u8]]) -> Error {
+        let Error::Store(store::Error::Inconsistent(cause)) = &error else { return error };
+        if let Ok((command, _)) = table::lookup(arguments) {
+            self.report(command.name, &command.keys.among(arguments), cause);
+        }
+        self.stopped = true;
+        Error::new(error.message())
     }
 
     /// Runs a blocked command again.
@@ -169,17 +181,13 @@ impl<'a> Context<'a> {
     /// Takes back the effects of the last command.
     pub fn undo(&mut self) {
         self.overlay().rollback();
-        self.touched.clear();
-        self.published.clear();
-        self.popped = None;
+        self.clear_notices();
         (self.database, self.notifications) = (None, None);
     }
 
     pub(crate) fn begin_command(&mut self, reply_start: usize) {
         self.overlay().savepoint();
-        self.touched.clear();
-        self.published.clear();
-        self.popped = None;
+        self.clear_notices();
         self.stopped = false;
         self.output_before = self.txn.open_bytes() + reply_start;
     }
@@ -191,10 +199,7 @@ impl<'a> Context<'a> {
 
     /// A handler whose output has no bound calls this as it goes, to stop in good time.
     pub(crate) fn check_output(&self, reply: &Reply) -> Result<()> {
-        if self.output_bytes(reply) > MAX_OUTPUT_BYTES {
-            return Err(Error::output_too_large());
-        }
-        Ok(())
+        check_sizes(self.output_bytes(reply), self.notice_bytes)
     }
 
     fn dispatch(&mut self, arguments: &[&[u8]], reply: &mut Reply) -> Result<Flow> {

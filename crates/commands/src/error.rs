@@ -1,11 +1,11 @@
-use crate::limits::MAX_OUTPUT_BYTES;
+use crate::limits::{MAX_LOGGED_BYTES, MAX_OUTPUT_BYTES};
 
 /// Why a command failed. Its effects are dropped either way.
 #[derive(Debug)]
 pub enum Error {
     /// The client gets this message, which starts with its code.
     Reply(Vec<u8>),
-    /// The node must stop.
+    /// The node must stop, unless a record is only [inconsistent](crate::inconsistency).
     Store(store::Error),
 }
 
@@ -83,11 +83,20 @@ impl Error {
         }
     }
 
-    /// Whether an encoded reply is [`Self::output_too_large`].
-    pub(crate) fn is_output_too_large(reply: &[u8]) -> bool {
-        reply
-            .strip_prefix(b"-")
-            .is_some_and(|it| it.starts_with(&Self::output_too_large().message()))
+    /// Whether an encoded reply is [`Self::output_too_large`] or [`Self::entry_too_large`].
+    pub(crate) fn is_too_large(reply: &[u8]) -> bool {
+        reply.strip_prefix(b"-").is_some_and(|message| {
+            let errors = [Self::output_too_large(), Self::entry_too_large()];
+            errors.iter().any(|error| message.starts_with(&error.message()))
+        })
+    }
+
+    pub(crate) fn entry_too_large() -> Self {
+        Self::new(format!(
+            "ERR the command's changes, key names, messages and notifications would exceed {} MiB; \
+             do less at a time",
+            MAX_LOGGED_BYTES >> 20
+        ))
     }
 
     pub fn output_too_large() -> Self {
@@ -110,6 +119,6 @@ impl From<store::Error> for Error {
 
 impl From<prost::DecodeError> for Error {
     fn from(error: prost::DecodeError) -> Self {
-        Self::Store(store::Error::damaged(error))
+        Self::Store(store::Error::inconsistent(error))
     }
 }

@@ -6,6 +6,7 @@
 use prost::Message;
 use resp::Value;
 
+use crate::keyspace::Kind;
 use crate::pop::{Popped, Source};
 use crate::{Context, Error, Millis, Result, list, sorted_set};
 
@@ -32,22 +33,24 @@ impl Context<'_> {
         Some(popped.encode_to_vec())
     }
 
-    /// Undoes a pop, given what [`Self::take_popped`] said of it and its reply. This counts as one
+    /// Undoes pops, given what [`Self::take_popped`] said of each, and its reply. They count as one
     /// command, which neither a full disk nor a user's rights can refuse.
-    pub fn give_back(&mut self, popped: &[u8], reply: &[u8]) -> store::Result<GivenBack> {
-        let popped = Popped::decode(popped).map_err(store::Error::damaged)?;
-        let words = words_in(reply.get(popped.elements_at as usize..).unwrap_or_default());
-        let count = (words.len() / if popped.source() == Source::SortedSet { 2 } else { 1 }) as u64;
+    pub fn give_back<'p>(
+        &mut self,
+        pops: impl IntoIterator<Item = (&'p [u8], &'p [u8])>,
+    ) -> store::Result<GivenBack> {
         self.begin_command(0);
-        let returned = match self.restore(&popped, &words) {
-            Ok(returned) => returned,
-            Err(Error::Store(error)) => return Err(error),
-            Err(Error::Reply(_)) => {
-                self.undo();
-                0
-            }
-        };
-        Ok(GivenBack { returned, dropped: count - returned })
+        let mut total = GivenBack::default();
+        for (popped, reply) in pops {
+            let popped = Popped::decode(popped).map_err(store::Error::damaged)?;
+            let words = words_in(reply.get(popped.elements_at as usize..).unwrap_or_default());
+            let count = words.len() / if popped.kind() == Kind::SortedSet { 2 } else { 1 };
+            let returned =
+                self.attempt("give back", &popped.key, |it| it.restore(&popped, &words))?;
+            let returned = returned.unwrap_or(0);
+            total += GivenBack { returned, dropped: count as u64 - returned };
+        }
+        Ok(total)
     }
 
     /// Returns how many elements went back.
@@ -55,8 +58,8 @@ impl Context<'_> {
         let Some(db) = self.database_number(popped.database_id)? else { return Ok(0) };
         self.select(db);
         let (key, deadline) = (&popped.key[..], Millis::from_stored(popped.deadline));
-        let is_new = self.kind_of(key)?.is_none();
-        if is_new && self.has_passed(deadline) {
+        let kind = self.kind_of(key)?;
+        if kind.map_or_else(|| self.has_passed(deadline), |kind| kind != popped.kind()) {
             return Ok(0);
         }
         let returned = match popped.source() {
@@ -64,7 +67,7 @@ impl Context<'_> {
             end => list::give_back(self, key, end == Source::Head, words)?,
         };
         // The pop had emptied the key, and so taken its deadline too.
-        if is_new && deadline.is_some() {
+        if kind.is_none() && deadline.is_some() {
             let header = self.header(key)?.ok_or_else(Error::no_such_key)?;
             self.set_deadline(key, header, deadline)?;
         }

@@ -2,7 +2,7 @@
 
 use resp::Reply;
 
-use crate::limits::MAX_OUTPUT_BYTES;
+use crate::limits::check_sizes;
 use crate::pubsub::Message;
 use crate::table::{self, Keys};
 use crate::{Context, Error, Flow, Result, Touched};
@@ -22,7 +22,7 @@ pub(crate) struct Group<'g, 'c> {
     has_written: bool,
     touched: Vec<Touched>,
     published: Vec<Message>,
-    published_bytes: usize,
+    notice_bytes: usize,
 }
 
 impl<'g, 'c> Group<'g, 'c> {
@@ -37,7 +37,7 @@ impl<'g, 'c> Group<'g, 'c> {
             has_written: false,
             touched: Vec::new(),
             published: Vec::new(),
-            published_bytes: 0,
+            notice_bytes: 0,
             ctx,
         }
     }
@@ -52,13 +52,16 @@ impl<'g, 'c> Group<'g, 'c> {
             Flow::Wait(_) => reply.null_array(),
         }
         self.has_written |= self.ctx.overlay().urgent_writes() > writes_before;
-        let size = |message: &Message| message.channel.len() + message.payload.len();
-        self.published_bytes += self.ctx.published.iter().map(size).sum::<usize>();
+        self.notice_bytes += self.ctx.notice_bytes;
+        // An entry names a key once, so a loop over one key must not use up the limit.
+        if let Some(repeated) = self.touched.pop_if(|it| self.ctx.touched.first() == Some(it)) {
+            self.notice_bytes -= repeated.logged_bytes();
+        }
         self.touched.append(&mut self.ctx.touched);
         self.published.append(&mut self.ctx.published);
 
         let own_reply = &reply.as_bytes()[start..];
-        if self.ctx.stopped || Error::is_output_too_large(own_reply) {
+        if self.ctx.stopped || Error::is_too_large(own_reply) {
             return Err(Error::new(own_reply[1..].trim_ascii_end()));
         }
         Ok(())
@@ -66,11 +69,13 @@ impl<'g, 'c> Group<'g, 'c> {
 
     /// `reply_len` is that of the reply which the group began with.
     pub(crate) fn check_output(&self, reply_len: usize) -> Result<()> {
-        let output = self.ctx.txn.open_bytes() + self.published_bytes + reply_len;
-        if output > self.output_before + MAX_OUTPUT_BYTES {
-            return Err(Error::output_too_large());
-        }
-        Ok(())
+        let output = (self.ctx.txn.open_bytes() + reply_len).saturating_sub(self.output_before);
+        check_sizes(output, self.notice_bytes)
+    }
+
+    /// Counts something else that the group will put in the log entry.
+    pub(crate) fn reserve(&mut self, bytes: usize) {
+        self.notice_bytes += bytes;
     }
 
     pub(crate) fn has_changed_anything(&self) -> bool {
@@ -92,6 +97,7 @@ impl Drop for Group<'_, '_> {
         self.ctx.select(self.db);
         self.ctx.stopped |= self.stopped;
         self.ctx.output_before = self.output_before;
+        self.ctx.notice_bytes = self.notice_bytes;
         self.ctx.touched = std::mem::take(&mut self.touched);
         self.ctx.published = std::mem::take(&mut self.published);
     }

@@ -122,7 +122,7 @@ pub(crate) const COMMANDS: &[Command] = &[
 fn del(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
     let mut deleted = 0u64;
     for key in args.rest() {
-        deleted += u64::from(ctx.delete(key)?);
+        deleted += u64::from(ctx.delete_in_any_state(key)?);
         ctx.check_output(reply)?;
     }
     reply.integer(deleted);
@@ -164,7 +164,9 @@ fn keys(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
 fn scan(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
     let scan = Scan::parse(Scan::parse_cursor(args.take()?)?, args, true)?;
     scan.reply(ctx.keys_from(scan.cursor)?, reply, |reply, name, kind| {
-        let wanted = scan.kind.is_none_or(|it| it.eq_ignore_ascii_case(kind.name().as_bytes()));
+        let is_of_kind =
+            |it: &[u8]| kind.is_some_and(|kind| it.eq_ignore_ascii_case(kind.name().as_bytes()));
+        let wanted = scan.kind.is_none_or(is_of_kind);
         if wanted {
             reply.bulk(name);
         }

@@ -10,6 +10,14 @@ use crate::{Error, Result};
 /// and return the largest argument in one step.
 pub const MAX_OUTPUT_BYTES: usize = 144 << 20;
 
+/// The most that one command, or one step of the sweep, may add to a log entry: its output, the
+/// names of the keys that it touched, and the messages and notifications that it published. A
+/// larger entry could not be sent to the other nodes.
+pub const MAX_LOGGED_BYTES: usize = 240 << 20;
+
+/// The most that a touched name or a message takes in a log entry, beside its own bytes.
+pub const NOTICE_OVERHEAD_BYTES: usize = 20;
+
 /// `XREAD`, `XREADGROUP` and `XAUTOCLAIM` stop adding entries to a reply at this size, so that any
 /// backlog can be drained.
 pub const READ_BUDGET_BYTES: usize = 32 << 20;
@@ -42,4 +50,15 @@ pub const MAX_USER_BYTES: usize = 64 << 10;
 /// Stops a data type's loop whose writes have no bound, before they fill the memory.
 pub(crate) fn check_effects(txn: &Txn) -> Result<()> {
     if txn.command_bytes() > MAX_OUTPUT_BYTES { Err(Error::output_too_large()) } else { Ok(()) }
+}
+
+/// Checks a command's `output`, which is its effects and its reply, and its `notices`.
+pub(crate) fn check_sizes(output: usize, notices: usize) -> Result<()> {
+    if output > MAX_OUTPUT_BYTES {
+        Err(Error::output_too_large())
+    } else if output + notices > MAX_LOGGED_BYTES {
+        Err(Error::entry_too_large())
+    } else {
+        Ok(())
+    }
 }

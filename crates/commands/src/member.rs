@@ -25,7 +25,7 @@ impl Handle {
 
     pub fn from_stored(bytes: Bytes) -> store::Result<Self> {
         if bytes.len() > LONG_HANDLE_BYTES {
-            return Err(store::Error::damaged("a member"));
+            return Err(store::Error::inconsistent("a member is too long"));
         }
         Ok(Self(bytes))
     }

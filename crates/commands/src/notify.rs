@@ -92,7 +92,7 @@ impl Context<'_> {
     /// Only a command that writes calls this.
     pub(crate) fn notify(&mut self, class: Events, event: &str, key: &[u8]) -> store::Result<()> {
         let on = self.notifications()?;
-        if !on.contains(class) {
+        if !on.contains(class) || !self.has_room_for_notices() {
             return Ok(());
         }
         let (db, event) = (self.db, event.as_bytes());
@@ -103,7 +103,7 @@ impl Context<'_> {
         {
             if subject.len() <= MAX_NAME_BYTES {
                 let channel = [format!("__{prefix}@{db}__:").as_bytes(), subject].concat().into();
-                self.published.push(Message {
+                self.add_message(Message {
                     sharded: false,
                     channel,
                     payload: Bytes::copy_from_slice(payload),
@@ -116,14 +116,16 @@ impl Context<'_> {
     pub(crate) fn notifications(&mut self) -> store::Result<Events> {
         if self.notifications.is_none() {
             let stored = self.txn.get(&layout::notifications())?.unwrap_or_default();
-            self.notifications =
-                Some(Events::from_bits_retain(u32::decode(stored).map_err(store::Error::damaged)?));
+            self.notifications = Some(Events::from_bits_retain(
+                u32::decode(stored).map_err(store::Error::inconsistent)?,
+            ));
         }
         Ok(self.notifications.unwrap_or(Events::empty()))
     }
 
     pub(crate) fn set_notifications(&mut self, events: Events) -> store::Result<()> {
-        if events != self.notifications()? {
+        let old = self.notifications();
+        if self.tolerate("config|set", &[], old)? != Some(events) {
             self.txn.put(&layout::notifications(), events.bits().encode_to_vec());
             self.notifications = Some(events);
         }

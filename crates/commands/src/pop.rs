@@ -125,11 +125,17 @@ pub(crate) enum Source {
     SortedSet = 2,
 }
 
+impl Popped {
+    pub(crate) fn kind(&self) -> Kind {
+        if self.source() == Source::SortedSet { Kind::SortedSet } else { Kind::List }
+    }
+}
+
 /// Notes that the rest of `reply` will be elements taken from `object`. A transaction or a script
 /// may have recorded them elsewhere, so its pops are never given back.
 pub(crate) fn note<M>(ctx: &mut Context, object: &Object<M>, source: Source, reply: &Reply) {
     if ctx.format.gives_back_pops() && !ctx.overlay().is_in_group() {
-        ctx.popped = Some(Popped {
+        ctx.set_popped(Popped {
             database_id: object.database_id(),
             key: object.name.to_vec(),
             source: source.into(),

@@ -75,20 +75,30 @@ pub(crate) struct GroupBudget {
 }
 
 impl Context<'_> {
-    /// The figures of up to `limit` queues, and of up to `limit` groups among them all.
+    /// The figures of up to `limit` queues, and of up to `limit` groups among them all. A queue
+    /// whose records are inconsistent is left out.
     pub fn queues(&mut self, limit: usize) -> Result<Queues> {
         let mut found = Queues::default();
+        let mut readable = Vec::new();
         for db in 0..DATABASES {
-            found.omitted_queues += self.in_database(db, Self::queue_count)?;
+            self.select(db);
+            let count = self.queue_count();
+            if let Some(count) = self.tolerate("queues", &[], count)? {
+                found.omitted_queues += count;
+                readable.push(db);
+            }
         }
         let (mut room, mut groups) = (limit, GroupBudget { room: limit, omitted: 0 });
-        for (kind, db) in Kind::QUEUES.into_iter().flat_map(in_every_database) {
+        let in_each_database = |kind| readable.iter().map(move |db| (kind, *db));
+        for (kind, db) in Kind::QUEUES.into_iter().flat_map(in_each_database) {
             self.select(db);
             let mut start = Vec::new();
             while room > 0
                 && let Some(name) = self.queue_from(kind, &start)?
             {
-                found.queues.extend(self.measure(kind, &name, &mut groups)?);
+                let queue =
+                    self.attempt("queues", &name, |ctx| ctx.measure(kind, &name, &mut groups))?;
+                found.queues.extend(queue.flatten());
                 found.omitted_queues = found.omitted_queues.saturating_sub(1);
                 room -= 1;
                 start = [&name[..], &[0]].concat();
@@ -114,8 +124,4 @@ impl Context<'_> {
         let (db, name, kind) = (self.db.into(), printable(name), kind.name().to_owned());
         Ok(figures.map(|figures| Queue { db, name, kind, ..figures }))
     }
-}
-
-fn in_every_database(kind: Kind) -> impl Iterator<Item = (Kind, u8)> {
-    (0..DATABASES).map(move |db| (kind, db))
 }

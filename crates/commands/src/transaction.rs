@@ -55,6 +55,9 @@ pub(crate) const COMMANDS: &[Command] = &[
     },
 ];
 
+/// A transaction's receipt says where each reply ends, in at most this many bytes.
+const REPLY_END_BYTES: usize = 4;
+
 /// A command, and the database that it is for.
 pub type Queued<'a> = (u8, Arguments<'a>);
 
@@ -75,6 +78,7 @@ impl Context<'_> {
         }
 
         let mut group = Group::begin(self, reply);
+        group.reserve(commands.len() * REPLY_END_BYTES);
         let execute = |(db, words): &Queued| {
             group.ctx.select(*db);
             let rights = &group.ctx.guard.rights;

@@ -263,7 +263,8 @@ impl Executor {
 
     fn rewind(&mut self, view: &View, to: Millis) {
         Context::new(Txn::new(view, &mut self.overlay), self.time, 0).begin_rewind(to);
-        // Their wake-ups are by the old time, so they must work them out again.
+        // Wake-ups and retries that were planned by the old time must be worked out again.
+        self.runs.postponed = Default::default();
         self.runs.waiters.wake_due(Millis(u64::MAX));
         (self.time, self.rewound_in, self.sweep_at) = (to, self.proposed + 1, Some(Millis(0)));
     }

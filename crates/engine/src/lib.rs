@@ -49,6 +49,11 @@ pub mod proto {
 /// A batch, or the reply to a run, ends between commands once it has grown to this size.
 const FULL_BYTES: usize = 2 << 20;
 
+/// No entry is larger. A command or a step of the sweep begins only while the batch is not full,
+/// and is refused if it adds more than its limit. The rest is ample for the batch's own fields and
+/// the receipt slots that it clears.
+pub const MAX_ENTRY_BYTES: usize = FULL_BYTES + commands::limits::MAX_LOGGED_BYTES + (4 << 20);
+
 /// Drawn when a node's data directory is made, and never reused.
 pub type NodeId = u64;
 

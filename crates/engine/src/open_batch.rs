@@ -7,8 +7,10 @@ use prost::Message;
 use crate::RunId;
 use crate::proto::{self, Answer, Batch, Receipt};
 
-/// What a receipt, a message or a touched key takes in an entry, beside its own bytes.
-const OVERHEAD_BYTES: usize = 32;
+/// The most that a receipt takes in an entry, beside its answer.
+const RECEIPT_OVERHEAD_BYTES: usize = 40;
+/// The most that storing a verdict takes.
+const VERDICT_BYTES: usize = 40;
 
 #[derive(Debug, Default)]
 pub(crate) struct OpenBatch {
@@ -32,7 +34,7 @@ impl OpenBatch {
     }
 
     pub(crate) fn add_message(&mut self, message: pubsub::Message) {
-        self.bytes += message.channel.len() + message.payload.len() + OVERHEAD_BYTES;
+        self.bytes += message.logged_bytes();
         self.published.push(message.into());
     }
 
@@ -41,8 +43,12 @@ impl OpenBatch {
     }
 
     pub(crate) fn add_receipt(&mut self, run: RunId, answer: Answer) {
-        self.bytes += answer.encoded_len() + OVERHEAD_BYTES;
+        self.bytes += answer.encoded_len() + RECEIPT_OVERHEAD_BYTES;
         self.receipts.push(Receipt { node: run.node, boot: run.boot, answer: Some(answer) });
+    }
+
+    pub(crate) fn count_verdict(&mut self) {
+        self.bytes += VERDICT_BYTES;
     }
 
     pub(crate) fn count(&mut self, given_back: GivenBack) {
@@ -53,7 +59,7 @@ impl OpenBatch {
     pub(crate) fn add_touched(&mut self, touched: &Touched) -> bool {
         let is_new = !self.touched.contains(touched) && self.touched.insert(touched.clone());
         if is_new {
-            self.bytes += touched.key.as_ref().map_or(0, |key| key.len()) + OVERHEAD_BYTES;
+            self.bytes += touched.logged_bytes();
         }
         is_new
     }
@@ -69,6 +75,41 @@ impl OpenBatch {
             given_back: given_back.returned,
             dropped: given_back.dropped,
             ..Batch::default()
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use bytes::Bytes;
+    use commands::limits::MAX_OUTPUT_BYTES;
+
+    use super::*;
+
+    #[test]
+    fn nothing_takes_more_in_an_entry_than_is_counted() {
+        // A length of this size takes as many bytes to encode as any that an entry can hold.
+        let long = Bytes::from(vec![0; 2 << 20]);
+        let answer = Answer {
+            run: u64::MAX,
+            executed: u32::MAX,
+            replies: long.clone(),
+            timed_out: true,
+            reply_ends: vec![MAX_OUTPUT_BYTES as u32; 1000],
+            aborted: true,
+            messages: u64::MAX,
+            ..Answer::default()
+        };
+        let run = RunId { node: u64::MAX, boot: u64::MAX, sequence: u64::MAX };
+        let message =
+            pubsub::Message { sharded: true, channel: long.clone(), payload: long.clone() };
+        let mut batches = <[OpenBatch; 3]>::default();
+        batches[0].add_receipt(run, answer);
+        batches[1].add_message(message);
+        batches[2].add_touched(&Touched { db: 15, key: Some(long), expired: true });
+        for mut batch in batches {
+            let counted = batch.bytes();
+            assert!(batch.take().encoded_len() <= counted);
         }
     }
 }

@@ -12,6 +12,9 @@ use store::{Direction, Effect, Key, Overlay, Txn, View, layout};
 use crate::proto::{self, Answer, Receipt, Verdict};
 use crate::{RunId, decode};
 
+/// This bounds what clearing adds to an entry. The other stale slots wait for the next.
+const MAX_CLEARING_EFFECTS: usize = 10_000;
+
 #[derive(Debug)]
 pub(crate) struct Stored {
     slot: u64,
@@ -110,8 +113,10 @@ impl Receipts {
     /// stale slots.
     pub(crate) fn seal(&mut self) -> (u64, Vec<Effect>) {
         let slot = self.open_slot.take();
-        let cleared: Vec<u64> = self.stale.extract_if(.., |stale| Some(*stale) != slot).collect();
-        for stale in cleared {
+        while self.effects.len() < MAX_CLEARING_EFFECTS
+            && let Some(&stale) = self.stale.iter().find(|stale| Some(**stale) != slot)
+        {
+            self.stale.remove(&stale);
             self.effects.push(Effect::delete(&layout::receipts().number(stale)));
             self.forget_verdicts(stale);
         }

@@ -45,17 +45,18 @@ impl<'a, 'c> Round<'a, 'c> {
         mut self,
         sweep_at: &mut Option<Millis>,
     ) -> store::Result<BTreeMap<LinkId, ToNode>> {
-        self.ctx.note_attendance(&mut self.runs.waiters.attendance)?;
+        self.note_attendance()?;
         while !self.is_full(0)
             && let Some(step) = self.runs.grants.steps.pop_front()
         {
             self.settle(step)?;
         }
         if sweep_at.is_some_and(|at| at <= self.now.time) && !self.is_full(0) {
-            let next = self.ctx.sweep(SWEEP_STEPS, &self.runs.waiters.attendance)?;
+            let Runs { waiters, postponed, .. } = self.runs;
+            let next = self.ctx.sweep(SWEEP_STEPS, &waiters.attendance, postponed)?;
             self.wake_touched();
-            let is_rewinding = self.ctx.continue_rewind(SWEEP_STEPS)?;
-            let next = if is_rewinding { Some(Millis(0)) } else { next };
+            let may_have_more = self.is_full(0) || self.ctx.continue_rewind(SWEEP_STEPS)?;
+            let next = if may_have_more { Some(Millis(0)) } else { next };
             *sweep_at = next.map(|next| self.sweep_time(next));
         }
         self.runs.waiters.wake_due(self.now.time);
@@ -75,10 +76,16 @@ impl<'a, 'c> Round<'a, 'c> {
                 break;
             }
         }
-        self.ctx.note_attendance(&mut self.runs.waiters.attendance)?;
+        self.note_attendance()?;
         let new = self.ctx.earliest_new_deadline().map(|deadline| self.sweep_time(deadline));
         *sweep_at = [*sweep_at, new].into_iter().flatten().min();
         Ok(self.blocked)
+    }
+
+    /// What does not fit waits for the next batch, and so does the sweep that must follow it.
+    fn note_attendance(&mut self) -> store::Result<()> {
+        while !self.is_full(0) && self.ctx.note_attendance(&mut self.runs.waiters.attendance)? {}
+        Ok(())
     }
 
     fn sweep_time(&self, deadline: Millis) -> Millis {
@@ -297,18 +304,19 @@ impl<'a, 'c> Round<'a, 'c> {
             Verdict::GivenBack => false,
         });
         let Some(answer) = stored.map(|stored| stored.answer.clone()) else { return Ok(()) };
-        for pop in answer.pops_after(sent.unwrap_or(0)).rev() {
+        let pops = answer.pops_after(sent.unwrap_or(0)).rev().map(|pop| {
             let reply = answer.replies.get(pop.reply_start as usize..pop.reply_end as usize);
-            let outcome = self.ctx.give_back(&pop.popped, reply.unwrap_or_default())?;
-            self.runs.batch.count(outcome);
-            self.wake_touched();
-        }
+            (&pop.popped[..], reply.unwrap_or_default())
+        });
+        self.runs.batch.count(self.ctx.give_back(pops)?);
+        self.wake_touched();
         self.judge(run, Verdict::GivenBack);
         Ok(())
     }
 
     fn judge(&mut self, run: RunId, verdict: Verdict) {
         self.runs.receipts.judge(run, verdict);
+        self.runs.batch.count_verdict();
         self.ctx.overlay().require_batch();
     }
 

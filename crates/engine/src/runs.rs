@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use commands::Postponed;
 use foldhash::HashMap;
 use store::Overlay;
 
@@ -28,6 +29,7 @@ pub(crate) struct Runs {
     pub(crate) grants: Grants,
     pub(crate) batch: OpenBatch,
     pub(crate) held: Held,
+    pub(crate) postponed: Postponed,
 }
 
 impl Runs {

@@ -88,8 +88,7 @@ pub fn password(flag: &str, value: Option<&str>, file: Option<&Path>) -> Result<
     Ok(secret(flag, value, file)?.map(|text| text.trim_start_matches(BYTE_ORDER_MARK).to_owned()))
 }
 
-/// This keeps a byte-order mark, which nodes of format 2 take for a part of the cluster's secret
-/// and so must be sent.
+/// This keeps a byte-order mark, since a node of format 2 expects one that is in its own secret.
 fn secret(flag: &str, value: Option<&str>, file: Option<&Path>) -> Result<Option<String>> {
     let is_empty = |text: &str| text.trim_start_matches(BYTE_ORDER_MARK).is_empty();
     let Some(file) = file else {

@@ -129,5 +129,5 @@ impl<'a> KeyReader<'a> {
 }
 
 fn malformed() -> Error {
-    Error::damaged("a key is malformed")
+    Error::inconsistent("a key is malformed")
 }

@@ -29,19 +29,29 @@ pub use tree::Tree;
 pub use txn::Txn;
 pub use view::{Reads, State, View};
 
-/// The state cannot be trusted, and the node must stop serving it.
+/// After any of these but [`Error::Inconsistent`], the node must stop serving its state.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
+    /// This node's copy is not what was written, so another node's copy would mend it.
     #[error("the state is damaged: {0}")]
     Damaged(String),
+    /// A record is as it was written, but breaks an invariant. Every node has the same record, so
+    /// only the work that needs it fails.
+    #[error("a stored record is inconsistent: {0}")]
+    Inconsistent(String),
     #[error("cannot use the state: {0}")]
     Io(String),
 }
 
 impl Error {
-    /// A stored record that does not decode, or that contradicts another.
+    /// For a file that is missing, or a record without which the node cannot follow the log.
     pub fn damaged(what: impl std::fmt::Display) -> Self {
         Self::Damaged(what.to_string())
+    }
+
+    /// For a record of the clients' data that does not decode, or that contradicts another.
+    pub fn inconsistent(what: impl std::fmt::Display) -> Self {
+        Self::Inconsistent(what.to_string())
     }
 }
 

@@ -75,6 +75,17 @@ impl Tree {
         self.items_from(txn, start).next().transpose()
     }
 
+    /// As [`Self::first_from`], but it passes over pages that are missing or malformed, and sets
+    /// `passed_any` if it does.
+    pub fn first_readable_from(
+        &self,
+        txn: &Txn,
+        start: &[u8],
+        passed_any: &mut bool,
+    ) -> Result<Option<(Bytes, Bytes)>> {
+        self.first_readable_below(txn, ROOT, start, passed_any)
+    }
+
     /// The last key that is at most `end`, with its value.
     pub fn last_through(&self, txn: &Txn, end: &[u8]) -> Result<Option<(Bytes, Bytes)>> {
         self.last_below(txn, ROOT, end)
@@ -99,6 +110,31 @@ impl Tree {
             }
         }
         Ok(None)
+    }
+
+    fn first_readable_below(
+        &self,
+        txn: &Txn,
+        number: u64,
+        start: &[u8],
+        passed_any: &mut bool,
+    ) -> Result<Option<(Bytes, Bytes)>> {
+        let found = self.read(txn, number).and_then(|bytes| {
+            let page = Page::decode(&bytes)?;
+            if page.kind == LEAF {
+                let item = page.items.iter().find(|(key, _)| *key >= start);
+                return Ok(item.map(|(key, value)| (bytes.slice_ref(key), bytes.slice_ref(value))));
+            }
+            let first_below =
+                |index| self.first_readable_below(txn, page.child(index)?, start, passed_any);
+            let children = page.child_for(start)..page.items.len();
+            children.map(first_below).find_map(Result::transpose).transpose()
+        });
+        if let Err(Error::Inconsistent(_)) = found {
+            *passed_any = true;
+            return Ok(None);
+        }
+        found
     }
 
     fn last_below(&self, txn: &Txn, number: u64, end: &[u8]) -> Result<Option<(Bytes, Bytes)>> {
@@ -185,7 +221,7 @@ impl Tree {
 
     fn read(&self, txn: &Txn, number: u64) -> Result<Bytes> {
         let empty_root = (number == ROOT).then_some(Bytes::from_static(&[LEAF]));
-        txn.get(&self.key(number))?.or(empty_root).ok_or_else(damaged)
+        txn.get(&self.key(number))?.or(empty_root).ok_or_else(malformed)
     }
 
     fn key(&self, number: u64) -> Key {
@@ -205,7 +241,7 @@ struct Page<'a> {
 
 impl<'a> Page<'a> {
     fn decode(bytes: &'a [u8]) -> Result<Self> {
-        let (&kind, mut rest) = bytes.split_first().ok_or_else(damaged)?;
+        let (&kind, mut rest) = bytes.split_first().ok_or_else(malformed)?;
         let mut items = Vec::with_capacity(48);
         while !rest.is_empty() {
             items.push(take_item(&mut rest)?);
@@ -241,7 +277,7 @@ impl<'a> Page<'a> {
     }
 
     fn child(&self, index: usize) -> Result<u64> {
-        page_number(self.items.get(index).ok_or_else(damaged)?.1)
+        page_number(self.items.get(index).ok_or_else(malformed)?.1)
     }
 }
 
@@ -250,9 +286,9 @@ fn take_item<'a>(input: &mut &'a [u8]) -> Result<(&'a [u8], &'a [u8])> {
 }
 
 fn page_number(bytes: &[u8]) -> Result<u64> {
-    bytes.try_into().map(u64::from_be_bytes).map_err(|_| damaged())
+    bytes.try_into().map(u64::from_be_bytes).map_err(|_| malformed())
 }
 
-fn damaged() -> Error {
-    Error::damaged("a page of a tree is missing or malformed")
+fn malformed() -> Error {
+    Error::inconsistent("a page of a tree is missing or malformed")
 }

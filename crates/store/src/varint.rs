@@ -39,5 +39,5 @@ pub fn take_bytes<'a>(input: &mut &'a [u8]) -> Result<&'a [u8]> {
 
 #[cold]
 fn malformed() -> Error {
-    Error::damaged("a value is malformed")
+    Error::inconsistent("a value is malformed")
 }

@@ -3,7 +3,7 @@
 use engine::NodeId;
 use store::Format;
 use subtle::ConstantTimeEq;
-use tls::Tls;
+use tls::{BYTE_ORDER_MARK, Tls};
 use tonic::metadata::BinaryMetadataValue;
 use tonic::service::Interceptor;
 use tonic::{Request, Status};
@@ -47,13 +47,18 @@ impl Credentials {
 
     /// Lets a request pass if it carries this secret.
     pub(super) fn check(&self, request: Request<()>) -> Result<Request<()>, Status> {
-        let metadata = request.metadata();
-        let secret = metadata.get_bin(SECRET).map_or(&[][..], |secret| secret.as_encoded_bytes());
-        if !bool::from(secret.ct_eq(self.secret.as_encoded_bytes())) {
+        let given = request.metadata().get_bin(SECRET).map(without_mark).unwrap_or_default();
+        if !bool::from(given.ct_eq(&without_mark(&self.secret))) {
             return Err(Status::unauthenticated("the cluster secret is wrong"));
         }
         Ok(request)
     }
+}
+
+/// A secret's file may have been saved with a byte-order mark on some machines only.
+fn without_mark(secret: &BinaryMetadataValue) -> Vec<u8> {
+    let secret = secret.to_bytes().unwrap_or_default();
+    secret.strip_prefix(BYTE_ORDER_MARK.as_bytes()).unwrap_or(&secret).to_vec()
 }
 
 /// Lets a request pass if it is meant for this member, in a format that this program supports.
@@ -80,5 +85,21 @@ impl Interceptor for Credentials {
             request.metadata_mut().insert_bin(ADDRESSEE, addressee.clone());
         }
         Ok(request)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn admits(own: &str, given: &str) -> bool {
+        let request = Credentials::new(given).call(Request::new(())).unwrap();
+        Credentials::new(own).check(request).is_ok()
+    }
+
+    #[test]
+    fn a_byte_order_mark_is_no_part_of_the_secret() {
+        assert!(admits("\u{feff}secret", "secret") && admits("secret", "\u{feff}secret"));
+        assert!(!admits("\u{feff}secret", "\u{feff}other") && !admits("secret", ""));
     }
 }

@@ -25,9 +25,9 @@ use crate::member::Member;
 use crate::proto::admin_server::AdminServer;
 use crate::proto::peer_server::PeerServer;
 
-/// Above the largest entry, which is one command's output on top of a full batch, with the names
-/// of the keys that it touched.
 pub(crate) const MAX_MESSAGE_BYTES: usize = 256 << 20;
+// An entry must fit in a message, with the megabyte of entries that may be sent before it.
+const _: () = assert!(engine::MAX_ENTRY_BYTES + (8 << 20) <= MAX_MESSAGE_BYTES);
 const WINDOW_BYTES: u32 = 8 << 20;
 const MAX_FRAME_BYTES: u32 = 1 << 20;
 /// A connection that has been quiet this long is pinged, and dropped if no answer comes.

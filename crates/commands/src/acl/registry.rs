@@ -12,7 +12,7 @@ use store::{Direction, Key, Overlay, Txn, View, layout};
 use super::rules::is_one_word;
 use super::{DEFAULT_USER, PasswordHash, Rights, User};
 use crate::limits::{MAX_USER_BYTES, MAX_USERS};
-use crate::{Args, Context, Error, Result};
+use crate::{Args, Context, Error, Result, printable};
 
 /// Who a connection has signed in as.
 #[derive(Clone, PartialEq, Message)]
@@ -66,7 +66,12 @@ impl Users {
         for record in
             Txn::new(view, &mut overlay).scan(layout::users().prefix_range(), Direction::Forward)
         {
-            let user = User::decode(record?.1).map_err(store::Error::damaged)?;
+            let (key, value) = record?;
+            let name = &key[layout::users().len()..];
+            let user = User::decode(value).unwrap_or_else(|cause| {
+                tracing::error!(user = %printable(name), "a stored record is inconsistent: {cause}");
+                unreadable_user(name)
+            });
             users.insert(user.name.clone(), Arc::new(user));
         }
         Ok(Self(users))
@@ -100,8 +105,8 @@ impl Context<'_> {
             Some(rights) => rights.clone(),
             None if encoded.is_empty() => Rights::default(),
             None => {
-                let caller = Caller::decode(&encoded[..]).map_err(store::Error::damaged)?;
-                let user = find(&self.txn, &caller.name)?.filter(|user| caller.is(user));
+                let caller = Caller::decode(&encoded[..]).unwrap_or_else(|_| Caller::nobody());
+                let user = find(self, &caller.name)?.filter(|user| caller.is(user));
                 let user = user.unwrap_or_else(|| User::new(&caller.name, caller.id));
                 self.guard
                     .known
@@ -125,7 +130,7 @@ pub(crate) fn set_user(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> 
     if !is_one_word(name) {
         return Err(Error::new("ERR Usernames can't contain spaces or null characters"));
     }
-    let mut user = match find(&ctx.txn, name)? {
+    let mut user = match find(ctx, name)? {
         Some(user) => user,
         None if count(&ctx.txn)? < MAX_USERS => User::new(name, ctx.random.u64(1..)),
         None => return Err(Error::new(format!("ERR there may be at most {MAX_USERS} users"))),
@@ -157,9 +162,18 @@ pub(crate) fn delete_users(ctx: &mut Context, args: Args, reply: &mut Reply) -> 
     Ok(())
 }
 
-fn find(txn: &Txn, name: &[u8]) -> store::Result<Option<User>> {
-    let stored =
-        txn.get(&key(name))?.map(User::decode).transpose().map_err(store::Error::damaged)?;
+/// What stands for a user whose record does not decode. It may do nothing until it is set anew.
+fn unreadable_user(name: &[u8]) -> User {
+    User::new(name, User::initial().id)
+}
+
+fn find(ctx: &Context, name: &[u8]) -> store::Result<Option<User>> {
+    let stored = ctx.txn.get(&key(name))?.map(|stored| {
+        User::decode(stored).unwrap_or_else(|_| {
+            ctx.report("acl", &[], format_args!("user {} is malformed", printable(name)));
+            unreadable_user(name)
+        })
+    });
     Ok(stored.or_else(|| (name == DEFAULT_USER).then(User::initial)))
 }
 

@@ -24,5 +24,6 @@ pub(crate) fn delete_expired_fields(
     key: &[u8],
     limit: usize,
 ) -> store::Result<usize> {
-    Hash::open_if_hash(ctx, key)?.map_or(Ok(0), |hash| hash.delete_expired(ctx, limit))
+    let not_a_hash = || store::Error::inconsistent("a key that is no hash has fields that expire");
+    Hash::open_if_hash(ctx, key)?.ok_or_else(not_a_hash)?.delete_expired(ctx, limit)
 }

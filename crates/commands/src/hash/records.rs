@@ -116,5 +116,5 @@ fn place(deadline: Millis, slot: Slot) -> Key {
 fn read_place(place: &[u8]) -> Result<(Millis, Slot)> {
     let mut parts = Key::default().parts_of(place)?;
     let deadline = Millis(parts.number()?);
-    Ok((deadline, Slot(parts.tail().try_into().map_err(store::Error::damaged)?)))
+    Ok((deadline, Slot(parts.tail().try_into().map_err(store::Error::inconsistent)?)))
 }

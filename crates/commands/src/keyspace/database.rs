@@ -91,9 +91,12 @@ impl Context<'_> {
     /// Empties database `db`. Its next key gives it a new id, away from the tombstones. One that
     /// has no keys left loses its id too, so that no pop is given back to it.
     pub(crate) fn flush(&mut self, db: u8) -> store::Result<()> {
-        let database = self.read_database(db)?;
-        if database != Database::default() {
-            self.txn.delete_range(layout::contents(database.id).prefix_range())?;
+        // It does not go by the count of keys, so that it also clears what a bug has left behind.
+        let database = self.tolerate("flushdb", &[], self.read_database(db))?;
+        if database != Some(Database::default()) {
+            if let Some(Database { id, .. }) = database {
+                self.txn.delete_range(layout::contents(id).prefix_range())?;
+            }
             self.replace_database(db, Database::default());
         }
         Ok(())
@@ -141,7 +144,7 @@ impl Context<'_> {
             self.txn.put(&layout::database(db), database.encode_to_vec());
         }
         self.database = None;
-        self.touched.push(Touched { db, key: None, expired: false });
+        self.add_touched(Touched { db, key: None, expired: false });
     }
 
     fn read_database(&self, db: u8) -> store::Result<Database> {
@@ -149,6 +152,6 @@ impl Context<'_> {
     }
 
     fn read<M: Message + Default>(&self, key: &Key) -> store::Result<M> {
-        M::decode(self.txn.get(key)?.unwrap_or_default()).map_err(store::Error::damaged)
+        M::decode(self.txn.get(key)?.unwrap_or_default()).map_err(store::Error::inconsistent)
     }
 }

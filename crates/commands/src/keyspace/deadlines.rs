@@ -138,27 +138,16 @@ impl Context<'_> {
         })?;
         tree(database.id).delete(&mut self.txn, &place(due, header))
     }
-
-    pub(super) fn first_deadline(&mut self) -> store::Result<Option<(Millis, bytes::Bytes)>> {
-        let database = self.database()?;
-        if !database.has_deadlines() {
-            return Ok(None);
-        }
-        let Some((place, name)) = tree(database.id).first_from(&self.txn, &[])? else {
-            return Ok(None);
-        };
-        Ok(Some((Millis(Key::default().parts_of(&place)?.number()?), name)))
-    }
 }
 
 fn earliest(a: Option<Millis>, b: Option<Millis>) -> Option<Millis> {
     a.into_iter().chain(b).min()
 }
 
-fn tree(database_id: u64) -> Tree {
+pub(super) fn tree(database_id: u64) -> Tree {
     Tree::at(layout::deadlines(database_id))
 }
 
-fn place(deadline: Millis, header: &Header) -> Key {
+pub(super) fn place(deadline: Millis, header: &Header) -> Key {
     Key::default().number(deadline.0).number(header.object_id)
 }

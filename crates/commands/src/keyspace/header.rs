@@ -64,7 +64,8 @@ pub(crate) struct Header {
 
 impl Header {
     pub(super) fn decode(bytes: Bytes) -> store::Result<Self> {
-        Self::try_decode(bytes).ok_or_else(|| store::Error::damaged("a key's header"))
+        Self::try_decode(bytes)
+            .ok_or_else(|| store::Error::inconsistent("a key's header is malformed"))
     }
 
     fn try_decode(mut bytes: Bytes) -> Option<Self> {

@@ -7,7 +7,9 @@ mod announce;
 mod database;
 mod deadlines;
 mod header;
+mod postponed;
 mod queues;
+mod repair;
 mod sweep;
 
 use bytes::Bytes;
@@ -18,6 +20,7 @@ pub(crate) use self::database::Database;
 pub use self::database::{DATABASES, KeyCount, parse_database};
 pub(crate) use self::deadlines::FieldDeadlines;
 pub(crate) use self::header::{Header, Kind};
+pub use self::postponed::Postponed;
 use crate::limits::check_effects;
 use crate::notify::Events;
 use crate::{Context, Error, Millis, Result, Touched};
@@ -52,7 +55,8 @@ impl<'k, M: Meta> Object<'k, M> {
         header_key: Key,
         mut header: Header,
     ) -> store::Result<Self> {
-        let meta = M::decode(std::mem::take(&mut header.meta)).map_err(store::Error::damaged)?;
+        let meta =
+            M::decode(std::mem::take(&mut header.meta)).map_err(store::Error::inconsistent)?;
         Ok(Self { name, meta, header, header_key, database_id: database.id })
     }
 
@@ -155,16 +159,18 @@ impl Context<'_> {
     /// [`Self::remove`] do this themselves.
     pub(crate) fn touch(&mut self, name: &[u8]) {
         let key = Some(Bytes::copy_from_slice(name));
-        self.touched.push(Touched { db: self.db, key, expired: false });
+        self.add_touched(Touched { db: self.db, key, expired: false });
     }
 
     pub(crate) fn kind_of(&mut self, name: &[u8]) -> Result<Option<Kind>> {
         Ok(self.header(name)?.map(|header| header.kind))
     }
 
-    /// Tells the key that is called `name` now from any that was or will be.
+    /// Tells the key that is called `name` now from any that was or will be. One whose header
+    /// cannot be read has an id that no other has, so a transaction may watch it and delete it.
     pub fn identity(&mut self, name: &[u8]) -> store::Result<Option<u64>> {
-        Ok(self.header(name)?.map(|header| header.object_id))
+        let identity = self.header(name).map(|header| header.map(|it| it.object_id));
+        Ok(self.tolerate("watch", &[name], identity)?.unwrap_or(Some(0)))
     }
 
     /// Deletes a key of any type, and returns whether it existed.
@@ -181,11 +187,12 @@ impl Context<'_> {
         Ok(self.live(self.stored(&header_key)?))
     }
 
-    /// The selected database's keys from a hash on, each with its hash and type.
+    /// The selected database's keys from a hash on, each with its hash and type. A key whose header
+    /// cannot be read has no type, but is listed so that it can be found and deleted.
     pub(crate) fn keys_from(
         &mut self,
         hash: u64,
-    ) -> Result<impl Iterator<Item = Result<(u64, Bytes, Kind)>>> {
+    ) -> Result<impl Iterator<Item = Result<(u64, Bytes, Option<Kind>)>>> {
         let headers = layout::headers(self.database()?.id);
         let range = headers.clone().number(hash)..headers.clone().prefix_end();
         let ctx = &*self;
@@ -193,7 +200,9 @@ impl Context<'_> {
             let (key, value) = record?;
             let mut parts = headers.parts_of(&key)?;
             let (hash, name) = (parts.number()?, key.slice_ref(parts.tail()));
-            Ok(ctx.live(Some(Header::decode(value)?)).map(|header| (hash, name, header.kind)))
+            let header = ctx.tolerate("scan", &[&name], Header::decode(value))?;
+            let is_live = header.as_ref().is_none_or(|it| !ctx.has_passed(it.end()));
+            Ok(is_live.then(|| (hash, name, header.map(|it| it.kind))))
         };
         Ok(ctx.txn.scan(range, Direction::Forward).map(read).filter_map(Result::transpose))
     }

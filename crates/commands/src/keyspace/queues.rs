@@ -36,6 +36,17 @@ impl Context<'_> {
         Ok(record.map(|(key, _)| key.slice(prefix.len()..)))
     }
 
+    /// The kind of queue that `name` is listed as, if any.
+    pub(super) fn listed_kind(&mut self, name: &[u8]) -> store::Result<Option<Kind>> {
+        let database = self.database()?;
+        for kind in Kind::QUEUES {
+            if self.txn.get(&database.queues_of(kind).tail(name))?.is_some() {
+                return Ok(Some(kind));
+            }
+        }
+        Ok(None)
+    }
+
     pub(super) fn enrol(&mut self, name: &[u8], kind: Kind) -> store::Result<Database> {
         let database = self.change_database(|database| {
             database.keys += 1;

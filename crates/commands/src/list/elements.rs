@@ -9,6 +9,7 @@ use super::end::End;
 use super::layout::{Header, Part, total_len};
 use super::records::{Elements, Records, Sweep};
 use super::spine;
+use crate::inconsistency::check_count;
 use crate::keyspace::Object;
 use crate::notify::Events;
 use crate::{Context, Result};
@@ -63,12 +64,18 @@ impl<'k> List<'k> {
         distances: Range<u64>,
         mut each: impl FnMut(&[u8]) -> Result<()>,
     ) -> Result<()> {
+        // A key goes with its last element, so callers rely on there being one.
+        let counted = distances.end.min(self.len().max(1)).saturating_sub(distances.start);
+        let mut found = 0;
         let mut visit = |chunk: &Part| {
             let chunk = self.records.read_chunk(txn, chunk)?;
-            from.inwards(chunk.elements()?).try_for_each(&mut each)?;
+            let elements = chunk.elements()?;
+            found += elements.len() as u64;
+            from.inwards(elements).try_for_each(&mut each)?;
             Ok(ControlFlow::Continue(()))
         };
-        self.walk(txn, &self.spine, from, distances, &mut visit).map(drop)
+        self.walk(txn, &self.spine, from, distances, &mut visit).map(drop)?;
+        check_count(counted, found)
     }
 
     /// Passes `found` the indexes at which `element` is, among the `max_len` nearest to an end,

@@ -85,7 +85,7 @@ impl Records {
             return Ok(Bytes::new());
         }
         let bytes = txn.get(&self.key(part.height, part.number))?;
-        Ok(bytes.ok_or_else(|| store::Error::damaged("a part of a list is missing"))?)
+        Ok(bytes.ok_or_else(|| store::Error::inconsistent("a part of a list is missing"))?)
     }
 
     fn write(&self, txn: &mut Txn, part: &Part, bytes: Vec<u8>) {

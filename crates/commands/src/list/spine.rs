@@ -43,7 +43,9 @@ pub(super) fn peel(
 ) -> Result<()> {
     let Some(mut page) = end.pop(spine) else { return Ok(()) };
     let mut parts = records.read_page(txn, &page)?;
-    let outermost = end.pop(&mut parts).ok_or_else(|| store::Error::damaged("an empty page"))?;
+    let outermost = end
+        .pop(&mut parts)
+        .ok_or_else(|| store::Error::inconsistent("a page of a list is empty"))?;
     records.write_page(txn, &mut page, parts);
     if page.len > 0 {
         end.push(spine, page);

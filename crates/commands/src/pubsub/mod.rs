@@ -175,7 +175,7 @@ fn publish<const SHARDED: bool>(
     let (channel, payload) = (parse_name(args.take()?)?, Bytes::copy_from_slice(args.take()?));
     let message = Message { sharded: SHARDED, channel, payload };
     reply.integer(audience(ctx)?.reached_by(&message).map(|(.., count)| count).sum::<u64>());
-    ctx.published.push(message);
+    ctx.add_message(message);
     ctx.overlay().require_batch();
     Ok(())
 }

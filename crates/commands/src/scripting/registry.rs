@@ -51,7 +51,7 @@ pub(super) fn tenure(txn: &Txn, digest: Digest) -> Result<Option<Tenure>> {
 
 /// The source of a script that is known.
 pub(super) fn source(txn: &Txn, digest: Digest) -> Result<Bytes> {
-    Ok(txn.get(&source_key(digest))?.ok_or_else(damaged)?)
+    Ok(txn.get(&source_key(digest))?.ok_or_else(malformed)?)
 }
 
 /// Writes nothing if the script is already known for at least that long.
@@ -87,8 +87,8 @@ fn enqueue(txn: &mut Txn, digest: Digest, bytes: u64) -> Result<()> {
 
 /// Empties a place in the queue, and returns its size. A script that has since been loaded stays.
 fn evict(txn: &mut Txn, key: &Key) -> Result<u64> {
-    let place = Place::decode(txn.get(key)?.ok_or_else(damaged)?)?;
-    let digest = Digest::parse(&place.digest).ok_or_else(damaged)?;
+    let place = Place::decode(txn.get(key)?.ok_or_else(malformed)?)?;
+    let digest = Digest::parse(&place.digest).ok_or_else(malformed)?;
     txn.delete(key);
     if tenure(txn, digest)? == Some(Tenure::Cached) {
         txn.delete(&tenure_key(digest));
@@ -109,6 +109,6 @@ fn queue_key() -> Key {
     layout::scripts().byte(b'q')
 }
 
-fn damaged() -> store::Error {
-    store::Error::damaged("a record of a script is missing or malformed")
+fn malformed() -> store::Error {
+    store::Error::inconsistent("a record of a script is missing or malformed")
 }

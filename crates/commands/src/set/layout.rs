@@ -59,5 +59,5 @@ impl Layout {
 }
 
 pub(super) fn missing() -> store::Error {
-    store::Error::damaged("a set's member is missing")
+    store::Error::inconsistent("a set's member is missing")
 }

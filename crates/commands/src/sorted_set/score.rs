@@ -45,7 +45,7 @@ impl Score {
     pub fn take_stored(input: &mut &[u8]) -> store::Result<Self> {
         let bytes = input.split_off(..Self::STORED_BYTES).and_then(|bytes| bytes.try_into().ok());
         let score = bytes.map(f64::from_be_bytes).and_then(Self::new);
-        score.ok_or_else(|| store::Error::damaged("a sorted set's score"))
+        score.ok_or_else(|| store::Error::inconsistent("a sorted set's score is malformed"))
     }
 
     fn with_unsigned_zero(self) -> f64 {

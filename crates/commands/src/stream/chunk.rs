@@ -55,8 +55,9 @@ impl Entry {
     pub fn write_id_and_fields(&self, reply: &mut Reply) -> Result<()> {
         self.id.write(reply);
         let mut body = &*self.body;
-        reply.array(varint::take(&mut body)? as usize);
-        while !body.is_empty() {
+        let count = varint::take(&mut body)?;
+        reply.array(count as usize);
+        for _ in 0..count {
             reply.bulk(varint::take_bytes(&mut body)?);
         }
         Ok(())

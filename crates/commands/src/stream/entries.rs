@@ -85,7 +85,8 @@ impl Stream<'_> {
 
     pub(super) fn load(&self, txn: &Txn, Slot { place, body }: Slot) -> Result<Entry> {
         let body = if place.large { txn.get(&self.keys().body(place.id))? } else { Some(body) };
-        let body = body.ok_or_else(|| store::Error::damaged("the body of an entry is missing"))?;
+        let body =
+            body.ok_or_else(|| store::Error::inconsistent("the body of an entry is missing"))?;
         Ok(Entry { id: place.id, body })
     }
 
@@ -352,5 +353,5 @@ fn scanned_chunk(item: store::Result<(Bytes, Bytes)>) -> Result<Chunk> {
 }
 
 fn missing_chunk() -> Error {
-    store::Error::damaged("a chunk of a stream is missing").into()
+    store::Error::inconsistent("a chunk of a stream is missing").into()
 }

@@ -211,5 +211,5 @@ impl Group {
 }
 
 fn missing(what: &str) -> Error {
-    store::Error::damaged(format_args!("a stream's {what} is missing")).into()
+    store::Error::inconsistent(format_args!("a stream's {what} is missing")).into()
 }

@@ -90,7 +90,8 @@ impl StreamId {
 
     /// The id with which a key ends.
     pub fn from_key(key: &[u8]) -> Result<Self> {
-        let bytes = key.last_chunk().ok_or_else(|| store::Error::damaged("a key lacks its id"))?;
+        let bytes =
+            key.last_chunk().ok_or_else(|| store::Error::inconsistent("a key lacks its id"))?;
         Ok(u128::from_be_bytes(*bytes).into())
     }
 

@@ -238,5 +238,5 @@ impl Stream<'_> {
 }
 
 fn missing_message() -> Error {
-    store::Error::damaged("an idempotent message is missing").into()
+    store::Error::inconsistent("an idempotent message is missing").into()
 }

@@ -141,7 +141,7 @@ impl Group {
     pub fn indexed_record(&self, txn: &Txn, index_key: &[u8]) -> Result<Record> {
         let last = StreamId::from_key(index_key)?;
         let record = self.record_from(txn, last)?.filter(|record| record.last() == last);
-        Ok(record.ok_or_else(|| store::Error::damaged("a pending record is missing"))?)
+        Ok(record.ok_or_else(|| store::Error::inconsistent("a pending record is missing"))?)
     }
 }
 

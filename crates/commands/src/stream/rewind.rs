@@ -11,7 +11,9 @@ use store::layout;
 use super::group::Group;
 use super::header::Stream;
 use crate::keyspace::Kind;
-use crate::{Context, DATABASES, Error, Millis, Result};
+use crate::{Context, DATABASES, Millis, Result};
+
+const MAX_BYTES_AT_A_TIME: usize = 1 << 20;
 
 #[derive(Message)]
 struct Rewind {
@@ -38,32 +40,28 @@ impl Context<'_> {
     pub fn continue_rewind(&mut self, steps: usize) -> store::Result<bool> {
         let Some(stored) = self.txn.get(&layout::rewind())? else { return Ok(false) };
         let mut rewind = Rewind::decode(stored).map_err(store::Error::damaged)?;
+        self.begin_command(0);
         for _ in 0..steps {
             if rewind.db >= DATABASES.into() {
                 self.txn.delete(&layout::rewind());
                 return Ok(false);
             }
             self.select(rewind.db as u8);
-            let Some(name) = self.queue_from(Kind::Stream, &rewind.stream)? else {
-                rewind = Rewind {
-                    db: rewind.db + 1,
-                    milliseconds: rewind.milliseconds,
-                    ..Rewind::default()
-                };
+            let name = self.queue_from(Kind::Stream, &rewind.stream);
+            let Some(name) = self.tolerate("rewind", &[], name)?.flatten() else {
+                (rewind.db, rewind.stream, rewind.group) = (rewind.db + 1, Vec::new(), Vec::new());
                 continue;
             };
             if name != rewind.stream {
                 (rewind.stream, rewind.group) = (name.to_vec(), Vec::new());
             }
-            self.begin_command(0);
-            match step(self, &name, &mut rewind) {
-                Ok(true) => continue,
-                Ok(false) => {}
-                Err(Error::Store(error)) => return Err(error),
-                Err(Error::Reply(_)) => self.undo(),
+            if self.attempt("rewind", &name, |ctx| step(ctx, &name, &mut rewind))? != Some(true) {
+                rewind.stream.push(0);
+                rewind.group.clear();
             }
-            rewind.stream.push(0);
-            rewind.group.clear();
+            if self.logged_bytes() >= MAX_BYTES_AT_A_TIME {
+                break;
+            }
         }
         self.txn.put(&layout::rewind(), rewind.encode_to_vec());
         Ok(true)
@@ -73,7 +71,7 @@ impl Context<'_> {
 /// Adjusts one record of a group, the timers of a group, or those of the stream. Returns whether
 /// the stream needs more steps.
 fn step(ctx: &mut Context, name: &[u8], rewind: &mut Rewind) -> Result<bool> {
-    let mut stream = Stream::open_existing(ctx, name)?;
+    let Some(mut stream) = Stream::open(ctx, name)? else { return Ok(false) };
     let next = stream.keys().group_names().first_from(&ctx.txn, &rewind.group)?;
     let Some(mut group) = next.map_or(Ok(None), |(name, _)| stream.group(&ctx.txn, &name))? else {
         return stream.plan_retention(ctx).map(|()| false);

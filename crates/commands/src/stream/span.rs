@@ -46,7 +46,7 @@ impl Span {
 
     pub fn decode(bytes: &[u8]) -> store::Result<Self> {
         let ([first, last, ..], _) = bytes.as_chunks().0.as_chunks() else {
-            return Err(store::Error::damaged("a span of a stream is too short"));
+            return Err(store::Error::inconsistent("a span of a stream is too short"));
         };
         let [first, last] = [first, last].map(|it| Place::from_numbers(it.map(u64::from_le_bytes)));
         Ok(Self { first, last })

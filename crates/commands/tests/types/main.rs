@@ -3,8 +3,10 @@
 #![allow(clippy::unwrap_used)]
 
 mod cursors;
+mod entry_sizes;
 mod golden;
 mod hashes;
+mod inconsistent;
 mod keys;
 mod lists;
 mod mq;

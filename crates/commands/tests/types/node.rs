@@ -2,8 +2,9 @@
 
 use std::collections::VecDeque;
 
+use bytes::Bytes;
 use commands::pubsub::Message;
-use commands::{Attendance, Context, Flow, GivenBack, Millis, Wait, Watchdog};
+use commands::{Attendance, Context, Flow, GivenBack, Millis, Postponed, Wait, Watchdog};
 use resp::{Protocol, Reply, Value};
 use store::{Direction, Effect, Key, Overlay, Reads, Store, Txn, layout};
 use tempfile::TempDir;
@@ -18,6 +19,7 @@ pub struct Node {
     pub attendance: Attendance,
     /// What the pops so far took, each with its reply.
     pops: Vec<(Vec<u8>, Vec<u8>)>,
+    postponed: Postponed,
     store: Store,
     overlay: Overlay,
     unapplied: VecDeque<Vec<Effect>>,
@@ -52,6 +54,7 @@ impl Node {
             watchdog: None,
             attendance: Attendance::default(),
             pops: Vec::new(),
+            postponed: Postponed::default(),
             store: Store::open(directory.path(), 64 << 20).unwrap(),
             overlay: Overlay::default(),
             unapplied: VecDeque::new(),
@@ -107,8 +110,11 @@ impl Node {
         let view = state.view();
         let mut ctx = Context::new(Txn::new(&view, &mut self.overlay), self.now, 0);
         ctx.set_disk_full(self.disk_full);
-        ctx.note_attendance(&mut self.attendance).unwrap();
-        let next = ctx.sweep(limit, &self.attendance).unwrap().map(|deadline| deadline.0);
+        while ctx.note_attendance(&mut self.attendance).unwrap() {}
+        let next = ctx
+            .sweep(limit, &self.attendance, &mut self.postponed)
+            .unwrap()
+            .map(|deadline| deadline.0);
         self.published = ctx.take_published().collect();
         let wrote = ctx.overlay().urgent_writes() > writes_before;
         Sweep { next, wrote, woke_waiters: !ctx.touched().is_empty(), reads: view.reads() }
@@ -120,7 +126,7 @@ impl Node {
         let view = state.view();
         let mut ctx = Context::new(Txn::new(&view, &mut self.overlay), self.now, 0);
         ctx.set_disk_full(self.disk_full);
-        let given_back = ctx.give_back(&popped, &reply).unwrap();
+        let given_back = ctx.give_back([(&popped[..], &reply[..])]).unwrap();
         self.published = ctx.take_published().collect();
         Some(given_back)
     }
@@ -141,6 +147,35 @@ impl Node {
         let view = state.view();
         let mut ctx = Context::new(Txn::new(&view, &mut self.overlay), self.now, 0);
         (ctx.queues(limit).unwrap(), view.reads())
+    }
+
+    /// Does something that no single command does.
+    pub fn with_context<T>(&mut self, work: impl FnOnce(&mut Context) -> T) -> T {
+        let state = self.store.state();
+        work(&mut Context::new(Txn::new(&state.view(), &mut self.overlay), self.now, 0))
+    }
+
+    /// Runs commands as a transaction. Returns why it was aborted, if it was.
+    pub fn transact(&mut self, commands: &[&[&[u8]]]) -> Result<(), String> {
+        let queued: Vec<_> = commands.iter().map(|words| (0, (*words).into())).collect();
+        let mut reply = Reply::new(self.protocol);
+        let ends = self.with_context(|ctx| ctx.execute_together(&queued, &mut reply));
+        ends.map(drop).map_err(|error| String::from_utf8(error.message()).unwrap())
+    }
+
+    /// Every record in the store, once all batches are applied.
+    pub fn dump(&mut self) -> Vec<(Bytes, Bytes)> {
+        self.apply();
+        let (state, all) = (self.store.state(), Key::default()..Key::default().byte(u8::MAX));
+        let view = state.view();
+        let txn = Txn::new(&view, &mut self.overlay);
+        txn.scan(all, Direction::Forward).map(Result::unwrap).collect()
+    }
+
+    /// Changes a record behind the commands' backs, as a bug would.
+    pub fn tamper(&mut self, effect: Effect) {
+        self.apply();
+        self.store.write([effect]).unwrap();
     }
 
     /// Ends the batch, and leaves it unapplied.

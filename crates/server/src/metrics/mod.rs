@@ -45,6 +45,11 @@ fn process(page: &mut Page, shared: &Shared) {
     ] {
         page.gauge(name, help, clients as u64);
     }
+    page.counter(
+        "inconsistencies",
+        "Times that a command or a timer met a stored record which breaks an invariant",
+        commands::inconsistency::count(),
+    );
     page.counter("connections", "Connections accepted", shared.connections_received.get());
     page.counter("connections_rejected", "Connections refused", shared.connections_rejected.get());
 }

@@ -5,6 +5,7 @@ use resp::Reply;
 use super::{get, write_value};
 use crate::hash::fields::Hash;
 use crate::hash::layout::Field;
+use crate::inconsistency::check_count;
 use crate::scan::Scan;
 use crate::{Args, Context, Result};
 
@@ -69,12 +70,14 @@ fn write_all(
         begin(reply, 0);
         return Ok(());
     };
-    begin(reply, hash.len(ctx)? as usize);
+    let (len, mut found) = (hash.len(ctx)?, 0);
+    begin(reply, len as usize);
     for item in hash.scan(ctx, 0) {
         write(item?.1, reply);
         ctx.check_output(reply)?;
+        found += 1;
     }
-    Ok(())
+    check_count(len, found)
 }
 
 pub(super) fn hscan(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {

@@ -3,6 +3,8 @@
 //! It picks from a *window*: fields that follow a random cursor. A field just after a wide gap
 //! between cursors begins more windows than the others, so a window is wider than the sample.
 
+use std::ops::Range;
+
 use fastrand::Rng;
 use foldhash::HashMap;
 use resp::{Protocol, Reply};
@@ -10,6 +12,7 @@ use resp::{Protocol, Reply};
 use crate::args::integer;
 use crate::hash::fields::Hash;
 use crate::hash::layout::Field;
+use crate::inconsistency::check_count;
 use crate::limits::MAX_OUTPUT_BYTES;
 use crate::{Args, Context, Error, Result};
 
@@ -32,7 +35,8 @@ pub(super) fn hrandfield(ctx: &mut Context, mut args: Args, reply: &mut Reply) -
     let mut sample = asked.unwrap_or(Sample { count: 1, may_repeat: false, with_values: false });
     let (len, mut random) = (hash.len(ctx)?, ctx.random.fork());
     if !sample.may_repeat {
-        sample.count = sample.count.min(len);
+        // A key goes with its last field, so the lack of one is found out below.
+        sample.count = sample.count.min(len.max(1));
     } else if sample.count > MAX_DRAWS {
         return Err(Error::output_too_large());
     }
@@ -95,7 +99,7 @@ impl Sample {
                 break;
             }
         }
-        Ok(())
+        check_count(self.count, self.count - wanted)
     }
 
     /// Draws places first, so that it keeps only the fields that it will give.
@@ -120,6 +124,10 @@ impl Sample {
                 return Err(Error::output_too_large());
             }
         }
+        check_count(
+            spans.len() as u64,
+            spans.values().filter(|it| !Range::is_empty(it)).count() as u64,
+        )?;
         for place in draws {
             reply.raw(&drawn.as_bytes()[spans[&place].clone()]);
             ctx.check_output(reply)?;

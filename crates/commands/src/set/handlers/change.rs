@@ -78,7 +78,7 @@ pub(super) fn spop(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Resu
 fn pop_many(ctx: &mut Context, mut set: Set, count: u64, reply: &mut Reply) -> Result<()> {
     reply.set(count.min(set.len()) as usize);
     if count >= set.len() {
-        write_each(ctx, set.members(&ctx.txn), reply)?;
+        write_each(ctx, set.len(), set.members(&ctx.txn), reply)?;
         set.clear();
     } else {
         for _ in 0..count {

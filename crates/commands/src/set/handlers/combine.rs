@@ -23,7 +23,7 @@ pub(super) fn sdiff(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<
 fn list(ctx: &mut Context, args: Args, operation: Operation, reply: &mut Reply) -> Result<()> {
     let members = Combination::open(ctx, operation, args.rest())?.members(&ctx.txn)?;
     reply.set(members.len());
-    write_each(ctx, members.into_iter().map(Ok), reply)
+    write_each(ctx, members.len() as u64, members.into_iter().map(Ok), reply)
 }
 
 pub(super) fn sunionstore(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {

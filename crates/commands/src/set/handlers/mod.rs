@@ -9,16 +9,22 @@ use bytes::Bytes;
 use resp::Reply;
 pub(crate) use rows::COMMANDS;
 
+use crate::inconsistency::check_count;
 use crate::{Context, Result};
 
 /// Writes the items of an array or a set whose length has been written.
+/// Writes the `count` members that the reply has announced.
 fn write_each(
     ctx: &Context,
+    count: u64,
     members: impl IntoIterator<Item = Result<Bytes>>,
     reply: &mut Reply,
 ) -> Result<()> {
-    members.into_iter().try_for_each(|member| {
+    let mut found = 0;
+    for member in members {
         reply.bulk(member?);
-        ctx.check_output(reply)
-    })
+        ctx.check_output(reply)?;
+        found += 1;
+    }
+    check_count(count, found)
 }

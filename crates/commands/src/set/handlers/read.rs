@@ -42,7 +42,7 @@ pub(super) fn smembers(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> 
         return Ok(());
     };
     reply.set(set.len() as usize);
-    write_each(ctx, set.members(&ctx.txn), reply)
+    write_each(ctx, set.len(), set.members(&ctx.txn), reply)
 }
 
 pub(super) fn srandmember(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
@@ -55,12 +55,17 @@ pub(super) fn srandmember(ctx: &mut Context, mut args: Args, reply: &mut Reply) 
         (Some(set), None) => reply.bulk(set.get(&ctx.txn, ctx.random.u64(..set.len()))?),
         (Some(set), Some(sample)) if !sample.may_repeat && sample.count >= set.len() => {
             reply.array(set.len() as usize);
-            write_each(ctx, set.members(&ctx.txn), reply)?;
+            write_each(ctx, set.len(), set.members(&ctx.txn), reply)?;
         }
         (Some(set), Some(sample)) => {
             let positions = sample.positions(set.len(), ctx.random.fork())?;
             reply.array(sample.count as usize);
-            write_each(ctx, positions.map(|position| set.get(&ctx.txn, position)), reply)?;
+            write_each(
+                ctx,
+                sample.count,
+                positions.map(|position| set.get(&ctx.txn, position)),
+                reply,
+            )?;
         }
     }
     Ok(())

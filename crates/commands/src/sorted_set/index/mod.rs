@@ -14,7 +14,7 @@ use std::ops::Range;
 
 use bytes::Bytes;
 pub(super) use page::Entry;
-use page::{Branch, Child, Fence, Page, damaged};
+use page::{Branch, Child, Fence, Page, malformed};
 use store::{Direction, Result, Txn};
 
 use super::layout::{Header, Layout};
@@ -77,7 +77,7 @@ impl Index {
     pub fn member(&self, txn: &Txn, handle: &Handle) -> Result<Bytes> {
         match handle.digest() {
             None => Ok(handle.as_stored().clone()),
-            Some(digest) => txn.get(&self.layout.body(digest))?.ok_or_else(damaged),
+            Some(digest) => txn.get(&self.layout.body(digest))?.ok_or_else(malformed),
         }
     }
 
@@ -101,14 +101,14 @@ impl Index {
             INLINE if at.len == 0 => Ok(Page::Leaf(Vec::new())),
             INLINE => Page::decode(&self.header.inline_page, at.len),
             number => {
-                Page::decode(&txn.get(&self.layout.page(number))?.ok_or_else(damaged)?, at.len)
+                Page::decode(&txn.get(&self.layout.page(number))?.ok_or_else(malformed)?, at.len)
             }
         }
     }
 
     fn get_under(&self, txn: &Txn, at: &Child, rank: u64) -> Result<Entry> {
         match self.read(txn, at)? {
-            Page::Leaf(entries) => entries.into_iter().nth(rank as usize).ok_or_else(damaged),
+            Page::Leaf(entries) => entries.into_iter().nth(rank as usize).ok_or_else(malformed),
             Page::Branch(branch) => {
                 let (position, rank) = branch.locate(rank)?;
                 self.get_under(txn, &branch.children[position], rank)

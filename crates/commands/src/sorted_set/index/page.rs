@@ -80,7 +80,8 @@ impl Branch {
     /// The position of the child that holds `rank`, and the rank within that child.
     pub fn locate(&self, rank: u64) -> Result<(usize, u64)> {
         let mut spans = self.spans().map(|(_, span)| span).enumerate();
-        let (position, span) = spans.find(|(_, span)| span.contains(&rank)).ok_or_else(damaged)?;
+        let (position, span) =
+            spans.find(|(_, span)| span.contains(&rank)).ok_or_else(malformed)?;
         Ok((position, rank - span.start))
     }
 
@@ -102,16 +103,16 @@ pub enum Page {
 impl Page {
     /// `len` is how many entries are under the page.
     pub fn decode(bytes: &Bytes, len: u64) -> Result<Self> {
-        let (&kind, mut input) = bytes.split_first().ok_or_else(damaged)?;
+        let (&kind, mut input) = bytes.split_first().ok_or_else(malformed)?;
         let page = match kind {
             LEAF => Self::Leaf(decode_entries(bytes, input)?),
             BRANCH => {
                 let hot = varint::take(&mut input)? as usize;
                 Self::Branch(decode_children(bytes, input, hot, len)?)
             }
-            _ => return Err(damaged()),
+            _ => return Err(malformed()),
         };
-        if page.len() == len { Ok(page) } else { Err(damaged()) }
+        if page.len() == len { Ok(page) } else { Err(malformed()) }
     }
 
     pub fn encode(&self) -> Vec<u8> {
@@ -185,7 +186,7 @@ impl Page {
                 right.children[0].fence = fence.clone();
                 branch.children.extend(right.children);
             }
-            _ => return Err(damaged()),
+            _ => return Err(malformed()),
         }
         Ok(Some(self))
     }
@@ -226,13 +227,13 @@ fn decode_children(page: &Bytes, mut input: &[u8], hot: usize, mut left: u64) ->
         let prefix = page.slice_ref(varint::take_bytes(&mut input)?);
         let number = varint::take(&mut input)?;
         let len = if children.len() == hot { 0 } else { varint::take(&mut input)? };
-        left = left.checked_sub(len).ok_or_else(damaged)?;
+        left = left.checked_sub(len).ok_or_else(malformed)?;
         children.push(Child { fence: Fence { score, prefix }, number, len });
     }
-    children.get_mut(hot).ok_or_else(damaged)?.len = left;
+    children.get_mut(hot).ok_or_else(malformed)?.len = left;
     Ok(Branch { children, hot })
 }
 
-pub fn damaged() -> Error {
-    Error::damaged("a page of a sorted set is missing or malformed")
+pub fn malformed() -> Error {
+    Error::inconsistent("a page of a sorted set is missing or malformed")
 }

@@ -14,7 +14,7 @@ use super::timers::{Work, after};
 use crate::notify::Events;
 use crate::stream::group::Group;
 use crate::stream::header::Stream;
-use crate::{Context, Error, Millis, Result};
+use crate::{Context, Millis, Result};
 
 /// However the consumers' times are spread, there are no more roll calls than this.
 const MAX_ROLL_CALLS_PER_TTL: u64 = 10;
@@ -75,19 +75,18 @@ impl Attendance {
 }
 
 impl Context<'_> {
-    /// Starts the clocks of consumers that have stopped waiting. It must come before a sweep.
-    pub fn note_attendance(&mut self, attendance: &mut Attendance) -> store::Result<()> {
+    /// Starts the clock of a consumer that has stopped waiting, and returns whether there was one.
+    /// A sweep must come only after this has returned false.
+    pub fn note_attendance(&mut self, attendance: &mut Attendance) -> store::Result<bool> {
         attendance.since = Some(attendance.since.map_or(self.now, |since| since.min(self.now)));
-        for Seat { db, key, member } in attendance.left.drain(..) {
-            if let Err(Error::Store(error)) =
-                self.in_database(db, |ctx| see_off(ctx, &key, &member))
-            {
-                return Err(error);
-            }
-        }
+        let Some(Seat { db, key, member }) = attendance.left.pop() else { return Ok(false) };
+        self.begin_command(0);
+        self.in_database(db, |ctx| {
+            ctx.attempt("xreadgroup", &key, |ctx| see_off(ctx, &key, &member))
+        })?;
         // No reply depends on an expiry that this has met.
         self.ahead_of_log.set(false);
-        Ok(())
+        Ok(true)
     }
 }
 

@@ -82,7 +82,8 @@ impl Stream<'_> {
 
     fn scheduled_message(&self, txn: &Txn, handle: StreamId) -> Result<Entry> {
         let body = txn.get(&self.keys().scheduled_body(handle))?;
-        let body = body.ok_or_else(|| store::Error::damaged("a scheduled message is missing"))?;
+        let body =
+            body.ok_or_else(|| store::Error::inconsistent("a scheduled message is missing"))?;
         Ok(Entry { id: handle, body })
     }
 

@@ -123,7 +123,7 @@ impl Stream<'_> {
             later => return Ok(later.map(|(at, _)| at)),
         };
         let group = self.group(&ctx.txn, &name)?;
-        let mut group = group.ok_or_else(|| store::Error::damaged("an alarm has no group"))?;
+        let mut group = group.ok_or_else(|| store::Error::inconsistent("an alarm has no group"))?;
         let pending_before = group.state.pending;
         let next = [
             self.time_out(ctx, &mut group, work.begin_task(&ctx.txn))?,

@@ -6,7 +6,7 @@ use super::options::{Expiry, Options};
 use super::{delete, write_value};
 use crate::keyspace::Kind;
 use crate::lifetime::{Lifetime, Unit};
-use crate::limits::check_effects;
+use crate::limits::check_sizes;
 use crate::notify::Events;
 use crate::string::condition::Comparison;
 use crate::string::text::Text;
@@ -159,7 +159,7 @@ fn set_all(
             ctx.notify(Events::GENERIC, "expire", key)?;
         }
         ctx.notify(Events::STRING, "set", key)?;
-        check_effects(&ctx.txn)?;
+        check_sizes(ctx.txn.command_bytes(), ctx.notice_bytes)?;
     }
     Ok(true)
 }
