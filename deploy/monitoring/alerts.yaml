@@ -14,12 +14,12 @@ groups:
         for: 30s
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.instance }} is in touch with no leader, so its clients get errors."
+          summary: "{{ $labels.instance }} is in touch with no leader, so it cannot serve its clients."
       - alert: RaftmqRequestsFailing
         expr: increase(raftmq_requests_failed_total[5m]) > 0
         labels: {severity: warning}
         annotations:
-          summary: "Clients of {{ $labels.instance }} got {{ $labels.error }} errors."
+          summary: "The cluster did not answer clients of {{ $labels.instance }} in time."
       - alert: RaftmqMemberOutOfTouch
         expr: min by (job, namespace, peer) (raftmq_raft_peer_up) == 0
         for: 2m
@@ -37,6 +37,17 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} keeps seeing new leaders. Check the network and the disks."
+      - alert: RaftmqClockSkew
+        expr: max by (job, namespace, member) (abs(raftmq_clock_skew_seconds)) > 2
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "The clock of {{ $labels.member }} is {{ $value | humanizeDuration }} off the cluster's time."
+      - alert: RaftmqUndeliveredElementsDropped
+        expr: max by (job, namespace) (increase(raftmq_undelivered_elements_total{outcome="dropped"}[15m])) > 0
+        labels: {severity: info}
+        annotations:
+          summary: "Popped elements reached no client, and their keys had changed too much to take them back."
       - alert: RaftmqSlowFsync
         expr: histogram_quantile(0.99, rate(raftmq_fsync_duration_seconds_bucket[5m])) > 0.1
         for: 10m
