@@ -34,7 +34,16 @@ struct Settings {
     growth_error: AtomicI64,
     /// The size of the disk that the node seems to have to itself.
     capacity_bytes: AtomicI64,
+    /// Which calls do not return until this changes: a sum of the `HANG_` constants.
+    hanging: AtomicI64,
+    /// An errno for every read at an offset, which is how RocksDB reads its tables and blobs.
+    read_error: AtomicI64,
 }
+
+const HANG_STATE_SYNCS: i64 = 1;
+const HANG_OTHER_SYNCS: i64 = 2;
+const HANG_READS: i64 = 4;
+const HANG_POLL_INTERVAL: Duration = Duration::from_millis(10);
 
 static DIRECTORY: LazyLock<PathBuf> = LazyLock::new(|| variable("FAULTS_DIR"));
 static DATA: LazyLock<PathBuf> = LazyLock::new(|| variable("FAULTS_DATA"));
@@ -87,6 +96,12 @@ intercept! {
     }
     fn pwrite64(fd: c_int, data: *const c_void, len: usize, offset: i64) -> isize {
         before_write(fd, Some(offset), len).map_or_else(|errno| fail(errno) as isize, |()| pwrite64())
+    }
+    fn pread(fd: c_int, data: *mut c_void, len: usize, offset: i64) -> isize {
+        before_read(fd).map_or_else(|errno| fail(errno) as isize, |()| pread())
+    }
+    fn pread64(fd: c_int, data: *mut c_void, len: usize, offset: i64) -> isize {
+        before_read(fd).map_or_else(|errno| fail(errno) as isize, |()| pread64())
     }
     fn fallocate64(fd: c_int, mode: c_int, offset: i64, len: i64) -> c_int {
         setting(&SETTINGS.growth_error).map_or_else(fallocate64, fail)
@@ -159,8 +174,25 @@ fn before_write(fd: c_int, offset: Option<i64>, len: usize) -> Result<(), i64> {
     Ok(())
 }
 
+fn before_read(fd: c_int) -> Result<(), i64> {
+    let is_faulty = setting(&SETTINGS.hanging).or(setting(&SETTINGS.read_error)).is_some();
+    if !is_faulty || data_file(fd).is_none() {
+        return Ok(());
+    }
+    hang_while(HANG_READS);
+    setting(&SETTINGS.read_error).map_or(Ok(()), Err)
+}
+
+fn hang_while(calls: i64) {
+    while SETTINGS.hanging.load(Relaxed) & calls != 0 {
+        std::thread::sleep(HANG_POLL_INTERVAL);
+    }
+}
+
 fn sync(fd: c_int, real: impl FnOnce() -> c_int) -> c_int {
     let Some((_, metadata)) = data_file(fd) else { return real() };
+    let is_state = path_of(fd).is_some_and(|path| path.starts_with(DATA.join("raftmq-state")));
+    hang_while(if is_state { HANG_STATE_SYNCS } else { HANG_OTHER_SYNCS });
     std::thread::sleep(Duration::from_millis(SETTINGS.sync_delay_ms.load(Relaxed) as u64));
     let result = setting(&SETTINGS.sync_error).map_or_else(real, fail);
     if result == 0 {
@@ -195,8 +227,11 @@ fn data_file(fd: c_int) -> Option<(ManuallyDrop<File>, fs::Metadata)> {
     // SAFETY: the caller's descriptor is open for as long as its call lasts, and is not closed here.
     let file = ManuallyDrop::new(unsafe { File::from_raw_fd(fd) });
     let metadata = file.metadata().ok().filter(fs::Metadata::is_file)?;
-    let path = fs::read_link(format!("/proc/self/fd/{fd}")).ok()?;
-    path.starts_with(&*DATA).then_some((file, metadata))
+    path_of(fd)?.starts_with(&*DATA).then_some((file, metadata))
+}
+
+fn path_of(fd: c_int) -> Option<PathBuf> {
+    fs::read_link(format!("/proc/self/fd/{fd}")).ok()
 }
 
 fn journal_path(metadata: &fs::Metadata) -> PathBuf {

@@ -173,6 +173,16 @@ impl Node {
         &self.data_dir
     }
 
+    /// The file in which its scrub notes how far it has come.
+    pub fn scrub_progress(&self) -> PathBuf {
+        self.data_dir.join("raftmq-state/scrub.json")
+    }
+
+    /// Makes it check all its data soon, as an operator would, unless it is doing so already.
+    pub fn begin_scrub(&self) {
+        fs::remove_file(self.scrub_progress()).ok();
+    }
+
     /// What it has printed, over all its starts.
     pub fn log(&self) -> String {
         fs::read_to_string(self.log_path()).unwrap_or_default()

@@ -24,7 +24,7 @@ pub use client::Client;
 pub use cluster::{Cluster, Node, raftmq_command};
 pub use faulty::{FaultyCluster, MemberStatus};
 pub use http::{HttpReply, http_get};
-pub use machine::{FlippedBit, Machine, files_under};
+pub use machine::{FlippedBit, Hang, Machine, files_under};
 pub use network::Network;
 pub use port::Port;
 pub use process::{Process, Signal};

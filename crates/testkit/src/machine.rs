@@ -22,9 +22,21 @@ enum Setting {
     SyncError,
     GrowthError,
     Capacity,
+    Hanging,
+    ReadError,
 }
 
-const NO_FAULTS: [u8; 5 * 8] = [0; 5 * 8];
+const NO_FAULTS: [u8; 7 * 8] = [0; 7 * 8];
+
+/// What a disk may stop answering. The values are sums of the library's `HANG_` constants.
+#[derive(Clone, Copy, Debug)]
+pub enum Hang {
+    /// Only the fsyncs of RocksDB's flushes and compactions.
+    StateSyncs = 1,
+    Syncs = 3,
+    /// Reads too.
+    Everything = 7,
+}
 
 #[derive(Debug)]
 pub struct Machine {
@@ -66,6 +78,15 @@ impl Machine {
 
     pub fn delay_syncs(&self, delay: Duration) {
         self.set(Setting::SyncDelay, delay.as_millis() as i64);
+    }
+
+    /// These calls do not return until the next [`repair`](Self::repair).
+    pub fn hang(&self, calls: Hang) {
+        self.set(Setting::Hanging, calls as i64);
+    }
+
+    pub fn fail_reads(&self) {
+        self.set(Setting::ReadError, Errno::IO.raw_os_error().into());
     }
 
     pub fn fail_syncs(&self) {

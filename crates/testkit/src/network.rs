@@ -3,9 +3,10 @@
 //! A cut holds bytes back and closes nothing, as a real one does. When it heals, what was held
 //! arrives late.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -19,6 +20,8 @@ use crate::Port;
 
 const CHUNK_BYTES: usize = 64 << 10;
 const CHUNKS_UNDER_WAY: usize = 64;
+/// Connections that share a limited link take turns, with this much each.
+const TURN_BYTES: usize = 16 << 10;
 
 /// From one node to another, by their addresses.
 type Direction = (IpAddr, IpAddr);
@@ -27,7 +30,26 @@ type Direction = (IpAddr, IpAddr);
 struct Conditions {
     cut: BTreeSet<Direction>,
     delay: Duration,
+    /// A further delay for what comes from these addresses.
+    delay_from: BTreeMap<IpAddr, Duration>,
+    bandwidth: Option<Arc<Bandwidth>>,
     resets: u64,
+}
+
+#[derive(Debug)]
+struct Bandwidth {
+    bytes_per_second: u64,
+    busy_until: Mutex<BTreeMap<Direction, Instant>>,
+}
+
+impl Bandwidth {
+    /// Queues `bytes` behind what is crossing already, and returns when they will have arrived.
+    fn reserve(&self, direction: Direction, bytes: usize) -> Instant {
+        let (mut busy_until, now) = (self.busy_until.lock().expect("poisoned"), Instant::now());
+        let end = busy_until.entry(direction).or_insert(now);
+        *end = now.max(*end) + Duration::from_secs_f64(bytes as f64 / self.bytes_per_second as f64);
+        *end
+    }
 }
 
 #[derive(Debug)]
@@ -99,6 +121,19 @@ impl Network {
         self.conditions.send_modify(|conditions| conditions.delay = delay);
     }
 
+    /// Delays what one node sends.
+    pub fn delay_from(&self, node: usize, delay: Duration) {
+        let source = Self::source_of(node).into();
+        self.conditions.send_modify(|conditions| _ = conditions.delay_from.insert(source, delay));
+    }
+
+    /// Limits each direction between two nodes, or between a node and an operator. Each connection
+    /// has a queue of megabytes in front of that limit, as it has behind a tunnel.
+    pub fn limit_bandwidth(&self, bytes_per_second: u64) {
+        let bandwidth = Bandwidth { bytes_per_second, busy_until: Mutex::default() };
+        self.conditions.send_modify(|conditions| conditions.bandwidth = Some(bandwidth.into()));
+    }
+
     pub fn heal(&self) {
         self.conditions
             .send_modify(|now| *now = Conditions { resets: now.resets, ..Conditions::default() });
@@ -146,12 +181,21 @@ async fn relay(
         {}
     });
     while let Some((sent, chunk)) = arriving.recv().await {
-        let delay = conditions.borrow().delay;
+        let (delay, bandwidth) = {
+            let now = conditions.borrow();
+            let further = now.delay_from.get(&direction.0).copied().unwrap_or_default();
+            (now.delay + further, now.bandwidth.clone())
+        };
         if !delay.is_zero() {
             sleep_until(sent + delay).await;
         }
-        until_open(&mut conditions, &[direction]).await?;
-        sink.write_all(&chunk).await?;
+        for turn in chunk.chunks(if bandwidth.is_some() { TURN_BYTES } else { CHUNK_BYTES }) {
+            if let Some(bandwidth) = &bandwidth {
+                sleep_until(bandwidth.reserve(direction, turn.len())).await;
+            }
+            until_open(&mut conditions, &[direction]).await?;
+            sink.write_all(turn).await?;
+        }
     }
     // The news that the sender has gone must cross the network too.
     until_open(&mut conditions, &[direction]).await
