@@ -4,14 +4,13 @@
 //! backlog is rewritten once however large it grows. A blob file goes when nothing refers to it,
 //! which suits a queue. A few values that stay can hold many files, and [`collect`] moves those.
 
-use std::fs;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use rocksdb::{Cache, DB, DBCompressionType, Options};
 
+use crate::Result;
 use crate::usage::Usage;
-use crate::{Error, Result};
 
 /// Above the pages of trees, which change often.
 const MIN_BLOB_BYTES: u64 = 1280;
@@ -34,24 +33,6 @@ pub(crate) fn enable(mut options: Options, file_bytes: u64, cache: &Cache) -> Re
     options = options.get_options_from_string("blob_file_starting_level=1")?;
     // LZ4 then gives up on random bytes in half the time, and leaves JSON about 5% larger.
     Ok(options.get_options_from_string("blob_compression_opts={level=-4}")?)
-}
-
-/// RocksDB looks for its tables when it opens, but for a blob file only when it reads one.
-pub(crate) fn check_present(db: &DB) -> Result<()> {
-    let mut found = 0;
-    let expected = Usage::of(db)?.blobs;
-    for entry in fs::read_dir(db.path())? {
-        let entry = entry?;
-        if entry.path().extension().is_some_and(|it| it == "blob") {
-            // One that a crash left over may be going just now.
-            found += entry.metadata().map_or(0, |file| file.len());
-        }
-    }
-    if found < expected {
-        Err(Error::damaged("a blob file is missing or cut short"))
-    } else {
-        Ok(())
-    }
 }
 
 /// If blob files hold more garbage than is `tolerated`, rewrites the oldest for a while, as long

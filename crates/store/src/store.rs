@@ -4,7 +4,10 @@
 //! which is always a whole number of [`Store::write`] calls, and the Raft log supplies the rest.
 //!
 //! The directory holds numbered generations. The highest is the state, so one rename installs a
-//! checkpoint. Anything else in there is left over from a crash, and is removed at start.
+//! checkpoint. Any other directory in there is left over from a crash, and is removed at start.
+
+pub(crate) mod files;
+mod scrub;
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -19,7 +22,6 @@ use crate::reclaim::{self, Deleted, Reclaimer, WORTHWHILE_BYTES};
 use crate::usage::Usage;
 use crate::{Effect, Result, State, blobs};
 
-const CHECKPOINT_MEMORY_BYTES: usize = 16 << 20;
 /// The share of the state that may be garbage in blob files, as a rule and when room is short.
 /// Clearing it can mean rewriting all the rest.
 const GARBAGE_SHARE: u64 = 4;
@@ -56,13 +58,7 @@ impl Checkpoint {
 
     /// Opens the copy for reading, without changing its files.
     pub fn open(&self) -> Result<State> {
-        let db = DB::open_for_read_only(
-            &crate::options::options(CHECKPOINT_MEMORY_BYTES, u64::MAX)?,
-            &self.path,
-            false,
-        )?;
-        blobs::check_present(&db)?;
-        Ok(State::new(db, &self.path))
+        State::open_read_only(&self.path)
     }
 }
 
@@ -111,6 +107,11 @@ impl Store {
 
     pub fn state(&self) -> Arc<State> {
         self.0.current.read().1.clone()
+    }
+
+    /// Where the files of the present state are.
+    pub fn directory(&self) -> PathBuf {
+        self.state().directory.path.clone()
     }
 
     /// Applies `effects` in order, atomically.

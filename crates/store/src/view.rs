@@ -7,7 +7,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use bytes::Bytes;
 use rocksdb::{DB, DBRawIterator, ErrorKind, Options, ReadOptions, Snapshot};
 
-use crate::{KeyRange, Result, blobs};
+use crate::store::files;
+use crate::{KeyRange, Result};
+
+const READ_ONLY_MEMORY_BYTES: usize = 16 << 20;
 
 /// One open RocksDB. Installing a checkpoint replaces it, while reads under way keep the old one.
 pub struct State {
@@ -32,7 +35,7 @@ impl Drop for Directory {
 }
 
 impl State {
-    pub(crate) fn new(db: DB, path: &Path) -> Self {
+    fn new(db: DB, path: &Path) -> Self {
         Self { db, directory: Directory { path: path.to_owned(), replaced: false.into() } }
     }
 
@@ -40,9 +43,20 @@ impl State {
         // No compaction may change the files while they are counted.
         let mut paused = options.clone();
         paused.set_disable_auto_compactions(true);
-        let db = DB::open(&paused, path)?;
-        blobs::check_present(&db)?;
+        files::check_current(path)?;
+        let db = DB::open(&paused, path).map_err(files::missing_is_damage)?;
+        files::check_present(&db)?;
         db.set_options(&[("disable_auto_compactions", "false")])?;
+        Ok(Self::new(db, path))
+    }
+
+    /// Opens the files with a cache of its own, and changes none of them.
+    pub(crate) fn open_read_only(path: &Path) -> Result<Self> {
+        let mut options = crate::options::options(READ_ONLY_MEMORY_BYTES, u64::MAX)?;
+        options.set_max_file_opening_threads(1);
+        files::check_current(path)?;
+        let db = DB::open_for_read_only(&options, path, false).map_err(files::missing_is_damage)?;
+        files::check_present(&db)?;
         Ok(Self::new(db, path))
     }
 
