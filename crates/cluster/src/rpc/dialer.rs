@@ -2,7 +2,6 @@
 //! fresh look-up of the name.
 
 use std::sync::OnceLock;
-use std::time::Duration;
 
 use engine::NodeId;
 use foldhash::HashMap;
@@ -11,13 +10,11 @@ use tls::Tls;
 use tonic::service::interceptor::InterceptedService;
 use tonic::transport::Endpoint;
 
+use super::connector::Connector;
 use super::credentials::{Credentials, Trust};
 use super::line::Line;
-use super::secured::Connector;
 use super::{MAX_FRAME_BYTES, MAX_MESSAGE_BYTES, PING_INTERVAL, PING_TIMEOUT, WINDOW_BYTES};
 use crate::{Error, proto};
-
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(crate) type PeerClient = proto::peer_client::PeerClient<InterceptedService<Line, Credentials>>;
 pub(crate) type AdminClient =
@@ -100,10 +97,8 @@ impl Dialer {
         if let Some(channel) = channels.get(&key).filter(|line| !line.is_misdialled()) {
             return Ok(channel.clone());
         }
-        let channel = match &self.tls {
-            Some(tls) => endpoint(address)?.connect_with_connector_lazy(Connector(tls.clone())),
-            None => endpoint(address)?.connect_lazy(),
-        };
+        let channel =
+            endpoint(address)?.connect_with_connector_lazy(Connector::new(self.tls.clone()));
         Ok(channels.entry(key).insert_entry(Line::new(channel)).get().clone())
     }
 }
@@ -118,7 +113,6 @@ pub(crate) fn endpoint(address: &str) -> Result<Endpoint, Error> {
     let endpoint =
         endpoint.ok_or_else(|| Error::Config(format!("{address:?} is not HOST:PORT")))?;
     Ok(endpoint
-        .connect_timeout(CONNECT_TIMEOUT)
         .http2_keep_alive_interval(PING_INTERVAL)
         .keep_alive_timeout(PING_TIMEOUT)
         .initial_stream_window_size(WINDOW_BYTES)

@@ -1,8 +1,10 @@
 //! How nodes reach each other, and what they check of a caller.
 
 mod admin;
+mod connector;
 mod credentials;
 mod dialer;
+mod keepalive;
 mod line;
 mod peer;
 mod secured;
@@ -10,6 +12,7 @@ mod secured;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::TryStreamExt;
 use tokio::net::TcpListener;
 use tonic::service::interceptor::InterceptedService;
 use tonic::transport::Server;
@@ -19,6 +22,7 @@ use tonic::{Response, Status};
 use self::credentials::Credentials;
 pub use self::credentials::Trust;
 pub(crate) use self::dialer::{AdminClient, Dialer, Lane, PeerClient, endpoint};
+use self::keepalive::{KeptAlive, PING_INTERVAL, PING_TIMEOUT};
 pub(crate) use self::secured::tls_failure;
 use crate::Error;
 use crate::member::Member;
@@ -30,9 +34,6 @@ use crate::proto::peer_server::PeerServer;
 pub(crate) const MAX_MESSAGE_BYTES: usize = 256 << 20;
 const WINDOW_BYTES: u32 = 8 << 20;
 const MAX_FRAME_BYTES: u32 = 1 << 20;
-/// A connection that has been quiet this long is pinged, and dropped if no answer comes.
-const PING_INTERVAL: Duration = Duration::from_secs(1);
-const PING_TIMEOUT: Duration = Duration::from_secs(2);
 const CALL_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Gives a short call its deadline.
@@ -66,8 +67,10 @@ pub(crate) async fn serve(member: Arc<Member>, listener: TcpListener) -> Result<
         .add_service(admin);
     let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
     let served = match tls {
-        Some(tls) => router.serve_with_incoming(secured::accept(incoming, tls)).await,
-        None => router.serve_with_incoming(incoming).await,
+        Some(tls) => {
+            router.serve_with_incoming(secured::accept(incoming, tls).map_ok(KeptAlive::new)).await
+        }
+        None => router.serve_with_incoming(incoming.map_ok(KeptAlive::new)).await,
     };
     served.map_err(Error::failed)
 }

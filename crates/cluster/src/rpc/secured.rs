@@ -2,17 +2,13 @@
 
 use std::error::Error;
 use std::io;
-use std::task::{Context, Poll};
 use std::time::Duration;
 
-use futures::future::{BoxFuture, ready};
-use futures::{FutureExt, Stream, StreamExt};
-use hyper_util::rt::TokioIo;
+use futures::future::ready;
+use futures::{Stream, StreamExt};
 use tls::{Accepted, Dialled, Tls};
 use tokio::net::TcpStream;
 use tonic::Status;
-use tonic::codegen::Service;
-use tonic::transport::Uri;
 use tonic::transport::server::TcpIncoming;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(2);
@@ -33,27 +29,8 @@ pub(super) fn accept(incoming: TcpIncoming, tls: Tls) -> impl Stream<Item = io::
     incoming.map(shake_hands).buffer_unordered(MAX_HANDSHAKES).filter_map(ready)
 }
 
-pub(super) struct Connector(pub(super) Tls);
-
-impl Service<Uri> for Connector {
-    type Response = TokioIo<Dialled>;
-    type Error = io::Error;
-    type Future = BoxFuture<'static, io::Result<Self::Response>>;
-
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn call(&mut self, uri: Uri) -> Self::Future {
-        let tls = self.0.clone();
-        async move {
-            let address = uri.authority().ok_or(io::ErrorKind::InvalidInput)?;
-            let stream = TcpStream::connect(address.as_str()).await?;
-            stream.set_nodelay(true)?;
-            Ok(TokioIo::new(tls.connect(address.host(), stream).await?))
-        }
-        .boxed()
-    }
+pub(super) async fn connect(tls: &Tls, host: &str, stream: TcpStream) -> io::Result<Dialled> {
+    tokio::time::timeout(HANDSHAKE_TIMEOUT, tls.connect(host, stream)).await?
 }
 
 /// Why a call failed, if the node is up but TLS stood in the way.
