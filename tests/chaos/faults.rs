@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use testkit::{FlippedBit, Process, Signal, Value, files_under, wait_until};
+use testkit::{FlippedBit, Hang, Process, Signal, Value, files_under, wait_until};
 
 use crate::world::World;
 
@@ -21,10 +21,12 @@ pub enum Fault {
     /// Two sides that cannot reach each other, and one node that reaches both.
     Bridge,
     Delay,
+    SlowLinks,
     /// Connections break, again and again, while the leader stays.
     Resets,
     ClockJump,
     SlowDisks,
+    HungDisk,
     PowerCut,
     /// A power cut in which some of the unsynced sectors reach the disk.
     TornWrites,
@@ -36,6 +38,7 @@ pub enum Fault {
     DamagedLog,
     DamagedState,
     DamagedSnapshot,
+    LostFile,
     RemoveMember,
     RemoveMemberInPartition,
 }
@@ -43,7 +46,7 @@ pub enum Fault {
 use Fault::*;
 
 impl Fault {
-    pub const ALL: [Fault; 24] = [
+    pub const ALL: [Fault; 27] = [
         KillOne,
         KillMajority,
         KillAll,
@@ -53,9 +56,11 @@ impl Fault {
         OneWayPartition,
         Bridge,
         Delay,
+        SlowLinks,
         Resets,
         ClockJump,
         SlowDisks,
+        HungDisk,
         PowerCut,
         TornWrites,
         FailedSync,
@@ -66,6 +71,7 @@ impl Fault {
         DamagedLog,
         DamagedState,
         DamagedSnapshot,
+        LostFile,
         RemoveMember,
         RemoveMemberInPartition,
     ];
@@ -91,6 +97,7 @@ impl Fault {
                 | DamagedLog
                 | DamagedState
                 | DamagedSnapshot
+                | LostFile
                 | RemoveMember
                 | RemoveMemberInPartition
         )
@@ -128,6 +135,9 @@ impl Fault {
                 world.cluster.network.separate(&nodes[..size / 2], &nodes[size / 2 + 1..]);
             }
             Delay => world.cluster.network.delay(Duration::from_millis(world.random.u64(5..200))),
+            SlowLinks => {
+                world.cluster.network.limit_bandwidth(world.random.u64(100_000..1_000_000))
+            }
             Resets => {
                 // Runs are then still in flight when their nodes send them again.
                 slow_disks(world);
@@ -145,6 +155,7 @@ impl Fault {
                 });
             }
             SlowDisks => slow_disks(world),
+            HungDisk => hang_disk(world),
             PowerCut => cut_power(world, false),
             TornWrites => cut_power(world, true),
             FailedSync | FullDisk => {
@@ -179,6 +190,7 @@ impl Fault {
                     || flip(world, node, "raftmq-state", "MANIFEST");
                 assert!(flipped);
             }),
+            LostFile => replace_data(world, lose_file),
             DamagedSnapshot => damage_snapshot(world),
             RemoveMember | RemoveMemberInPartition => {
                 let nodes = world.shuffled();
@@ -209,6 +221,21 @@ fn crash(world: &mut World, count: usize) {
 fn slow_disks(world: &mut World) {
     for machine in &world.cluster.machines {
         machine.delay_syncs(Duration::from_millis(world.random.u64(100..400)));
+    }
+}
+
+fn hang_disk(world: &mut World) {
+    // Alone, it strikes the leader, which must then make way.
+    let nodes = if world.undisturbed { vec![world.leader] } else { world.minority() };
+    let calls = if world.random.bool() { Hang::Syncs } else { Hang::Everything };
+    nodes.iter().for_each(|node| world.cluster.machines[*node].hang(calls));
+    if world.undisturbed {
+        let others = world.cluster.nodes.iter().enumerate().filter(|(it, _)| *it != world.leader);
+        wait_until("another node leads", || {
+            others
+                .clone()
+                .any(|(_, it)| it.raft_info().is_some_and(|it| it["raft_role"] == "leader"))
+        });
     }
 }
 
@@ -243,6 +270,15 @@ fn flip(world: &mut World, node: usize, directory: &str, kind: &str) -> bool {
         .choice(files)
         .and_then(|file| FlippedBit::anywhere_in(&file, &mut world.random));
     flipped.map(|flipped| world.flipped.push(flipped)).is_some()
+}
+
+/// Deletes every file of one kind from the state. A node can do without some kinds.
+fn lose_file(world: &mut World, node: usize) {
+    let kind = ["CURRENT", "MANIFEST", ".sst", "IDENTITY"][world.random.usize(..4)];
+    let files = files_under(&world.cluster.nodes[node].data_dir().join("raftmq-state"));
+    for file in files.iter().filter(|file| file.to_string_lossy().contains(kind)) {
+        std::fs::remove_file(file).unwrap();
+    }
 }
 
 /// Damages a snapshot on the disk of the node that is receiving it.

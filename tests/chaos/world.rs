@@ -56,6 +56,8 @@ impl World {
     pub fn suffer(&mut self, faults: &[Fault]) {
         self.leader = self.cluster.leader();
         self.undisturbed = faults.len() == 1;
+        // The scrub runs all the while, and must take none of this for damage.
+        self.cluster.nodes.iter().for_each(testkit::Node::begin_scrub);
         for fault in faults {
             self.reap();
             self.note(format!("{fault:?}, with node {} last known to lead", self.leader));

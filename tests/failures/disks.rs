@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use testkit::{FaultyCluster, Value, ValueExt, wait_for, wait_until};
+use testkit::{FaultyCluster, Hang, Value, ValueExt, wait_for, wait_until};
 
 use crate::support::{
-    BINARY, SHORT_TIMEOUT, SMALL_LOG, add_noise, assert_backlog_on_every_node, fill, has_purged,
-    patient_cluster, printed,
+    BINARY, SHORT_TIMEOUT, SMALL_LOG, add_noise, assert_backlog_on_every_node, assert_fails, fill,
+    has_purged, patient_cluster, printed,
 };
 
 /// A node, and the size of its disk.
@@ -127,8 +127,8 @@ fn a_log_survives_a_kill_while_it_moves_to_a_new_file_and_then_a_power_cut() {
     assert_backlog_on_every_node(&cluster, &backlog);
 }
 
-#[test]
-fn a_late_node_whose_disk_cannot_hold_the_data_twice_gives_up_the_old_copy() {
+/// A stopped follower needs a snapshot, and has room for it only in place of its own data.
+fn cluster_with_a_late_small_node() -> (FaultyCluster, usize, Value) {
     let mut cluster = patient_cluster(&[SMALL_LOG]);
     let late = cluster.followers()[0];
     let backlog = fill(&cluster, 10);
@@ -139,6 +139,60 @@ fn a_late_node_whose_disk_cannot_hold_the_data_twice_gives_up_the_old_copy() {
     wait_until("the log is purged", || testkit::files_under(&log).len() < 12);
 
     cluster.machines[late].set_capacity(25 << 20);
+    (cluster, late, backlog)
+}
+
+#[test]
+fn a_late_node_without_room_keeps_its_data_while_it_is_needed_and_a_larger_disk_mends_it() {
+    let (mut cluster, late, backlog) = cluster_with_a_late_small_node();
+    let (leader, down) = (cluster.leader(), cluster.followers()[0]);
+    cluster.nodes[down].kill();
+    cluster.nodes[late].spawn();
+    wait_until("it says why", || cluster.nodes[late].log().contains("keeps its old copy"));
+
+    cluster.nodes[late].kill();
+    cluster.machines[late].repair();
+    cluster.nodes[late].start();
+    cluster.client(leader).run("INCR n").integer();
+    assert_backlog_on_every_node(&cluster, &backlog);
+    assert!(!cluster.nodes[late].log().contains("set the old data aside"));
+}
+
+#[test]
+fn a_late_node_keeps_its_data_if_the_majority_goes_while_it_restarts_to_give_that_up() {
+    let (mut cluster, late, backlog) = cluster_with_a_late_small_node();
+    let (leader, other) = (cluster.leader(), cluster.followers()[0]);
+    cluster.network.isolate(&[late]);
+    cluster.nodes[late].start();
+    // The restart is then held up at the fsync of the note that it leaves in `raftmq.json`.
+    cluster.machines[late].hang(Hang::Syncs);
+    cluster.network.heal();
+    let note = cluster.nodes[late].data_dir().join("raftmq.json.new");
+    wait_until("it resolves to restart", || note.exists());
+    cluster.nodes[other].kill();
+    cluster.machines[late].repair();
+
+    wait_until("it thinks again", || cluster.nodes[late].log().contains("but it keeps its data"));
+    cluster.client(leader).run("INCR n").integer();
+    cluster.leader();
+    assert_backlog_on_every_node(&cluster, &backlog);
+}
+
+#[test]
+fn a_disk_that_is_full_at_the_start_is_no_damage() {
+    let mut cluster = patient_cluster(&[]);
+    let (node, ids) = (cluster.followers()[0], cluster.wait_until_whole());
+    cluster.nodes[node].kill();
+    cluster.machines[node].fill_disk();
+    assert_fails(&cluster.nodes[node].command().output().unwrap(), "No space left on device");
+    cluster.machines[node].repair();
+    cluster.start_all();
+    assert_eq!(cluster.wait_until_whole(), ids);
+}
+
+#[test]
+fn a_late_node_whose_disk_cannot_hold_the_data_twice_gives_up_the_old_copy() {
+    let (mut cluster, late, backlog) = cluster_with_a_late_small_node();
     cluster.nodes[late].spawn();
     wait_until("it makes room", || {
         cluster.nodes[late].log().contains("deleted data that had been set aside")

@@ -106,6 +106,16 @@ fn a_node_that_has_lost_its_log_or_its_state_replaces_itself() {
 }
 
 #[test]
+fn a_node_that_has_lost_current_or_its_manifest_replaces_itself() {
+    for name in ["/CURRENT", "/MANIFEST-"] {
+        assert_replaced(|cluster, node| {
+            let lost = files(cluster, node, "").filter(|it| it.to_string_lossy().contains(name));
+            lost.for_each(|file| fs::remove_file(file).unwrap());
+        });
+    }
+}
+
+#[test]
 fn a_node_restored_from_an_old_copy_replaces_itself() {
     assert_replaced(|cluster, node| {
         let data = cluster.nodes[node].data_dir().to_owned();

@@ -2,15 +2,15 @@
 
 use std::fs;
 
-use testkit::{FaultyCluster, Port, Signal, ValueExt, http_get, wait_until};
+use testkit::{Cluster, FaultyCluster, Port, Signal, ValueExt, http_get, wait_until};
 
 use crate::support::{BINARY, SMALL_LOG, assert_fails, fill, produce_on, raft_field};
 
 /// The HTTP ports of a cluster's nodes.
-struct Probes(Vec<Port>);
+pub struct Probes(Vec<Port>);
 
 impl Probes {
-    fn of(cluster: &mut FaultyCluster) -> Self {
+    pub fn of(cluster: &mut Cluster) -> Self {
         let ports: Vec<_> = cluster.nodes.iter().map(|_| Port::reserve()).collect();
         for (node, port) in cluster.nodes.iter_mut().zip(&ports) {
             node.flags.push(format!("--http-listen={}", port.address()));
@@ -18,17 +18,17 @@ impl Probes {
         Self(ports)
     }
 
-    fn status(&self, node: usize, path: &str) -> Option<u16> {
+    pub fn status(&self, node: usize, path: &str) -> Option<u16> {
         http_get(self.0[node].address(), path).map(|reply| reply.status)
     }
 
     #[track_caller]
-    fn wait_until_ready(&self, node: usize) {
+    pub fn wait_until_ready(&self, node: usize) {
         wait_until("the node is ready", || self.status(node, "/readyz") == Some(200));
     }
 
     #[track_caller]
-    fn wait_until_unready(&self, node: usize, reason: &str) {
+    pub fn wait_until_unready(&self, node: usize, reason: &str) {
         wait_until(&format!("the node says {reason:?}"), || {
             http_get(self.0[node].address(), "/readyz")
                 .is_some_and(|reply| reply.status == 503 && reply.body.contains(reason))
@@ -110,4 +110,27 @@ fn an_http_port_that_is_taken_is_refused_before_any_data_is_made() {
     let _taken = std::net::TcpListener::bind(probes.0[0].address()).unwrap();
     assert_fails(&cluster.nodes[0].command().output().unwrap(), "cannot listen for HTTP");
     assert!(!cluster.nodes[0].data_dir().join("raftmq.json").exists());
+}
+
+#[test]
+fn nodes_whose_peers_are_of_two_clusters_are_unready_and_no_one_joins_or_trusts_the_wrong_one() {
+    let mut cluster = FaultyCluster::new(BINARY, 3, &[]);
+    let probes = Probes::of(&mut cluster);
+    cluster.start_all();
+    cluster.kill_all();
+    cluster.nodes[0].wipe();
+    cluster.nodes[0].peers.clear();
+    (0..3).for_each(|node| cluster.nodes[node].start());
+    (1..3).for_each(|node| probes.wait_until_unready(node, "choose the cluster to keep"));
+
+    // Node 1 alone is no majority, so the only leader is that of the other cluster.
+    cluster.nodes[2].kill();
+    fs::remove_file(cluster.nodes[2].data_dir().join("raftmq-state/0/CURRENT")).unwrap();
+    cluster.nodes[2].spawn();
+    wait_until("it keeps its data", || cluster.nodes[2].log().contains("is of another cluster"));
+
+    cluster.nodes[2].kill();
+    cluster.nodes[2].wipe();
+    cluster.nodes[2].spawn();
+    wait_until("it joins neither", || cluster.nodes[2].log().contains("more than one cluster"));
 }

@@ -10,7 +10,7 @@ use engine::NodeId;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use crate::Error;
+use crate::{Error, damage};
 
 /// The version of everything in the directory.
 pub(crate) const FORMAT: u32 = 2;
@@ -33,8 +33,21 @@ pub(crate) struct Identity {
     pub(crate) founding: Option<BTreeMap<NodeId, String>>,
     /// Why the data cannot be trusted.
     pub(crate) damage: Option<String>,
+    /// Why the node would rather have a new copy of its data, if the cluster can spare it at its
+    /// next start. A version that does not know this field starts with the data that it has.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) replace_if_spared: Option<String>,
     /// How far a restore has come, until the node has founded its cluster.
     pub(crate) restore: Option<Restore>,
+}
+
+impl Identity {
+    /// Leaves the next start the reason why the node has stopped over its data.
+    pub(crate) fn note_damage(&mut self, cause: &str) {
+        let field =
+            if damage::may_pass(cause) { &mut self.replace_if_spared } else { &mut self.damage };
+        *field = Some(cause.to_owned());
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -201,8 +214,17 @@ fn parse_identity(text: &[u8], path: &Path) -> Result<Identity, Error> {
         file => Ok(file
             .filter(|file| file.checksum == checksum(&file.identity))
             .and_then(|file| serde_json::from_value(file.identity).ok())
+            .map(reconsider_damage)
             .unwrap_or_else(|| unknown_identity("is damaged"))),
     }
+}
+
+/// Release 0.1.0 stored every cause as damage.
+fn reconsider_damage(mut identity: Identity) -> Identity {
+    if let Some(cause) = identity.damage.take() {
+        identity.note_damage(&cause);
+    }
+    identity
 }
 
 fn checksum(identity: &serde_json::Value) -> u32 {
@@ -225,4 +247,22 @@ fn is_foreign(name: &str) -> bool {
 
 fn names_in(path: &Path) -> io::Result<Vec<String>> {
     fs::read_dir(path)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_certain_damage_stays_marked_as_such_whoever_stored_it() {
+        let unreadable = "the Raft log is damaged: \"0.log\" cannot be read: Input/output error";
+        let bad = "the Raft log is damaged: \"0.log\" has a bad record at byte 8";
+        for (cause, is_certain) in [(damage::NO_ROOM, false), (unreadable, false), (bad, true)] {
+            let directory = tempfile::tempdir().unwrap();
+            let open = || DataDir::open(directory.path()).unwrap();
+            open().update(|identity| identity.damage = Some(cause.into())).unwrap();
+            let Identity { damage, replace_if_spared, .. } = open().identity();
+            assert_eq!((damage.is_some(), replace_if_spared.is_some()), (is_certain, !is_certain));
+        }
+    }
 }

@@ -5,11 +5,12 @@
 //! - `serving` takes clients' runs to the engine: writes to the leader's, reads to this node's.
 //! - [`backup`] copies the state out of a cluster, and makes a new one from the copy.
 //! - `upkeep` holds the tasks that run for as long as the node does: forming the cluster, mending
-//!   its membership, noticing a dead leader and keeping the disk in bounds.
+//!   its membership, noticing a dead leader, and watching over the disk and the data on it.
 
 pub mod backup;
 mod clock;
 mod config;
+mod damage;
 mod data_dir;
 mod error;
 mod gauge;
@@ -19,6 +20,7 @@ mod measure;
 mod member;
 mod node;
 mod operator;
+mod page_cache;
 mod raft;
 mod readiness;
 mod recovery;
@@ -29,6 +31,7 @@ mod space;
 mod start;
 mod ticks;
 mod upkeep;
+mod wait_timer;
 
 pub use config::Config;
 pub use error::Error;
@@ -45,6 +48,8 @@ pub use serving::budget::{Budget, LARGE_BYTES, Share};
 pub use serving::mailbox::{Delivery, Loss, SubscriberLimits};
 pub use serving::subscriber::Subscriber;
 pub use serving::{Outcome, Run, Transacted, Transaction, Unavailable, Watch};
+pub use upkeep::split::Split;
+pub use upkeep::stall::DiskHung;
 
 /// The messages and services of `proto/cluster.proto`.
 mod proto {

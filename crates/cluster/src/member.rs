@@ -1,5 +1,6 @@
 //! The parts of a running node, which its tasks and services share.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -8,7 +9,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use engine::NodeId;
-use futures::future::{BoxFuture, join_all};
+use futures::future::BoxFuture;
 use openraft::async_runtime::WatchReceiver;
 use openraft::{Instant, ReadPolicy, ServerState};
 use parking_lot::Mutex;
@@ -23,6 +24,7 @@ use crate::raft::{LEASE, Metrics, Raft};
 use crate::rpc::Dialer;
 use crate::serving::driver::Driver;
 use crate::upkeep::disk::Disks;
+use crate::upkeep::{quorum, split, stall};
 use crate::{Config, Error, proto};
 
 type Responder = dyn Fn(Bytes) -> BoxFuture<'static, Bytes> + Send + Sync;
@@ -42,6 +44,7 @@ pub(crate) struct Member {
     pub(crate) meters: crate::measure::Meters,
     /// While this node is empty: its peers' ids, if they are all empty too.
     pub(crate) roll: Mutex<Vec<NodeId>>,
+    pub(crate) peers: Mutex<split::Peers>,
     /// Answers what other nodes ask about this one's clients.
     pub(crate) responder: OnceLock<Box<Responder>>,
     /// Held while changing the membership, so that each change sees the one before.
@@ -106,17 +109,16 @@ impl Member {
         self.entry_of(self.leader_id()?)
     }
 
-    /// Those of `nodes` that answer right now, as themselves.
-    pub(crate) async fn answering(&self, nodes: impl IntoIterator<Item = NodeId>) -> Vec<NodeId> {
-        let probe = async |id: NodeId| {
-            let entry = self.entry_of(id)?;
-            if id == self.id {
-                return Some(id);
-            }
-            let answer = tokio::time::timeout(LEASE, self.dialer.describe(&entry.address)).await;
-            (answer.ok()?.ok()?.node == Some(entry)).then_some(id)
-        };
-        join_all(nodes.into_iter().map(probe)).await.into_iter().flatten().collect()
+    /// What those of `nodes` say that answer right now, as themselves.
+    pub(crate) async fn answering(
+        &self,
+        nodes: impl IntoIterator<Item = NodeId>,
+    ) -> BTreeMap<NodeId, proto::Description> {
+        let (own, others): (Vec<_>, Vec<_>) = nodes.into_iter().partition(|id| *id == self.id);
+        let others: Vec<_> = others.into_iter().flat_map(|id| self.entry_of(id)).collect();
+        let mut answers = quorum::describe_members(&self.dialer, others).await;
+        answers.extend(own.into_iter().map(|id| (id, self.describe())));
+        answers
     }
 
     pub(crate) fn status(&self) -> Status {
@@ -155,6 +157,8 @@ impl Member {
             disk_full: self.disks.own_is_full(),
             last_log_index: self.metrics().last_log_index.unwrap_or(0),
             stopping: self.is_stopping(),
+            disk_speed: stall::disk_speed(self).into(),
+            damage_found: self.disks.damage_found(),
         }
     }
 

@@ -31,7 +31,7 @@ use crate::serving::reader::Reader;
 use crate::serving::{link, proposer};
 use crate::space::Space;
 use crate::upkeep::disk::{self, Disks};
-use crate::upkeep::{departure, formation, handover, membership};
+use crate::upkeep::{departure, formation, handover, membership, scrub, split, stall};
 use crate::{
     Budget, Config, Error, Gauge, Outcome, Run, Status, Subscriber, SubscriberLimits, Transacted,
     Transaction, Unavailable, Unready, Watch, proto, readiness, start,
@@ -98,6 +98,7 @@ impl Node {
             meters: Default::default(),
             responder: Default::default(),
             roll: Default::default(),
+            peers: Default::default(),
             changing: Default::default(),
             stopping: Default::default(),
             connected_clients: Default::default(),
@@ -115,6 +116,9 @@ impl Node {
         node.spawn(formation::take_part(member.clone()));
         node.spawn(membership::keep_reconciled(member.clone()));
         node.spawn(departure::sweep(member.clone()));
+        node.spawn(split::watch_peers(member.clone()));
+        node.spawn(stall::withdraw_while_stalled(member.clone()));
+        node.spawn(scrub::keep_scrubbing(member.clone()));
         node.spawn(disk::watch_free_space(member.clone()));
         node.spawn(disk::keep_log_short(member.clone()));
         node.spawn(disk::reclaim(member));
@@ -292,8 +296,7 @@ impl Node {
         let error = self.member.health.failed().await;
         self.stop.cancel();
         if let Error::Damaged(damage) = &error
-            && let Err(unrecorded) =
-                self.member.data_dir.update(|it| it.damage = Some(damage.clone()))
+            && let Err(unrecorded) = self.member.data_dir.update(|it| it.note_damage(damage))
         {
             return Error::Failed(format!("{damage}, and {unrecorded}"));
         }

@@ -9,12 +9,14 @@ use tokio::time::timeout;
 
 use crate::member::Member;
 use crate::serving::reader::Reader;
+use crate::upkeep::split::{Peers, Split};
+use crate::upkeep::stall::Withdrawal;
 
 /// A node that is further behind the leader than this has not caught up.
 const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Why a node is not ready.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Unready {
     #[error("this node is stopping")]
     Stopping,
@@ -26,11 +28,26 @@ pub enum Unready {
     NotVoter,
     #[error("the membership is changing")]
     MembershipChanging,
+    #[error("this node's disk does not answer")]
+    DiskStalled,
+    #[error("this node has yet to ask its peers which cluster they are in")]
+    PeersUnchecked,
+    #[error(transparent)]
+    Split(Split),
 }
 
 pub(crate) async fn check(member: &Member, reader: &Reader) -> Result<(), Unready> {
     if member.is_stopping() || member.health.has_failed() {
         return Err(Unready::Stopping);
+    }
+    if member.disks.withdrawal() != Withdrawal::None {
+        return Err(Unready::DiskStalled);
+    }
+    let peers = member.peers.lock().clone();
+    match peers {
+        Peers::Unchecked => return Err(Unready::PeersUnchecked),
+        Peers::Split(split) => return Err(Unready::Split(split)),
+        Peers::OneCluster => {}
     }
     if member.status().leader.is_none() {
         return Err(Unready::NoLeader);

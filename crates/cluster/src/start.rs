@@ -25,6 +25,12 @@ pub(crate) async fn open_or_replace(
     health: &Health,
 ) -> Result<(Log, Store), Error> {
     backup::wait_until_founder(config, data_dir, dialer).await?;
+    if let Some(cause) = data_dir.identity().replace_if_spared {
+        match confirm_majority(dialer, config, data_dir).await {
+            Ok(()) => set_aside(data_dir).await?,
+            Err(error) => tracing::warn!("{cause}, but it keeps its data, since {error}"),
+        }
+    }
     let damage = match open(config, data_dir, health).await {
         Err(Error::Damaged(damage)) => damage,
         opened => return opened,
@@ -35,20 +41,39 @@ pub(crate) async fn open_or_replace(
 
     tracing::warn!("{damage}; this node will join afresh once a majority is in touch");
     let mut reminder = Reminder::new();
-    while let Err(error) = confirm_majority(dialer, config).await {
+    while let Err(error) = confirm_majority(dialer, config, data_dir).await {
         reminder.waiting(format!("this node's data is unusable, and {error}"));
         tokio::time::sleep(ASK_INTERVAL).await;
     }
-    let directory = data_dir.clone();
-    let kept_in = spawn_blocking(move || directory.set_aside()).await??;
-    tracing::warn!(?kept_in, "set the old data aside");
+    set_aside(data_dir).await?;
     open(config, data_dir, health).await
 }
 
-/// This node answers no calls yet, so a leader that confirms itself has a majority without it.
-async fn confirm_majority(dialer: &Dialer, config: &Config) -> Result<(), Error> {
+async fn set_aside(data_dir: &Arc<DataDir>) -> Result<(), Error> {
+    let data_dir = data_dir.clone();
+    let kept_in = spawn_blocking(move || data_dir.set_aside()).await??;
+    tracing::warn!(?kept_in, "set the old data aside");
+    Ok(())
+}
+
+/// Has the leader confirm its majority. While this node is starting it answers no calls, so that
+/// is a majority without it. The leader of another cluster cannot vouch for this one's data.
+pub(crate) async fn confirm_majority(
+    dialer: &Dialer,
+    config: &Config,
+    data_dir: &DataDir,
+) -> Result<(), Error> {
     let survey = Survey::take(dialer, &config.current_peers().await?).await;
-    survey.ask_leader(dialer, None, proto::Member::default(), Purpose::Ask).await.map(drop)
+    let cluster = data_dir.identity().cluster;
+    if survey.leader(cluster).is_none()
+        && let Some(other) = survey.leader(None)
+    {
+        return Err(Error::Failed(format!(
+            "the leader at {} is of another cluster; empty this node's data directory to join that",
+            other.address
+        )));
+    }
+    survey.ask_leader(dialer, cluster, proto::Member::default(), Purpose::Ask).await.map(drop)
 }
 
 async fn open(
@@ -93,6 +118,7 @@ fn open_files(config: &Config, data_dir: &DataDir, health: Health) -> Result<(Lo
     }
     data_dir.update(|identity| {
         identity.boot += 1;
+        identity.replace_if_spared = None;
         identity.address.clone_from(&config.advertise);
     })?;
     Ok((log, store))

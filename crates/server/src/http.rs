@@ -37,7 +37,7 @@ impl Http {
     /// Answers on `address` until the process ends.
     pub async fn listen(&self, address: SocketAddr) -> io::Result<()> {
         let routes = Router::new()
-            .route("/livez", get(async || "ok\n"))
+            .route("/livez", get(livez))
             .route("/readyz", get(readyz))
             .route("/metrics", get(metrics))
             .with_state(self.clone());
@@ -53,6 +53,11 @@ impl Http {
     fn started(&self) -> Result<&Arc<Shared>, (StatusCode, String)> {
         self.shared.get().ok_or_else(|| unavailable("this node is starting"))
     }
+}
+
+async fn livez(State(http): State<Http>) -> Result<&'static str, (StatusCode, String)> {
+    http.shared.get().map_or(Ok(()), |shared| shared.node.liveness()).map_err(unavailable)?;
+    Ok("ok\n")
 }
 
 async fn readyz(State(http): State<Http>) -> Result<&'static str, (StatusCode, String)> {

@@ -5,6 +5,7 @@ mod pods;
 use testkit::{Producers, Scratch, Signal, ValueExt, raftmq_command, wait_until};
 
 use self::pods::{Answer, Pods};
+use crate::probes::Probes;
 use crate::support::{BINARY, assert_fails, printed};
 
 fn voters(pods: &Pods, pod: usize) -> String {
@@ -145,4 +146,28 @@ fn flags_that_do_not_fit_a_pod_are_refused() {
     for (node, cause) in pods.nodes.iter().zip(causes) {
         assert_fails(&node.command().output().unwrap(), cause);
     }
+}
+
+#[test]
+fn pods_of_two_clusters_are_unready_until_the_volume_of_one_is_deleted() {
+    let mut pods = Pods::new(Answer::Replicas(3));
+    let probes = Probes::of(&mut pods);
+    pods.run(3);
+    assert_eq!(pods.client(1).run("INCRBY n 7").integer(), 7);
+    pods.answer(Answer::Replicas(0));
+    pods.stop(0..3);
+    pods.nodes[0].wipe();
+    pods.run(1);
+    probes.wait_until_ready(0);
+
+    pods.answer(Answer::Replicas(3));
+    (1..3).for_each(|pod| pods.nodes[pod].spawn());
+    (0..3).for_each(|pod| probes.wait_until_unready(pod, "with empty data directories"));
+    pods.wait_for_log(1, "but its peer mq-0.test");
+
+    pods.stop(0..1);
+    pods.nodes[0].wipe();
+    pods.run(3);
+    (0..3).for_each(|pod| probes.wait_until_ready(pod));
+    assert_eq!(pods.client(0).run("INCR n").integer(), 8);
 }

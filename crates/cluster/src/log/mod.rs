@@ -9,6 +9,7 @@ mod recovery;
 mod segment;
 #[cfg(test)]
 pub(crate) mod tests;
+mod verify;
 mod writer;
 
 use std::fmt::Debug;
@@ -31,6 +32,7 @@ use self::writer::{Change, Job};
 use crate::Error;
 use crate::health::Health;
 use crate::raft::{Entry, LogId, Membership, StoredMembership, Types, Vote};
+use crate::wait_timer::WaitTimer;
 
 /// A request to a follower takes no more entries once it is this large.
 const REQUEST_BYTES: usize = 1 << 20;
@@ -41,6 +43,8 @@ pub(crate) struct Log {
     index: Arc<RwLock<Index>>,
     jobs: mpsc::Sender<Job>,
     pub(crate) fsyncs: Histogram,
+    /// Times each of the writer's operations on the disk.
+    pub(crate) disk_waits: WaitTimer,
 }
 
 impl Log {
@@ -58,16 +62,24 @@ impl Log {
     ) -> Result<Self, Error> {
         let (index, writer) = recovery::recover(directory, node, file_bytes(max_bytes))?;
         let (jobs, queue) = mpsc::channel();
-        let fsyncs = writer.fsyncs.clone();
+        let (fsyncs, disk_waits) = (writer.fsyncs.clone(), writer.disk_waits.clone());
         let thread = std::thread::Builder::new().name("log".into());
         thread
             .spawn(move || writer.run(&queue, &health))
             .map_err(Error::while_trying("start a thread"))?;
-        Ok(Self { index: Arc::new(RwLock::new(index)), jobs, fsyncs })
+        Ok(Self { index: Arc::new(RwLock::new(index)), jobs, fsyncs, disk_waits })
     }
 
     pub(crate) fn bytes(&self) -> u64 {
         self.index.read().bytes()
+    }
+
+    /// Has the writer sync, unless it is at work already, so that a disk that hangs shows.
+    pub(crate) fn probe(&self) {
+        if self.disk_waits.outstanding().is_zero() {
+            // A writer that has stopped has reported why.
+            self.submit(Change::Sync, drop).ok();
+        }
     }
 
     /// The last entry to purge so that at most `bytes` remain.

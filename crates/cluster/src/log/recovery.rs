@@ -45,8 +45,8 @@ pub(super) fn recover(
     let failed = || Error::while_trying(format!("open the Raft log in {directory:?}"));
     let mut index = Index::default();
     let mut files = VecDeque::<Replayed>::new();
-    let numbers =
-        if directory.exists() { numbers(directory).map_err(failed())? } else { Vec::new() };
+    let exists = directory.try_exists().map_err(failed())?;
+    let numbers = if exists { numbers(directory).map_err(failed())? } else { Vec::new() };
     for &number in &numbers {
         let segment = Segment::open(directory, number, node).map_err(failed())?;
         let content = fs::read(&segment.path).map_err(failed())?;
@@ -99,6 +99,7 @@ pub(super) fn recover(
         cached: VecDeque::new(),
         cached_bytes: 0,
         fsyncs: crate::duration_histogram(),
+        disk_waits: Default::default(),
     };
     Ok((index, writer))
 }

@@ -22,6 +22,7 @@ use engine::NodeId;
 use prost::Message;
 
 use crate::Error;
+use crate::damage::UNREADABLE;
 use crate::data_dir::sync_directory;
 use crate::proto::LogRecord;
 use crate::proto::log_record::{Kind, Start};
@@ -82,14 +83,6 @@ impl Segment {
         fs::rename(unfinished, &segment.path)?;
         sync_directory(directory)?;
         Ok((segment, record.len()))
-    }
-
-    /// For a file that is full and synced. It is seldom read again, and its pages serve better for
-    /// the next file, or for the state.
-    pub(super) fn leave_page_cache(&self) -> io::Result<()> {
-        #[cfg(target_os = "linux")]
-        rustix::fs::fadvise(&self.file, 0, None, rustix::fs::Advice::DontNeed)?;
-        Ok(())
     }
 
     /// Appends to `buffer` a record that will lie at `offset`.
@@ -160,7 +153,7 @@ impl Location {
         let Self { segment, offset, len } = self;
         let mut bytes = vec![0; *len as usize];
         let read = segment.file.read_exact_at(&mut bytes, u64::from(*offset));
-        read.map_err(|error| segment.damaged(format!("cannot be read: {error}")))?;
+        read.map_err(|error| segment.damaged(format!("{UNREADABLE}: {error}")))?;
         let record = segment.decode(&bytes.into(), *offset as usize).map(|(kind, _)| kind);
         record.ok_or_else(|| segment.damaged(format!("has a bad record at byte {offset}")))
     }

@@ -216,3 +216,22 @@ async fn a_state_from_before_the_logs_start_is_damage() {
     log.index.write().purge(id(1, 20));
     assert!(matches!(log.align_with(Some(id(1, 10))).await, Err(Error::Damaged(_))));
 }
+
+#[tokio::test]
+async fn a_log_in_use_is_checked_for_flipped_bits_and_missing_files() {
+    let directory = three_files().await;
+    let log = open(&directory).unwrap();
+    let verify = async || log.verify(|_| std::time::Duration::ZERO).await;
+    verify().await.unwrap();
+    for file in files(&directory) {
+        let mut content = fs::read(&file).unwrap();
+        for is_damaged in [true, false] {
+            content[200] ^= 1;
+            let handle = fs::File::options().write(true).open(&file).unwrap();
+            std::os::unix::fs::FileExt::write_all_at(&handle, &content[200..201], 200).unwrap();
+            assert_eq!(matches!(verify().await, Err(Error::Damaged(_))), is_damaged, "{file:?}");
+        }
+    }
+    fs::remove_file(&files(&directory)[0]).unwrap();
+    assert!(matches!(verify().await, Err(Error::Damaged(_))));
+}

@@ -10,14 +10,17 @@ use std::{fs, io};
 use engine::NodeId;
 use openraft::EntryPayload;
 use prometheus_client::metrics::histogram::Histogram;
+use tokio::sync::oneshot;
 
 use super::Proposal;
 use super::segment::{Location, Segment};
+use super::verify::Listed;
 use crate::data_dir::sync_directory;
 use crate::health::Health;
 use crate::proto::log_record::{Kind, Start};
 use crate::raft::{Entry, LogId, Vote};
-use crate::{Error, proto};
+use crate::wait_timer::WaitTimer;
+use crate::{Error, page_cache, proto};
 
 /// How much of the log's tail stays in memory, for replication and apply.
 const CACHED_BYTES: usize = 16 << 20;
@@ -32,6 +35,9 @@ pub(super) enum Change {
     Vote(Vote),
     TruncateFrom(u64),
     Purge(LogId),
+    /// These two add no record, and only cause the sync that follows every change.
+    Sync,
+    List(oneshot::Sender<Vec<Listed>>),
 }
 
 pub(super) struct Job {
@@ -62,6 +68,7 @@ pub(super) struct Writer {
     pub(super) cached: VecDeque<(Proposal, Location)>,
     pub(super) cached_bytes: usize,
     pub(super) fsyncs: Histogram,
+    pub(super) disk_waits: WaitTimer,
 }
 
 impl Writer {
@@ -92,12 +99,28 @@ impl Writer {
             Change::Append(entries) => {
                 return entries.iter().try_for_each(|it| self.stage_entry(it));
             }
+            Change::Sync => return Ok(()),
+            Change::List(sender) => {
+                sender.send(self.list()).ok();
+                return Ok(());
+            }
             Change::TruncateFrom(index) => Kind::TruncateFrom(index),
             Change::Vote(vote) => Kind::Ballot(*self.start.ballot.insert(vote.into())),
             Change::Purge(through) => Kind::Purge(*self.start.purged.insert(through.into())),
         };
         self.record(Some(kind));
         Ok(())
+    }
+
+    fn list(&self) -> Vec<Listed> {
+        let listed = |file: &Written, synced| Listed {
+            directory: self.directory.clone(),
+            node: self.node,
+            number: file.segment.number,
+            synced,
+        };
+        let full = self.full.iter().map(|file| listed(file, None));
+        full.chain([listed(&self.current, Some(self.synced))]).collect()
     }
 
     fn stage_entry(&mut self, entry: &Entry) -> io::Result<()> {
@@ -127,9 +150,12 @@ impl Writer {
         }
         let kept_from = self.start.purged.map_or(0, |purged| purged.index + 1);
         while let Some(purged) = self.full.pop_front_if(|file| file.end_index <= kept_from) {
+            let _timing = self.disk_waits.start();
             fs::remove_file(&purged.segment.path)?;
             // One at a time, so that a crash leaves no gap in the numbers.
             sync_directory(&self.directory)?;
+            // Closing the file is what frees its blocks.
+            drop(purged);
         }
         Ok(())
     }
@@ -138,10 +164,12 @@ impl Writer {
     fn next_file(&mut self) -> io::Result<()> {
         self.sync()?;
         let number = self.current.segment.number + 1;
-        let (segment, used) = Segment::create(&self.directory, number, self.node, self.start)?;
+        let create = || Segment::create(&self.directory, number, self.node, self.start);
+        let (segment, used) = self.disk_waits.time(create)?;
         self.record(Some(Kind::Continued(proto::Empty {})));
         self.sync()?;
-        self.current.segment.leave_page_cache()?;
+        // A full file is seldom read again, and its pages serve better for the next, or the state.
+        self.disk_waits.time(|| page_cache::evict(&self.current.segment.file))?;
         let next = Written { segment: Arc::new(segment), end_index: 0 };
         self.full.push_back(std::mem::replace(&mut self.current, next));
         (self.written, self.synced, self.prepared) = (used, used, used);
@@ -162,7 +190,8 @@ impl Writer {
             self.prepared = (end + ZEROS_AHEAD_BYTES).min(self.start.file_bytes as usize).max(end);
             self.buffer.resize(self.prepared - self.written, 0);
         }
-        self.current.segment.file.write_all_at(&self.buffer, self.written as u64)?;
+        let file = &self.current.segment.file;
+        self.disk_waits.time(|| file.write_all_at(&self.buffer, self.written as u64))?;
         self.written = end;
         self.buffer.clear();
         self.buffer.shrink_to(2 * BUFFER_BYTES);
@@ -172,7 +201,7 @@ impl Writer {
     fn sync(&mut self) -> io::Result<()> {
         self.write()?;
         let started = Instant::now();
-        self.current.segment.file.sync_data()?;
+        self.disk_waits.time(|| self.current.segment.file.sync_data())?;
         self.fsyncs.observe(started.elapsed().as_secs_f64());
         self.synced = self.written;
         Ok(())

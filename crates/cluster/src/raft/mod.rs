@@ -4,6 +4,7 @@ pub(crate) mod network;
 mod pacing;
 pub(crate) mod snapshot;
 pub(crate) mod state_machine;
+mod window;
 pub(crate) mod wire;
 
 use std::time::Duration;

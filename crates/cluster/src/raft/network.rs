@@ -18,24 +18,23 @@ use openraft::raft::{
     TransferLeaderResponse, VoteRequest, VoteResponse,
 };
 use openraft::{BasicNode, EntryPayload, LogIdOptionExt, RaftNetworkFactory, RaftNetworkV2};
-use tokio::sync::Semaphore;
+use parking_lot::Mutex;
 use tokio::time::{sleep, timeout};
 
 use super::pacing::Paced;
 use super::state_machine::{Snapshot, SnapshotData};
+use super::window::Window;
 use super::{HEARTBEAT_INTERVAL, Types, Vote, snapshot};
 use crate::clock::Clock;
 use crate::health::Health;
 use crate::rpc::{Dialer, Lane, PeerClient, call};
 use crate::upkeep::disk::Disks;
+use crate::upkeep::stall::Withdrawal;
+use crate::upkeep::survey::Reminder;
 use crate::{Error, proto};
 
-/// How many requests may be on their way to a follower, which holds them until they are synced.
-const WINDOW: usize = 16;
-/// A follower that holds requests this long without answering any is given up on, for now.
-const STALL_LIMIT: Duration = Duration::from_secs(30);
 /// How long to leave a follower whose disk is too small for a snapshot.
-const NO_ROOM_DELAY: Duration = Duration::from_secs(10);
+const NO_ROOM_DELAY: Duration = Duration::from_secs(5);
 const MAX_OPEN_HEARTBEATS: usize = 32;
 
 type RpcResult<T> = Result<T, RPCError<Types>>;
@@ -52,7 +51,8 @@ impl Network {
     fn client(&self, target: NodeId, node: &BasicNode, heartbeats: bool) -> Client {
         let (network, address) = (self.clone(), node.addr.clone());
         let (acknowledged, has_no_clients) = Default::default();
-        Client { network, target, address, heartbeats, acknowledged, has_no_clients }
+        let reminder = Mutex::new(Reminder::new());
+        Client { network, target, address, heartbeats, acknowledged, has_no_clients, reminder }
     }
 }
 
@@ -76,11 +76,23 @@ pub(crate) struct Client {
     /// How many entries the follower has said that it has.
     acknowledged: AtomicU64,
     has_no_clients: Arc<AtomicBool>,
+    reminder: Mutex<Reminder>,
 }
 
 impl Client {
     fn on(&self, lane: Lane) -> RpcResult<PeerClient> {
+        if self.network.disks.withdrawal() == Withdrawal::Silent {
+            return Err(unreachable(Error::failed("this node's disk does not answer")));
+        }
         self.network.dialer.peer(self.target, &self.address, lane).map_err(unreachable)
+    }
+
+    /// openraft retries a stream that fails several times a second, and says nothing.
+    fn broken(&self, cause: &str) -> RPCError<Types> {
+        if self.reminder.lock().is_due() {
+            tracing::warn!(to = self.address, cause, "cannot replicate; trying again");
+        }
+        unreachable(Error::failed(cause))
     }
 
     fn note(&self, reply: proto::AppendReply) -> RpcResult<AppendResult<Types>> {
@@ -124,55 +136,36 @@ impl Client {
         &self,
         requests: impl Stream<Item = AppendEntriesRequest<Types>> + Send + Unpin + 'static,
     ) -> RpcResult<BoxStream<'_, RpcResult<AppendResult<Types>>>> {
-        let window = Arc::new(Semaphore::new(WINDOW));
+        let window = Window::new();
         let requests = Paced::new(requests, self.has_no_clients.clone());
-        let sending = (requests, window.clone(), self.network.health.clone());
-        let requests = futures::stream::unfold(sending, |(mut requests, window, health)| async {
+        let sending = (requests, window.sender(), self.network.clone());
+        let requests = futures::stream::unfold(sending, |(mut requests, window, network)| async {
             // Room first, so that the request takes in all that was appended meanwhile.
-            let room = window.acquire().await.ok()?;
-            let request = encode(requests.next().await?).await.map_err(|error| health.fail(error));
-            room.forget();
-            Some((request.ok()?, (requests, window, health)))
+            window.wait_for_room().await?;
+            let request = encode(requests.next().await?).await;
+            let request = request.map_err(|error| network.health.fail(error)).ok()?;
+            window.note_sent(prost::Message::encoded_len(&request));
+            // Entries renew a follower's lease just as heartbeats do.
+            let is_silent = network.disks.withdrawal() == Withdrawal::Silent;
+            (!is_silent).then_some((request, (requests, window, network)))
         });
         let mut client = self.on(Lane::Replication)?;
-        let replies = call(client.append(requests)).await.map_err(unreachable)?;
+        let replies =
+            call(client.append(requests)).await.map_err(|it| self.broken(it.message()))?;
 
         let replies = futures::stream::unfold(
-            (replies, Window(window)),
+            (replies, window),
             move |(mut replies, window)| async move {
                 let reply = tokio::select! {
                     biased;
-                    reply = replies.message() => reply.transpose()?.map_err(unreachable),
-                    () = window.stalled() => Err(unreachable(Error::failed("replication has stalled"))),
+                    reply = replies.message() => reply.transpose()?.map_err(|it| self.broken(it.message())),
+                    () = window.stalled() => Err(self.broken("the follower has stopped answering")),
                 };
-                window.0.add_permits(1);
+                window.note_answered();
                 Some((reply.and_then(|reply| self.note(reply)), (replies, window)))
             },
         );
         Ok(replies.boxed())
-    }
-}
-
-/// Ends the stream of requests when the stream of replies is dropped.
-struct Window(Arc<Semaphore>);
-
-impl Window {
-    async fn stalled(&self) {
-        // One permit is held for the request that is being waited for.
-        let in_use = || self.0.available_permits() < WINDOW - 1;
-        loop {
-            let was_in_use = in_use();
-            sleep(STALL_LIMIT / 2).await;
-            if was_in_use {
-                return sleep(STALL_LIMIT / 2).await;
-            }
-        }
-    }
-}
-
-impl Drop for Window {
-    fn drop(&mut self) {
-        self.0.close();
     }
 }
 
@@ -231,6 +224,9 @@ impl RaftNetworkV2<Types> for Client {
         request: VoteRequest<Types>,
         _: RPCOption,
     ) -> RpcResult<VoteResponse<Types>> {
+        if self.network.disks.withdrawal() != Withdrawal::None {
+            return Err(unreachable(Error::failed("this node's disk does not answer")));
+        }
         let request = proto::VoteRequest::from(request);
         Ok(call(self.on(Lane::Control)?.pre_vote(request)).await.map_err(unreachable)?.into())
     }
@@ -289,6 +285,15 @@ pub(crate) mod tests {
             disks: Arc::default(),
             health: Health::default(),
         }
+    }
+
+    #[tokio::test]
+    async fn a_node_whose_disk_has_stalled_asks_for_no_votes() {
+        let mut client = network().client(2, &BasicNode::default(), false);
+        client.network.disks.set_withdrawal(Withdrawal::NoCampaign);
+        let request = VoteRequest::new(Vote::new(2, 1), None);
+        let refusal = client.pre_vote(request, RPCOption::new(HEARTBEAT_INTERVAL)).await;
+        assert!(refusal.unwrap_err().to_string().contains("disk does not answer"));
     }
 
     #[test]

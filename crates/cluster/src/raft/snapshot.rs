@@ -13,12 +13,14 @@ use tonic::{Code, Streaming};
 
 use super::Vote;
 use super::state_machine::{Snapshot, SnapshotData, position};
-use crate::Error;
 use crate::health::Health;
 use crate::member::Member;
 use crate::proto::SnapshotPiece;
 use crate::rpc::PeerClient;
 use crate::space::Space;
+use crate::start::confirm_majority;
+use crate::upkeep::quorum::can_be_spared;
+use crate::{Error, damage};
 
 pub(crate) const PIECE_BYTES: u64 = 1 << 20;
 /// The receiver syncs as it goes, since one large fsync would hold up those of its log.
@@ -114,28 +116,37 @@ pub(crate) async fn receive(
     writer.await?
 }
 
-/// Sees that a snapshot of `bytes` fits beside what this node has, giving that up if it must.
+/// Sees that a snapshot of `bytes` fits beside what this node has. If it fits only in place of
+/// that, the node restarts to give its data up, unless the majority needs it.
 async fn make_room(member: &Member, bytes: u64) -> Result<(), Error> {
-    let shortfall = || {
-        let space = Space::measure(member.data_dir.path())?;
-        Ok::<_, Error>((bytes + space.reserve() / 2).saturating_sub(space.free))
-    };
-    if shortfall()? > 0 {
-        let data_dir = member.data_dir.clone();
-        spawn_blocking(move || data_dir.delete_set_aside()).await??;
-    }
-    match shortfall()? {
-        0 => Ok(()),
-        missing if missing <= member.store.disk_bytes()? => {
-            let cause =
-                "this node is too far behind, and its disk cannot hold the old data and the new";
-            Err(Error::failed(member.health.fail(Error::Damaged(cause.into()))))
+    let (data_dir, store) = (member.data_dir.clone(), member.store.clone());
+    let measured = spawn_blocking(move || {
+        let shortfall = || {
+            let space = Space::measure(data_dir.path())?;
+            Ok::<_, Error>((bytes + space.reserve() / 2).saturating_sub(space.free))
+        };
+        if shortfall()? > 0 {
+            data_dir.delete_set_aside()?;
         }
-        missing => Err(Error::Config(format!(
-            "its disk is {} MiB too small for the data",
-            missing.div_ceil(1 << 20)
-        ))),
+        Ok::<_, Error>((shortfall()?, store.disk_bytes()?))
+    });
+    let (missing, own) = measured.await??;
+    if missing == 0 {
+        return Ok(());
     }
+    let too_small = format!("its disk is {} MiB too small for the data", missing.div_ceil(1 << 20));
+    if missing > own {
+        return Err(Error::Config(too_small));
+    }
+    // The start asks the leader again. Asking now spares a restart that could only fail at that.
+    if can_be_spared(member).await
+        && confirm_majority(&member.dialer, &member.config, &member.data_dir).await.is_ok()
+    {
+        return Err(Error::failed(member.health.fail(Error::Damaged(damage::NO_ROOM.into()))));
+    }
+    let kept = "it keeps its old copy until its peers show a majority without it";
+    tracing::warn!("this node needs a snapshot, but {too_small}, and {kept}");
+    Err(Error::Config(format!("{too_small}, and {kept}")))
 }
 
 /// Takes the pieces that follow the first.

@@ -168,11 +168,13 @@ impl RaftSnapshotBuilder<Types> for StateMachine {
     type SnapshotData = SnapshotData;
 
     async fn build_snapshot(&mut self) -> io::Result<Snapshot> {
-        // Read first: the flush then covers at least this much.
-        let meta = self.position()?;
         let store = self.store.clone();
-        let flushed = tokio::task::spawn_blocking(move || store.flush()).await?;
-        flushed.map_err(|error| self.health.fail(error))?;
+        let flushed = tokio::task::spawn_blocking(move || {
+            // Read first: the flush then covers at least this much.
+            let meta = position(&store.state().view())?;
+            store.flush().map(|()| meta)
+        });
+        let meta = flushed.await?.map_err(|error| self.health.fail(error))?;
         self.note_flushed(&meta);
         Ok(self.snapshot(meta))
     }

@@ -17,6 +17,7 @@ use crate::member::Member;
 use crate::proto::peer_server::Peer;
 use crate::proto::{self, AppendReply, AppendRequest, Empty, VoteReply, VoteRequest};
 use crate::raft::{Types, snapshot};
+use crate::upkeep::stall::Withdrawal;
 
 type Reply<T> = Result<Response<T>, Status>;
 
@@ -72,11 +73,16 @@ impl Peer for PeerService {
         &self,
         request: Request<Streaming<AppendRequest>>,
     ) -> Reply<Self::AppendStream> {
-        let requests = tokio_stream::StreamExt::map_while(request.into_inner(), Result::ok);
+        // The leader is told of a request that cannot be read, such as one that is too large.
+        let (failed, failure) = tokio::sync::mpsc::channel(1);
+        let readable = move |request: Result<_, _>| request.map_err(|it| failed.try_send(it)).ok();
+        let requests = tokio_stream::StreamExt::map_while(request.into_inner(), readable);
         let member = self.member.clone();
         let results = self.member.raft.stream_append(requests.map(Into::into));
         let replies = results.map_ok(move |result| append_reply(&member, result));
-        Ok(Response::new(replies.map_err(unavailable).boxed()))
+        let failure =
+            futures::stream::iter([failure]).filter_map(async |mut it| it.try_recv().ok());
+        Ok(Response::new(replies.map_err(unavailable).chain(failure.map(Err)).boxed()))
     }
 
     async fn install_snapshot(
@@ -91,6 +97,10 @@ impl Peer for PeerService {
     }
 
     async fn take_over(&self, request: Request<proto::TakeOverRequest>) -> Reply<Empty> {
+        let is_successor = request.get_ref().successor == self.member.id;
+        if is_successor && self.member.disks.withdrawal() != Withdrawal::None {
+            return Err(unavailable("this node's disk does not answer"));
+        }
         let response = self.member.raft.handle_transfer_leader(request.into_inner().into()).await;
         response.map_err(unavailable)?.map_err(unavailable)?;
         Ok(Response::new(Empty {}))

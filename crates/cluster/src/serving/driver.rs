@@ -25,6 +25,7 @@ use crate::clock::Clock;
 use crate::health::Health;
 use crate::log::Proposal;
 use crate::raft::state_machine::position;
+use crate::wait_timer::WaitTimer;
 
 /// Committed entries to apply as one write, together with `also`.
 pub(crate) struct Step {
@@ -59,6 +60,10 @@ pub(crate) struct Driver {
     inbox: mpsc::Sender<Message>,
     pub(crate) clients: Arc<Clients>,
     pub(crate) watchdog: Watchdog,
+    /// Times each step of applying, which takes long only if RocksDB makes it wait.
+    pub(crate) applying: WaitTimer,
+    /// Times each turn of the executor, which may take long on a sound disk too.
+    pub(crate) executing: WaitTimer,
 }
 
 /// A node's way in to the executor. Dropping it closes the link.
@@ -94,13 +99,22 @@ impl Driver {
         let (inbox, messages) = mpsc::channel();
         let (raft_jobs, jobs) = unbounded_channel();
         let links = HashMap::default();
-        let mut thread =
-            EngineThread { engine, store, clock, clients: clients.clone(), raft_jobs, links };
+        let (applying, executing) = (WaitTimer::default(), WaitTimer::default());
+        let mut thread = EngineThread {
+            engine,
+            store,
+            clock,
+            clients: clients.clone(),
+            raft_jobs,
+            links,
+            applying: applying.clone(),
+            executing: executing.clone(),
+        };
         let builder = std::thread::Builder::new().name("engine".into());
         let spawned =
             builder.spawn(move || thread.run(&messages).map_err(|error| health.fail(error)));
         spawned.map_err(Error::while_trying("start a thread"))?;
-        Ok((Self { inbox, clients, watchdog }, jobs))
+        Ok((Self { inbox, clients, watchdog, applying, executing }, jobs))
     }
 
     pub(crate) fn send(&self, event: Event) {
@@ -156,6 +170,8 @@ struct EngineThread {
     clients: Arc<Clients>,
     raft_jobs: UnboundedSender<RaftJob>,
     links: HashMap<LinkId, UnboundedSender<ToNode>>,
+    applying: WaitTimer,
+    executing: WaitTimer,
 }
 
 impl EngineThread {
@@ -171,7 +187,7 @@ impl EngineThread {
                 self.handle(message)?;
                 self.dispatch();
             }
-            idle_for = self.engine.work(self.clock.now())?;
+            idle_for = self.executing.time(|| self.engine.work(self.clock.now()))?;
             self.dispatch();
         }
     }
@@ -189,6 +205,7 @@ impl EngineThread {
                 self.engine.handle(Event::LinkOpened(link, hello), self.clock.monotonic());
             }
             Message::Apply(Step { last_index, proposals, also, changes_members }, done) => {
+                let _timing = self.applying.start();
                 let load = |(index, proposal): (u64, Proposal)| {
                     Ok(Committed { index, proposal: proposal.load()? })
                 };

@@ -7,15 +7,13 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::join_all;
 use tokio::time::{sleep, timeout};
 
 use super::membership;
 use super::survey::{Reminder, Survey};
 use crate::member::{Member, is_in_touch, is_leading};
-use crate::proto::MemberRequest;
 use crate::proto::join_request::Purpose;
-use crate::raft::LEASE;
+use crate::proto::{Description, DiskSpeed, MemberRequest};
 use crate::rpc::call;
 use crate::{Error, Roster};
 
@@ -51,13 +49,11 @@ async fn is_needed(member: &Member, committed: u64) -> bool {
     if voters.len() < 3 || !voters.contains(&member.id) || member.status().leader.is_none() {
         return false;
     }
-    let stands_in = async |id| {
-        let entry = member.entry_of(id)?;
-        let it = timeout(LEASE, member.dialer.describe(&entry.address)).await.ok()?.ok()?;
-        (it.node == Some(entry) && !it.stopping && it.last_log_index >= committed).then_some(id)
+    let stands_in = |it: &&Description| {
+        !it.stopping && it.last_log_index >= committed && it.disk_speed() != DiskSpeed::Stalled
     };
-    let others = voters.iter().copied().filter(|id| *id != member.id);
-    join_all(others.map(stands_in)).await.into_iter().flatten().count() <= voters.len() / 2
+    let others: Vec<_> = voters.iter().copied().filter(|id| *id != member.id).collect();
+    member.answering(others).await.values().filter(stands_in).count() <= voters.len() / 2
 }
 
 /// Has this node removed, if the roster goes on without it.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use engine::NodeId;
 use foldhash::HashMap;
@@ -11,6 +11,7 @@ use tokio::sync::Notify;
 use tokio::task::spawn_blocking;
 use tokio::time::sleep;
 
+use super::stall::Withdrawal;
 use crate::Error;
 use crate::member::{Member, is_in_touch, matched};
 use crate::space::Space;
@@ -26,18 +27,37 @@ const REPORT_LIFE: Duration = Duration::from_secs(2);
 /// the size of the state that may have to be sent first.
 const CATCH_UP_FACTOR: u64 = 4;
 
-/// Which of the cluster's disks are nearly full.
+/// Which of the cluster's disks are nearly full, and what else is known of this node's.
 #[derive(Debug, Default)]
 pub(crate) struct Disks {
     own_full: AtomicBool,
     reported_full: Mutex<HashMap<NodeId, Instant>>,
     /// Told when a disk becomes nearly full.
     pub(crate) filled: Notify,
+    withdrawal: Mutex<Withdrawal>,
+    damage_found: AtomicBool,
+    pub(super) scrubbed_at: Mutex<Option<SystemTime>>,
 }
 
 impl Disks {
     pub(crate) fn own_is_full(&self) -> bool {
         self.own_full.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn withdrawal(&self) -> Withdrawal {
+        *self.withdrawal.lock()
+    }
+
+    pub(crate) fn set_withdrawal(&self, withdrawal: Withdrawal) {
+        *self.withdrawal.lock() = withdrawal;
+    }
+
+    pub(crate) fn damage_found(&self) -> bool {
+        self.damage_found.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn note_damage(&self) {
+        self.damage_found.store(true, Ordering::Relaxed);
     }
 
     /// Every voter stores everything, so one full disk is enough to stop taking more.
@@ -65,8 +85,12 @@ pub(crate) async fn watch_free_space(member: Arc<Member>) -> Result<(), Error> {
             _ = ticks.tick() => {}
             Ok(()) = applied.changed() => sleep(BUSY_CHECK_INTERVAL).await,
         }
-        let space = Space::measure(member.data_dir.path())?;
-        let free = space.free.saturating_sub(member.store.unflushed_bytes()?);
+        // These calls may wait for a disk that hangs, and the runtime may have only one thread.
+        let (data_dir, store) = (member.data_dir.clone(), member.store.clone());
+        let measure = move || (Space::measure(data_dir.path()), store.unflushed_bytes());
+        let (space, unflushed) = spawn_blocking(measure).await?;
+        let space = space?;
+        let free = space.free.saturating_sub(unflushed?);
         let full = free < space.reserve();
         match (member.disks.own_full.swap(full, Ordering::Relaxed), full) {
             (false, true) => {
@@ -121,7 +145,8 @@ async fn purge_log(member: &Member, limit: u64) -> Result<(), Error> {
         let members = metrics.membership_config.nodes().map(|(id, _)| *id);
         let slowest =
             members.filter(|id| is_in_touch(&metrics, *id)).map(|id| matched(&metrics, id)).min();
-        let budget = limit * CATCH_UP_FACTOR + member.store.disk_bytes()?;
+        let store = member.store.clone();
+        let budget = limit * CATCH_UP_FACTOR + spawn_blocking(move || store.disk_bytes()).await??;
         cut = cut.min(slowest.flatten().max(member.log.cut_leaving(budget)));
     }
     let Some(cut) = cut.filter(|cut| Some(*cut) > metrics.purged.map(|id| id.index)) else {

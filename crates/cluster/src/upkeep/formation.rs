@@ -84,8 +84,14 @@ async fn choose_cluster(member: &Member) -> Result<Option<String>, Error> {
         Err(error) => return Ok(Some(error.to_string())),
     };
     let survey = Survey::take(&member.dialer, &peers).await;
-    if survey.answers.iter().any(|it| it.cluster.is_some()) {
+    let clusters: BTreeSet<u64> = survey.answers.iter().filter_map(|it| it.cluster).collect();
+    if !clusters.is_empty() {
         member.roll.lock().clear();
+        if clusters.len() > 1 {
+            return Ok(Some(
+                "the peers are in more than one cluster; empty all but one's nodes".into(),
+            ));
+        }
         return join(member, &survey).await;
     }
     if !survey.silent.is_empty() {

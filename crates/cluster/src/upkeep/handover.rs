@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::membership::find;
 use crate::member::{Member, is_in_touch, matched};
+use crate::proto::DiskSpeed;
 use crate::raft::{HEARTBEAT_INTERVAL, LEASE, Metrics};
 use crate::{Error, proto};
 
@@ -22,19 +23,24 @@ pub(crate) async fn hand_over(member: &Member, name: Option<&str>) -> Result<pro
     match name {
         Some(name) => {
             let named = find(&metrics, name)?;
-            candidates.retain(|id| named.contains(id));
+            candidates.retain(|id, _| named.contains(id));
         }
-        None => candidates.retain(|id| *id != member.id),
+        None => candidates.retain(|id, _| *id != member.id),
     }
     let who = name.map_or("the best successor".to_owned(), |name| format!("{name:?}"));
     if candidates.is_empty() {
         return Err(Error::Config(format!("{who} is not a voter in touch with the leader")));
     }
+    let best_disk = candidates.values().map(|it| it.disk_speed()).min();
+    if best_disk == Some(DiskSpeed::Stalled) {
+        return Err(Error::Config(format!("{who} has a disk that does not answer")));
+    }
+    candidates.retain(|_, it| Some(it.disk_speed()) == best_disk);
 
     // Writes stop from the start of a transfer until its end, so the successor must be ready.
     let committed = metrics.local_committed.map(|id| id.index);
     let furthest = |now: &Metrics| {
-        let caught_up = candidates.iter().copied().filter(|id| matched(now, *id) >= committed);
+        let caught_up = candidates.keys().copied().filter(|id| matched(now, *id) >= committed);
         caught_up.max_by_key(|id| matched(now, *id))
     };
     let ready =
@@ -52,15 +58,20 @@ pub(crate) async fn hand_over(member: &Member, name: Option<&str>) -> Result<pro
             waited = wait.metrics(succeeded, "handover") => {
                 waited.map_err(|_| Error::Config("the successor did not take over in time".into()))?;
             }
-            () = until_gone(member, &successor) => return Err(Error::failed("the successor has stopped")),
+            outcome = until_leading(member, &successor) => outcome?,
         }
     }
     Ok(successor)
 }
 
-/// When a whole cluster is stopped at once, there is no one to wait for.
-async fn until_gone(member: &Member, node: &proto::Member) {
-    while member.dialer.describe(&node.address).await.is_ok() {
+/// Asks the successor itself. Raft hears nothing of it while this node cannot store its vote, and
+/// when a whole cluster is stopped at once, there is no one to wait for.
+async fn until_leading(member: &Member, successor: &proto::Member) -> Result<(), Error> {
+    while let Ok(description) = member.dialer.describe(&successor.address).await {
         tokio::time::sleep(HEARTBEAT_INTERVAL / 2).await;
+        if description.leader.as_ref() == Some(successor) {
+            return Ok(());
+        }
     }
+    Err(Error::failed("the successor has stopped"))
 }

@@ -11,8 +11,8 @@ use openraft::{BasicNode, ChangeMembers, ReadPolicy};
 
 use crate::Error;
 use crate::member::{Member, is_in_touch, is_leading, matched};
-use crate::proto::JoinRequest;
 use crate::proto::join_request::Purpose;
+use crate::proto::{DiskSpeed, JoinRequest};
 use crate::raft::Metrics;
 use crate::ticks::{TICK, every};
 
@@ -100,7 +100,8 @@ pub(crate) async fn remove(member: &Member, name: &str) -> Result<(), Error> {
     let leaving = find(&metrics, name)?;
     let staying: BTreeSet<NodeId> =
         metrics.membership_config.voter_ids().filter(|id| !leaving.contains(id)).collect();
-    let in_touch = member.answering(staying.iter().copied()).await.len();
+    let answers = member.answering(staying.iter().copied()).await;
+    let in_touch = answers.values().filter(|it| it.disk_speed() != DiskSpeed::Stalled).count();
     if in_touch <= staying.len() / 2 {
         return Err(Error::Config(format!(
             "without {name:?}, {in_touch} of {} voters would be in touch, which is no majority",

@@ -6,4 +6,8 @@ pub(crate) mod failover;
 pub(crate) mod formation;
 pub(crate) mod handover;
 pub(crate) mod membership;
+pub(crate) mod quorum;
+pub(crate) mod scrub;
+pub(crate) mod split;
+pub(crate) mod stall;
 pub(crate) mod survey;

@@ -87,9 +87,17 @@ impl Reminder {
     }
 
     pub(crate) fn waiting(&mut self, reason: impl std::fmt::Display) {
-        if Instant::now() >= self.0 {
+        if self.is_due() {
             tracing::warn!("waiting: {reason}");
+        }
+    }
+
+    /// Whether to speak now. If so, the next time is a while off.
+    pub(crate) fn is_due(&mut self) -> bool {
+        let is_due = Instant::now() >= self.0;
+        if is_due {
             self.0 = Instant::now() + REMINDER_INTERVAL;
         }
+        is_due
     }
 }

@@ -1,0 +1,91 @@
+//! Bounds the requests on their way to a follower, and how long it may leave them unanswered.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
+use tokio::time::sleep;
+
+/// How many requests may be on their way to a follower, which holds them until they are synced.
+const REQUESTS: usize = 16;
+/// A follower that holds a request this long, after the time that it may take to arrive, is given
+/// up on for now.
+const STALL_LIMIT: Duration = Duration::from_secs(30);
+/// The slowest link on which a request of any size still gets through.
+const MIN_BYTES_PER_SECOND: u64 = 32 << 10;
+
+/// The side that takes the replies. Dropping it ends the stream of requests.
+pub(super) struct Window(Sender);
+
+#[derive(Clone)]
+pub(super) struct Sender(Arc<Shared>);
+
+struct Shared {
+    room: Semaphore,
+    /// The sizes of the unanswered requests, oldest first.
+    sizes: Mutex<VecDeque<usize>>,
+}
+
+impl Window {
+    pub(super) fn new() -> Self {
+        Self(Sender(Arc::new(Shared { room: Semaphore::new(REQUESTS), sizes: Mutex::default() })))
+    }
+
+    pub(super) fn sender(&self) -> Sender {
+        self.0.clone()
+    }
+
+    pub(super) fn note_answered(&self) {
+        self.0.0.sizes.lock().pop_front();
+        self.0.0.room.add_permits(1);
+    }
+
+    /// Resolves if the oldest request goes unanswered for too long. An answer must cancel it.
+    pub(super) async fn stalled(&self) {
+        loop {
+            let oldest = self.0.0.sizes.lock().front().copied();
+            sleep(STALL_LIMIT / 2).await;
+            if let Some(bytes) = oldest {
+                let transfer = Duration::from_secs(bytes as u64 / MIN_BYTES_PER_SECOND);
+                return sleep(STALL_LIMIT / 2 + transfer).await;
+            }
+        }
+    }
+}
+
+impl Drop for Window {
+    fn drop(&mut self) {
+        self.0.0.room.close();
+    }
+}
+
+impl Sender {
+    /// Takes the place of one request. `None` once no replies are wanted.
+    pub(super) async fn wait_for_room(&self) -> Option<()> {
+        self.0.room.acquire().await.ok().map(|place| place.forget())
+    }
+
+    pub(super) fn note_sent(&self, bytes: usize) {
+        self.0.sizes.lock().push_back(bytes);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::time::timeout;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_large_request_is_given_the_time_that_a_slow_link_needs() {
+        let window = Window::new();
+        let stalls = async || timeout(4 * STALL_LIMIT, window.stalled()).await.is_ok();
+        assert!(!stalls().await);
+        [100 << 20, 100].into_iter().for_each(|bytes| window.sender().note_sent(bytes));
+        assert!(!stalls().await);
+        window.note_answered();
+        assert!(stalls().await);
+    }
+}

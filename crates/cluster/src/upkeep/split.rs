@@ -1,0 +1,73 @@
+//! Notices when the nodes that are meant to be one cluster are two.
+//!
+//! A node founds a cluster if it starts empty with no peers, as the first pod of a StatefulSet of
+//! one does. When the other pods return, clients would get different data from different nodes.
+//! Only an operator knows which data to keep, so the nodes of both clusters turn unready.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::join_all;
+use tokio::time::timeout;
+
+use super::survey::Reminder;
+use crate::Error;
+use crate::member::Member;
+use crate::raft::LEASE;
+use crate::ticks::every;
+
+const CHECK_INTERVAL: Duration = Duration::from_secs(3);
+
+/// What a node knows of the clusters that its peers are in.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Peers {
+    #[default]
+    Unchecked,
+    OneCluster,
+    Split(Split),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error(
+    "this node is in cluster {own:016x}, but its peer {address} is in cluster {other:016x}; choose \
+     the cluster to keep, and restart the other's nodes with empty data directories, or take them \
+     out of the peers"
+)]
+pub struct Split {
+    own: u64,
+    address: String,
+    other: u64,
+}
+
+pub(crate) async fn watch_peers(member: Arc<Member>) -> Result<(), Error> {
+    // The members stand in for a roster until it can be read, since readiness must not need it.
+    let mut peers: BTreeSet<String> = member.config.peers.iter().cloned().collect();
+    if member.config.roster.is_some() {
+        let membership = member.metrics().membership_config;
+        peers.extend(membership.nodes().map(|(_, node)| node.addr.clone()));
+    }
+    let (mut ticks, mut reminder) = (every(CHECK_INTERVAL), Reminder::new());
+    loop {
+        let found = find_split(&member, &peers).await;
+        if let Some(split) = &found {
+            reminder.waiting(split);
+        }
+        *member.peers.lock() = found.map_or(Peers::OneCluster, Peers::Split);
+        match member.config.current_peers().await {
+            Ok(current) if current != peers => peers = current,
+            _ => _ = ticks.tick().await,
+        }
+    }
+}
+
+/// A peer that does not answer serves no clients either, so it does not count.
+async fn find_split(member: &Member, peers: &BTreeSet<String>) -> Option<Split> {
+    let own = member.dialer.cluster()?;
+    let ask = async |address: &String| {
+        let other = timeout(LEASE, member.dialer.describe(address)).await.ok()?.ok()?.cluster?;
+        (other != own).then(|| Split { own, address: address.clone(), other })
+    };
+    let others = peers.iter().filter(|address| **address != member.config.advertise);
+    join_all(others.map(ask)).await.into_iter().flatten().next()
+}
