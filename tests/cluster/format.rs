@@ -1,12 +1,13 @@
 //! Data that a release has stored must open in every later one.
 //!
 //! `formats/N` is a node's data directory in format N. Half of [`writes`] is in its state, and the
-//! other half only in its log. Once a format is released, its directory never changes.
+//! other half only in its log. [`blob_value`] is in a blob file. Once a format is released, only
+//! the binary of that release may write its directory.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use testkit::{Client, Cluster, Value, ValueExt, files_under};
+use testkit::{Client, Cluster, Value, ValueExt, files_under, wait_until};
 
 use crate::support::{BINARY, assert_refuses, one_node, one_node_with};
 
@@ -14,6 +15,8 @@ const FORMAT: u32 = 2;
 /// The year 2100, in milliseconds.
 const FAR: u64 = 4_102_444_800_000;
 const HALVES: [&str; 2] = ["state", "log"];
+/// Nothing in it repeats, so compression leaves it as it is.
+const BLOB_MARK: &str = "blue-mark:";
 
 /// Every kind of record, in its small form and its large one, under keys that start with `p`.
 fn writes(p: &str) -> Vec<String> {
@@ -53,6 +56,17 @@ fn writes(p: &str) -> Vec<String> {
         "SELECT 0".to_owned(),
     ]);
     writes
+}
+
+/// Long enough for a blob file, and different all along.
+fn blob_value() -> String {
+    let numbers = (0..500u32).map(|n| format!("{:08x}", n.wrapping_mul(0x9e37_79b9)));
+    format!("{BLOB_MARK}{}", numbers.collect::<String>())
+}
+
+fn blob_files(directory: &Path) -> Vec<PathBuf> {
+    let is_blob = |file: &PathBuf| file.extension().is_some_and(|it| it == "blob");
+    files_under(directory).into_iter().filter(is_blob).collect()
 }
 
 fn script(p: &str) -> String {
@@ -118,8 +132,9 @@ fn stored(format: u32) -> PathBuf {
 }
 
 fn copy(from: &Path, to: &Path) {
-    // RocksDB's own diary, settings and lock are no part of the data.
-    let is_data = |name: &str| !["LOG", "OPTIONS", "LOCK"].iter().any(|it| name.starts_with(it));
+    // RocksDB's own diary, settings and lock are no part of the data, nor is the scrub's progress.
+    let is_data =
+        |name: &str| !["LOG", "OPTIONS", "LOCK", "scrub"].iter().any(|it| name.starts_with(it));
     for file in files_under(from) {
         let copy = to.join(file.strip_prefix(from).unwrap());
         if is_data(&file.file_name().unwrap().to_string_lossy()) {
@@ -143,6 +158,21 @@ fn stored_data_opens_whole() {
 }
 
 #[test]
+fn a_stored_blob_file_is_read() {
+    let has_mark = |file| {
+        fs::read(file).unwrap().windows(BLOB_MARK.len()).any(|it| it == BLOB_MARK.as_bytes())
+    };
+    assert!(blob_files(&stored(FORMAT)).into_iter().any(has_mark), "no blob file has the value");
+    let mut old = Cluster::new(BINARY, 1);
+    copy(&stored(FORMAT), old.nodes[0].data_dir());
+    old.start_all();
+    let mut client = old.client(0);
+    assert_eq!(run(&mut client, "GET blob:string").text(), blob_value());
+    let entries = run(&mut client, "XRANGE blob:stream - +");
+    assert_eq!(entries.items()[0].items()[1].items()[1].text(), blob_value());
+}
+
+#[test]
 fn a_format_that_this_version_does_not_know_is_refused() {
     let cluster = Cluster::new(BINARY, 1);
     let node = &cluster.nodes[0];
@@ -159,6 +189,15 @@ fn a_format_that_this_version_does_not_know_is_refused() {
 fn store_the_current_format() {
     assert!(!stored(FORMAT).exists(), "format {FORMAT} is stored already");
     let mut cluster = one_node_with(&["--max-log-size=2MiB"]);
+    run(&mut cluster.client(0), &format!("SET blob:string {}", blob_value()));
+    run(&mut cluster.client(0), &format!("XADD blob:stream 1-1 n {}", blob_value()));
+    // Each stop flushes a table, and a few tables bring on the compaction that makes blob files.
+    wait_until("there is a blob file", || {
+        let has_blobs = !blob_files(cluster.nodes[0].data_dir()).is_empty();
+        assert!(cluster.nodes[0].terminate().success());
+        cluster.start_all();
+        has_blobs
+    });
     write(&cluster, HALVES[0]);
     assert!(cluster.nodes[0].terminate().success());
     cluster.start_all();
