@@ -1,7 +1,5 @@
 //! Disks that stop answering, as a stuck cloud volume does.
 
-use std::time::Duration;
-
 use testkit::{FaultyCluster, Hang, Machine, ValueExt, wait_for, wait_until};
 
 use crate::probes::Probes;
@@ -88,17 +86,6 @@ fn a_leader_whose_executor_hangs_in_a_read_hands_over() {
     let read = cluster.client(1).run("XREADGROUP GROUP workers w STREAMS backlog >");
     assert_eq!(read.items()[0].items()[1].items().len(), 16);
     assert_ne!(raft_field(&cluster, 1, "raft_leader"), cluster.nodes[0].advertise);
-}
-
-#[test]
-fn a_leader_that_cannot_hand_over_falls_silent() {
-    let (cluster, _probes) = cluster_led_by_node_0();
-    let producers = produce_on(&cluster, &[1]);
-    // Its calls now take longer than it waits for a handover, but its heartbeats keep it in office.
-    cluster.network.delay_from(0, Duration::from_millis(510));
-    cluster.machines[0].hang(Hang::Syncs);
-    wait_for_successor(&cluster);
-    producers.finish(&mut cluster.client(2));
 }
 
 #[test]

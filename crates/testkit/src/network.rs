@@ -30,8 +30,6 @@ type Direction = (IpAddr, IpAddr);
 struct Conditions {
     cut: BTreeSet<Direction>,
     delay: Duration,
-    /// A further delay for what comes from these addresses.
-    delay_from: BTreeMap<IpAddr, Duration>,
     bandwidth: Option<Arc<Bandwidth>>,
     resets: u64,
 }
@@ -121,12 +119,6 @@ impl Network {
         self.conditions.send_modify(|conditions| conditions.delay = delay);
     }
 
-    /// Delays what one node sends.
-    pub fn delay_from(&self, node: usize, delay: Duration) {
-        let source = Self::source_of(node).into();
-        self.conditions.send_modify(|conditions| _ = conditions.delay_from.insert(source, delay));
-    }
-
     /// Limits each direction between two nodes, or between a node and an operator. Each connection
     /// has a queue of megabytes in front of that limit, as it has behind a tunnel.
     pub fn limit_bandwidth(&self, bytes_per_second: u64) {
@@ -181,11 +173,8 @@ async fn relay(
         {}
     });
     while let Some((sent, chunk)) = arriving.recv().await {
-        let (delay, bandwidth) = {
-            let now = conditions.borrow();
-            let further = now.delay_from.get(&direction.0).copied().unwrap_or_default();
-            (now.delay + further, now.bandwidth.clone())
-        };
+        let delay = conditions.borrow().delay;
+        let bandwidth = conditions.borrow().bandwidth.clone();
         if !delay.is_zero() {
             sleep_until(sent + delay).await;
         }

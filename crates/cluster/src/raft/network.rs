@@ -296,6 +296,18 @@ pub(crate) mod tests {
         assert!(refusal.unwrap_err().to_string().contains("disk does not answer"));
     }
 
+    #[tokio::test]
+    async fn a_leader_that_has_fallen_silent_sends_neither_heartbeats_nor_entries() {
+        let client = network().client(2, &BasicNode::default(), false);
+        client.network.disks.set_withdrawal(Withdrawal::Silent);
+        let request = || AppendEntriesRequest::from(proto::AppendRequest::default());
+        let heartbeat = client.heartbeat(request()).await.map(drop);
+        let entries = client.replicate(futures::stream::iter([request()])).await.map(drop);
+        for refusal in [heartbeat, entries] {
+            assert!(refusal.unwrap_err().to_string().contains("disk does not answer"));
+        }
+    }
+
     #[test]
     fn a_follower_that_lacks_what_it_acknowledged_counts_as_unreachable() {
         let client = network().client(2, &BasicNode::default(), false);

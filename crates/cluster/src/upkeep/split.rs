@@ -41,21 +41,20 @@ pub struct Split {
 }
 
 pub(crate) async fn watch_peers(member: Arc<Member>) -> Result<(), Error> {
-    // The members stand in for a roster until it can be read, since readiness must not need it.
-    let mut peers: BTreeSet<String> = member.config.peers.iter().cloned().collect();
-    if member.config.roster.is_some() {
-        let membership = member.metrics().membership_config;
-        peers.extend(membership.nodes().map(|(_, node)| node.addr.clone()));
-    }
+    let mut peers: Option<BTreeSet<String>> =
+        member.config.roster.is_none().then(|| member.config.peers.iter().cloned().collect());
     let (mut ticks, mut reminder) = (every(CHECK_INTERVAL), Reminder::new());
     loop {
-        let found = find_split(&member, &peers).await;
+        // The members stand in for a roster until it can be read, since readiness must not need it.
+        let membership = member.metrics().membership_config;
+        let members = || membership.nodes().map(|(_, node)| node.addr.clone()).collect();
+        let found = find_split(&member, &peers.clone().unwrap_or_else(members)).await;
         if let Some(split) = &found {
             reminder.waiting(split);
         }
         *member.peers.lock() = found.map_or(Peers::OneCluster, Peers::Split);
         match member.config.current_peers().await {
-            Ok(current) if current != peers => peers = current,
+            Ok(current) if Some(&current) != peers.as_ref() => peers = Some(current),
             _ => _ = ticks.tick().await,
         }
     }
