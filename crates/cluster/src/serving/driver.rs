@@ -26,6 +26,7 @@ use crate::clock::Clock;
 use crate::health::Health;
 use crate::log::Proposal;
 use crate::raft::state_machine::position;
+use crate::wait_timer::WaitTimer;
 
 /// Committed entries to apply as one write, together with `also`.
 pub(crate) struct Step {
@@ -64,6 +65,10 @@ pub(crate) struct Driver {
     inbox: mpsc::Sender<Message>,
     pub(crate) clients: Arc<Clients>,
     pub(crate) watchdog: Watchdog,
+    /// Times each step of applying, which takes long only if RocksDB makes it wait.
+    pub(crate) applying: WaitTimer,
+    /// Times each turn of the executor, which may take long on a sound disk too.
+    pub(crate) executing: WaitTimer,
 }
 
 /// A node's way in to the executor. Dropping it closes the link.
@@ -102,6 +107,7 @@ impl Driver {
         clock.witness(&engine.progress());
         let (inbox, messages) = mpsc::channel();
         let (raft_jobs, jobs) = unbounded_channel();
+        let (applying, executing) = (WaitTimer::default(), WaitTimer::default());
         let mut thread = EngineThread {
             engine,
             store,
@@ -110,12 +116,14 @@ impl Driver {
             raft_jobs,
             links: HashMap::default(),
             record_format: Box::new(record_format),
+            applying: applying.clone(),
+            executing: executing.clone(),
         };
         let builder = std::thread::Builder::new().name("engine".into());
         let spawned =
             builder.spawn(move || thread.run(&messages).map_err(|error| health.fail(error)));
         spawned.map_err(Error::while_trying("start a thread"))?;
-        Ok((Self { inbox, clients, watchdog }, jobs))
+        Ok((Self { inbox, clients, watchdog, applying, executing }, jobs))
     }
 
     pub(crate) fn send(&self, event: Event) {
@@ -177,6 +185,8 @@ struct EngineThread {
     raft_jobs: UnboundedSender<RaftJob>,
     links: HashMap<LinkId, UnboundedSender<ToNode>>,
     record_format: Box<dyn Fn(Format) -> Result<(), Error> + Send>,
+    applying: WaitTimer,
+    executing: WaitTimer,
 }
 
 impl EngineThread {
@@ -192,7 +202,7 @@ impl EngineThread {
                 self.handle(message)?;
                 self.dispatch();
             }
-            idle_for = self.engine.work(self.clock.now())?;
+            idle_for = self.executing.time(|| self.engine.work(self.clock.now()))?;
             self.dispatch();
         }
     }
@@ -211,6 +221,7 @@ impl EngineThread {
                 self.engine.handle(Event::LinkOpened(link, hello), self.clock.monotonic());
             }
             Message::Apply(Step { last_index, proposals, also, changes_members }, done) => {
+                let _timing = self.applying.start();
                 let load = |(index, proposal): (u64, Proposal)| {
                     let entry = Committed { index, proposal: proposal.load()? };
                     entry.upgrade()?.map(&self.record_format).transpose()?;

@@ -7,16 +7,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::join_all;
 use store::Format;
-use tokio::time::timeout;
 
 use crate::Error;
 use crate::data_dir::DataDir;
 use crate::log::Proposal;
 use crate::member::{Member, is_leading};
 use crate::proto::Description;
-use crate::raft::LEASE;
 use crate::rpc::Dialer;
 use crate::ticks::every;
 
@@ -34,16 +31,9 @@ pub(crate) async fn raise_when_supported(member: Arc<Member>) -> Result<(), Erro
 /// Does nothing unless this node leads, and every member, learners included, answers and agrees.
 pub(crate) async fn try_to_raise(member: &Member) -> Option<()> {
     let membership = Some(member.metrics()).filter(is_leading)?.membership_config;
-    let ask = async |id, address: String| {
-        let description = match id == member.id {
-            true => member.describe(),
-            false => timeout(LEASE, member.dialer.describe(&address)).await.ok()?.ok()?,
-        };
-        (description.node.as_ref()?.id == id).then(|| accepted_format(&description))
-    };
-    let asked: Vec<_> = membership.nodes().map(|(id, node)| ask(*id, node.addr.clone())).collect();
+    let answers = member.answering(membership.nodes().map(|(id, _)| *id).collect::<Vec<_>>()).await;
     // `None`, for a member that gave no answer, is the least of all.
-    let format = join_all(asked).await.into_iter().min()??;
+    let format = membership.nodes().map(|(id, _)| answers.get(id).map(accepted_format)).min()??;
 
     // Under this lock, no older node can join between the check and the rise.
     let _changing = member.changing.lock().await;
