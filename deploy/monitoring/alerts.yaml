@@ -73,6 +73,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "The disk of {{ $labels.instance }} is nearly full, so the cluster refuses to add data."
+      - alert: RaftmqDamageFound
+        expr: raftmq_damage_found == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} has damaged data, and cannot heal until the others are a majority without it."
       - alert: RaftmqInconsistentRecord
         expr: increase(raftmq_inconsistencies_total[15m]) > 0
         labels: {severity: critical}

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use testkit::{FlippedBit, Hang, Process, Signal, Value, files_under, wait_until};
+use testkit::{FlippedBit, Hang, Process, Signal, Value, files_under, wait_for, wait_until};
 
 use crate::world::World;
 
@@ -16,6 +16,8 @@ pub enum Fault {
     KillAll,
     Terminate,
     Pause,
+    /// A node freezes while its workers wait, and is then killed.
+    FreezeThenKill,
     Partition,
     OneWayPartition,
     /// Two sides that cannot reach each other, and one node that reaches both.
@@ -25,6 +27,7 @@ pub enum Fault {
     /// Connections break, again and again, while the leader stays.
     Resets,
     ClockJump,
+    BriefJumpOfAllClocks,
     SlowDisks,
     HungDisk,
     PowerCut,
@@ -46,12 +49,13 @@ pub enum Fault {
 use Fault::*;
 
 impl Fault {
-    pub const ALL: [Fault; 27] = [
+    pub const ALL: [Fault; 29] = [
         KillOne,
         KillMajority,
         KillAll,
         Terminate,
         Pause,
+        FreezeThenKill,
         Partition,
         OneWayPartition,
         Bridge,
@@ -59,6 +63,7 @@ impl Fault {
         SlowLinks,
         Resets,
         ClockJump,
+        BriefJumpOfAllClocks,
         SlowDisks,
         HungDisk,
         PowerCut,
@@ -147,13 +152,14 @@ impl Fault {
                 }
             }
             ClockJump => {
-                let (node, ahead) = (world.victim(), world.random.bool());
-                world.cluster.machines[node].shift_clock(if ahead {
-                    YEAR_SECONDS
-                } else {
-                    -YEAR_SECONDS
-                });
+                let (node, shift) = (world.victim(), a_year_either_way(world));
+                world.cluster.machines[node].shift_clock(shift);
+                // A node believes the clock that it starts with, so it must also restart to heal.
+                world.may_exit.insert(node);
+                crash_nodes(world, &[node]);
             }
+            BriefJumpOfAllClocks => jump_all_clocks(world),
+            FreezeThenKill => freeze_then_kill(world),
             SlowDisks => slow_disks(world),
             HungDisk => hang_disk(world),
             PowerCut => cut_power(world, false),
@@ -209,9 +215,62 @@ impl Fault {
     }
 }
 
-/// Half the time the nodes come straight back, while the other faults go on.
+fn a_year_either_way(world: &mut World) -> i64 {
+    if world.random.bool() { YEAR_SECONDS } else { -YEAR_SECONDS }
+}
+
+/// It does nothing while a node may be starting, which would take the jump for time that has passed.
+fn jump_all_clocks(world: &mut World) {
+    let is_calm = [&world.paused, &world.may_exit, &world.may_be_replaced].map(|it| it.is_empty());
+    if is_calm == [true; 3] && world.cluster.nodes.iter().all(|node| node.raft_info().is_some()) {
+        for shift in [a_year_either_way(world), 0] {
+            world.cluster.machines.iter().for_each(|machine| machine.shift_clock(shift));
+            world.let_pass(300..1000);
+        }
+    }
+}
+
+/// Alone, it also checks that the frozen node's workers take no job with them.
+fn freeze_then_kill(world: &mut World) {
+    let [node, other, ..] = world.shuffled()[..] else { unreachable!() };
+    let workers = if world.undisturbed { 0..3 } else { 0..0 };
+    let workers = Vec::from_iter(workers.map(|_| {
+        // A later write through that node gives the pop time to reach the leader.
+        let mut worker = world.cluster.client(node);
+        worker.begin("BRPOP handed 0");
+        world.cluster.client(node).try_run("DEL nothing").ok();
+        worker
+    }));
+    world.signal(&[node], Signal::STOP);
+    if world.undisturbed {
+        let call = |line: &str| world.cluster.nodes[other].try_client()?.try_run(line).ok();
+        // A push whose answer is lost may have executed, so each try has jobs of its own.
+        let jobs = wait_for("jobs are pushed", || {
+            let jobs = [(); 5].map(|()| fastrand::u64(..).to_string());
+            call(&format!("RPUSH handed {}", jobs.join(" "))).filter(is_integer).map(|_| jobs)
+        });
+        wait_until("all jobs are in the queue", || {
+            let queue = call("LRANGE handed 0 -1").map(|it| it.to_string()).unwrap_or_default();
+            jobs.iter().all(|job| queue.contains(job))
+        });
+        wait_until("they are deleted", || call("DEL handed").as_ref().is_some_and(is_integer));
+    }
+    world.let_pass(0..1000);
+    crash_nodes(world, &[node]);
+    drop(workers);
+}
+
+fn is_integer(reply: &Value) -> bool {
+    matches!(reply, Value::Integer(_))
+}
+
 fn crash(world: &mut World, count: usize) {
-    let nodes = &world.shuffled()[..count];
+    let nodes = world.shuffled();
+    crash_nodes(world, &nodes[..count]);
+}
+
+/// Half the time the nodes come straight back, while the other faults go on.
+fn crash_nodes(world: &mut World, nodes: &[usize]) {
     world.kill(nodes);
     if world.random.bool() {
         world.revive(nodes);

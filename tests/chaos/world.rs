@@ -32,7 +32,12 @@ pub struct World {
 
 impl World {
     pub fn start(nodes: usize, seed: u64) -> Self {
-        let cluster = FaultyCluster::start(env!("CARGO_BIN_EXE_raftmq"), nodes, FLAGS);
+        let mut cluster = FaultyCluster::new(env!("CARGO_BIN_EXE_raftmq"), nodes, FLAGS);
+        // Some nodes close the connections that the cluster does not answer, and some send errors.
+        for node in cluster.nodes.iter_mut().skip(seed as usize % 2).step_by(2) {
+            node.flags.push("--outage-errors".into());
+        }
+        cluster.start_all();
         // From the start there are files to damage, and an empty node needs a snapshot.
         let noise: String = std::iter::repeat_with(fastrand::alphanumeric).take(2 << 20).collect();
         cluster.client(0).call(&["RPUSH", "ballast", &noise]);

@@ -11,6 +11,7 @@ use testkit::{Client, Cluster, Value, ValueExt, files_under, wait_until};
 
 use crate::support::{BINARY, assert_refuses, one_node, one_node_with};
 
+/// The last format that has been stored.
 const FORMAT: u32 = 2;
 /// The year 2100, in milliseconds.
 const FAR: u64 = 4_102_444_800_000;

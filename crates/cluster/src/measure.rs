@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
 use commands::queues::Queues;
 use commands::{Context, GivenBack, Millis};
@@ -17,6 +18,7 @@ use crate::proto::{QueuesReply, QueuesRequest};
 use crate::raft::Metrics;
 use crate::serving::barrier::catch_up;
 use crate::space::Space;
+use crate::upkeep::stall;
 use crate::{Error, Node, Operator};
 
 /// A histogram of seconds, from a fast fsync to a request that is about to time out.
@@ -63,6 +65,12 @@ pub struct Measurements {
     /// With less than this free, commands that add data are refused.
     pub disk_reserve_bytes: u64,
     pub disk_full: bool,
+    /// The scrub has found damage, and the node serves on until the majority can spare it.
+    pub damage_found: bool,
+    /// When the scrub last came to the end of the data, by this node's clock.
+    pub scrubbed_at: Option<SystemTime>,
+    /// For how long an operation on the disk has been outstanding.
+    pub disk_wait: Duration,
 }
 
 pub struct PeerProgress {
@@ -88,6 +96,9 @@ impl Node {
             disk_free_bytes: space.free,
             disk_reserve_bytes: space.reserve(),
             disk_full: member.disks.own_is_full(),
+            damage_found: member.disks.damage_found(),
+            scrubbed_at: *member.disks.scrubbed_at.lock(),
+            disk_wait: stall::outstanding(member),
         })
     }
 

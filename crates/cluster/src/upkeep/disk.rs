@@ -36,7 +36,7 @@ pub(crate) struct Disks {
     pub(crate) filled: Notify,
     withdrawal: Mutex<Withdrawal>,
     damage_found: AtomicBool,
-    pub(super) scrubbed_at: Mutex<Option<SystemTime>>,
+    pub(crate) scrubbed_at: Mutex<Option<SystemTime>>,
 }
 
 impl Disks {

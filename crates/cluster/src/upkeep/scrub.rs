@@ -18,7 +18,7 @@ use super::quorum::can_be_spared;
 use super::survey::Reminder;
 use crate::member::Member;
 use crate::ticks::every;
-use crate::{Error, Node, damage, page_cache};
+use crate::{Error, damage, page_cache};
 
 const BYTES_PER_SECOND: u64 = 4 << 20;
 /// From the end of one pass to the start of the next.
@@ -57,13 +57,6 @@ impl Progress {
     fn is_due(&self) -> bool {
         let rested = self.finished.and_then(|finished| finished.elapsed().ok());
         self.next_key.is_some() || rested.is_none_or(|rested| rested >= REST)
-    }
-}
-
-impl Node {
-    /// When the scrub last came to the end of this node's state, by this node's clock.
-    pub fn scrubbed_at(&self) -> Option<SystemTime> {
-        *self.member.disks.scrubbed_at.lock()
     }
 }
 
@@ -132,11 +125,12 @@ fn pause_for(bytes: u64) -> Duration {
 
 /// No client has met this damage, and a read that does still stops the node. So it need not stop
 /// while another node is down or is being replaced, which would end the majority that heals both.
+/// A cluster of one goes on serving too, so that the rest of its data can be taken out.
 async fn wait_until_spared(member: &Member, damage: &str) {
     tracing::error!("the scrub has found that {damage}");
     member.disks.note_damage();
     let mut reminder = Reminder::new();
-    while member.metrics().membership_config.nodes().count() > 1 && !can_be_spared(member).await {
+    while !can_be_spared(member).await {
         reminder.waiting("this node has found damage, and serves on until a majority can spare it");
         sleep(SPARE_INTERVAL).await;
     }

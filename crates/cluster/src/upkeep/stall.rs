@@ -40,14 +40,9 @@ pub struct DiskHung(Duration);
 impl Node {
     /// Needs no other node, and does not touch the disk.
     pub fn liveness(&self) -> Result<(), DiskHung> {
-        let waited = self.disk_wait();
+        let waited = outstanding(&self.member);
         let is_hung = waited >= limit(&self.member) * LIMITS_UNTIL_DEAD;
         if is_hung { Err(DiskHung(waited)) } else { Ok(()) }
-    }
-
-    /// For how long an operation on the log, or a write to the state, has been outstanding.
-    pub fn disk_wait(&self) -> Duration {
-        outstanding(&self.member)
     }
 }
 
@@ -58,7 +53,7 @@ fn limit(member: &Member) -> Duration {
 
 /// A flush that hangs shows as a write to the state, once RocksDB's buffers are full. Until then
 /// it holds up no client.
-fn outstanding(member: &Member) -> Duration {
+pub(crate) fn outstanding(member: &Member) -> Duration {
     member.log.disk_waits.outstanding().max(member.driver.applying.outstanding())
 }
 

@@ -3,6 +3,8 @@
 mod meters;
 mod page;
 
+use std::time::UNIX_EPOCH;
+
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use cluster::{Measurements, PeerProgress, Role, Status};
@@ -23,6 +25,7 @@ pub(crate) async fn scrape(shared: &Shared) -> Result<impl IntoResponse + use<>,
     let measured = shared.node.measure()?;
     raft(&mut page, &shared.node.status(), &measured);
     disk(&mut page, &measured);
+    disk_health(&mut page, &measured);
     let counts = shared.node.key_counts().await.into_iter().enumerate();
     let counts = counts.filter(|(db, count)| *db == 0 || count.keys > 0);
     let counts = counts.map(|(db, count)| (vec![("db", db.to_string())], count.keys as f64));
@@ -102,10 +105,19 @@ fn disk(page: &mut Page, measured: &Measurements) {
         ("disk_size_bytes", "The size of the data's file system", measured.disk_bytes),
         ("disk_free_bytes", "Its free space", measured.disk_free_bytes),
         ("disk_reserve_bytes", "With less free, adding is refused", measured.disk_reserve_bytes),
+        ("damage_found", "Whether the scrub has found damage", measured.damage_found.into()),
         ("disk_full", "Whether this node's disk stops data being added", measured.disk_full.into()),
     ] {
         page.gauge(name, help, value);
     }
+}
+
+fn disk_health(page: &mut Page, measured: &Measurements) {
+    let wait = [(Vec::new(), measured.disk_wait.as_secs_f64())];
+    page.gauges("disk_wait_seconds", "How long a disk operation has been outstanding", wait);
+    let finished = measured.scrubbed_at.and_then(|at| at.duration_since(UNIX_EPOCH).ok());
+    let finished = finished.map(|at| (Vec::new(), at.as_secs() as f64));
+    page.gauges("scrub_finished_seconds", "The Unix time at which a scrub last ended", finished);
 }
 
 fn queues(page: &mut Page, found: &Queues) {
