@@ -165,7 +165,7 @@ fn a_late_node_keeps_its_data_if_the_majority_goes_while_it_restarts_to_give_tha
     cluster.network.isolate(&[late]);
     cluster.nodes[late].start();
     // The restart is then held up at the fsync of the note that it leaves in `raftmq.json`.
-    cluster.machines[late].hang(Hang::Syncs);
+    cluster.machines[late].hang(Hang::IdentitySyncs);
     cluster.network.heal();
     let note = cluster.nodes[late].data_dir().join("raftmq.json.new");
     wait_until("it resolves to restart", || note.exists());

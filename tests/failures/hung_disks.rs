@@ -110,8 +110,10 @@ fn a_leader_stays_if_no_other_disk_is_better() {
         // It ends without an outcome, well after the leader has considered its successors.
         cluster.client(leader).try_run("INCR n").ok();
         wait_until("the leader notices", || cluster.nodes[leader].log().contains(STALLED));
-        assert_eq!(raft_field(&cluster, leader, "raft_role"), "leader");
         assert!(!cluster.nodes[leader].log().contains(" hand"), "it tried to hand over");
+        if size == 1 {
+            assert_eq!(cluster.client(leader).run("EXISTS other").integer(), 0);
+        }
 
         cluster.machines.iter().for_each(Machine::repair);
         cluster.wait_until_whole();

@@ -41,8 +41,9 @@ struct Settings {
 }
 
 const HANG_STATE_SYNCS: i64 = 1;
-const HANG_OTHER_SYNCS: i64 = 2;
-const HANG_READS: i64 = 4;
+const HANG_LOG_SYNCS: i64 = 2;
+const HANG_OTHER_SYNCS: i64 = 4;
+const HANG_READS: i64 = 8;
 const HANG_POLL_INTERVAL: Duration = Duration::from_millis(10);
 
 static DIRECTORY: LazyLock<PathBuf> = LazyLock::new(|| variable("FAULTS_DIR"));
@@ -191,8 +192,11 @@ fn hang_while(calls: i64) {
 
 fn sync(fd: c_int, real: impl FnOnce() -> c_int) -> c_int {
     let Some((_, metadata)) = data_file(fd) else { return real() };
-    let is_state = path_of(fd).is_some_and(|path| path.starts_with(DATA.join("raftmq-state")));
-    hang_while(if is_state { HANG_STATE_SYNCS } else { HANG_OTHER_SYNCS });
+    hang_while(match path_of(fd) {
+        Some(path) if path.starts_with(DATA.join("raftmq-state")) => HANG_STATE_SYNCS,
+        Some(path) if path.starts_with(DATA.join("raftmq-log")) => HANG_LOG_SYNCS,
+        _ => HANG_OTHER_SYNCS,
+    });
     std::thread::sleep(Duration::from_millis(SETTINGS.sync_delay_ms.load(Relaxed) as u64));
     let result = setting(&SETTINGS.sync_error).map_or_else(real, fail);
     if result == 0 {

@@ -33,9 +33,11 @@ const NO_FAULTS: [u8; 7 * 8] = [0; 7 * 8];
 pub enum Hang {
     /// Only the fsyncs of RocksDB's flushes and compactions.
     StateSyncs = 1,
-    Syncs = 3,
+    /// Only those of `raftmq.json`.
+    IdentitySyncs = 4,
+    Syncs = 7,
     /// Reads too.
-    Everything = 7,
+    Everything = 15,
 }
 
 #[derive(Debug)]

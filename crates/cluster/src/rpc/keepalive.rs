@@ -126,7 +126,7 @@ impl<T: AsyncRead + AsyncWrite + Unpin> AsyncRead for KeptAlive<T> {
         self.last_read = now;
         if is_due && self.between_frames && self.unsent.is_empty() {
             (self.unsent, self.last_written) = (FILLER, now);
-            // If it cannot go now, it goes with the next write or flush, which also meets any error.
+            // If it cannot go now, it goes with the next write or flush, which meets any error.
             _ = self.poll_send_filler(context);
         }
         Poll::Ready(Ok(()))
