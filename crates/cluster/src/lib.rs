@@ -1,60 +1,56 @@
 //! Makes one [`Node`] of a cluster out of the engine, openraft and gRPC.
 //!
-//! - `log` and `raft` give openraft its storage and its network.
-//! - `rpc` is how nodes reach and trust each other.
-//! - `serving` takes clients' runs to the engine: writes to the leader's, reads to this node's.
-//! - [`backup`] copies the state out of a cluster, and makes a new one from the copy.
-//! - `upkeep` holds the tasks that run for as long as the node does: forming the cluster, mending
-//!   its membership, noticing a dead leader, and watching over the disk and the data on it.
+//! Each module uses only those below it.
+//!
+//! | Module | Its job |
+//! |---|---|
+//! | `node` | What the server sees. It opens the data, builds the other parts and starts their tasks. |
+//! | `services` | Serves the cluster port: other members' calls, and the admin API over gRPC |
+//! | `admin` | The typed admin API, its remote client, backups and recovery |
+//! | `maintenance` | Looks after the disk: free space, the log's length, the scrub and hangs |
+//! | `read`, `pubsub` | The path of a read, and of a published message |
+//! | `write` | The path of a write: to the leader's executor, and from there into the log |
+//! | `membership` | Who is in the cluster: forming, joining, leaving, handing over and upgrading |
+//! | `raft` | The running openraft, with its network, state machine and snapshots |
+//! | `state` | The engine's thread, and how far it has applied the log |
+//! | `log` | The Raft log's types and files |
+//! | `transport` | Connections between nodes: dialling, credentials, TLS and keepalives |
+//! | `host` | This machine: its data directory, disk, clock and memory budgets |
+//! | `error`, `proto` | The error type, and the messages of `proto/cluster.proto` |
 
-pub mod backup;
-mod clock;
-mod config;
-mod damage;
-mod data_dir;
+mod admin;
 mod error;
-mod gauge;
-mod health;
+mod host;
 mod log;
-mod measure;
-mod member;
+mod maintenance;
+mod membership;
 mod node;
-mod operator;
-mod page_cache;
+mod proto;
+mod pubsub;
 mod raft;
-mod readiness;
-mod recovery;
-mod roster;
-mod rpc;
-mod serving;
-mod space;
-mod start;
-mod throttle;
-mod ticks;
-mod upkeep;
-mod wait_timer;
+mod read;
+mod services;
+mod state;
+mod transport;
+mod write;
 
-pub use config::Config;
+pub use admin::measure::{Measurements, PeerProgress};
+pub use admin::operator::{ClusterReport, NodeReport, Operator};
+pub use admin::readiness::{DiskHung, Unready};
+pub use admin::recovery::Recovery;
+pub use admin::{Admin, Status, backup};
 pub use error::Error;
-pub use gauge::{Counted, Gauge};
-pub use measure::{Measurements, PeerProgress, duration_histogram};
-pub use member::{Role, Status};
+pub use host::budget::{Budget, LARGE_BYTES, Share};
+pub use host::duration_histogram;
+pub use host::gauge::{Counted, Gauge};
+pub use host::throttle::Throttle;
+pub use membership::roster::Roster;
+pub use membership::split::Split;
 pub use node::Node;
-pub use operator::{ClusterReport, NodeReport, Operator};
-pub use readiness::Unready;
-pub use recovery::Recovery;
-pub use roster::Roster;
-pub use rpc::Trust;
-pub use serving::budget::{Budget, LARGE_BYTES, Share};
-pub use serving::forwarder::PopsInFlight;
-pub use serving::mailbox::{Delivery, Loss, SubscriberLimits};
-pub use serving::subscriber::Subscriber;
-pub use serving::{Outcome, Run, Transacted, Transaction, Unavailable, Watch};
-pub use throttle::Throttle;
-pub use upkeep::split::Split;
-pub use upkeep::stall::DiskHung;
-
-/// The messages and services of `proto/cluster.proto`.
-mod proto {
-    include!(concat!(env!("OUT_DIR"), "/raftmq.cluster.rs"));
-}
+pub use node::config::Config;
+pub use pubsub::mailbox::{Delivery, Loss, SubscriberLimits};
+pub use pubsub::subscriber::Subscriber;
+pub use raft::handle::Role;
+pub use transport::credentials::Trust;
+pub use write::forwarder::{Outcome, PopsInFlight};
+pub use write::request::{Run, Transacted, Transaction, Unavailable, Watch};

@@ -6,7 +6,8 @@ use prost::Message;
 use store::{Effect, Format, Store, View, layout};
 
 use crate::changes::{Changes, Position};
-use crate::proto::{self, Progress, Receipt, Receipts, proposal};
+use crate::outbox::OwnRuns;
+use crate::proto::{self, Progress, Receipts, proposal};
 use crate::{NodeId, decode};
 
 /// A log entry that holds an encoded [`proto::Proposal`].
@@ -43,13 +44,10 @@ fn readable(format: u32) -> store::Result<Format> {
 /// What some entries mean for this node's clients.
 #[derive(Debug, Default)]
 pub struct Applied {
-    /// The receipts of this node's runs.
-    pub receipts: Vec<Receipt>,
-    /// On the leader: those of the runs whose pops need no claim, in ascending order.
-    pub granted: Vec<u64>,
+    pub own_runs: OwnRuns,
     pub given_back: GivenBack,
     pub touched: Vec<Touched>,
-    /// The last of these has the number that the progress gives, less one.
+    /// In order. They are the last of the `Progress::messages` that have been published so far.
     pub messages: Vec<pubsub::Message>,
     pub users_changed: bool,
     pub(crate) openings: Vec<proto::Opening>,
@@ -99,7 +97,10 @@ pub(crate) fn apply(
                 applied.messages.extend(batch.published.into_iter().map(Into::into));
                 if !batch.receipts.is_empty() {
                     let receipts = decode::<Receipts>(batch.receipts.clone())?.receipts;
-                    applied.receipts.extend(receipts.into_iter().filter(|it| it.node == node));
+                    applied
+                        .own_runs
+                        .receipts
+                        .extend(receipts.into_iter().filter(|it| it.node == node));
                     let slot = layout::receipts().number(batch.receipt_slot);
                     effects.push(Effect::put(&slot, batch.receipts));
                 }

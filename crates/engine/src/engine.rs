@@ -69,6 +69,7 @@ pub struct Engine {
     disk_full: bool,
     watchdog: Watchdog,
     members: BTreeSet<NodeId>,
+    /// What this node's last executor had not granted, until the next apply passes it on.
     ungranted: Vec<Ungranted>,
     outputs: Vec<Output>,
 }
@@ -100,11 +101,6 @@ impl Engine {
 
     pub fn progress(&self) -> Progress {
         self.progress
-    }
-
-    /// The pops that this node's last executor left ungranted, for its next links to report.
-    pub fn ungranted(&self) -> &[Ungranted] {
-        &self.ungranted
     }
 
     pub fn take_outputs(&mut self) -> Vec<Output> {
@@ -200,18 +196,19 @@ impl Engine {
             (Role::Opening { nonce }, _) if opened(*nonce) => self.abdicate(),
             (Role::Reigning(executor), None) if !applied.broken_chain => {
                 executor.applied(&self.progress, &mut self.outputs);
-                for proto::Receipt { node, boot, answer } in &applied.receipts {
+                for proto::Receipt { node, boot, answer } in &applied.own_runs.receipts {
                     if let Some(answer) = answer.as_ref().filter(|answer| answer.pops.is_some())
                         && executor.grant(RunId { node: *node, boot: *boot, sequence: answer.run })
                     {
-                        applied.granted.push(answer.run);
+                        applied.own_runs.granted.push(answer.run);
                     }
                 }
-                applied.granted.sort_unstable();
+                applied.own_runs.granted.sort_unstable();
             }
             (Role::Reigning(_), _) => self.abdicate(),
             (Role::Following | Role::Opening { .. }, _) => {}
         }
+        applied.own_runs.ungranted = std::mem::take(&mut self.ungranted);
         Ok(applied)
     }
 
@@ -226,10 +223,7 @@ impl Engine {
     fn abdicate(&mut self) {
         if let Role::Reigning(executor) = std::mem::replace(&mut self.role, Role::Following) {
             self.outputs.extend(executor.open_links().map(Output::Close));
-            // A brief reign must not displace a report that no executor has had yet.
-            if let ungranted @ [_, ..] = &executor.ungranted()[..] {
-                self.ungranted = ungranted.to_vec();
-            }
+            self.ungranted.extend(executor.ungranted());
         }
     }
 }

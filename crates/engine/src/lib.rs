@@ -22,6 +22,7 @@ mod engine;
 mod executor;
 mod grants;
 mod held;
+mod inspect;
 mod links;
 mod open_batch;
 mod outbox;
@@ -38,7 +39,8 @@ use commands::Millis;
 
 pub use apply::{Applied, Committed, load_progress, upgrade_to};
 pub use engine::{Engine, Event, Output};
-pub use outbox::Outbox;
+pub use inspect::{key_counts, queues};
+pub use outbox::{Outbox, OwnRuns};
 pub use read::{Read, read, watch};
 
 /// The messages of `proto/engine.proto`.

@@ -9,8 +9,20 @@ use std::time::Duration;
 
 use commands::pubsub::Topic;
 
-use crate::proto::{Answer, Hello, Progress, Receipt, Run, Subscribers, ToLeader, Undelivered};
+use crate::proto::{
+    Answer, Hello, Progress, Receipt, Run, Subscribers, ToLeader, ToNode, Undelivered, Ungranted,
+};
 use crate::{FULL_BYTES, NodeId};
+
+/// What applying some entries has to tell a node's [`Outbox`].
+#[derive(Debug, Default)]
+pub struct OwnRuns {
+    pub(crate) receipts: Vec<Receipt>,
+    /// On the leader: those of the runs whose pops need no claim, in ascending order.
+    pub(crate) granted: Vec<u64>,
+    /// If this node's reign has ended: the pops that it had not granted.
+    pub(crate) ungranted: Vec<Ungranted>,
+}
 
 /// `T` is whatever the node needs to reach the client of a run.
 #[derive(Debug)]
@@ -27,7 +39,9 @@ pub struct Outbox<T> {
     delivering: BTreeSet<u64>,
     /// Runs whose replies were not all sent, and how many bytes were, until the executor confirms.
     undelivered: BTreeMap<u64, u32>,
-    /// Whether the executor of the current link understands such news.
+    /// What this node's last executor had not granted, for each new link to report.
+    ungranted: Vec<Ungranted>,
+    /// Whether the executor of the current link understands `Undelivered`.
     gives_back_pops: bool,
     /// The news that the current link has yet to carry, beside runs and subscribers.
     unsent: ToLeader,
@@ -59,6 +73,7 @@ impl<T> Outbox<T> {
             delivering: BTreeSet::new(),
             undelivered: BTreeMap::new(),
             gives_back_pops: false,
+            ungranted: Vec::new(),
             unsent: ToLeader::default(),
             subscribers: BTreeMap::new(),
             unreported: BTreeSet::new(),
@@ -93,7 +108,7 @@ impl<T> Outbox<T> {
             reign: applied.reign,
             time: applied.time,
             unanswered: unanswered.copied().collect(),
-            ungranted: Vec::new(),
+            ungranted: self.ungranted.clone(),
         }
     }
 
@@ -124,13 +139,6 @@ impl<T> Outbox<T> {
         (message != ToLeader::default()).then_some(message)
     }
 
-    /// Notes that a run has begun to wait.
-    pub fn blocked(&mut self, sequence: u64, now: Duration) -> Option<&mut T> {
-        let unanswered = self.runs.get_mut(&sequence)?;
-        unanswered.blocked_since.get_or_insert(now);
-        Some(&mut unanswered.client)
-    }
-
     /// Makes a run stop waiting. It is still answered: with what it got first, or as timed out.
     pub fn unblock(&mut self, sequence: u64) {
         if let Some(unanswered) = self.runs.get_mut(&sequence) {
@@ -153,39 +161,37 @@ impl<T> Outbox<T> {
         sequence <= self.sent_ever
     }
 
-    /// Takes a receipt from the log. Returns the run's client and its answer, if that may be
-    /// delivered now. Pops may not, unless they are `granted` already, so they are claimed.
-    pub fn receipt(&mut self, receipt: Receipt, granted: &[u64]) -> Option<(T, Answer)> {
-        let is_own = (receipt.node, receipt.boot) == (self.node, self.boot);
-        let answer = receipt.answer.filter(|_| is_own)?;
-        if answer.pops.is_none() || granted.binary_search(&answer.run).is_ok() {
-            return self.answer(answer);
+    /// Takes a message from the current link. Returns the answers that may now be delivered, each
+    /// with its client, and tells `on_blocked` of the clients whose runs have begun to wait.
+    ///
+    /// After an answer that has pops, [`Self::delivered`] must follow.
+    pub fn receive(
+        &mut self,
+        message: ToNode,
+        now: Duration,
+        mut on_blocked: impl FnMut(&mut T),
+    ) -> Vec<(T, Answer)> {
+        for sequence in message.blocked {
+            if let Some(unanswered) = self.runs.get_mut(&sequence) {
+                unanswered.blocked_since.get_or_insert(now);
+                on_blocked(&mut unanswered.client);
+            }
         }
-        let run = answer.run;
-        self.runs.get_mut(&run)?.claimed = Some(Box::new(answer));
-        self.unsent.claimed.push(run);
-        None
+        let mut answers = Vec::from_iter(message.granted.iter().filter_map(|run| self.grant(*run)));
+        answers.extend(message.answers.into_iter().filter_map(|answer| self.answer(answer)));
+        answers
     }
 
-    /// Takes a grant from the current link, and returns what [`Self::answer`] does.
-    pub fn grant(&mut self, sequence: u64) -> Option<(T, Answer)> {
-        let answer = self.runs.get_mut(&sequence)?.claimed.take()?;
-        self.answer(*answer)
-    }
-
-    /// Takes an answer from the current link, and returns it with its client if that still waits.
-    /// If the answer has pops, [`Self::delivered`] must follow.
-    pub fn answer(&mut self, answer: Answer) -> Option<(T, Answer)> {
-        if answer.withdrawn {
-            self.unsent.released.extend(self.undelivered.remove(&answer.run).map(|_| answer.run));
-            return None;
+    /// Takes what applied entries say of this node's runs. Returns what [`Self::receive`] does.
+    pub fn applied(
+        &mut self,
+        OwnRuns { receipts, granted, ungranted }: OwnRuns,
+    ) -> Vec<(T, Answer)> {
+        // A brief reign must not displace a report that no executor has had yet.
+        if !ungranted.is_empty() {
+            self.ungranted = ungranted;
         }
-        let unanswered = self.runs.remove(&answer.run)?;
-        match answer.pops {
-            Some(_) => _ = self.delivering.insert(answer.run),
-            None => self.unsent.released.push(answer.run),
-        }
-        Some((unanswered.client, answer))
+        receipts.into_iter().filter_map(|receipt| self.receipt(receipt, &granted)).collect()
     }
 
     /// Ends a run with pops. `only` is how many bytes of its replies may have reached the client,
@@ -213,6 +219,37 @@ impl<T> Outbox<T> {
     /// Whether the executor should hear from this node at once. Releases alone can wait.
     pub fn has_urgent_news(&self) -> bool {
         !self.unsent.claimed.is_empty() || !self.unsent.undelivered.is_empty()
+    }
+
+    /// Pops in a receipt may not be delivered unless they are `granted` already, so they are claimed.
+    fn receipt(&mut self, receipt: Receipt, granted: &[u64]) -> Option<(T, Answer)> {
+        let is_own = (receipt.node, receipt.boot) == (self.node, self.boot);
+        let answer = receipt.answer.filter(|_| is_own)?;
+        if answer.pops.is_none() || granted.binary_search(&answer.run).is_ok() {
+            return self.answer(answer);
+        }
+        let run = answer.run;
+        self.runs.get_mut(&run)?.claimed = Some(Box::new(answer));
+        self.unsent.claimed.push(run);
+        None
+    }
+
+    fn grant(&mut self, sequence: u64) -> Option<(T, Answer)> {
+        let answer = self.runs.get_mut(&sequence)?.claimed.take()?;
+        self.answer(*answer)
+    }
+
+    fn answer(&mut self, answer: Answer) -> Option<(T, Answer)> {
+        if answer.withdrawn {
+            self.unsent.released.extend(self.undelivered.remove(&answer.run).map(|_| answer.run));
+            return None;
+        }
+        let unanswered = self.runs.remove(&answer.run)?;
+        match answer.pops {
+            Some(_) => _ = self.delivering.insert(answer.run),
+            None => self.unsent.released.push(answer.run),
+        }
+        Some((unanswered.client, answer))
     }
 
     fn report_undelivered(&mut self, run: u64, sent: u32) {

@@ -56,12 +56,15 @@ impl Http {
 }
 
 async fn livez(State(http): State<Http>) -> Result<&'static str, (StatusCode, String)> {
-    http.shared.get().map_or(Ok(()), |shared| shared.node.liveness()).map_err(unavailable)?;
+    http.shared
+        .get()
+        .map_or(Ok(()), |shared| shared.node.admin().liveness())
+        .map_err(unavailable)?;
     Ok("ok\n")
 }
 
 async fn readyz(State(http): State<Http>) -> Result<&'static str, (StatusCode, String)> {
-    http.started()?.node.readiness().await.map_err(unavailable)?;
+    http.started()?.node.admin().readiness().await.map_err(unavailable)?;
     Ok("ok\n")
 }
 

@@ -37,7 +37,7 @@ pub(crate) async fn report(shared: &Shared, names: &[&[u8]]) -> String {
     }
     if all || is_named("Keyspace") {
         report.begin("Keyspace");
-        let counts = shared.node.key_counts().await.into_iter().enumerate();
+        let counts = shared.node.admin().key_counts().await.into_iter().enumerate();
         for (db, KeyCount { keys, expiring }) in counts.filter(|(_, count)| count.keys > 0) {
             report.field(
                 format_args!("db{db}"),

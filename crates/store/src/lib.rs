@@ -6,6 +6,7 @@
 //! [`layout`] says which key holds what, and a [`Tree`] keeps an index clear of tombstones.
 
 mod blobs;
+mod directory;
 mod format;
 mod key;
 pub mod layout;
@@ -20,6 +21,7 @@ mod usage;
 pub mod varint;
 mod view;
 
+pub use directory::sync_directory;
 pub use format::Format;
 pub use key::{Key, KeyRange, KeyReader};
 pub use overlay::{Effect, Overlay};

@@ -9,7 +9,7 @@
 pub(crate) mod files;
 mod scrub;
 
-use std::fs::{self, File};
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -18,6 +18,7 @@ use parking_lot::{Mutex, RwLock};
 use rocksdb::{DB, Options, WriteBatch, WriteOptions, properties};
 use tempfile::TempDir;
 
+use crate::directory::sync_directory;
 use crate::reclaim::{self, Deleted, Reclaimer, WORTHWHILE_BYTES};
 use crate::usage::Usage;
 use crate::{Effect, Result, State, blobs};
@@ -72,7 +73,7 @@ impl Store {
     pub fn open_on_disk(root: &Path, memory_bytes: usize, disk_bytes: u64) -> Result<Self> {
         fs::create_dir_all(root)?;
         // A kill may have come between the rename that made a generation and its sync.
-        File::open(root)?.sync_all()?;
+        sync_directory(root)?;
         let paths = fs::read_dir(root)?.map(|entry| Ok(entry?.path()));
         let paths = paths.collect::<Result<Vec<_>>>()?;
         let generation_of = |path: &PathBuf| path.file_name()?.to_str()?.parse::<u64>().ok();
@@ -209,9 +210,9 @@ fn scratch(root: &Path) -> Result<Checkpoint> {
 }
 
 fn move_into_place(checkpoint: &Checkpoint, path: &Path, root: &Path) -> Result<()> {
-    File::open(checkpoint.path())?.sync_all()?;
+    sync_directory(checkpoint.path())?;
     fs::rename(checkpoint.path(), path)?;
-    Ok(File::open(root)?.sync_all()?)
+    Ok(sync_directory(root)?)
 }
 
 #[cfg(test)]

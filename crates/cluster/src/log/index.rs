@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use openraft::EntryPayload;
 
-use crate::raft::{Entry, LogId, Vote};
+use super::types::{Entry, LogId, Vote};
 
 /// An entry counts for this much beside its content, so that a limit on the log's bytes also
 /// limits the memory that this index takes.

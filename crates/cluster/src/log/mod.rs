@@ -3,12 +3,13 @@
 //! A change goes to the index in memory at once, and to the files through one writing thread, so
 //! a slow disk never holds up openraft's core and its heartbeats.
 
-mod index;
-mod proposal;
+pub(crate) mod index;
+pub(crate) mod proposal;
 mod recovery;
 mod segment;
 #[cfg(test)]
-pub(crate) mod tests;
+mod tests;
+pub(crate) mod types;
 mod verify;
 mod writer;
 
@@ -25,14 +26,12 @@ use parking_lot::RwLock;
 use prometheus_client::metrics::histogram::Histogram;
 use tokio::sync::oneshot;
 
-use self::index::Index;
-pub(crate) use self::index::content_bytes;
-pub(crate) use self::proposal::Proposal;
+use self::index::{Index, content_bytes};
+use self::types::{Entry, LogId, Membership, StoredMembership, Types, Vote};
 use self::writer::{Change, Job};
-use crate::Error;
-use crate::health::Health;
-use crate::raft::{Entry, LogId, Membership, StoredMembership, Types, Vote};
-use crate::wait_timer::WaitTimer;
+use crate::error::Error;
+use crate::host::health::Health;
+use crate::host::wait_timer::WaitTimer;
 
 /// A request to a follower takes no more entries once it is this large.
 const REQUEST_BYTES: usize = 1 << 20;
@@ -41,6 +40,8 @@ const REQUEST_BYTES: usize = 1 << 20;
 #[derive(Clone)]
 pub(crate) struct Log {
     index: Arc<RwLock<Index>>,
+    /// The queue is bounded by its senders: the executor has at most two batches in flight, and a
+    /// leader sends a follower at most sixteen requests that it has not answered.
     jobs: mpsc::Sender<Job>,
     pub(crate) fsyncs: Histogram,
     /// Times each of the writer's operations on the disk.

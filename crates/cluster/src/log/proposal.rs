@@ -10,7 +10,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 
 use super::segment::Location;
-use crate::Error;
+use crate::error::Error;
 use crate::proto::log_record::Kind;
 use crate::proto::{Entry, entry};
 

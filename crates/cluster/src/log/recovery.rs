@@ -9,14 +9,15 @@ use std::{fs, io};
 use bytes::Bytes;
 use engine::NodeId;
 use openraft::{EntryPayload, LogIdOptionExt};
+use store::sync_directory;
 
 use super::index::Index;
 use super::segment::{Location, Segment};
+use super::types::Entry;
 use super::writer::{Writer, Written};
-use crate::Error;
-use crate::data_dir::sync_directory;
+use crate::error::Error;
+use crate::host::duration_histogram;
 use crate::proto::log_record::{Kind, Start};
-use crate::raft::Entry;
 
 /// What one file turned out to hold.
 struct Replayed {
@@ -98,7 +99,7 @@ pub(super) fn recover(
         buffer: Vec::new(),
         cached: VecDeque::new(),
         cached_bytes: 0,
-        fsyncs: crate::duration_histogram(),
+        fsyncs: duration_histogram(),
         disk_waits: Default::default(),
     };
     Ok((index, writer))

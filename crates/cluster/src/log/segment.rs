@@ -20,10 +20,10 @@ use std::sync::Arc;
 use bytes::{Buf, BufMut, Bytes};
 use engine::NodeId;
 use prost::Message;
+use store::sync_directory;
 
-use crate::Error;
-use crate::damage::UNREADABLE;
-use crate::data_dir::sync_directory;
+use crate::error::Error;
+use crate::host::damage::UNREADABLE;
 use crate::proto::LogRecord;
 use crate::proto::log_record::{Kind, Start};
 

@@ -4,14 +4,11 @@ use std::path::PathBuf;
 use bytes::Bytes;
 use openraft::EntryPayload;
 use openraft::storage::RaftLogStorageExt;
-use openraft::testing::log::{StoreBuilder, Suite};
 use tempfile::TempDir;
 
+use super::proposal::Proposal;
 use super::*;
-use crate::clock::Clock;
 use crate::proto;
-use crate::raft::state_machine::StateMachine;
-use crate::serving::driver::Driver;
 
 const NODE: NodeId = 7;
 /// Makes files of 4 KiB.
@@ -60,28 +57,6 @@ async fn three_files() -> TempDir {
 
 fn used_bytes(content: &[u8]) -> usize {
     content.iter().rposition(|&byte| byte != 0).unwrap() + 1
-}
-
-pub(crate) fn new_storage() -> (TempDir, Log, StateMachine) {
-    let (directory, log) = new_log();
-    let store = store::Store::open(&directory.path().join("state"), 16 << 20).unwrap();
-    let clock = Arc::new(Clock::new());
-    let (driver, _) =
-        Driver::start(NODE, 1, store.clone(), clock, Health::default(), |_| Ok(())).unwrap();
-    (directory, log, StateMachine::new(store, driver, Health::default()).unwrap())
-}
-
-struct Builder;
-
-impl StoreBuilder<Types, Log, StateMachine, TempDir> for Builder {
-    async fn build(&self) -> Result<(TempDir, Log, StateMachine), openraft::StorageError<Types>> {
-        Ok(new_storage())
-    }
-}
-
-#[tokio::test]
-async fn the_log_and_the_state_machine_pass_openrafts_suite() {
-    Suite::test_all(Builder).await.unwrap();
 }
 
 #[tokio::test]

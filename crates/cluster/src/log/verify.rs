@@ -12,8 +12,9 @@ use tokio::task::spawn_blocking;
 use super::Log;
 use super::segment::Segment;
 use super::writer::Change;
+use crate::error::Error;
+use crate::host::{damage, page_cache};
 use crate::proto::log_record::Kind;
-use crate::{Error, damage, page_cache};
 
 /// One of the log's files, as its writer knows it.
 #[derive(Clone)]

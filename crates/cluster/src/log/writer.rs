@@ -10,17 +10,19 @@ use std::{fs, io};
 use engine::NodeId;
 use openraft::EntryPayload;
 use prometheus_client::metrics::histogram::Histogram;
+use store::sync_directory;
 use tokio::sync::oneshot;
 
-use super::Proposal;
+use super::proposal::Proposal;
 use super::segment::{Location, Segment};
+use super::types::{Entry, LogId, Vote};
 use super::verify::Listed;
-use crate::data_dir::sync_directory;
-use crate::health::Health;
+use crate::error::Error;
+use crate::host::health::Health;
+use crate::host::page_cache;
+use crate::host::wait_timer::WaitTimer;
+use crate::proto;
 use crate::proto::log_record::{Kind, Start};
-use crate::raft::{Entry, LogId, Vote};
-use crate::wait_timer::WaitTimer;
-use crate::{Error, page_cache, proto};
 
 /// How much of the log's tail stays in memory, for replication and apply.
 const CACHED_BYTES: usize = 16 << 20;

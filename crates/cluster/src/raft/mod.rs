@@ -1,30 +1,24 @@
-//! openraft's types and settings, and what it needs from us besides the log.
+//! The running openraft: its settings, and what it needs from us besides the log.
 
+pub(crate) mod failover;
+pub(crate) mod handle;
 pub(crate) mod network;
 mod pacing;
 pub(crate) mod snapshot;
 pub(crate) mod state_machine;
+#[cfg(test)]
+mod tests;
 mod window;
-pub(crate) mod wire;
+mod wire;
 
 use std::time::Duration;
 
-use engine::NodeId;
-use openraft::type_config::alias;
-use openraft::{BasicNode, SnapshotPolicy};
+use openraft::SnapshotPolicy;
 
-use crate::log::Proposal;
+use self::state_machine::StateMachine;
+use crate::log::types::Types;
 
-openraft::declare_raft_types!(pub(crate) Types: D = Proposal, R = (), Node = BasicNode);
-
-pub(crate) type Raft = openraft::Raft<Types, state_machine::StateMachine>;
-pub(crate) type LeaderId = openraft::impls::leader_id_adv::LeaderId<u64, NodeId>;
-pub(crate) type Entry = openraft::Entry<LeaderId, openraft::EntryPayload<Proposal, Membership>>;
-pub(crate) type LogId = openraft::LogId<LeaderId>;
-pub(crate) type Vote = openraft::Vote<LeaderId>;
-pub(crate) type Membership = openraft::Membership<NodeId, BasicNode>;
-pub(crate) type StoredMembership = alias::StoredMembershipOf<Types>;
-pub(crate) type SnapshotMeta = alias::SnapshotMetaOf<Types>;
+pub(crate) type Raft = openraft::Raft<Types, StateMachine>;
 pub(crate) type Metrics = openraft::RaftMetrics<Types>;
 
 pub(crate) const HEARTBEAT_INTERVAL: Duration = Duration::from_millis(100);
@@ -45,7 +39,7 @@ pub(crate) fn settings() -> openraft::Config {
         // A leader that can send but not hear falls silent, so that the others can replace it.
         quorum_loss_probe_interval: Some(millis(2 * LEASE)),
         backoff: Some("10ms 20ms ...200ms".into()),
-        // openraft would count entries. `upkeep::disk` goes by bytes.
+        // openraft would count entries. `maintenance` goes by bytes.
         snapshot_policy: SnapshotPolicy::Never,
         max_in_snapshot_log_to_keep: u64::MAX,
         max_payload_entries: 4096,

@@ -18,20 +18,22 @@ use openraft::raft::{
     TransferLeaderResponse, VoteRequest, VoteResponse,
 };
 use openraft::{BasicNode, EntryPayload, LogIdOptionExt, RaftNetworkFactory, RaftNetworkV2};
-use parking_lot::Mutex;
 use tokio::time::{sleep, timeout};
 
 use super::pacing::Paced;
 use super::state_machine::{Snapshot, SnapshotData};
 use super::window::Window;
-use super::{HEARTBEAT_INTERVAL, Types, Vote, snapshot};
-use crate::clock::Clock;
-use crate::health::Health;
-use crate::rpc::{Dialer, Lane, PeerClient, call};
-use crate::upkeep::disk::Disks;
-use crate::upkeep::stall::Withdrawal;
-use crate::upkeep::survey::Reminder;
-use crate::{Error, proto};
+use super::{HEARTBEAT_INTERVAL, snapshot};
+use crate::error::Error;
+use crate::host::clock::Clock;
+use crate::host::disk_health::{DiskHealth, Withdrawal};
+use crate::host::disk_space::FullDisks;
+use crate::host::health::Health;
+use crate::host::throttle::Throttle;
+use crate::log::types::{Types, Vote};
+use crate::proto;
+use crate::transport::call;
+use crate::transport::dialer::{Dialer, PeerClient, Traffic};
 
 /// How long to leave a follower whose disk is too small for a snapshot.
 const NO_ROOM_DELAY: Duration = Duration::from_secs(5);
@@ -43,7 +45,8 @@ type RpcResult<T> = Result<T, RPCError<Types>>;
 pub(crate) struct Network {
     pub(crate) dialer: Arc<Dialer>,
     pub(crate) clock: Arc<Clock>,
-    pub(crate) disks: Arc<Disks>,
+    pub(crate) full_disks: Arc<FullDisks>,
+    pub(crate) disk: Arc<DiskHealth>,
     pub(crate) health: Health,
 }
 
@@ -51,8 +54,8 @@ impl Network {
     fn client(&self, target: NodeId, node: &BasicNode, heartbeats: bool) -> Client {
         let (network, address) = (self.clone(), node.addr.clone());
         let (acknowledged, has_no_clients) = Default::default();
-        let reminder = Mutex::new(Reminder::new());
-        Client { network, target, address, heartbeats, acknowledged, has_no_clients, reminder }
+        let failure_log = Throttle::after_grace();
+        Client { network, target, address, heartbeats, acknowledged, has_no_clients, failure_log }
     }
 }
 
@@ -76,20 +79,20 @@ pub(crate) struct Client {
     /// How many entries the follower has said that it has.
     acknowledged: AtomicU64,
     has_no_clients: Arc<AtomicBool>,
-    reminder: Mutex<Reminder>,
+    failure_log: Throttle,
 }
 
 impl Client {
-    fn on(&self, lane: Lane) -> RpcResult<PeerClient> {
-        if self.network.disks.withdrawal() == Withdrawal::Silent {
+    fn on(&self, traffic: Traffic) -> RpcResult<PeerClient> {
+        if self.network.disk.withdrawal() == Withdrawal::Silent {
             return Err(unreachable(Error::failed("this node's disk does not answer")));
         }
-        self.network.dialer.peer(self.target, &self.address, lane).map_err(unreachable)
+        self.network.dialer.peer(self.target, &self.address, traffic).map_err(unreachable)
     }
 
     /// openraft retries a stream that fails several times a second, and says nothing.
     fn broken(&self, cause: &str) -> RPCError<Types> {
-        if self.reminder.lock().is_due() {
+        if self.failure_log.is_due() {
             tracing::warn!(to = self.address, cause, "cannot replicate; trying again");
         }
         unreachable(Error::failed(cause))
@@ -97,7 +100,7 @@ impl Client {
 
     fn note(&self, reply: proto::AppendReply) -> RpcResult<AppendResult<Types>> {
         self.network.clock.report(self.target, Millis(reply.clock));
-        self.network.disks.report(self.target, reply.disk_full);
+        self.network.full_disks.report(self.target, reply.disk_full);
         self.has_no_clients.store(reply.no_clients, Relaxed);
         let outcome = reply.outcome.ok_or_else(|| unreachable(Error::failed("an empty reply")))?;
         let result: AppendResult<Types> = outcome.into();
@@ -123,7 +126,7 @@ impl Client {
         let request = proto::AppendRequest::try_from(request).map_err(unreachable)?;
         let mut open = FuturesUnordered::new();
         while open.len() < MAX_OPEN_HEARTBEATS {
-            let (mut client, request) = (self.on(Lane::Control)?, request.clone());
+            let (mut client, request) = (self.on(Traffic::Control)?, request.clone());
             open.push(async move { client.heartbeat(request).await });
             if let Ok(Some(reply)) = timeout(HEARTBEAT_INTERVAL, open.next()).await {
                 return self.note(reply.map_err(unreachable)?.into_inner());
@@ -146,10 +149,10 @@ impl Client {
             let request = request.map_err(|error| network.health.fail(error)).ok()?;
             window.note_sent(prost::Message::encoded_len(&request));
             // Entries renew a follower's lease just as heartbeats do.
-            let is_silent = network.disks.withdrawal() == Withdrawal::Silent;
+            let is_silent = network.disk.withdrawal() == Withdrawal::Silent;
             (!is_silent).then_some((request, (requests, window, network)))
         });
-        let mut client = self.on(Lane::Replication)?;
+        let mut client = self.on(Traffic::Replication)?;
         let replies =
             call(client.append(requests)).await.map_err(|it| self.broken(it.message()))?;
 
@@ -216,7 +219,7 @@ impl RaftNetworkV2<Types> for Client {
         _: RPCOption,
     ) -> RpcResult<VoteResponse<Types>> {
         let request = proto::VoteRequest::from(request);
-        Ok(call(self.on(Lane::Control)?.vote(request)).await.map_err(unreachable)?.into())
+        Ok(call(self.on(Traffic::Control)?.vote(request)).await.map_err(unreachable)?.into())
     }
 
     async fn pre_vote(
@@ -224,11 +227,11 @@ impl RaftNetworkV2<Types> for Client {
         request: VoteRequest<Types>,
         _: RPCOption,
     ) -> RpcResult<VoteResponse<Types>> {
-        if self.network.disks.withdrawal() != Withdrawal::None {
+        if self.network.disk.withdrawal() != Withdrawal::None {
             return Err(unreachable(Error::failed("this node's disk does not answer")));
         }
         let request = proto::VoteRequest::from(request);
-        Ok(call(self.on(Lane::Control)?.pre_vote(request)).await.map_err(unreachable)?.into())
+        Ok(call(self.on(Traffic::Control)?.pre_vote(request)).await.map_err(unreachable)?.into())
     }
 
     async fn transfer_leader(
@@ -237,7 +240,7 @@ impl RaftNetworkV2<Types> for Client {
         _: RPCOption,
     ) -> RpcResult<TransferLeaderResponse<Types>> {
         let request = proto::TakeOverRequest::from(request);
-        call(self.on(Lane::Control)?.take_over(request)).await.map_err(unreachable)?;
+        call(self.on(Traffic::Control)?.take_over(request)).await.map_err(unreachable)?;
         Ok(Ok(()))
     }
 
@@ -255,7 +258,7 @@ impl RaftNetworkV2<Types> for Client {
         }
         tracing::info!(to = self.address, "sending a snapshot");
         let health = self.network.health.clone();
-        let sent = snapshot::send(self.on(Lane::Snapshot)?, vote, snapshot.snapshot, health);
+        let sent = snapshot::send(self.on(Traffic::Snapshot)?, vote, snapshot.snapshot, health);
         let sent = async {
             let error = match sent.await {
                 Ok(vote) => return Ok(SnapshotResponse::new(vote)),
@@ -275,22 +278,14 @@ impl RaftNetworkV2<Types> for Client {
 }
 
 #[cfg(test)]
-pub(crate) mod tests {
+mod tests {
     use super::*;
-
-    pub(crate) fn network() -> Network {
-        Network {
-            dialer: Arc::new(Dialer::new(Default::default())),
-            clock: Arc::new(Clock::new()),
-            disks: Arc::default(),
-            health: Health::default(),
-        }
-    }
+    use crate::raft::tests::network;
 
     #[tokio::test]
     async fn a_node_whose_disk_has_stalled_asks_for_no_votes() {
         let mut client = network().client(2, &BasicNode::default(), false);
-        client.network.disks.set_withdrawal(Withdrawal::NoCampaign);
+        client.network.disk.set_withdrawal(Withdrawal::NoCampaign);
         let request = VoteRequest::new(Vote::new(2, 1), None);
         let refusal = client.pre_vote(request, RPCOption::new(HEARTBEAT_INTERVAL)).await;
         assert!(refusal.unwrap_err().to_string().contains("disk does not answer"));
@@ -299,7 +294,7 @@ pub(crate) mod tests {
     #[tokio::test]
     async fn a_leader_that_has_fallen_silent_sends_neither_heartbeats_nor_entries() {
         let client = network().client(2, &BasicNode::default(), false);
-        client.network.disks.set_withdrawal(Withdrawal::Silent);
+        client.network.disk.set_withdrawal(Withdrawal::Silent);
         let request = || AppendEntriesRequest::from(proto::AppendRequest::default());
         let heartbeat = client.heartbeat(request()).await.map(drop);
         let entries = client.replicate(futures::stream::iter([request()])).await.map(drop);

@@ -13,7 +13,7 @@ use futures::{Stream, StreamExt};
 use openraft::raft::AppendEntriesRequest;
 use tokio::time::{Instant, timeout_at};
 
-use super::{LogId, Types};
+use crate::log::types::{LogId, Types};
 
 /// Also what this can add to the wait of a follower's first client, unless replication restarts
 /// meanwhile. Then the next heartbeat brings the commit.
@@ -75,8 +75,8 @@ mod tests {
     use openraft::EntryPayload;
 
     use super::*;
+    use crate::log::types::{Entry, Vote};
     use crate::proto;
-    use crate::raft::{Entry, Vote};
 
     /// The index before the entries, how many they are, and the index committed.
     type Shape = (u64, u64, u64);

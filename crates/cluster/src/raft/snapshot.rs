@@ -5,22 +5,19 @@ use std::io::{self, Read, Write};
 use std::path::Path;
 use std::time::Duration;
 
-use store::Checkpoint;
+use store::{Checkpoint, Store};
 use tokio::sync::mpsc;
 use tokio::task::spawn_blocking;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Code, Streaming};
 
-use super::Vote;
-use super::state_machine::{Snapshot, SnapshotData, position};
-use crate::health::Health;
-use crate::member::Member;
+use super::state_machine::{Snapshot, SnapshotData};
+use crate::error::Error;
+use crate::host::health::Health;
+use crate::log::types::Vote;
 use crate::proto::SnapshotPiece;
-use crate::rpc::PeerClient;
-use crate::space::Space;
-use crate::start::confirm_majority;
-use crate::upkeep::quorum::can_be_spared;
-use crate::{Error, damage};
+use crate::state::position;
+use crate::transport::dialer::PeerClient;
 
 pub(crate) const PIECE_BYTES: u64 = 1 << 20;
 /// The receiver syncs as it goes, since one large fsync would hold up those of its log.
@@ -93,13 +90,15 @@ pub(crate) fn last_piece(vote: Vote) -> SnapshotPiece {
 }
 
 /// Stores a checkpoint durably beside the state, and checks it. Returns the sender's vote too.
-pub(crate) async fn receive(
-    member: &Member,
+/// `make_room` is first told its size in bytes.
+pub(crate) async fn receive<F: Future<Output = Result<(), Error>>>(
+    store: Store,
     mut pieces: Streaming<SnapshotPiece>,
+    make_room: impl FnOnce(u64) -> F,
 ) -> Result<(Vote, Snapshot), Error> {
     let mut next = async || tokio::time::timeout(STALL_LIMIT, pieces.message()).await.ok()?.ok()?;
-    make_room(member, next().await.unwrap_or_default().total_bytes).await?;
-    let (store, (sender, mut queue)) = (member.store.clone(), mpsc::channel(2));
+    make_room(next().await.unwrap_or_default().total_bytes).await?;
+    let (sender, mut queue) = mpsc::channel(2);
     let writer = spawn_blocking(move || {
         let checkpoint = store.incoming_checkpoint()?;
         let vote = write_pieces(&checkpoint, || queue.blocking_recv())
@@ -114,39 +113,6 @@ pub(crate) async fn receive(
     {}
     drop(sender);
     writer.await?
-}
-
-/// Sees that a snapshot of `bytes` fits beside what this node has. If it fits only in place of
-/// that, the node restarts to give its data up, unless the majority needs it.
-async fn make_room(member: &Member, bytes: u64) -> Result<(), Error> {
-    let (data_dir, store) = (member.data_dir.clone(), member.store.clone());
-    let measured = spawn_blocking(move || {
-        let shortfall = || {
-            let space = Space::measure(data_dir.path())?;
-            Ok::<_, Error>((bytes + space.reserve() / 2).saturating_sub(space.free))
-        };
-        if shortfall()? > 0 {
-            data_dir.delete_set_aside()?;
-        }
-        Ok::<_, Error>((shortfall()?, store.disk_bytes()?))
-    });
-    let (missing, own) = measured.await??;
-    if missing == 0 {
-        return Ok(());
-    }
-    let too_small = format!("its disk is {} MiB too small for the data", missing.div_ceil(1 << 20));
-    if missing > own {
-        return Err(Error::Config(too_small));
-    }
-    // The start asks the leader again. Asking now spares a restart that could only fail at that.
-    if can_be_spared(member).await
-        && confirm_majority(&member.dialer, &member.config, &member.data_dir).await.is_ok()
-    {
-        return Err(Error::failed(member.health.fail(Error::Damaged(damage::NO_ROOM.into()))));
-    }
-    let kept = "it keeps its old copy until its peers show a majority without it";
-    tracing::warn!("this node needs a snapshot, but {too_small}, and {kept}");
-    Err(Error::Config(format!("{too_small}, and {kept}")))
 }
 
 /// Takes the pieces that follow the first.

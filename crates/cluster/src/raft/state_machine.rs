@@ -12,13 +12,15 @@ use openraft::type_config::alias;
 use openraft::{EntryPayload, RaftSnapshotBuilder};
 use parking_lot::Mutex;
 use prost::Message;
-use store::{Checkpoint, Effect, Store, View, layout};
+use store::{Checkpoint, Effect, Store, layout};
 
-use super::{LogId, SnapshotMeta, StoredMembership, Types};
-use crate::health::Health;
-use crate::log::content_bytes;
-use crate::serving::driver::{Driver, Step};
-use crate::{Error, proto};
+use crate::error::Error;
+use crate::host::health::Health;
+use crate::log::index::content_bytes;
+use crate::log::types::{LogId, SnapshotMeta, StoredMembership, Types};
+use crate::proto;
+use crate::state::position;
+use crate::state::thread::{EngineHandle, Step};
 
 /// Entries are applied in steps of about this size.
 const STEP_BYTES: usize = 4 << 20;
@@ -42,23 +44,10 @@ impl SnapshotData {
 
 pub(crate) type Snapshot = alias::SnapshotOf<Types, SnapshotData>;
 
-/// How far a state has applied the log.
-pub(crate) fn position(view: &View) -> store::Result<SnapshotMeta> {
-    let damaged = store::Error::damaged;
-    let applied = view.get(&layout::applied())?.map(proto::LogId::decode);
-    let stored = view.get(&layout::membership())?.unwrap_or_default();
-    let stored = proto::AppliedMembership::decode(stored).map_err(damaged)?;
-    let membership = stored.membership.unwrap_or_default().into();
-    Ok(SnapshotMeta {
-        last_log_id: applied.transpose().map_err(damaged)?.map(Into::into),
-        last_membership: StoredMembership::new(stored.id.map(Into::into), membership),
-    })
-}
-
 #[derive(Clone)]
 pub(crate) struct StateMachine {
     store: Store,
-    driver: Driver,
+    engine: EngineHandle,
     health: Health,
     /// A position that the state on disk has reached.
     flushed: Arc<Mutex<SnapshotMeta>>,
@@ -66,9 +55,9 @@ pub(crate) struct StateMachine {
 
 impl StateMachine {
     /// The store must not have been written to since it was opened.
-    pub(crate) fn new(store: Store, driver: Driver, health: Health) -> store::Result<Self> {
+    pub(crate) fn new(store: Store, engine: EngineHandle, health: Health) -> store::Result<Self> {
         let flushed = Arc::new(Mutex::new(position(&store.state().view())?));
-        Ok(Self { store, driver, health, flushed })
+        Ok(Self { store, engine, health, flushed })
     }
 
     fn position(&self) -> Result<SnapshotMeta, Error> {
@@ -112,7 +101,7 @@ impl StateMachine {
             }
             responders.extend(responder);
         }
-        self.driver.apply(step).await?;
+        self.engine.apply(step).await?;
         responders.into_iter().for_each(|responder| responder.send(()));
         Ok(())
     }
@@ -153,7 +142,7 @@ impl RaftStateMachine<Types> for StateMachine {
         data: SnapshotData,
     ) -> io::Result<()> {
         let index = meta.last_log_id.map_or(0, |id| id.index);
-        self.driver.install(data.into_checkpoint().await?, index).await?;
+        self.engine.install(data.into_checkpoint().await?, index).await?;
         self.note_flushed(meta);
         Ok(())
     }

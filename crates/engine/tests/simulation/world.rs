@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use commands::Millis;
-use engine::proto::{Answer, Hello, ToNode};
+use engine::proto::{Answer, ToNode};
 use engine::{Committed, Engine, Event, LinkId, Now, Outbox, Output, Read};
 use resp::Value;
 use store::{Direction, Effect, Format, Key, Overlay, Store, Txn};
@@ -209,9 +209,7 @@ impl World {
             self.drop_link(index);
             self.links_opened += 1;
             let (link, node) = (LinkId(self.links_opened), &mut self.nodes[index]);
-            let ungranted = node.engine.ungranted().to_vec();
-            let hello =
-                Event::LinkOpened(link, Hello { ungranted, ..node.outbox.open_link(&progress) });
+            let hello = Event::LinkOpened(link, node.outbox.open_link(&progress));
             let (to_leader, to_node) = ([hello].into(), VecDeque::new());
             self.wires.insert(
                 link,
@@ -251,10 +249,8 @@ impl World {
         };
         let Some(message) = message else { return self.drop_link(index) };
         *accepted = true;
-        message.blocked.iter().for_each(|run| _ = node.outbox.blocked(*run, self.now.monotonic));
-        let mut answers = Vec::from_iter(message.granted.iter().map(|run| node.outbox.grant(*run)));
-        answers.extend(message.answers.into_iter().map(|answer| node.outbox.answer(answer)));
-        answers.into_iter().flatten().for_each(|answer| self.answer(index, answer));
+        let answers = node.outbox.receive(message, self.now.monotonic, |_| {});
+        answers.into_iter().for_each(|answer| self.answer(index, answer));
         self.send(index);
     }
 
@@ -315,10 +311,8 @@ impl World {
             |at: usize| Committed { index: at as u64 + 1, proposal: self.log[at].clone() };
         let entries = (std::mem::replace(&mut node.applied, end)..end).map(committed).collect();
         let applied = node.engine.apply(entries, Vec::new()).unwrap();
-        for receipt in applied.receipts {
-            let answer = self.nodes[index].outbox.receipt(receipt, &applied.granted);
-            answer.into_iter().for_each(|answer| self.answer(index, answer));
-        }
+        let answers = node.outbox.applied(applied.own_runs);
+        answers.into_iter().for_each(|answer| self.answer(index, answer));
         self.tell_members(index);
         self.send(index);
     }

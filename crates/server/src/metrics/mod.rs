@@ -22,15 +22,15 @@ pub(crate) async fn scrape(shared: &Shared) -> Result<impl IntoResponse + use<>,
     let mut page = Page::new();
     process(&mut page, shared);
     shared.meters.show(&mut page);
-    let measured = shared.node.measure()?;
+    let measured = shared.node.admin().measure().await?;
     raft(&mut page, &shared.node.status(), &measured);
     disk(&mut page, &measured);
     disk_health(&mut page, &measured);
-    let counts = shared.node.key_counts().await.into_iter().enumerate();
+    let counts = shared.node.admin().key_counts().await.into_iter().enumerate();
     let counts = counts.filter(|(db, count)| *db == 0 || count.keys > 0);
     let counts = counts.map(|(db, count)| (vec![("db", db.to_string())], count.keys as f64));
     page.gauges("keys", "Keys of any type", counts);
-    queues(&mut page, &shared.node.queues(shared.config.max_queue_metrics).await?);
+    queues(&mut page, &shared.node.admin().applied_queues(shared.config.max_queue_metrics).await?);
     let text = page.into_text().map_err(|error| cluster::Error::Failed(error.to_string()))?;
     Ok(([(CONTENT_TYPE, OPEN_METRICS)], text))
 }

@@ -1,0 +1,167 @@
+//! What operators, probes and monitoring can ask of a node.
+//!
+//! [`Admin`] is the one typed API. The cluster port serves it over gRPC, and an
+//! [`Operator`](operator::Operator) is the client of that. [`backup`] and [`recovery`] also have
+//! parts that work on the directory of a stopped node.
+
+pub mod backup;
+pub(crate) mod measure;
+pub(crate) mod operator;
+pub(crate) mod readiness;
+pub(crate) mod recovery;
+
+use std::sync::Arc;
+
+use commands::queues::Queues;
+use commands::{KeyCount, Millis};
+use store::Store;
+use tokio::sync::Semaphore;
+use tokio::task::spawn_blocking;
+
+use self::backup::source::{Origin, Parts, send_backup, take_turn};
+use self::measure::{Instruments, Measurements};
+use self::readiness::{DiskHung, Probes, Unready};
+use crate::error::Error;
+use crate::membership::handover::hand_over;
+use crate::membership::{Members, changes};
+use crate::proto::Description;
+use crate::raft::handle::Role;
+use crate::read::barrier::Barrier;
+
+pub struct Admin {
+    members: Arc<Members>,
+    probes: Probes,
+    instruments: Arc<Instruments>,
+    store: Store,
+    barrier: Barrier,
+    /// However many ask, the queues are read by one thread at a time.
+    reading_queues: Arc<Semaphore>,
+}
+
+/// A node's own view of the cluster.
+#[derive(Clone, Debug)]
+pub struct Status {
+    pub role: Role,
+    /// The leader's advertised address.
+    pub leader: Option<String>,
+    pub term: u64,
+    /// Counted over both halves of a joint configuration.
+    pub voters: usize,
+    pub commit_index: u64,
+    pub applied_index: u64,
+    /// Whether the node has a link to a leader.
+    pub ready: bool,
+    /// The active format version.
+    pub format: u32,
+}
+
+impl Admin {
+    pub(crate) fn new(members: Arc<Members>, probes: Probes, instruments: Instruments) -> Self {
+        let (store, barrier) = (instruments.store.clone(), probes.barrier.clone());
+        Self {
+            members,
+            probes,
+            instruments: Arc::new(instruments),
+            store,
+            barrier,
+            reading_queues: Arc::new(Semaphore::new(1)),
+        }
+    }
+
+    pub fn status(&self) -> Status {
+        let Probes { raft, forwarder, .. } = &self.probes;
+        let applied = &self.instruments.applied;
+        // Raft's own figures can lag behind what reads have seen.
+        let (metrics, applied_index) = (raft.current(), applied.index());
+        Status {
+            role: Role::of(&metrics),
+            leader: raft.live_leader().map(|leader| leader.address),
+            term: metrics.current_term,
+            voters: metrics.membership_config.voter_ids().count(),
+            commit_index: metrics.local_committed.map_or(0, |id| id.index).max(applied_index),
+            applied_index,
+            ready: forwarder.is_linked(),
+            format: applied.format().number(),
+        }
+    }
+
+    /// Takes a round trip to the leader.
+    pub async fn readiness(&self) -> Result<(), Unready> {
+        self.probes.readiness().await
+    }
+
+    /// Needs no other node, and does not touch the disk.
+    pub fn liveness(&self) -> Result<(), DiskHung> {
+        self.probes.liveness()
+    }
+
+    pub async fn measure(&self) -> Result<Measurements, Error> {
+        // Measuring the disk waits for it, if it hangs.
+        let instruments = self.instruments.clone();
+        spawn_blocking(move || instruments.measure()).await?
+    }
+
+    /// On the leader: removes the members that have `name` as their address or id.
+    pub async fn remove_member(&self, name: &str) -> Result<(), Error> {
+        changes::remove(&self.members, name).await
+    }
+
+    /// On the leader: hands over to the member called `name`, or to the voter that is furthest on.
+    /// Returns the new leader's id and address.
+    pub async fn transfer_leader(&self, name: Option<&str>) -> Result<(u64, String), Error> {
+        hand_over(&self.members, name).await.map(|leader| (leader.id, leader.address))
+    }
+
+    /// Up to `limit` queues, with every write that was acknowledged before this call.
+    pub async fn queues(&self, limit: usize) -> Result<Queues, Error> {
+        self.read_queues(limit, self.catch_up().await?).await
+    }
+
+    /// The queues as far as this node has applied the log, which needs no leader.
+    pub async fn applied_queues(&self, limit: usize) -> Result<Queues, Error> {
+        let Instruments { clock, applied, .. } = &*self.instruments;
+        self.read_queues(limit, clock.wall().max(Millis(applied.progress().time))).await
+    }
+
+    /// How many keys each database holds, as far as this node has applied the log.
+    pub async fn key_counts(&self) -> Vec<KeyCount> {
+        let state = self.store.state();
+        let counted = spawn_blocking(move || engine::key_counts(&state)).await;
+        counted.ok().and_then(Result::ok).unwrap_or_default()
+    }
+
+    /// Starts to send a backup with every write that was acknowledged before this call.
+    pub(crate) async fn backup(&self) -> Result<Parts, Error> {
+        let turn = take_turn()?;
+        let time = self.catch_up().await?;
+        let Probes { raft, describer, health, .. } = &self.probes;
+        let origin = Origin {
+            cluster: describer.describe().cluster.unwrap_or_default(),
+            vote: raft.current().vote,
+            time,
+        };
+        Ok(send_backup(turn, self.store.clone(), origin, health.clone()))
+    }
+
+    /// What other nodes and the [`Operator`](operator::Operator) build their view of the cluster from.
+    pub(crate) fn describe(&self) -> Description {
+        self.probes.describer.describe()
+    }
+
+    async fn catch_up(&self) -> Result<Millis, Error> {
+        let time = self.barrier.catch_up().await;
+        time.map_err(|_| Error::failed("this node cannot reach a majority, or is far behind it"))
+    }
+
+    async fn read_queues(&self, limit: usize, now: Millis) -> Result<Queues, Error> {
+        let (turn, state) = (self.reading_queues.clone().acquire_owned().await, self.store.state());
+        let found = spawn_blocking(move || {
+            let _turn = turn;
+            engine::queues(&state, limit, now)
+        });
+        found.await?.map_err(|error| match error {
+            commands::Error::Store(error) => self.probes.health.fail(error),
+            commands::Error::Reply(message) => Error::failed(message.escape_ascii()),
+        })
+    }
+}

@@ -1,0 +1,42 @@
+//! What an operator sets for a node.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::membership::peers::Peers;
+use crate::membership::roster::Roster;
+use crate::transport::credentials::Trust;
+
+#[derive(Clone)]
+pub struct Config {
+    pub data_dir: PathBuf,
+    /// Where to listen for other nodes, as `HOST:PORT`.
+    pub listen: String,
+    /// How other nodes reach this one.
+    pub advertise: String,
+    /// The advertised addresses of the cluster's nodes, this one's included. Empty for one node.
+    pub peers: Vec<String>,
+    /// Stands in for `peers`, and may change.
+    pub roster: Option<Roster>,
+    pub trust: Trust,
+    /// How long a command is held while there is no leader, or no answer from it.
+    pub request_timeout: Duration,
+    /// RocksDB's budget.
+    pub memory_bytes: usize,
+    /// The room for the large replies of all clients together.
+    pub reply_bytes: usize,
+    /// The size at which the Raft log is purged.
+    pub max_log_bytes: u64,
+    /// Keeps the cluster at its format version, so that an older program can still run it.
+    pub hold_format: bool,
+}
+
+impl Config {
+    pub(super) fn peers(&self) -> Peers {
+        Peers {
+            own: self.advertise.clone(),
+            listed: self.peers.clone(),
+            roster: self.roster.clone(),
+        }
+    }
+}

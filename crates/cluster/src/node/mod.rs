@@ -1,0 +1,224 @@
+//! One node, as the server sees it.
+
+pub(crate) mod config;
+mod open;
+mod start;
+mod tasks;
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use commands::Watchdog;
+use commands::acl::Users;
+use store::Store;
+use tokio::sync::watch;
+use tokio::task::spawn_blocking;
+use tokio_util::sync::CancellationToken;
+
+use self::config::Config;
+use self::tasks::Tasks;
+use crate::admin::{Admin, Status};
+use crate::error::Error;
+use crate::host::budget::Budget;
+use crate::host::data_dir::DataDir;
+use crate::host::gauge::Gauge;
+use crate::membership::description::Describer;
+use crate::membership::{Members, departure, handover};
+use crate::pubsub::mailbox::SubscriberLimits;
+use crate::pubsub::subscriber::{PubSub, Subscriber};
+use crate::raft::handle::RaftHandle;
+use crate::read::barrier::Barrier;
+use crate::read::reader::Reader;
+use crate::services::relay::Relay;
+use crate::state::thread::EngineHandle;
+use crate::write::forwarder::{Answered, Forwarder, Outcome};
+use crate::write::request::{Run, Transacted, Transaction, Unavailable, Watch};
+
+/// A handle to a running node. Clones share it.
+#[derive(Clone)]
+pub struct Node(Arc<Inner>);
+
+struct Inner {
+    forwarder: Arc<Forwarder>,
+    reader: Reader,
+    barrier: Barrier,
+    pubsub: Arc<PubSub>,
+    relay: Arc<Relay>,
+    admin: Arc<Admin>,
+    engine: EngineHandle,
+    reply_room: Budget,
+    connected_clients: Gauge,
+    // The rest is for stopping.
+    tasks: Tasks,
+    raft: RaftHandle,
+    members: Arc<Members>,
+    describer: Arc<Describer>,
+    data_dir: Arc<DataDir>,
+    store: Store,
+}
+
+impl Node {
+    /// Opens the data directory and starts listening for peers, without waiting for them. Only a
+    /// node whose data is damaged waits here, for a majority to copy from.
+    pub async fn start(config: Config) -> Result<Self, Error> {
+        Ok(Self(Arc::new(start::start(config).await?)))
+    }
+
+    /// Executes a run, holding it through a change of leader. It may end early, at a size limit or
+    /// around a command that blocks; the caller then sends the rest as its next run.
+    ///
+    /// `while_blocked` is polled only if the first command begins to wait. If it resolves, the
+    /// command times out, unless it has just been served. Dropping the future cancels the command
+    /// too. What it has popped is then given back, and whether any other has executed is unknown.
+    pub async fn execute(
+        &self,
+        run: Run,
+        while_blocked: impl Future<Output = ()>,
+    ) -> Result<Outcome, Unavailable> {
+        self.execute_as(Bytes::new(), run, while_blocked).await
+    }
+
+    /// The same for a client, with only the rights of its encoded [`commands::acl::Caller`].
+    pub async fn execute_as(
+        &self,
+        caller: Bytes,
+        run: Run,
+        while_blocked: impl Future<Output = ()>,
+    ) -> Result<Outcome, Unavailable> {
+        if self.0.tasks.has_failed() {
+            return Err(Unavailable::CutOff);
+        }
+        let (on_leader, run) = (run.on_leader, engine::proto::Run { caller, ..run.into() });
+        if !on_leader {
+            return Ok(Answered::from(self.0.reader.execute(run, while_blocked).await?).into());
+        }
+        let outcome = Outcome::from(self.0.forwarder.execute(run, while_blocked).await?);
+        Ok(Outcome { replies: self.reply_room().count(outcome.replies), ..outcome })
+    }
+
+    pub async fn transact(&self, transaction: Transaction) -> Result<Transacted, Unavailable> {
+        Ok(self
+            .0
+            .forwarder
+            .execute(transaction.into(), std::future::pending())
+            .await?
+            .answer
+            .into())
+    }
+
+    /// Notes how keys are now. A transaction with these watches aborts if any has changed since.
+    pub async fn watch(&self, db: u8, keys: Vec<Bytes>) -> Result<Vec<Watch>, Unavailable> {
+        self.0.reader.watch(db, keys).await
+    }
+
+    /// The large replies that [`Self::execute`] gives count against this until they are dropped.
+    pub fn reply_room(&self) -> &Budget {
+        &self.0.reply_room
+    }
+
+    /// Whoever serves a client counts it here. A node with none applies in larger steps.
+    pub fn connected_clients(&self) -> &Gauge {
+        &self.0.connected_clients
+    }
+
+    /// The users, as far as this node has applied the log.
+    pub fn users(&self) -> watch::Receiver<Arc<Users>> {
+        self.0.engine.applied.users()
+    }
+
+    /// Waits until this node has applied every write acknowledged before now.
+    pub async fn catch_up(&self) -> Result<(), Unavailable> {
+        self.0.barrier.catch_up().await.map(drop)
+    }
+
+    /// `on_loss` is cancelled if the subscriber comes to miss a message.
+    pub fn subscriber(&self, limits: SubscriberLimits, on_loss: CancellationToken) -> Subscriber {
+        Subscriber::new(self.0.pubsub.clone(), limits, on_loss)
+    }
+
+    /// How many nodes, beside the first, have fsynced every write acknowledged so far. It waits
+    /// for `wanted` of them until `give_up` resolves.
+    pub async fn replicas(
+        &self,
+        wanted: usize,
+        give_up: impl Future<Output = ()>,
+    ) -> Result<usize, Unavailable> {
+        self.0.reader.replicas(self.0.raft.voters(), wanted, give_up).await
+    }
+
+    /// Sets how this node answers [`Self::ask_others`]. Only the first call counts.
+    pub fn respond_with<F>(&self, responder: impl Fn(Bytes) -> F + Send + Sync + 'static)
+    where
+        F: Future<Output = Bytes> + Send + 'static,
+    {
+        self.0.relay.respond_with(responder);
+    }
+
+    /// Waits until the leader knows of every command that has been cancelled here.
+    pub async fn settle(&self) -> Result<(), Unavailable> {
+        let run =
+            Run { db: 0, protocol: Default::default(), commands: Bytes::new(), on_leader: true };
+        self.execute(run, std::future::pending()).await.map(drop)
+    }
+
+    /// The answers of the other members, less those that give none in good time.
+    pub async fn ask_others(&self, question: Bytes) -> Vec<Bytes> {
+        self.0.relay.ask_others(question).await
+    }
+
+    /// Stops the scripts that run on this node, when they take too long or are killed.
+    pub fn watchdog(&self) -> &Watchdog {
+        &self.0.engine.watchdog
+    }
+
+    pub fn admin(&self) -> &Admin {
+        &self.0.admin
+    }
+
+    pub fn status(&self) -> Status {
+        self.0.admin.status()
+    }
+
+    /// Hands over and turns unready, but goes on serving its clients. With a roster, it first waits
+    /// a while for the cluster to be able to do without it.
+    pub async fn prepare_to_stop(&self) {
+        departure::wait_for_turn(&self.0.members).await;
+        self.hand_over().await;
+        self.0.describer.set_stopping();
+    }
+
+    /// If this node leads, has another take over.
+    async fn hand_over(&self) {
+        self.0.raft.runtime_config().elect(false);
+        if self.0.raft.current().state.is_leader() && self.0.raft.voters() > 1 {
+            match handover::hand_over(&self.0.members, None).await {
+                Ok(leader) => tracing::info!(to = leader.address, "handed over the leadership"),
+                Err(error) => tracing::info!(%error, "stopping without a successor"),
+            }
+        }
+    }
+
+    /// Leaves the cluster if the roster says so, hands over, stops, and flushes the state so that
+    /// the next start has little to replay.
+    pub async fn shutdown(&self) {
+        departure::leave_if_off_roster(&self.0.members).await;
+        self.hand_over().await;
+        self.0.tasks.stop();
+        self.0.raft.shutdown().await.ok();
+        let store = self.0.store.clone();
+        if let Ok(Err(error)) = spawn_blocking(move || store.flush()).await {
+            tracing::warn!(%error, "cannot flush the state; the log will be replayed instead");
+        }
+    }
+
+    /// Resolves if the node cannot go on. After [`Error::Damaged`], starting it again heals it.
+    pub async fn failed(&self) -> Error {
+        let error = self.0.tasks.failed().await;
+        if let Error::Damaged(damage) = &error
+            && let Err(unrecorded) = self.0.data_dir.update(|it| it.note_damage(damage))
+        {
+            return Error::Failed(format!("{damage}, and {unrecorded}"));
+        }
+        error
+    }
+}

@@ -1,0 +1,3 @@
+//! The messages and services of `proto/cluster.proto`.
+
+include!(concat!(env!("OUT_DIR"), "/raftmq.cluster.rs"));

@@ -1,0 +1,134 @@
+//! One client's subscriptions.
+
+use std::collections::BTreeSet;
+use std::future::pending;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use commands::pubsub::{Space, Topic};
+use engine::proto::Run;
+use tokio_util::sync::CancellationToken;
+
+use super::fanout::Fanout;
+use super::mailbox::{Delivery, Loss, Mailbox, SubscriberLimits};
+use crate::state::applied::AppliedState;
+use crate::write::forwarder::Forwarder;
+use crate::write::request::Unavailable;
+
+/// What all of a node's subscribers share.
+pub(crate) struct PubSub {
+    pub(crate) fanout: Arc<Fanout>,
+    /// Carries the number of subscribers to each topic to the leader.
+    pub(crate) forwarder: Arc<Forwarder>,
+    pub(crate) applied: AppliedState,
+    pub(crate) request_timeout: Duration,
+}
+
+/// Dropping it ends its subscriptions.
+pub struct Subscriber {
+    pubsub: Arc<PubSub>,
+    mailbox: Arc<Mailbox>,
+    names: [BTreeSet<Bytes>; 3],
+}
+
+impl Subscriber {
+    pub(crate) fn new(
+        pubsub: Arc<PubSub>,
+        limits: SubscriberLimits,
+        on_loss: CancellationToken,
+    ) -> Self {
+        Self { pubsub, mailbox: Arc::new(Mailbox::new(limits, on_loss)), names: Default::default() }
+    }
+
+    pub fn names(&self, space: Space) -> &BTreeSet<Bytes> {
+        &self.names[space as usize]
+    }
+
+    /// Once this returns, every later `PUBLISH` counts the subscriptions and reaches them.
+    pub async fn subscribe(&mut self, space: Space, names: &[Bytes]) -> Result<(), Unavailable> {
+        let own = &mut self.names[space as usize];
+        let new = names.iter().filter(|name| own.insert((*name).clone()));
+        let topics: BTreeSet<Topic> = new.map(|name| Topic { space, name: name.clone() }).collect();
+        if topics.is_empty() {
+            return Ok(());
+        }
+        let PubSub { fanout, forwarder, .. } = &*self.pubsub;
+        topics.iter().for_each(|topic| fanout.attach(topic, &self.mailbox, forwarder));
+
+        let start = self.tell_leader().await;
+        match start {
+            Ok(start) => topics.iter().for_each(|topic| fanout.start(topic, &self.mailbox, start)),
+            Err(_) => topics.iter().for_each(|topic| self.detach(topic)),
+        }
+        let first_wanted = start.unwrap_or(u64::MAX);
+        self.mailbox.discard(|it| it.number < first_wanted && topics.contains(&it.topic()));
+        start.map(drop).map_err(|_| Unavailable::ClusterDown)
+    }
+
+    /// Once this returns, the messages that counted these subscriptions are waiting here.
+    pub async fn unsubscribe(&mut self, space: Space, names: &[Bytes]) {
+        let own = names.iter().filter(|name| self.names(space).contains(*name));
+        let topics: Vec<Topic> = own.map(|name| Topic { space, name: name.clone() }).collect();
+        let PubSub { fanout, forwarder, .. } = &*self.pubsub;
+        topics.iter().for_each(|topic| fanout.uncount(topic, &self.mailbox, forwarder));
+        if topics.is_empty() {
+            return;
+        }
+        self.catch_up().await;
+        topics.iter().for_each(|topic| self.detach(topic));
+    }
+
+    /// Waits until every message published before now is waiting here. If that cannot be done,
+    /// the subscriber may miss some, so it is lost and this never returns.
+    pub async fn catch_up(&self) {
+        let PubSub { fanout, applied, .. } = &*self.pubsub;
+        let delivered = async {
+            let end = self.tell_leader().await.ok()?;
+            let mut applied = applied.watch_index();
+            let delivered = applied.wait_for(|_| fanout.has_delivered(end));
+            tokio::time::timeout(self.pubsub.request_timeout, delivered).await.ok().map(drop)
+        };
+        if delivered.await.is_none() {
+            self.mailbox.close(Loss::CutOff);
+            pending().await
+        }
+    }
+
+    /// How many messages are waiting.
+    pub fn waiting(&self) -> usize {
+        self.mailbox.len()
+    }
+
+    pub fn next_delivery(&self) -> Option<Delivery> {
+        self.mailbox.pop()
+    }
+
+    pub async fn wait_for_delivery(&self) {
+        self.mailbox.wait().await;
+    }
+
+    /// Why `on_loss` was cancelled, if it was for this subscriber's sake.
+    pub fn loss(&self) -> Option<Loss> {
+        self.mailbox.loss()
+    }
+
+    /// A run of no commands follows the counts to the leader. Returns the next message's number.
+    async fn tell_leader(&self) -> Result<u64, Unavailable> {
+        Ok(self.pubsub.forwarder.execute(Run::default(), pending()).await?.answer.messages)
+    }
+
+    fn detach(&mut self, topic: &Topic) {
+        let PubSub { fanout, forwarder, .. } = &*self.pubsub;
+        fanout.detach(topic, &self.mailbox, forwarder);
+        self.names[topic.space as usize].remove(&topic.name);
+    }
+}
+
+impl Drop for Subscriber {
+    fn drop(&mut self) {
+        for (space, names) in Space::ALL.into_iter().zip(std::mem::take(&mut self.names)) {
+            names.into_iter().for_each(|name| self.detach(&Topic { space, name }));
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! Serves the admin API, and lets new nodes join.
+
+use std::sync::Arc;
+
+use prost::Message;
+use tonic::{Request, Response};
+
+use super::Reply;
+use crate::admin::Admin;
+use crate::admin::backup::source::Parts;
+use crate::membership::{Members, changes};
+use crate::proto::{
+    self, Description, Empty, JoinReply, JoinRequest, MemberRequest, QueuesReply, QueuesRequest,
+    admin_server,
+};
+use crate::transport::refusal;
+
+pub(crate) struct AdminService {
+    pub(crate) admin: Arc<Admin>,
+    pub(crate) members: Arc<Members>,
+}
+
+#[tonic::async_trait]
+impl admin_server::Admin for AdminService {
+    type BackupStream = Parts;
+
+    async fn describe(&self, _: Request<Empty>) -> Reply<Description> {
+        Ok(Response::new(self.admin.describe()))
+    }
+
+    async fn queues(&self, request: Request<QueuesRequest>) -> Reply<QueuesReply> {
+        let queues = self.admin.queues(request.into_inner().limit as usize).await;
+        Ok(Response::new(QueuesReply { queues: queues.map_err(refusal)?.encode_to_vec().into() }))
+    }
+
+    async fn backup(&self, _: Request<Empty>) -> Reply<Parts> {
+        Ok(Response::new(self.admin.backup().await.map_err(refusal)?))
+    }
+
+    async fn join(&self, request: Request<JoinRequest>) -> Reply<JoinReply> {
+        let member = changes::join(&self.members, request.into_inner()).await;
+        Ok(Response::new(JoinReply { member: member.map_err(refusal)? }))
+    }
+
+    async fn remove_member(&self, request: Request<MemberRequest>) -> Reply<Empty> {
+        self.admin.remove_member(&request.into_inner().member).await.map_err(refusal)?;
+        Ok(Response::new(Empty {}))
+    }
+
+    async fn transfer_leader(&self, request: Request<MemberRequest>) -> Reply<proto::Member> {
+        let name = request.into_inner().member;
+        let name = Some(name.as_str()).filter(|name| !name.is_empty());
+        let (id, address) = self.admin.transfer_leader(name).await.map_err(refusal)?;
+        Ok(Response::new(proto::Member { id, address }))
+    }
+}

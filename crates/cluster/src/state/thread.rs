@@ -1,0 +1,312 @@
+//! The thread that runs the engine.
+//!
+//! Executing and applying share it, so neither ever sees the other half done, and neither a slow
+//! command nor a stall in RocksDB holds up the network or Raft's heartbeats.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use bytes::Bytes;
+use commands::acl::Users;
+use commands::{GivenBack, Watchdog};
+use engine::proto::{Hello, Progress, ToLeader, ToNode};
+use engine::{Applied, Committed, Engine, Event, LinkId, NodeId, Output, load_progress};
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use store::{Checkpoint, Effect, Format, Store};
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio::sync::{oneshot, watch};
+
+use super::applied::{AppliedState, Published};
+use super::position;
+use crate::error::Error;
+use crate::host::clock::Clock;
+use crate::host::health::Health;
+use crate::host::random_id;
+use crate::host::wait_timer::WaitTimer;
+use crate::log::proposal::Proposal;
+
+/// Committed entries to apply as one write, together with `also`.
+pub(crate) struct Step {
+    pub(crate) last_index: u64,
+    pub(crate) proposals: Vec<(u64, Proposal)>,
+    pub(crate) also: Vec<Effect>,
+    pub(crate) changes_members: bool,
+}
+
+/// The parts of a node that must act on what is applied, in order and before anyone hears of it.
+/// The engine's thread calls these, so they must not wait for clients.
+pub(crate) trait Observer: Send + 'static {
+    /// Comes before the state takes on anything in a newer format.
+    fn upgrading(&self, format: Format) -> Result<(), Error>;
+    fn applied(&self, applied: Applied, progress: &Progress);
+    /// The state has been opened or replaced, without the entries that led to it.
+    fn loaded(&self, progress: &Progress);
+}
+
+/// What the executor wants of Raft.
+pub(crate) enum RaftJob {
+    Propose { nonce: u64, proposal: Bytes },
+    Confirm { nonce: u64 },
+}
+
+enum Message {
+    Event(Event),
+    Wake,
+    OpenLink(LinkId, Hello, UnboundedSender<ToNode>),
+    Apply(Step, oneshot::Sender<()>),
+    Install(Checkpoint, u64, oneshot::Sender<()>),
+}
+
+/// A handle to the thread, which ends with the last of them.
+#[derive(Clone)]
+pub(crate) struct EngineHandle {
+    /// The queue is bounded by its senders. Raft waits for each step that it sends, and a node keeps
+    /// at most 64 MiB of runs in flight over its link.
+    inbox: mpsc::Sender<Message>,
+    pub(crate) applied: AppliedState,
+    pub(crate) watchdog: Watchdog,
+    /// Times each step of applying, which takes long only if RocksDB makes it wait.
+    pub(crate) applying: WaitTimer,
+    /// Times each turn of the executor, which may take long on a sound disk too.
+    pub(crate) executing: WaitTimer,
+}
+
+/// A node's way in to the executor. Dropping it closes the link.
+pub(crate) struct Link {
+    id: LinkId,
+    engine: EngineHandle,
+}
+
+impl EngineHandle {
+    /// Starts the thread. Returns it with the queue of what it wants of Raft. That holds at most the
+    /// two batches and the one confirmation that an executor has outstanding, for each reign.
+    pub(crate) fn start(
+        node: NodeId,
+        store: Store,
+        clock: Arc<Clock>,
+        health: Health,
+        observer: impl Observer,
+    ) -> Result<(Self, UnboundedReceiver<RaftJob>), Error> {
+        let script_clock = clock.clone();
+        let watchdog = Watchdog::new(move || script_clock.monotonic());
+        let engine = Engine::new(node, store.clone(), random_id(), watchdog.clone())?;
+        let index = position(&store.state().view())?.last_log_id.map_or(0, |id| id.index);
+        let published = Arc::new(Published {
+            index: watch::Sender::new(index),
+            progress: watch::Sender::new(engine.progress()),
+            users: watch::Sender::new(Arc::new(Users::load(&store.state().view())?)),
+            given_back: Mutex::default(),
+        });
+        observer.loaded(&engine.progress());
+        clock.observe_log(&engine.progress());
+        let (inbox, messages) = mpsc::channel();
+        let (raft_jobs, jobs) = unbounded_channel();
+        let (applying, executing) = (WaitTimer::default(), WaitTimer::default());
+        let mut thread = EngineThread {
+            engine,
+            store,
+            clock,
+            published: published.clone(),
+            raft_jobs,
+            links: HashMap::default(),
+            observer: Box::new(observer),
+            applying: applying.clone(),
+            executing: executing.clone(),
+        };
+        let builder = std::thread::Builder::new().name("engine".into());
+        let spawned =
+            builder.spawn(move || thread.run(&messages).map_err(|error| health.fail(error)));
+        spawned.map_err(Error::while_trying("start a thread"))?;
+        Ok((Self { inbox, applied: AppliedState(published), watchdog, applying, executing }, jobs))
+    }
+
+    pub(crate) fn send(&self, event: Event) {
+        self.post(Message::Event(event));
+    }
+
+    /// Has the engine look at the clock.
+    pub(crate) fn wake(&self) {
+        self.post(Message::Wake);
+    }
+
+    /// The executor accepts the link with an empty message, or closes it. Each later message answers
+    /// runs that came over the link, so the node's runs in flight bound the queue.
+    pub(crate) fn open_link(&self, hello: Hello) -> (Link, UnboundedReceiver<ToNode>) {
+        static LINKS_OPENED: AtomicU64 = AtomicU64::new(0);
+        let id = LinkId(LINKS_OPENED.fetch_add(1, Ordering::Relaxed));
+        let (sender, receiver) = unbounded_channel();
+        self.post(Message::OpenLink(id, hello, sender));
+        (Link { id, engine: self.clone() }, receiver)
+    }
+
+    pub(crate) async fn apply(&self, step: Step) -> Result<(), Error> {
+        self.ask(|done| Message::Apply(step, done)).await
+    }
+
+    /// Replaces the state with one that has applied the log up to `index`.
+    pub(crate) async fn install(&self, checkpoint: Checkpoint, index: u64) -> Result<(), Error> {
+        self.ask(|done| Message::Install(checkpoint, index, done)).await
+    }
+
+    async fn ask(&self, message: impl FnOnce(oneshot::Sender<()>) -> Message) -> Result<(), Error> {
+        let (done, finished) = oneshot::channel();
+        self.post(message(done));
+        finished.await.map_err(|_| Error::failed("the engine has stopped"))
+    }
+
+    /// If the thread has stopped, it has reported why, and the node is on its way down.
+    fn post(&self, message: Message) {
+        self.inbox.send(message).ok();
+    }
+}
+
+impl Link {
+    pub(crate) fn send(&self, message: ToLeader) {
+        self.engine.send(Event::LinkMessage(self.id, message));
+    }
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        self.engine.send(Event::LinkClosed(self.id));
+    }
+}
+
+struct EngineThread {
+    engine: Engine,
+    store: Store,
+    clock: Arc<Clock>,
+    published: Arc<Published>,
+    raft_jobs: UnboundedSender<RaftJob>,
+    links: HashMap<LinkId, UnboundedSender<ToNode>>,
+    observer: Box<dyn Observer>,
+    applying: WaitTimer,
+    executing: WaitTimer,
+}
+
+impl EngineThread {
+    fn run(&mut self, messages: &mpsc::Receiver<Message>) -> Result<(), Error> {
+        self.load_members()?;
+        let mut idle_for = None;
+        loop {
+            let first = match messages.recv_timeout(idle_for.unwrap_or(Duration::MAX)) {
+                Err(mpsc::RecvTimeoutError::Disconnected) => return Ok(()),
+                received => received.ok(),
+            };
+            for message in first.into_iter().chain(messages.try_iter()) {
+                self.handle(message)?;
+                self.dispatch();
+            }
+            idle_for = self.executing.time(|| self.engine.work(self.clock.now()))?;
+            self.dispatch();
+        }
+    }
+
+    fn handle(&mut self, message: Message) -> Result<(), Error> {
+        match message {
+            Message::Event(event) => {
+                if let Event::LinkClosed(link) = &event {
+                    self.links.remove(link);
+                }
+                self.engine.handle(event, self.clock.monotonic());
+            }
+            Message::Wake => {}
+            Message::OpenLink(link, hello, replies) => {
+                self.links.insert(link, replies);
+                self.engine.handle(Event::LinkOpened(link, hello), self.clock.monotonic());
+            }
+            Message::Apply(Step { last_index, proposals, also, changes_members }, done) => {
+                let _timing = self.applying.start();
+                let load = |(index, proposal): (u64, Proposal)| {
+                    let entry = Committed { index, proposal: proposal.load()? };
+                    entry.upgrade()?.map(|format| self.observer.upgrading(format)).transpose()?;
+                    Ok(entry)
+                };
+                let entries = proposals.into_iter().map(load).collect::<Result<_, Error>>()?;
+                let applied = self.engine.apply(entries, also)?;
+                if changes_members {
+                    self.load_members()?;
+                }
+                // This comes before the messages, which a subscriber may no longer be allowed to see.
+                if applied.users_changed {
+                    self.load_users()?;
+                }
+                self.count(applied.given_back);
+                self.observer.applied(applied, &self.engine.progress());
+                self.announce(last_index, false);
+                done.send(()).ok();
+            }
+            Message::Install(checkpoint, index, done) => {
+                let format = load_progress(&checkpoint.open()?.view())?.active_format();
+                self.observer.upgrading(format)?;
+                self.store.install(checkpoint)?;
+                self.engine.reload()?;
+                self.load_members()?;
+                self.load_users()?;
+                self.observer.loaded(&self.engine.progress());
+                self.announce(index, true);
+                tracing::info!(index, "installed a snapshot");
+                done.send(()).ok();
+            }
+        }
+        Ok(())
+    }
+
+    fn load_members(&mut self) -> Result<(), Error> {
+        let membership = position(&self.store.state().view())?.last_membership;
+        let members = membership.nodes().map(|(id, _)| *id).collect();
+        self.engine.handle(Event::Members(members), self.clock.monotonic());
+        Ok(())
+    }
+
+    fn load_users(&self) -> Result<(), Error> {
+        self.published.users.send_replace(Arc::new(Users::load(&self.store.state().view())?));
+        Ok(())
+    }
+
+    fn count(&self, given_back: GivenBack) {
+        *self.published.given_back.lock() += given_back;
+        if given_back.dropped > 0 {
+            tracing::warn!(
+                elements = given_back.dropped,
+                "a pop reached no client, and its key has changed too much to take it back"
+            );
+        }
+    }
+
+    fn announce(&self, applied_index: u64, relink: bool) {
+        self.clock.observe_log(&self.engine.progress());
+        self.published.index.send_replace(applied_index);
+        let progress = self.engine.progress();
+        self.published.progress.send_if_modified(|known| {
+            let before = std::mem::replace(known, progress);
+            if before.rewinds != progress.rewinds {
+                let seconds = before.time.saturating_sub(progress.time) / 1000;
+                tracing::warn!(seconds, "the cluster's time has followed the clocks back");
+            }
+            (before.reign, before.format) != (progress.reign, progress.format) || relink
+        });
+    }
+
+    /// A receiver that has gone needs nothing: its link's end, or the node's, is on its way.
+    fn dispatch(&mut self) {
+        for output in self.engine.take_outputs() {
+            match output {
+                Output::Propose { nonce, proposal } => {
+                    self.raft_jobs.send(RaftJob::Propose { nonce, proposal }).ok();
+                }
+                Output::Confirm { nonce } => {
+                    self.raft_jobs.send(RaftJob::Confirm { nonce }).ok();
+                }
+                Output::Send(link, message) => {
+                    self.links.get(&link).map(|replies| replies.send(message));
+                }
+                Output::Close(link) => {
+                    self.links.remove(&link);
+                }
+            }
+        }
+    }
+}

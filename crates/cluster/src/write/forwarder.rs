@@ -1,0 +1,231 @@
+//! Holds this node's writes until they are answered, through any number of leaders.
+//!
+//! The engine's [`Outbox`] makes every decision about a run, so that the simulation can test it.
+//! This adds only what needs threads and timers: the lock, the timeout and waking clients.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use commands::pubsub::Topic;
+use engine::proto::{Answer, Hello, Progress, Run, ToLeader, ToNode};
+use engine::{NodeId, Outbox, OwnRuns};
+use parking_lot::{Mutex, MutexGuard};
+use tokio::sync::{Notify, Semaphore, oneshot};
+use tokio::time::sleep;
+
+use super::request::Unavailable;
+
+/// How many bytes of runs a node has on their way at once. Other connections wait, and so stop
+/// reading their sockets.
+const BYTES_IN_FLIGHT: usize = 64 << 20;
+
+pub(crate) struct Forwarder {
+    outbox: Mutex<Outbox<Client>>,
+    started: Instant,
+    timeout: Duration,
+    room: Semaphore,
+    /// Wakes the link, which takes all that has gathered in the outbox.
+    pub(super) has_message: Notify,
+    linked: AtomicBool,
+    cut_off: Notify,
+}
+
+struct Client {
+    blocked: Option<oneshot::Sender<()>>,
+    answer: oneshot::Sender<Answered>,
+}
+
+/// The replies to the first `executed` commands of a run, which may be none. The others have not run.
+pub struct Outcome {
+    pub replies: Bytes,
+    pub executed: usize,
+    /// The first command blocked, and got nothing.
+    pub timed_out: bool,
+    /// Later commands have executed, but their replies are void. The connection must close.
+    pub interrupted: bool,
+    pub pops: Option<PopsInFlight>,
+}
+
+pub(crate) struct Answered {
+    pub(crate) answer: Answer,
+    pub(crate) pops: Option<PopsInFlight>,
+}
+
+/// Stands for the elements that a run has popped. When it is dropped, those whose replies have
+/// not been [sent](Self::sent) in full go back to their keys.
+pub struct PopsInFlight {
+    forwarder: Arc<Forwarder>,
+    sequence: u64,
+    /// Where the reply of the last pop ends.
+    end: u32,
+    /// How many bytes of the run's replies may have reached the client.
+    pub sent: usize,
+}
+
+/// Abandons a run whose client stops waiting for it.
+struct Submitted<'a> {
+    forwarder: &'a Forwarder,
+    sequence: u64,
+}
+
+impl Forwarder {
+    pub(crate) fn new(node: NodeId, boot: u64, timeout: Duration) -> Self {
+        Self {
+            outbox: Mutex::new(Outbox::new(node, boot)),
+            started: Instant::now(),
+            timeout,
+            room: Semaphore::new(BYTES_IN_FLIGHT),
+            has_message: Notify::new(),
+            linked: AtomicBool::new(false),
+            cut_off: Notify::new(),
+        }
+    }
+
+    pub(crate) fn is_linked(&self) -> bool {
+        self.linked.load(Ordering::Relaxed)
+    }
+
+    /// Resolves when the node has been without a link, or without word from the cluster, for the
+    /// request timeout.
+    pub(crate) async fn cut_off(&self) {
+        self.cut_off.notified().await;
+    }
+
+    pub(super) fn announce_cut_off(&self) {
+        self.cut_off.notify_waiters();
+    }
+
+    pub(super) fn set_linked(&self, linked: bool) {
+        self.linked.store(linked, Ordering::Relaxed);
+    }
+
+    pub(crate) async fn execute(
+        &self,
+        run: Run,
+        while_blocked: impl Future<Output = ()>,
+    ) -> Result<Answered, Unavailable> {
+        // Waiting for room is back-pressure, and does not count against the timeout.
+        let room = tokio::select! {
+            biased;
+            room = self.room.acquire_many(run.commands.len().min(BYTES_IN_FLIGHT) as u32) => room,
+            () = self.cut_off() => return Err(Unavailable::ClusterDown),
+        };
+        let (blocked, is_blocked) = oneshot::channel();
+        let (answer, mut answered) = oneshot::channel();
+        let sequence = self.outbox.lock().submit(run, Client { blocked: Some(blocked), answer });
+        let submitted = Submitted { forwarder: self, sequence };
+        self.has_message.notify_one();
+
+        let failure = tokio::select! {
+            biased;
+            Ok(answer) = &mut answered => return Ok(submitted.answered(answer)),
+            Ok(()) = is_blocked => {
+                drop(room);
+                let unblock = async {
+                    while_blocked.await;
+                    self.outbox.lock().unblock(sequence);
+                    self.has_message.notify_one();
+                    std::future::pending().await
+                };
+                tokio::select! {
+                    biased;
+                    Ok(answer) = &mut answered => return Ok(submitted.answered(answer)),
+                    () = self.cut_off() => Unavailable::CutOff,
+                    never = unblock => never,
+                }
+            }
+            () = sleep(self.timeout) => Unavailable::Timeout,
+        };
+        // Under one lock, so that the run cannot be sent after it was judged unsent.
+        let mut outbox = self.outbox.lock();
+        outbox.abandon(sequence);
+        let failure = if outbox.was_sent(sequence) { failure } else { Unavailable::ClusterDown };
+        drop(outbox);
+        answered.try_recv().map_err(|_| failure)
+    }
+
+    pub(crate) fn set_subscribers(&self, topic: Topic, count: u64) {
+        self.outbox.lock().set_subscribers(topic, count);
+        self.has_message.notify_one();
+    }
+
+    pub(super) fn open_link(&self, applied: &Progress) -> Hello {
+        self.outbox.lock().open_link(applied)
+    }
+
+    pub(super) fn next_message(&self) -> Option<ToLeader> {
+        self.outbox.lock().next_message(self.started.elapsed())
+    }
+
+    /// Takes a message from the current link.
+    pub(super) fn receive(self: &Arc<Self>, message: ToNode) {
+        let blocked = |client: &mut Client| _ = client.blocked.take().map(|it| it.send(()));
+        let answers = self.outbox.lock().receive(message, self.started.elapsed(), blocked);
+        self.pass_on(answers);
+    }
+
+    pub(crate) fn applied(self: &Arc<Self>, news: OwnRuns) {
+        let mut outbox = self.outbox.lock();
+        let answers = outbox.applied(news);
+        self.wake_link_if_urgent(outbox);
+        self.pass_on(answers);
+    }
+
+    /// The outbox must not be locked, since pops that find no client go back through it.
+    fn pass_on(self: &Arc<Self>, answers: Vec<(Client, Answer)>) {
+        for (client, answer) in answers {
+            let pops = answer.pops_after(0).next_back().map(|last| PopsInFlight {
+                forwarder: self.clone(),
+                sequence: answer.run,
+                end: last.reply_end,
+                sent: 0,
+            });
+            client.answer.send(Answered { answer, pops }).ok();
+        }
+    }
+
+    fn wake_link_if_urgent(&self, outbox: MutexGuard<Outbox<Client>>) {
+        if outbox.has_urgent_news() {
+            self.has_message.notify_one();
+        }
+    }
+}
+
+impl From<Answer> for Answered {
+    fn from(answer: Answer) -> Self {
+        Self { answer, pops: None }
+    }
+}
+
+impl From<Answered> for Outcome {
+    fn from(Answered { answer, pops }: Answered) -> Self {
+        let Answer { replies, executed, timed_out, interrupted, .. } = answer;
+        Self { replies, executed: executed as usize, timed_out, interrupted, pops }
+    }
+}
+
+impl Drop for PopsInFlight {
+    fn drop(&mut self) {
+        let only = u32::try_from(self.sent).ok().filter(|sent| *sent < self.end);
+        let mut outbox = self.forwarder.outbox.lock();
+        outbox.delivered(self.sequence, only);
+        self.forwarder.wake_link_if_urgent(outbox);
+    }
+}
+
+impl Submitted<'_> {
+    fn answered(self, answer: Answered) -> Answered {
+        std::mem::forget(self);
+        answer
+    }
+}
+
+impl Drop for Submitted<'_> {
+    /// The leader is told at once, so that a waiter whose client has gone takes nothing.
+    fn drop(&mut self) {
+        self.forwarder.outbox.lock().abandon(self.sequence);
+        self.forwarder.has_message.notify_one();
+    }
+}

@@ -1,0 +1,133 @@
+//! Keeps this node linked to the executor of the current reign, wherever that is.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use engine::proto::{ToLeader, ToNode};
+use futures::stream::BoxStream;
+use futures::{Stream, StreamExt};
+use tokio::sync::mpsc::unbounded_channel;
+use tokio::time::sleep;
+use tokio_stream::wrappers::UnboundedReceiverStream;
+
+use super::forwarder::Forwarder;
+use crate::error::Error;
+use crate::host::ticks::{TICK, every};
+use crate::raft::handle::{RaftHandle, silence};
+use crate::raft::{LEASE, failover};
+use crate::state::thread::EngineHandle;
+use crate::transport::call;
+use crate::transport::dialer::{Dialer, Traffic};
+
+const MIN_RETRY_DELAY: Duration = Duration::from_millis(5);
+const MAX_RETRY_DELAY: Duration = Duration::from_millis(200);
+
+pub(crate) async fn keep_linked(
+    forwarder: Arc<Forwarder>,
+    engine: EngineHandle,
+    raft: RaftHandle,
+    dialer: Arc<Dialer>,
+) -> Result<(), Error> {
+    let mut reigns = engine.applied.watch_reign();
+    loop {
+        let leader = reigns.borrow_and_update().leader;
+        let linking = async {
+            let mut delay = MIN_RETRY_DELAY;
+            loop {
+                link(&forwarder, &engine, &raft, &dialer).await;
+                if forwarder.is_linked() {
+                    forwarder.set_linked(false);
+                    delay = MIN_RETRY_DELAY;
+                    failover::replace_if_dead(&raft, &dialer, leader).await;
+                }
+                sleep(delay).await;
+                delay = (delay * 2).min(MAX_RETRY_DELAY);
+            }
+        };
+        tokio::select! {
+            _ = reigns.changed() => forwarder.set_linked(false),
+            () = linking => {}
+        }
+    }
+}
+
+/// Tells blocked clients, and calls `on_cut_off`, for as long as the node has been without a link, or
+/// without word from the cluster, for longer than `limit`.
+pub(crate) async fn watch_for_cut_off(
+    forwarder: Arc<Forwarder>,
+    raft: RaftHandle,
+    limit: Duration,
+    on_cut_off: impl Fn(),
+) -> Result<(), Error> {
+    let mut last_linked = Instant::now();
+    let mut was_linked = true;
+    let mut ticks = every(TICK);
+    loop {
+        ticks.tick().await;
+        // The link may have lasted until just now.
+        if std::mem::replace(&mut was_linked, forwarder.is_linked()) || was_linked {
+            last_linked = Instant::now();
+        }
+        if last_linked.elapsed() >= limit
+            || silence(&raft.current()).is_some_and(|it| it >= limit.max(2 * LEASE))
+        {
+            forwarder.announce_cut_off();
+            on_cut_off();
+        }
+    }
+}
+
+/// Opens one link, and serves it until it ends.
+async fn link(
+    forwarder: &Arc<Forwarder>,
+    engine: &EngineHandle,
+    raft: &RaftHandle,
+    dialer: &Dialer,
+) -> Option<()> {
+    let applied = engine.applied.progress();
+    let leader = raft.member(applied.leader)?;
+    let hello = forwarder.open_link(&applied);
+    if leader.id == raft.id() {
+        let (link, replies) = engine.open_link(hello);
+        return exchange(
+            forwarder,
+            |message| link.send(message),
+            UnboundedReceiverStream::new(replies),
+        )
+        .await;
+    }
+
+    // The forwarder's limit on the bytes in flight bounds this queue.
+    let (messages, queue) = unbounded_channel();
+    messages.send(ToLeader { hello: Some(hello), ..ToLeader::default() }).ok()?;
+    let mut client = dialer.peer(leader.id, &leader.address, Traffic::Forwarding).ok()?;
+    let replies = call(client.link(UnboundedReceiverStream::new(queue))).await.ok()?;
+    let replies: BoxStream<ToNode> =
+        tokio_stream::StreamExt::map_while(replies, Result::ok).boxed();
+    // A failure to send shows as the end of the replies.
+    exchange(forwarder, |message| drop(messages.send(message)), replies).await
+}
+
+async fn exchange(
+    forwarder: &Arc<Forwarder>,
+    send: impl Fn(ToLeader),
+    mut replies: impl Stream<Item = ToNode> + Unpin,
+) -> Option<()> {
+    // No run is sent before the link is accepted, so that CLUSTERDOWN can be told from TIMEOUT.
+    replies.next().await?;
+    forwarder.set_linked(true);
+    // Releases wait this long for a run to travel with.
+    let mut ticks = every(TICK);
+    loop {
+        tokio::select! {
+            reply = replies.next() => {
+                forwarder.receive(reply?);
+                continue;
+            }
+            // Lets the other connections that are ready add their runs to this message.
+            () = forwarder.has_message.notified() => tokio::task::yield_now().await,
+            _ = ticks.tick() => {}
+        }
+        std::iter::from_fn(|| forwarder.next_message()).for_each(&send);
+    }
+}

@@ -1,0 +1,20 @@
+//! Figures about the applied state, for monitoring and backups.
+
+use commands::queues::Queues;
+use commands::{Context, DATABASES, KeyCount, Millis};
+use store::{Overlay, State, Txn};
+
+/// How many keys each database holds.
+pub fn key_counts(state: &State) -> store::Result<Vec<KeyCount>> {
+    inspect(state, Millis::default(), |ctx| (0..DATABASES).map(|db| ctx.key_count(db)).collect())
+}
+
+/// The first `limit` queues, with ages as of `now`.
+pub fn queues(state: &State, limit: usize, now: Millis) -> commands::Result<Queues> {
+    inspect(state, now, |ctx| ctx.queues(limit))
+}
+
+fn inspect<T>(state: &State, now: Millis, read: impl FnOnce(&mut Context) -> T) -> T {
+    let (view, mut overlay) = (state.view(), Overlay::default());
+    read(&mut Context::new(Txn::new(&view, &mut overlay), now, 0))
+}
