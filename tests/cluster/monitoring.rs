@@ -63,7 +63,7 @@ fn queues_command(node: &Node) -> std::process::Command {
 
 #[test]
 fn metrics_follow_the_commands_the_queues_and_the_failures() {
-    let (mut cluster, ports) = watched(3, &["--request-timeout=2s"]);
+    let (mut cluster, ports) = watched(3, &["--request-timeout=2s", "--outage-errors"]);
     let (leader, followers) = (cluster.leader(), cluster.followers());
     add_orders(&cluster.nodes[followers[0]]);
 

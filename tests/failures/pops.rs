@@ -17,7 +17,7 @@ fn push_past(
     silence: impl Fn(&mut FaultyCluster, usize),
     meanwhile: impl Fn(&mut FaultyCluster, usize),
 ) -> (usize, Vec<Client>) {
-    let [silent, other] = cluster.followers()[..] else { unreachable!() };
+    let [silent, other, ..] = cluster.followers()[..] else { unreachable!() };
     let workers = (0..WORKERS).map(|_| cluster.block(silent, "BRPOP q 0")).collect();
     silence(cluster, silent);
     let mut producer = cluster.client(other);
@@ -88,6 +88,27 @@ fn the_next_leader_gives_back_what_the_last_had_not_granted() {
     let (node, workers) = push_past(&mut cluster, freeze, hand_over);
     cluster.nodes[node].process().signal(Signal::CONT);
     assert_each_job_goes_out_once(&cluster, workers);
+}
+
+#[test]
+fn a_leader_that_is_told_to_stop_first_passes_on_what_it_had_not_granted() {
+    let mut cluster = FaultyCluster::start(BINARY, 5, &["--request-timeout=60s"]);
+    let leader = cluster.leader();
+    let stop =
+        |cluster: &mut FaultyCluster, _| assert!(cluster.nodes[leader].terminate().success());
+    push_past(&mut cluster, freeze, stop);
+}
+
+#[test]
+fn a_large_element_reaches_its_client_over_a_slow_link() {
+    let cluster = patient_cluster(&[]);
+    let mut client = cluster.client(cluster.followers()[0]);
+    let element = "x".repeat(2 << 20);
+    cluster.client(cluster.leader()).call(&["RPUSH", "q", &element]);
+    assert_eq!(client.run("LLEN q").integer(), 1);
+    // One follower gets the pop at once, so the other is seconds behind its commit.
+    cluster.network.limit_bandwidth_to(cluster.followers()[0], 400_000);
+    assert!(client.run("BRPOP q 1").items()[1].text() == element);
 }
 
 #[test]

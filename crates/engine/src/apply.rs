@@ -6,9 +6,9 @@ use prost::Message;
 use store::{Effect, Format, Store, View, layout};
 
 use crate::changes::{Changes, Position};
+use crate::ids::NodeId;
 use crate::outbox::OwnRuns;
-use crate::proto::{self, Progress, Receipts, proposal};
-use crate::{NodeId, decode};
+use crate::proto::{self, Progress, Receipts, decode, proposal};
 
 /// A log entry that holds an encoded [`proto::Proposal`].
 #[derive(Clone, Debug)]

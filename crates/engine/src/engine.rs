@@ -3,53 +3,18 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use bytes::Bytes;
 use commands::Watchdog;
 use store::{Effect, Store};
 
 use crate::apply::{self, Applied, Committed};
 use crate::changes::{Changes, Position};
+use crate::event::{Event, Now, Output};
 use crate::executor::Executor;
-use crate::proto::{self, Hello, Progress, ToLeader, ToNode, Ungranted, proposal};
-use crate::{LinkId, NodeId, Now, RunId};
+use crate::ids::{NodeId, RunId};
+use crate::proto::{self, Progress, Ungranted, proposal};
 
 /// How long to wait before proposing another opening, when Raft has refused one.
 const REOPEN_DELAY: Duration = Duration::from_millis(5);
-
-#[derive(Debug)]
-pub enum Event {
-    /// Whether this node leads, with a majority in touch. A wrong belief costs time, not safety.
-    Leading(bool),
-    /// An [`Output::Propose`] or an [`Output::Confirm`] failed, or may have.
-    Failed {
-        nonce: u64,
-    },
-    /// The outstanding [`Output::Confirm`] succeeded.
-    Confirmed {
-        nonce: u64,
-    },
-    LinkOpened(LinkId, Hello),
-    LinkMessage(LinkId, ToLeader),
-    LinkClosed(LinkId),
-    /// The members as of the entries applied. Any other node's receipts go, so it may not link.
-    Members(BTreeSet<NodeId>),
-    DiskFull(bool),
-}
-
-#[derive(Debug)]
-pub enum Output {
-    /// Append this to the log, after what was proposed before. `nonce` names the attempt to reign.
-    Propose {
-        nonce: u64,
-        proposal: Bytes,
-    },
-    /// Have a majority confirm that this node leads, and apply all that was committed by then.
-    Confirm {
-        nonce: u64,
-    },
-    Send(LinkId, ToNode),
-    Close(LinkId),
-}
 
 enum Role {
     Following,
@@ -235,11 +200,5 @@ impl Role {
             Role::Opening { nonce } => Some(*nonce),
             Role::Reigning(executor) => Some(executor.nonce()),
         }
-    }
-}
-
-impl Output {
-    pub(crate) fn propose(nonce: u64, kind: proposal::Kind) -> Self {
-        Self::Propose { nonce, proposal: kind.into_bytes() }
     }
 }

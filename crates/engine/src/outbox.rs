@@ -1,7 +1,7 @@
 //! A node's unanswered runs and its subscriptions, which it sends again over each new link.
 //!
 //! A run with pops stays here after its answer, until the node knows whether its client got the
-//! reply. Its receipt must last that long, because the pops are [given back](crate::grants) from it.
+//! reply. Its receipt must last that long, because the pops are [given back](crate::executor) from it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem::take;
@@ -9,10 +9,11 @@ use std::time::Duration;
 
 use commands::pubsub::Topic;
 
+use crate::ids::NodeId;
+use crate::limits::FULL_BYTES;
 use crate::proto::{
     Answer, Hello, Progress, Receipt, Run, Subscribers, ToLeader, ToNode, Undelivered, Ungranted,
 };
-use crate::{FULL_BYTES, NodeId};
 
 /// What applying some entries has to tell a node's [`Outbox`].
 #[derive(Debug, Default)]
@@ -240,6 +241,9 @@ impl<T> Outbox<T> {
     }
 
     fn answer(&mut self, answer: Answer) -> Option<(T, Answer)> {
+        if answer.granted {
+            return self.grant(answer.run);
+        }
         if answer.withdrawn {
             self.unsent.released.extend(self.undelivered.remove(&answer.run).map(|_| answer.run));
             return None;

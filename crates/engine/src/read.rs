@@ -5,8 +5,8 @@ use commands::{Context, Flow, Millis, Wait, Watchdog};
 use resp::{Reply, Requests};
 use store::{Overlay, Store, Txn};
 
-use crate::FULL_BYTES;
 use crate::apply::load_progress;
+use crate::limits::FULL_BYTES;
 use crate::proto::{Answer, Progress, Run, Watch};
 
 #[derive(Debug)]

@@ -37,6 +37,8 @@ struct Conditions {
 #[derive(Debug)]
 struct Bandwidth {
     bytes_per_second: u64,
+    /// The one node whose incoming traffic is limited, if not all traffic is.
+    only_to: Option<IpAddr>,
     busy_until: Mutex<BTreeMap<Direction, Instant>>,
 }
 
@@ -122,7 +124,16 @@ impl Network {
     /// Limits each direction between two nodes, or between a node and an operator. Each connection
     /// has a queue of megabytes in front of that limit, as it has behind a tunnel.
     pub fn limit_bandwidth(&self, bytes_per_second: u64) {
-        let bandwidth = Bandwidth { bytes_per_second, busy_until: Mutex::default() };
+        self.limit(None, bytes_per_second);
+    }
+
+    /// The same, for only what is sent to `node`.
+    pub fn limit_bandwidth_to(&self, node: usize, bytes_per_second: u64) {
+        self.limit(Some(Self::source_of(node).into()), bytes_per_second);
+    }
+
+    fn limit(&self, only_to: Option<IpAddr>, bytes_per_second: u64) {
+        let bandwidth = Bandwidth { bytes_per_second, only_to, busy_until: Mutex::default() };
         self.conditions.send_modify(|conditions| conditions.bandwidth = Some(bandwidth.into()));
     }
 
@@ -175,6 +186,7 @@ async fn relay(
     while let Some((sent, chunk)) = arriving.recv().await {
         let delay = conditions.borrow().delay;
         let bandwidth = conditions.borrow().bandwidth.clone();
+        let bandwidth = bandwidth.filter(|it| it.only_to.is_none_or(|to| to == direction.1));
         if !delay.is_zero() {
             sleep_until(sent + delay).await;
         }

@@ -200,7 +200,8 @@ async fn check_peers(
     let (own, foreign): (Vec<u64>, Vec<u64>) = clusters.partition(|id| *id == cluster);
     if foreign.len() > peers.len() / 2 {
         return Err(Error::Config(format!(
-            "the data directory {:?} belongs to cluster {cluster:016x}, and most of --peers to another",
+            "the data directory {:?} belongs to cluster {cluster:016x}, and most of --peers to another; \
+             empty it to join them, or correct --peers",
             data_dir.path()
         )));
     }

@@ -13,6 +13,7 @@ use commands::acl::Users;
 use store::Store;
 use tokio::sync::watch;
 use tokio::task::spawn_blocking;
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use self::config::Config;
@@ -26,6 +27,7 @@ use crate::membership::description::Describer;
 use crate::membership::{Members, departure, handover};
 use crate::pubsub::mailbox::SubscriberLimits;
 use crate::pubsub::subscriber::{PubSub, Subscriber};
+use crate::raft::LEASE;
 use crate::raft::handle::RaftHandle;
 use crate::read::barrier::Barrier;
 use crate::read::reader::Reader;
@@ -192,7 +194,11 @@ impl Node {
         self.0.raft.runtime_config().elect(false);
         if self.0.raft.current().state.is_leader() && self.0.raft.voters() > 1 {
             match handover::hand_over(&self.0.members, None).await {
-                Ok(leader) => tracing::info!(to = leader.address, "handed over the leadership"),
+                Ok(leader) => {
+                    tracing::info!(to = leader.address, "handed over the leadership");
+                    // A link to the successor reports the pops that this node had not granted.
+                    timeout(LEASE, self.settle()).await.ok();
+                }
                 Err(error) => tracing::info!(%error, "stopping without a successor"),
             }
         }

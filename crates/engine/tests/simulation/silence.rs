@@ -53,6 +53,17 @@ fn its_jobs_go_back_once_if_it_restarts() {
 }
 
 #[test]
+fn its_jobs_go_back_although_the_leader_crashes_a_moment_later() {
+    let crash = |world: &mut World| {
+        world.pass_time(200);
+        exchange(world);
+        world.crash(0);
+        world.tell(2, Event::Leading(true));
+    };
+    freeze_and_push(crash, |_| {});
+}
+
+#[test]
 fn its_jobs_go_back_although_the_leader_changes() {
     freeze_and_push(hand_over, |_| {});
 }

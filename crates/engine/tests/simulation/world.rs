@@ -99,7 +99,7 @@ impl World {
             68..82 => self.apply(node),
             82..87 => self.for_one_of(|node| !node.confirmations.is_empty(), Self::confirm),
             87..89 => {
-                let milliseconds = self.random.choice([25, 25, 3000]).unwrap();
+                let milliseconds = self.random.choice([25, 250, 3000]).unwrap();
                 self.pass_time(milliseconds);
             }
             89..92 => self.tell(node, Event::Leading(true)),

@@ -6,14 +6,15 @@ use commands::Postponed;
 use foldhash::HashMap;
 use store::Overlay;
 
-use crate::grants::Grants;
-use crate::held::Held;
-use crate::links::Links;
-use crate::open_batch::OpenBatch;
+use super::grants::Grants;
+use super::held::Held;
+use super::links::Links;
+use super::open_batch::OpenBatch;
+use super::receipts::Receipts;
+use super::waiters::Waiters;
+use crate::ids::{LinkId, NodeId, RunId};
+use crate::limits::FULL_BYTES;
 use crate::proto::Run;
-use crate::receipts::Receipts;
-use crate::waiters::Waiters;
-use crate::{FULL_BYTES, LinkId, NodeId, RunId};
 
 const MAX_HELD_BYTES: usize = 32 << 20;
 

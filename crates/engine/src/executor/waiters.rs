@@ -11,8 +11,9 @@ use bytes::Bytes;
 use commands::{Attendance, GroupMember, Millis, Touched, Wait};
 use foldhash::HashMap;
 
+use crate::event::Now;
+use crate::ids::{NodeId, RunId};
 use crate::proto::Run;
-use crate::{NodeId, Now, RunId};
 
 /// A place in line. A waiter sent again after a failover keeps its place, give or take the
 /// network's delay.

@@ -4,7 +4,7 @@
 use commands::pubsub::{Audience, Topic};
 use foldhash::HashMap;
 
-use crate::NodeId;
+use crate::ids::NodeId;
 
 #[derive(Debug, Default)]
 pub(crate) struct Subscribers {

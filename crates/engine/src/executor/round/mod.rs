@@ -1,5 +1,7 @@
 //! One stretch of executing commands, at one time and over one view of the state.
 
+mod verdicts;
+
 use std::collections::BTreeMap;
 use std::ops::Range;
 
@@ -7,10 +9,10 @@ use commands::{Context, Error, Flow, Millis, Queued};
 use resp::{Reply, Requests};
 
 use crate::changes::{Changes, Position};
-use crate::grants::Step;
-use crate::proto::{Answer, Pop, Pops, Run, ToNode, Transaction, Verdict};
-use crate::runs::Runs;
-use crate::{LinkId, Now, RunId};
+use crate::event::Now;
+use crate::executor::runs::Runs;
+use crate::ids::{LinkId, RunId};
+use crate::proto::{Answer, Pop, Pops, Run, ToNode, Transaction};
 
 /// How many expired keys and due messages one round sees to, before it gets on with the runs.
 const SWEEP_STEPS: usize = 256;
@@ -258,7 +260,7 @@ impl<'a, 'c> Round<'a, 'c> {
     fn finish(&mut self, id: RunId, mut answer: Answer, wrote: bool) {
         if let Some(pops) = &mut answer.pops {
             pops.reign = self.position.reign;
-            pops.number = self.runs.grants.expect(id, self.position.sequence);
+            pops.number = self.runs.grants.expect(id, self.position.sequence, answer.replies.len());
         }
         if wrote {
             self.runs.receipts.add(id, answer.clone());
@@ -271,53 +273,6 @@ impl<'a, 'c> Round<'a, 'c> {
     fn hold(&mut self, link: LinkId, answer: Answer) {
         let batch_follows = self.ctx.overlay().urgent_writes() > 0;
         self.runs.held.push(link, answer, self.position.sequence - 1, batch_follows);
-    }
-
-    /// Carries out a decision about a run's pops.
-    fn settle(&mut self, step: Step) -> store::Result<()> {
-        match step {
-            Step::GiveBack { run, sent } => self.give_back(run, sent)?,
-            Step::Answer(run, link) => {
-                let Some(stored) = self.runs.receipts.get(run) else { return Ok(()) };
-                let (answer, verdict) = (stored.answer.clone(), stored.verdict);
-                let is_inherited = answer.pops.iter().any(|it| it.reign != self.position.reign);
-                if verdict == Verdict::None && is_inherited {
-                    self.runs.grants.stop_expecting(run);
-                    self.judge(run, Verdict::Granted);
-                }
-                let is_back = verdict == Verdict::GivenBack;
-                self.hold(link, if is_back { answer.without_pops() } else { answer });
-            }
-            Step::Confirm(run, link) => {
-                self.hold(link, Answer { run: run.sequence, withdrawn: true, ..Answer::default() });
-            }
-            Step::Release(run) => self.runs.receipts.release(run),
-        }
-        Ok(())
-    }
-
-    fn give_back(&mut self, run: RunId, sent: Option<u32>) -> store::Result<()> {
-        // Only the word of the run's own node outweighs a grant.
-        let stored = self.runs.receipts.get(run).filter(|stored| match stored.verdict {
-            Verdict::None => stored.answer.pops.is_some(),
-            Verdict::Granted => sent.is_some(),
-            Verdict::GivenBack => false,
-        });
-        let Some(answer) = stored.map(|stored| stored.answer.clone()) else { return Ok(()) };
-        let pops = answer.pops_after(sent.unwrap_or(0)).rev().map(|pop| {
-            let reply = answer.replies.get(pop.reply_start as usize..pop.reply_end as usize);
-            (&pop.popped[..], reply.unwrap_or_default())
-        });
-        self.runs.batch.count(self.ctx.give_back(pops)?);
-        self.wake_touched();
-        self.judge(run, Verdict::GivenBack);
-        Ok(())
-    }
-
-    fn judge(&mut self, run: RunId, verdict: Verdict) {
-        self.runs.receipts.judge(run, verdict);
-        self.runs.batch.count_verdict();
-        self.ctx.overlay().require_batch();
     }
 
     fn is_full(&mut self, reply_bytes: usize) -> bool {

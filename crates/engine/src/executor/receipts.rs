@@ -9,8 +9,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use store::{Direction, Effect, Key, Overlay, Txn, View, layout};
 
-use crate::proto::{self, Answer, Receipt, Verdict};
-use crate::{RunId, decode};
+use crate::ids::RunId;
+use crate::proto::{self, Answer, Receipt, Verdict, decode};
 
 /// This bounds what clearing adds to an entry. The other stale slots wait for the next.
 const MAX_CLEARING_EFFECTS: usize = 10_000;

@@ -6,8 +6,10 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
+use crate::event::Output;
+use crate::ids::LinkId;
+use crate::limits::FULL_BYTES;
 use crate::proto::{Answer, ToNode};
-use crate::{FULL_BYTES, LinkId, Output};
 
 #[derive(Debug)]
 struct HeldAnswer {

@@ -7,19 +7,27 @@
 //! - They were never granted, and the node has claimed nothing for [`CLAIM_TIMEOUT`], has
 //!   restarted, or has been removed.
 //!
-//! A grant of the executor's own pops is kept only in memory, so that it costs no fsync. Hence a
-//! later executor cannot tell what was granted, unless the earlier one's node reports what was not.
-//! The later one puts its own grants of such pops in the log, so that this report stays true.
+//! A prompt claim of the executor's own pops is granted only in memory, so that it costs no fsync.
+//! A later executor cannot know of such grants, so it needs proof that there was none:
+//!
+//! - Once a node has claimed nothing for [`WITHHOLD_AFTER`], its pops are *withheld* in the log.
+//! - When a reign ends, its node reports the pops that it had not granted.
+//!
+//! Any other grant goes through the log, so that both kinds of proof stay true.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use crate::proto::{Answer, Pop, Pops, Ungranted, Verdict};
-use crate::receipts::Receipts;
-use crate::{LinkId, NodeId, RunId};
+use super::links::Links;
+use super::receipts::Receipts;
+use crate::ids::{LinkId, NodeId, RunId};
+use crate::proto::{Pops, Ungranted, Verdict};
 
+const WITHHOLD_AFTER: Duration = Duration::from_millis(200);
 const CLAIM_TIMEOUT: Duration = Duration::from_secs(3);
+/// A node whose link is open also gets the time that its replies take to reach it at this rate.
+const MIN_BYTES_PER_SECOND: usize = 32 << 10;
 
 /// A step that must wait for room in a batch, or for a step before it.
 #[derive(Clone, Copy, Debug)]
@@ -30,6 +38,9 @@ pub(crate) enum Step {
         run: RunId,
         sent: Option<u32>,
     },
+    Withhold(RunId),
+    /// Grants a claim of pops that have been withheld.
+    Grant(RunId, LinkId),
     /// Answers a run that has pops, and that its node has sent again.
     Answer(RunId, LinkId),
     /// Tells a node that whatever its run had popped is back.
@@ -44,17 +55,47 @@ pub(crate) struct Grants {
     runs_with_pops: u64,
 }
 
+/// One node's pops that await their claims.
 #[derive(Debug, Default)]
 struct Unclaimed {
-    /// Each with the batch that must be applied before its node can know of it.
-    runs: BTreeMap<RunId, u64>,
-    deadline: Option<Duration>,
+    runs: BTreeMap<RunId, Expected>,
+    /// The size of their replies.
+    bytes: usize,
+    /// Since when the node could have claimed some, and has claimed none.
+    silent_since: Option<Duration>,
+}
+
+#[derive(Debug)]
+struct Expected {
+    /// The batch that must be applied before the run's node can know of it.
+    batch: u64,
+    bytes: usize,
+    is_withheld: bool,
+}
+
+impl Unclaimed {
+    fn deadline(&self, is_linked: bool) -> Option<Duration> {
+        let transfer = if is_linked { self.bytes / MIN_BYTES_PER_SECOND } else { 0 };
+        Some(self.silent_since? + CLAIM_TIMEOUT + Duration::from_secs(transfer as u64))
+    }
 }
 
 impl Grants {
-    /// Starts to wait for the claim of a run in `batch`. Returns the number of its pops.
-    pub(crate) fn expect(&mut self, run: RunId, batch: u64) -> u64 {
-        self.unclaimed.entry(run.node).or_default().runs.insert(run, batch);
+    /// Waits for the claims of the pops that earlier reigns have withheld.
+    pub(crate) fn after(receipts: &Receipts) -> Self {
+        let mut grants = Self::default();
+        for (run, stored) in receipts.iter().filter(|(_, it)| it.verdict == Verdict::Withheld) {
+            grants.expect(run, 0, stored.answer.replies.len());
+        }
+        grants
+    }
+
+    /// Starts to wait for the claim of a run in `batch`, whose replies take `bytes`. Returns the
+    /// number of its pops.
+    pub(crate) fn expect(&mut self, run: RunId, batch: u64, bytes: usize) -> u64 {
+        let node = self.unclaimed.entry(run.node).or_default();
+        let before = node.runs.insert(run, Expected { batch, bytes, is_withheld: false });
+        node.bytes += bytes - before.map_or(0, |it| it.bytes);
         self.runs_with_pops += 1;
         self.runs_with_pops
     }
@@ -68,14 +109,16 @@ impl Grants {
             && stored.verdict == Verdict::None
         {
             stored.ungranted = true;
-            self.expect(run, 0);
+            self.expect(run, 0, stored.answer.replies.len());
         }
     }
 
-    /// Grants pops that `reign`, the current one, executed. Returns whether it did.
+    /// Grants pops at once, if `reign`, the current one, executed them and has not withheld them.
+    /// Returns whether it did.
     pub(crate) fn grant(&mut self, run: RunId, reign: u64, receipts: &mut Receipts) -> bool {
         let is_own = |pops: &Pops| pops.reign == reign;
-        let stored = receipts.get_mut(run).filter(|it| it.answer.pops.iter().any(is_own));
+        let stored = receipts.get_mut(run).filter(|it| it.verdict == Verdict::None);
+        let stored = stored.filter(|it| it.answer.pops.iter().any(is_own));
         let Some(stored) = stored.filter(|_| self.stop_expecting(run)) else { return false };
         stored.ungranted = false;
         true
@@ -84,11 +127,9 @@ impl Grants {
     /// Returns whether the run was unclaimed.
     pub(crate) fn stop_expecting(&mut self, run: RunId) -> bool {
         let Some(node) = self.unclaimed.get_mut(&run.node) else { return false };
-        let was_unclaimed = node.runs.remove(&run).is_some();
-        if was_unclaimed {
-            node.deadline = None;
-        }
-        was_unclaimed
+        let Some(expected) = node.runs.remove(&run) else { return false };
+        (node.bytes, node.silent_since) = (node.bytes - expected.bytes, None);
+        true
     }
 
     /// Releases receipts, after giving back the pops among them that were never granted.
@@ -111,27 +152,42 @@ impl Grants {
         self.steps.extend(runs.into_iter().map(|(run, sent)| Step::GiveBack { run, sent }));
     }
 
-    /// Gives back the pops of the nodes that have fallen silent, and returns those nodes.
+    /// Withholds the pops of the nodes that are slow to claim them, and gives back those of the
+    /// nodes that have timed out. Returns the latter.
     pub(crate) fn time_out(
         &mut self,
         applied: u64,
         now: Duration,
+        links: &Links,
         receipts: &Receipts,
     ) -> Vec<NodeId> {
         for node in self.unclaimed.values_mut() {
-            if node.deadline.is_none() && node.runs.values().any(|batch| *batch <= applied) {
-                node.deadline = Some(now + CLAIM_TIMEOUT);
+            if node.silent_since.is_none() && node.runs.values().any(|it| it.batch <= applied) {
+                node.silent_since = Some(now);
+            }
+            if node.silent_since.is_some_and(|since| since + WITHHOLD_AFTER <= now) {
+                for (run, expected) in node.runs.iter_mut().filter(|(_, it)| !it.is_withheld) {
+                    expected.is_withheld = true;
+                    self.steps.push_back(Step::Withhold(*run));
+                }
             }
         }
-        let is_silent = |_: &NodeId, it: &mut Unclaimed| it.deadline.is_some_and(|at| at <= now);
-        let silent: Vec<_> = self.unclaimed.extract_if(.., is_silent).collect();
+        let has_timed_out = |id: &NodeId, node: &mut Unclaimed| {
+            node.deadline(links.of(*id).is_some()).is_some_and(|deadline| deadline <= now)
+        };
+        let silent: Vec<_> = self.unclaimed.extract_if(.., has_timed_out).collect();
         let runs = silent.iter().flat_map(|(_, node)| node.runs.keys().map(|run| (*run, None)));
         self.give_back(runs.collect(), receipts);
         silent.into_iter().map(|(node, _)| node).collect()
     }
 
-    pub(crate) fn next_deadline(&self) -> Option<Duration> {
-        self.unclaimed.values().filter_map(|node| node.deadline).min()
+    /// How soon [`Self::time_out`] has more to do, if nothing is claimed meanwhile.
+    pub(crate) fn next_due(&self, now: Duration, links: &Links) -> Option<Duration> {
+        let next = |(id, node): (&NodeId, &Unclaimed)| {
+            let withholding = Some(node.silent_since? + WITHHOLD_AFTER).filter(|at| *at > now);
+            withholding.or_else(|| node.deadline(links.of(*id).is_some()))
+        };
+        self.unclaimed.iter().filter_map(next).min().map(|at| at.saturating_sub(now))
     }
 }
 
@@ -145,23 +201,4 @@ pub(crate) fn ungranted(receipts: &Receipts) -> Vec<Ungranted> {
         reign: pops.reign,
     };
     ungranted.filter_map(|(run, it)| Some((run, it.answer.pops.as_ref()?))).map(report).collect()
-}
-
-impl Answer {
-    /// The pops whose replies end after the first `sent` bytes.
-    pub fn pops_after(&self, sent: u32) -> impl DoubleEndedIterator<Item = &Pop> {
-        self.pops.iter().flat_map(|pops| &pops.pops).filter(move |pop| pop.reply_end > sent)
-    }
-
-    /// The answer as if the run had been cut short before its first pop, for its node to go on from.
-    pub(crate) fn without_pops(&self) -> Self {
-        let Some(first) = self.pops_after(0).next() else { return self.clone() };
-        Self {
-            run: self.run,
-            executed: first.command,
-            replies: self.replies.slice(..first.reply_start as usize),
-            interrupted: self.pops.iter().any(|pops| pops.later_writes),
-            ..Self::default()
-        }
-    }
 }

@@ -5,8 +5,8 @@
 
 use std::collections::BTreeMap;
 
+use crate::ids::{LinkId, NodeId, RunId};
 use crate::proto::Hello;
-use crate::{LinkId, NodeId, RunId};
 
 #[derive(Debug, Default)]
 pub(crate) struct Links {

@@ -3,6 +3,16 @@
 //! There is no batching timer. Runs execute into the open batch as they come, and that batch is
 //! proposed whenever there is room in flight, so batches grow with the load.
 
+mod grants;
+mod held;
+mod links;
+mod open_batch;
+mod receipts;
+mod round;
+mod runs;
+mod subscribers;
+mod waiters;
+
 use std::collections::BTreeSet;
 use std::time::Duration;
 
@@ -10,15 +20,17 @@ use commands::{Context, Millis, Watchdog};
 use foldhash::HashSet;
 use store::{Format, Overlay, Txn, View};
 
+use self::grants::{Grants, Step};
+use self::open_batch::OpenBatch;
+use self::receipts::Receipts;
+use self::round::Round;
+use self::runs::Runs;
+use self::subscribers::Subscribers;
 use crate::changes::{Changes, Position};
-use crate::grants::{self, Step};
-use crate::open_batch::OpenBatch;
+use crate::event::{Now, Output};
+use crate::ids::{LinkId, NodeId, RunId};
+use crate::limits::FULL_BYTES;
 use crate::proto::{Batch, Hello, Progress, ToLeader, ToNode, Undelivered, Ungranted, proposal};
-use crate::receipts::Receipts;
-use crate::round::Round;
-use crate::runs::Runs;
-use crate::subscribers::Subscribers;
-use crate::{FULL_BYTES, LinkId, NodeId, Now, Output, RunId};
 
 /// With two, one batch can travel while the last is being synced. More only makes them smaller.
 const MAX_BATCHES_IN_FLIGHT: u64 = 2;
@@ -56,6 +68,7 @@ impl Executor {
         nonce: u64,
         random: fastrand::Rng,
     ) -> store::Result<Self> {
+        let receipts = Receipts::load(view)?;
         Ok(Self {
             reign: progress.reign,
             nonce,
@@ -71,7 +84,8 @@ impl Executor {
             overlay: Overlay::default(),
             lazy_since: None,
             runs: Runs {
-                receipts: Receipts::load(view)?,
+                grants: Grants::after(&receipts),
+                receipts,
                 batch: OpenBatch::after(progress.messages),
                 ..Runs::default()
             },
@@ -159,8 +173,11 @@ impl Executor {
             runs.waiters.expire(id);
         }
 
-        let mut granted = message.claimed;
-        granted.retain(|run| runs.grants.grant(id_of(*run), self.reign, &mut runs.receipts));
+        let (granted, slow): (Vec<u64>, Vec<u64>) = message
+            .claimed
+            .into_iter()
+            .partition(|run| runs.grants.grant(id_of(*run), self.reign, &mut runs.receipts));
+        runs.grants.steps.extend(slow.into_iter().map(|run| Step::Grant(id_of(run), link)));
         if !granted.is_empty() {
             outputs.push(Output::Send(link, ToNode { granted, ..ToNode::default() }));
         }
@@ -199,7 +216,8 @@ impl Executor {
         outputs: &mut Vec<Output>,
     ) -> store::Result<Option<Duration>> {
         // Without its link a silent node has no waiters, which would only take the elements again.
-        for node in self.runs.grants.time_out(self.applied, now.monotonic, &self.runs.receipts) {
+        let Runs { grants, links, receipts, .. } = &mut self.runs;
+        for node in grants.time_out(self.applied, now.monotonic, links, receipts) {
             outputs.extend(self.disconnect(node).map(Output::Close));
         }
         let is_clock_current = self.applied >= self.rewound_in;
@@ -256,7 +274,7 @@ impl Executor {
         let lazy = self.lazy_since.filter(|_| room).map(lazy_due);
         let queued = self.runs.order.front().map(|_| Duration::ZERO);
         let sweep = self.sweep_at.map(|at| Duration::from_millis(at.since(now.time)));
-        let claim = self.runs.grants.next_deadline().map(|at| at.saturating_sub(now.monotonic));
+        let claim = self.runs.grants.next_due(now.monotonic, &self.runs.links);
         let waiter = self.runs.waiters.next_due(now);
         Ok([queued, waiter, lazy, sweep, claim].into_iter().flatten().min())
     }

@@ -4,7 +4,7 @@ use commands::{GivenBack, Touched, pubsub};
 use foldhash::HashSet;
 use prost::Message;
 
-use crate::RunId;
+use crate::ids::RunId;
 use crate::proto::{self, Answer, Batch, Receipt};
 
 /// The most that a receipt takes in an entry, beside its answer.

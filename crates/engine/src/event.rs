@@ -1,0 +1,62 @@
+//! What goes into an engine, and what comes out.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use bytes::Bytes;
+use commands::Millis;
+
+use crate::ids::{LinkId, NodeId};
+use crate::proto::{Hello, ToLeader, ToNode, proposal};
+
+/// The time, on both clocks.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Now {
+    /// What commands see.
+    pub time: Millis,
+    /// Measures timeouts, from any fixed start.
+    pub monotonic: Duration,
+    /// What the majority's clocks say, if they have long been behind `time`.
+    pub rewind_to: Option<Millis>,
+}
+
+#[derive(Debug)]
+pub enum Event {
+    /// Whether this node leads, with a majority in touch. A wrong belief costs time, not safety.
+    Leading(bool),
+    /// An [`Output::Propose`] or an [`Output::Confirm`] failed, or may have.
+    Failed {
+        nonce: u64,
+    },
+    /// The outstanding [`Output::Confirm`] succeeded.
+    Confirmed {
+        nonce: u64,
+    },
+    LinkOpened(LinkId, Hello),
+    LinkMessage(LinkId, ToLeader),
+    LinkClosed(LinkId),
+    /// The members as of the entries applied. Any other node's receipts go, so it may not link.
+    Members(BTreeSet<NodeId>),
+    DiskFull(bool),
+}
+
+#[derive(Debug)]
+pub enum Output {
+    /// Append this to the log, after what was proposed before. `nonce` names the attempt to reign.
+    Propose {
+        nonce: u64,
+        proposal: Bytes,
+    },
+    /// Have a majority confirm that this node leads, and apply all that was committed by then.
+    Confirm {
+        nonce: u64,
+    },
+    Send(LinkId, ToNode),
+    Close(LinkId),
+}
+
+impl Output {
+    pub(crate) fn propose(nonce: u64, kind: proposal::Kind) -> Self {
+        Self::Propose { nonce, proposal: kind.into_bytes() }
+    }
+}

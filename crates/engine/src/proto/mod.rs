@@ -1,0 +1,70 @@
+//! The messages of `proto/engine.proto`, and their methods.
+
+mod convert;
+
+include!(concat!(env!("OUT_DIR"), "/raftmq.engine.rs"));
+
+impl Progress {
+    pub fn active_format(&self) -> store::Format {
+        store::Format::from_field(self.format)
+    }
+}
+
+impl proposal::Kind {
+    pub(crate) fn into_bytes(self) -> bytes::Bytes {
+        prost::Message::encode_to_vec(&Proposal { kind: Some(self) }).into()
+    }
+}
+
+impl Run {
+    pub(crate) fn protocol(&self) -> resp::Protocol {
+        if self.resp3 { resp::Protocol::Resp3 } else { resp::Protocol::Resp2 }
+    }
+
+    pub(crate) fn database(&self) -> u8 {
+        u8::try_from(self.db).unwrap_or_default()
+    }
+
+    pub(crate) fn answer(&self, executed: u32, reply: resp::Reply) -> Answer {
+        Answer { run: self.sequence, executed, replies: reply.into_bytes(), ..Default::default() }
+    }
+
+    /// This run, to be tried again now that its first command has blocked.
+    pub fn retrying(self, wait: &commands::Wait) -> Self {
+        Self { commands: wait.retry.frame().clone(), waited_ms: self.waited_ms.max(1), ..self }
+    }
+
+    pub(crate) fn is_retry(&self) -> bool {
+        self.waited_ms > 0
+    }
+
+    /// The answer when this run's first command has waited in vain.
+    pub fn timed_out(&self) -> Answer {
+        let mut reply = resp::Reply::new(self.protocol());
+        reply.null_array();
+        Answer { timed_out: true, ..self.answer(1, reply) }
+    }
+}
+
+pub(crate) fn decode<M: prost::Message + Default>(bytes: bytes::Bytes) -> store::Result<M> {
+    M::decode(bytes).map_err(store::Error::damaged)
+}
+
+impl Answer {
+    /// The pops whose replies end after the first `sent` bytes.
+    pub fn pops_after(&self, sent: u32) -> impl DoubleEndedIterator<Item = &Pop> {
+        self.pops.iter().flat_map(|pops| &pops.pops).filter(move |pop| pop.reply_end > sent)
+    }
+
+    /// The answer as if the run had been cut short before its first pop, for its node to go on from.
+    pub(crate) fn without_pops(&self) -> Self {
+        let Some(first) = self.pops_after(0).next() else { return self.clone() };
+        Self {
+            run: self.run,
+            executed: first.command,
+            replies: self.replies.slice(..first.reply_start as usize),
+            interrupted: self.pops.iter().any(|pops| pops.later_writes),
+            ..Self::default()
+        }
+    }
+}
