@@ -119,7 +119,8 @@ async fn queues(member: &Member, limit: usize, now: Millis) -> Result<Queues, Er
     let state = member.store.state();
     let found = spawn_blocking(move || {
         let (_turn, view, mut overlay) = (turn, state.view(), Overlay::default());
-        Context::new(Txn::new(&view, &mut overlay), now, 0).queues(limit)
+        let mut ctx = Context::new(commands::table::get(), Txn::new(&view, &mut overlay), now, 0);
+        commands::queues::measure(&mut ctx, limit)
     });
     found.await?.map_err(|error| match error {
         commands::Error::Store(error) => member.health.fail(error),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use bytes::Bytes;
-use commands::acl::Users;
+use commands::acl::{Principal, Users};
 use commands::{Context, DATABASES, KeyCount, Millis, Watchdog};
 use engine::NodeId;
 use futures::FutureExt;
@@ -136,22 +136,14 @@ impl Node {
     /// too. What it has popped is then given back, and whether any other has executed is unknown.
     pub async fn execute(
         &self,
-        run: Run,
-        while_blocked: impl Future<Output = ()>,
-    ) -> Result<Outcome, Unavailable> {
-        self.execute_as(Bytes::new(), run, while_blocked).await
-    }
-
-    /// The same for a client, with only the rights of its encoded [`commands::acl::Caller`].
-    pub async fn execute_as(
-        &self,
-        caller: Bytes,
+        principal: Principal,
         run: Run,
         while_blocked: impl Future<Output = ()>,
     ) -> Result<Outcome, Unavailable> {
         if self.member.health.has_failed() {
             return Err(Unavailable::CutOff);
         }
+        let caller = principal.into_wire();
         let (on_leader, run) = (run.on_leader, engine::proto::Run { caller, ..run.into() });
         if !on_leader {
             return Ok(Answered::from(self.reader.execute(run, while_blocked).await?).into());
@@ -224,7 +216,7 @@ impl Node {
     pub async fn settle(&self) -> Result<(), Unavailable> {
         let run =
             Run { db: 0, protocol: Default::default(), commands: Bytes::new(), on_leader: true };
-        self.execute(run, std::future::pending()).await.map(drop)
+        self.execute(Principal::Nobody, run, std::future::pending()).await.map(drop)
     }
 
     /// The answers of the other members, less those that give none in good time.
@@ -259,8 +251,13 @@ impl Node {
         let state = self.member.store.state();
         let counted = spawn_blocking(move || {
             let (view, mut overlay) = (state.view(), Overlay::default());
-            let ctx = Context::new(Txn::new(&view, &mut overlay), Millis::default(), 0);
-            (0..DATABASES).map_while(|db| ctx.key_count(db).ok()).collect()
+            let ctx = Context::new(
+                commands::table::get(),
+                Txn::new(&view, &mut overlay),
+                Millis::default(),
+                0,
+            );
+            (0..DATABASES).map_while(|db| commands::key_count(&ctx, db).ok()).collect()
         });
         counted.await.unwrap_or_default()
     }

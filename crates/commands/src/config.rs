@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 
 use resp::Reply;
 
-use crate::notify::Events;
-use crate::table::{Command, Flags, Handler, Keys, help};
-use crate::{Args, Context, DATABASES, Error, Result, glob};
+use crate::command::{Args, Command, Context, DATABASES, Events, Flags, Handler, Secrets};
+use crate::error::{Error, Result};
+use crate::glob;
 
 const NOTIFICATIONS: &str = "notify-keyspace-events";
 const ADMIN: Flags = Flags::ADMIN.union(Flags::DANGEROUS);
@@ -15,39 +15,30 @@ const ADMIN: Flags = Flags::ADMIN.union(Flags::DANGEROUS);
 pub(crate) const COMMANDS: &[Command] = &[Command {
     name: "config",
     arity: -2,
-    flags: Flags::empty(),
-    keys: Keys::None,
-    syntax: "",
     summary: "Shows the settings that clients ask about.",
     handler: Handler::Subcommands(&[
         Command {
             name: "config|get",
             arity: -3,
             flags: ADMIN,
-            keys: Keys::None,
             syntax: "parameter [parameter ...]",
             summary: "Gives the settings that match any of the patterns.",
             handler: Handler::Data(get),
+            ..Command::DEFAULT
         },
         Command {
             name: "config|set",
             arity: -4,
             flags: ADMIN.union(Flags::ON_LEADER),
-            keys: Keys::None,
+            secrets: Secrets::From(3),
             syntax: "parameter value [parameter value ...]",
             summary: "Sets notify-keyspace-events for the whole cluster. No other setting can change.",
             handler: Handler::Data(set),
+            ..Command::DEFAULT
         },
-        Command {
-            name: "config|help",
-            arity: 2,
-            flags: Flags::empty(),
-            keys: Keys::None,
-            syntax: "",
-            summary: "Lists the subcommands.",
-            handler: Handler::Pure(help),
-        },
+        Command::help("config|help"),
     ]),
+    ..Command::DEFAULT
 }];
 
 /// Redis's settings that have a true value here, on every node.

@@ -1,3 +1,7 @@
+//! Why a command fails.
+
+use resp::until_nul;
+
 use crate::limits::{MAX_LOGGED_BYTES, MAX_OUTPUT_BYTES};
 
 /// Why a command failed. Its effects are dropped either way.
@@ -107,10 +111,6 @@ impl Error {
     }
 }
 
-pub(crate) fn until_nul(text: &[u8]) -> &[u8] {
-    text.split(|&byte| byte == 0).next().unwrap_or_default()
-}
-
 impl From<store::Error> for Error {
     fn from(error: store::Error) -> Self {
         Self::Store(error)
@@ -120,5 +120,11 @@ impl From<store::Error> for Error {
 impl From<prost::DecodeError> for Error {
     fn from(error: prost::DecodeError) -> Self {
         Self::Store(store::Error::inconsistent(error))
+    }
+}
+
+impl From<lua::Error> for Error {
+    fn from(lua::Error(message): lua::Error) -> Self {
+        Self::Reply(message)
     }
 }

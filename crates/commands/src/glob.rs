@@ -1,7 +1,7 @@
 //! Redis's patterns: `*`, `?`, `[a-z]`, `[^a]`, and `\` to escape. No pattern is malformed.
 
 /// Whether `pattern` matches all of `text`, in at most the product of their lengths in steps.
-pub(crate) fn matches(mut pattern: &[u8], mut text: &[u8]) -> bool {
+pub fn matches(mut pattern: &[u8], mut text: &[u8]) -> bool {
     // Only the last star ever needs to take more, since it can take whatever an earlier one could.
     let mut last_star = None;
     loop {

@@ -1,59 +1,51 @@
 //! What each command means. There is no async code, no network and no clock here: a [`Context`]
 //! brings the state, the time and the randomness.
 //!
-//! [`table`] declares the commands. Each data type has a module with its rows, its handlers and
-//! its layout in the store.
+//! Imports point down this table.
+//!
+//! | Module | Its job |
+//! |---|---|
+//! | [`table`] | Puts all the rows together |
+//! | `background` | Work that no client asks for: the sweep, giving back pops, measuring queues |
+//! | `scripting`, `transaction` | Several commands that run as one |
+//! | [`acl`], `config`, `introspection`, [`pubsub`] | `ACL`, `CONFIG`, `COMMAND` and `PUBLISH` |
+//! | `generic` | Commands on keys of any type: `DEL`, `EXPIRE`, `SCAN`, `SORT`, `FLUSHDB` |
+//! | `types` | Streams, lists, sorted sets, sets, hashes and strings |
+//! | `keyspace` | Keys: their headers, their deadlines, and the databases that hold them |
+//! | `command` | How a command is declared and found, and the context in which it runs |
+//! | `user`, `topics` | Users and principals; Pub/Sub messages and topics |
+//! | [`inconsistency`], `error`, [`limits`] | Why a command fails |
+//! | `time`, [`glob`], `printable` | Small values and helpers |
 
 pub mod acl;
-mod args;
+mod background;
+mod command;
 mod config;
-pub mod connection;
-mod context;
-mod databases;
 mod error;
-mod expiry;
-mod give_back;
-mod glob;
-mod group;
-mod hash;
+mod generic;
+pub mod glob;
 pub mod inconsistency;
 mod introspection;
-mod key_positions;
-mod keys;
 mod keyspace;
-mod lifetime;
 pub mod limits;
-mod list;
-mod long_double;
-mod member;
-pub mod node;
-mod notices;
-mod notify;
-mod pop;
 mod printable;
 pub mod pubsub;
-pub mod queues;
-mod scan;
 mod scripting;
-mod selection;
-mod set;
-mod sort;
-mod sorted_set;
-mod stream;
-mod string;
 pub mod table;
 mod time;
+mod topics;
 mod transaction;
-mod wait;
+mod types;
+mod user;
 
-pub use args::Args;
-pub use context::{Context, Touched};
+pub use background::{GivenBack, give_back, queues, sweep};
+pub use command::{Args, ConsumerName, Context, DATABASES, Flow, Touched, Wait, parse_timeout_ms};
 pub use error::{Error, Result};
-pub use give_back::GivenBack;
-pub use keyspace::{DATABASES, KeyCount, Postponed, parse_database};
+pub use keyspace::{KeyCount, Postponed, key_count, key_identity, parse_database};
+pub use lua::Watchdog;
 pub use printable::printable;
-pub use scripting::Watchdog;
-pub use stream::{Attendance, GroupMember};
 pub use time::Millis;
-pub use transaction::Queued;
-pub use wait::{Flow, Wait, parse_timeout_ms};
+pub use transaction::{Queued, execute_transaction};
+pub use types::stream::{
+    BlockedConsumers, begin_rewind, continue_rewind, record_unblocked_consumer,
+};

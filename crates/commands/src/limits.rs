@@ -1,10 +1,6 @@
 //! The sizes past which a command is refused.
 
-use std::time::Duration;
-
-use store::Txn;
-
-use crate::{Error, Result};
+pub use lua::limits::MAX_SCRIPT_BYTES;
 
 /// The most that one command may produce, effects and reply together. It leaves room to store
 /// and return the largest argument in one step.
@@ -30,15 +26,6 @@ pub const MAX_READ_ENTRIES: usize = 100_000;
 /// may have a record of its own to replace, in three trees, while new entries share records.
 pub const MAX_REDELIVERED_ENTRIES: usize = 10_000;
 
-/// A script holds up every other write, so this is well under the time that those wait by default.
-pub const MAX_SCRIPT_TIME: Duration = Duration::from_secs(2);
-
-/// What a script may allocate beyond its arguments, garbage included.
-pub const MAX_SCRIPT_MEMORY_BYTES: usize = 256 << 20;
-
-/// The longest source of a script. Nothing can interrupt the compiler.
-pub const MAX_SCRIPT_BYTES: usize = 1 << 20;
-
 /// How many of the scripts sent with `EVAL` are kept for `EVALSHA`, and their total size.
 pub const MAX_CACHED_SCRIPTS: u64 = 500;
 pub const MAX_CACHED_SCRIPT_BYTES: u64 = 16 << 20;
@@ -46,19 +33,3 @@ pub const MAX_CACHED_SCRIPT_BYTES: u64 = 16 << 20;
 /// Every node keeps a copy of all users in memory, and reads it anew at each change.
 pub const MAX_USERS: usize = 1000;
 pub const MAX_USER_BYTES: usize = 64 << 10;
-
-/// Stops a data type's loop whose writes have no bound, before they fill the memory.
-pub(crate) fn check_effects(txn: &Txn) -> Result<()> {
-    if txn.command_bytes() > MAX_OUTPUT_BYTES { Err(Error::output_too_large()) } else { Ok(()) }
-}
-
-/// Checks a command's `output`, which is its effects and its reply, and its `notices`.
-pub(crate) fn check_sizes(output: usize, notices: usize) -> Result<()> {
-    if output > MAX_OUTPUT_BYTES {
-        Err(Error::output_too_large())
-    } else if output + notices > MAX_LOGGED_BYTES {
-        Err(Error::entry_too_large())
-    } else {
-        Ok(())
-    }
-}

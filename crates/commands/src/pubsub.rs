@@ -1,100 +1,43 @@
 //! Pub/Sub. The leader executes `PUBLISH`, and the message then rides in the log, so that every
 //! node delivers the same messages in the same order. The server keeps each client's subscriptions.
 
-mod audience;
-
 use bytes::Bytes;
 use resp::Reply;
 
-pub use self::audience::{Audience, Message, Space, Topic, Topics};
-use crate::connection::ConnectionCommand;
-use crate::table::{Command, Flags, Handler, Keys, help};
-use crate::{Args, Context, Error, Result, glob};
-
-/// Matching takes up to the product of two lengths in steps, while every node's apply waits.
-pub(crate) const MAX_NAME_BYTES: usize = 4 << 10;
+use crate::command::{Access, Args, Command, Context, Flags, Handler, Keys};
+use crate::error::{Error, Result};
+use crate::glob;
+use crate::topics::MAX_NAME_BYTES;
+pub use crate::topics::{Audience, Message, Topic, TopicKind, Topics};
 
 pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "publish",
         arity: 3,
         flags: Flags::ON_LEADER.union(Flags::FAST),
-        keys: Keys::None,
+        access: Access::Publish,
         syntax: "channel message",
         summary: "Sends a message, and counts its receivers on all nodes.",
         handler: Handler::Data(publish::<false>),
+        ..Command::DEFAULT
     },
     Command {
         name: "spublish",
         arity: 3,
         flags: Flags::ON_LEADER.union(Flags::FAST),
         keys: Keys::At(1),
+        access: Access::Publish,
         syntax: "shardchannel message",
         summary: "Sends a message to a shard channel.",
         handler: Handler::Data(publish::<true>),
-    },
-    Command {
-        name: "subscribe",
-        arity: -2,
-        flags: Flags::empty(),
-        keys: Keys::None,
-        syntax: "channel [channel ...]",
-        summary: "Listens to channels.",
-        handler: Handler::Connection(ConnectionCommand::Subscribe(Space::Channels)),
-    },
-    Command {
-        name: "psubscribe",
-        arity: -2,
-        flags: Flags::empty(),
-        keys: Keys::None,
-        syntax: "pattern [pattern ...]",
-        summary: "Listens to the channels that match patterns.",
-        handler: Handler::Connection(ConnectionCommand::Subscribe(Space::Patterns)),
-    },
-    Command {
-        name: "ssubscribe",
-        arity: -2,
-        flags: Flags::empty(),
-        keys: Keys::From(1),
-        syntax: "shardchannel [shardchannel ...]",
-        summary: "Listens to shard channels.",
-        handler: Handler::Connection(ConnectionCommand::Subscribe(Space::ShardChannels)),
-    },
-    Command {
-        name: "unsubscribe",
-        arity: -1,
-        flags: Flags::empty(),
-        keys: Keys::None,
-        syntax: "[channel [channel ...]]",
-        summary: "Stops listening to some channels, or to all.",
-        handler: Handler::Connection(ConnectionCommand::Unsubscribe(Space::Channels)),
-    },
-    Command {
-        name: "punsubscribe",
-        arity: -1,
-        flags: Flags::empty(),
-        keys: Keys::None,
-        syntax: "[pattern [pattern ...]]",
-        summary: "Stops listening to some patterns, or to all.",
-        handler: Handler::Connection(ConnectionCommand::Unsubscribe(Space::Patterns)),
-    },
-    Command {
-        name: "sunsubscribe",
-        arity: -1,
-        flags: Flags::empty(),
-        keys: Keys::From(1),
-        syntax: "[shardchannel [shardchannel ...]]",
-        summary: "Stops listening to some shard channels, or to all.",
-        handler: Handler::Connection(ConnectionCommand::Unsubscribe(Space::ShardChannels)),
+        ..Command::DEFAULT
     },
     Command {
         name: "pubsub",
         arity: -2,
-        flags: Flags::empty(),
-        keys: Keys::None,
-        syntax: "",
         summary: "Shows the subscriptions of the whole cluster.",
         handler: Handler::Subcommands(SUBCOMMANDS),
+        ..Command::DEFAULT
     },
 ];
 
@@ -103,56 +46,47 @@ const SUBCOMMANDS: &[Command] = &[
         name: "pubsub|channels",
         arity: -2,
         flags: Flags::ON_LEADER,
-        keys: Keys::None,
         syntax: "[pattern]",
         summary: "Lists the channels that have subscribers.",
         handler: Handler::Data(channels::<false>),
+        ..Command::DEFAULT
     },
     Command {
         name: "pubsub|numpat",
         arity: 2,
         flags: Flags::ON_LEADER,
-        keys: Keys::None,
-        syntax: "",
         summary: "Counts the patterns that have subscribers.",
         handler: Handler::Data(numpat),
+        ..Command::DEFAULT
     },
     Command {
         name: "pubsub|numsub",
         arity: -2,
         flags: Flags::ON_LEADER,
-        keys: Keys::None,
         syntax: "[channel [channel ...]]",
         summary: "Counts the subscribers of each channel.",
         handler: Handler::Data(numsub::<false>),
+        ..Command::DEFAULT
     },
     Command {
         name: "pubsub|shardchannels",
         arity: -2,
         flags: Flags::ON_LEADER,
-        keys: Keys::None,
         syntax: "[pattern]",
         summary: "Lists the shard channels that have subscribers.",
         handler: Handler::Data(channels::<true>),
+        ..Command::DEFAULT
     },
     Command {
         name: "pubsub|shardnumsub",
         arity: -2,
         flags: Flags::ON_LEADER,
-        keys: Keys::None,
         syntax: "[shardchannel [shardchannel ...]]",
         summary: "Counts the subscribers of each shard channel.",
         handler: Handler::Data(numsub::<true>),
+        ..Command::DEFAULT
     },
-    Command {
-        name: "pubsub|help",
-        arity: 2,
-        flags: Flags::empty(),
-        keys: Keys::None,
-        syntax: "",
-        summary: "Lists the subcommands.",
-        handler: Handler::Pure(help),
-    },
+    Command::help("pubsub|help"),
 ];
 
 /// The name of a channel or a pattern, unless it is too long.
@@ -186,7 +120,7 @@ fn channels<const SHARDED: bool>(ctx: &mut Context, args: Args, reply: &mut Repl
         [pattern] => parse_name(pattern)?,
         _ => return Err(Error::subcommand_syntax(args.whole())),
     };
-    let names = audience(ctx)?.of(Space::of_channels(SHARDED)).keys();
+    let names = audience(ctx)?.of(TopicKind::of_channels(SHARDED)).keys();
     let mut names: Vec<_> = names.filter(|name| glob::matches(&pattern, name)).collect();
     names.sort();
     reply.array(names.len());
@@ -195,7 +129,7 @@ fn channels<const SHARDED: bool>(ctx: &mut Context, args: Args, reply: &mut Repl
 }
 
 fn numsub<const SHARDED: bool>(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
-    let counts = audience(ctx)?.of(Space::of_channels(SHARDED));
+    let counts = audience(ctx)?.of(TopicKind::of_channels(SHARDED));
     reply.array(2 * args.rest().len());
     for &name in args.rest() {
         reply.bulk(name);
@@ -205,7 +139,7 @@ fn numsub<const SHARDED: bool>(ctx: &mut Context, args: Args, reply: &mut Reply)
 }
 
 fn numpat(ctx: &mut Context, _: Args, reply: &mut Reply) -> Result<()> {
-    reply.integer(audience(ctx)?.of(Space::Patterns).len());
+    reply.integer(audience(ctx)?.of(TopicKind::Patterns).len());
     Ok(())
 }
 

@@ -1,3 +1,5 @@
+//! The cluster's time.
+
 use std::ops::Add;
 use std::time::Duration;
 

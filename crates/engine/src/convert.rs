@@ -1,7 +1,7 @@
 //! Between the other crates' types and their protobuf messages.
 
 use commands::Touched;
-use commands::pubsub::{Message, Space, Topic};
+use commands::pubsub::{Message, Topic, TopicKind};
 use store::Effect;
 
 use crate::proto::{self, subscribers};
@@ -58,10 +58,10 @@ impl From<proto::Published> for Message {
 
 impl proto::Subscribers {
     pub(crate) fn new(topic: Topic, count: u64) -> Self {
-        let space = match topic.space {
-            Space::Channels => subscribers::Space::Channels,
-            Space::Patterns => subscribers::Space::Patterns,
-            Space::ShardChannels => subscribers::Space::ShardChannels,
+        let space = match topic.kind {
+            TopicKind::Channels => subscribers::Space::Channels,
+            TopicKind::Patterns => subscribers::Space::Patterns,
+            TopicKind::ShardChannels => subscribers::Space::ShardChannels,
         };
         Self { space: space.into(), name: topic.name, count }
     }
@@ -69,10 +69,10 @@ impl proto::Subscribers {
     /// The name is copied, so that it does not keep a whole message from the network alive.
     pub(crate) fn topic(&self) -> Topic {
         let space = match self.space() {
-            subscribers::Space::Channels => Space::Channels,
-            subscribers::Space::Patterns => Space::Patterns,
-            subscribers::Space::ShardChannels => Space::ShardChannels,
+            subscribers::Space::Channels => TopicKind::Channels,
+            subscribers::Space::Patterns => TopicKind::Patterns,
+            subscribers::Space::ShardChannels => TopicKind::ShardChannels,
         };
-        Topic { space, name: bytes::Bytes::copy_from_slice(&self.name) }
+        Topic { kind: space, name: bytes::Bytes::copy_from_slice(&self.name) }
     }
 }

@@ -213,7 +213,7 @@ impl Executor {
         }
         let now = Now { time: self.time, ..now };
         let txn = Txn::new(view, &mut self.overlay);
-        let mut ctx = Context::new(txn, now.time, self.random.u64(..));
+        let mut ctx = Context::new(commands::table::get(), txn, now.time, self.random.u64(..));
         ctx.set_disk_full(disk_full);
         ctx.set_watchdog(watchdog);
         ctx.set_format(self.format);
@@ -262,7 +262,9 @@ impl Executor {
     }
 
     fn rewind(&mut self, view: &View, to: Millis) {
-        Context::new(Txn::new(view, &mut self.overlay), self.time, 0).begin_rewind(to);
+        let mut ctx =
+            Context::new(commands::table::get(), Txn::new(view, &mut self.overlay), self.time, 0);
+        commands::begin_rewind(&mut ctx, to);
         // Wake-ups and retries that were planned by the old time must be worked out again.
         self.runs.postponed = Default::default();
         self.runs.waiters.wake_due(Millis(u64::MAX));

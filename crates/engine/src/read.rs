@@ -1,6 +1,7 @@
 //! Runs that only read, on the node that received them.
 
 use bytes::Bytes;
+use commands::acl::Principal;
 use commands::{Context, Flow, Millis, Wait, Watchdog};
 use resp::{Reply, Requests};
 use store::{Overlay, Store, Txn};
@@ -30,11 +31,16 @@ pub fn read(
     let state = store.state();
     let (view, mut overlay) = (state.view(), Overlay::default());
     let logged = Millis(load_progress(&view)?.time);
-    let mut ctx = Context::new(Txn::new(&view, &mut overlay), time.max(logged), random_seed);
+    let mut ctx = Context::new(
+        commands::table::get(),
+        Txn::new(&view, &mut overlay),
+        time.max(logged),
+        random_seed,
+    );
     ctx.set_logged_time(logged);
     ctx.set_watchdog(watchdog);
     ctx.select(run.database());
-    ctx.set_caller(&run.caller)?;
+    ctx.set_principal(&Principal::from_wire(&run.caller))?;
     let mut reply = Reply::new(run.protocol());
     let mut executed = 0;
     for arguments in Requests::new(&run.commands) {
@@ -62,10 +68,21 @@ pub fn watch(store: &Store, db: u8, keys: Vec<Bytes>, time: Millis) -> store::Re
     let state = store.state();
     let (view, mut overlay) = (state.view(), Overlay::default());
     let Progress { reign, sequence, time: logged, .. } = load_progress(&view)?;
-    let mut ctx = Context::new(Txn::new(&view, &mut overlay), time.max(Millis(logged)), 0);
+    let mut ctx = Context::new(
+        commands::table::get(),
+        Txn::new(&view, &mut overlay),
+        time.max(Millis(logged)),
+        0,
+    );
     ctx.select(db);
     let watch = |key: Bytes| {
-        Ok(Watch { identity: ctx.identity(&key)?, db: db.into(), key, reign, sequence })
+        Ok(Watch {
+            identity: commands::key_identity(&mut ctx, &key)?,
+            db: db.into(),
+            key,
+            reign,
+            sequence,
+        })
     };
     keys.into_iter().map(watch).collect()
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use commands::acl::Principal;
 use commands::{Context, Error, Flow, Millis, Queued};
 use resp::{Reply, Requests};
 
@@ -45,7 +46,7 @@ impl<'a, 'c> Round<'a, 'c> {
         mut self,
         sweep_at: &mut Option<Millis>,
     ) -> store::Result<BTreeMap<LinkId, ToNode>> {
-        self.note_attendance()?;
+        self.record_unblocked_consumers()?;
         while !self.is_full(0)
             && let Some(step) = self.runs.grants.steps.pop_front()
         {
@@ -53,9 +54,11 @@ impl<'a, 'c> Round<'a, 'c> {
         }
         if sweep_at.is_some_and(|at| at <= self.now.time) && !self.is_full(0) {
             let Runs { waiters, postponed, .. } = self.runs;
-            let next = self.ctx.sweep(SWEEP_STEPS, &waiters.attendance, postponed)?;
+            let next =
+                commands::sweep(&mut self.ctx, SWEEP_STEPS, &waiters.blocked_consumers, postponed)?;
             self.wake_touched();
-            let may_have_more = self.is_full(0) || self.ctx.continue_rewind(SWEEP_STEPS)?;
+            let may_have_more =
+                self.is_full(0) || commands::continue_rewind(&mut self.ctx, SWEEP_STEPS)?;
             let next = if may_have_more { Some(Millis(0)) } else { next };
             *sweep_at = next.map(|next| self.sweep_time(next));
         }
@@ -76,15 +79,20 @@ impl<'a, 'c> Round<'a, 'c> {
                 break;
             }
         }
-        self.note_attendance()?;
+        self.record_unblocked_consumers()?;
         let new = self.ctx.earliest_new_deadline().map(|deadline| self.sweep_time(deadline));
         *sweep_at = [*sweep_at, new].into_iter().flatten().min();
         Ok(self.blocked)
     }
 
     /// What does not fit waits for the next batch, and so does the sweep that must follow it.
-    fn note_attendance(&mut self) -> store::Result<()> {
-        while !self.is_full(0) && self.ctx.note_attendance(&mut self.runs.waiters.attendance)? {}
+    fn record_unblocked_consumers(&mut self) -> store::Result<()> {
+        while !self.is_full(0)
+            && commands::record_unblocked_consumer(
+                &mut self.ctx,
+                &mut self.runs.waiters.blocked_consumers,
+            )?
+        {}
         Ok(())
     }
 
@@ -137,14 +145,14 @@ impl<'a, 'c> Round<'a, 'c> {
 
     /// Executes a run as one step. Waiters see only its outcome.
     fn transact(&mut self, id: RunId, run: &Run, transaction: &Transaction) -> store::Result<()> {
-        self.ctx.set_caller(&run.caller)?;
+        self.ctx.set_principal(&Principal::from_wire(&run.caller))?;
         let writes_before = self.ctx.overlay().urgent_writes();
         let commands = transaction.databases.iter().copied().zip(Requests::new(&run.commands));
         let commands: Vec<Queued> = commands.collect();
         let mut reply = Reply::new(run.protocol());
         let mut ends = None;
         if self.watches_hold(transaction)? {
-            match self.ctx.execute_together(&commands, &mut reply) {
+            match commands::execute_transaction(&mut self.ctx, &commands, &mut reply) {
                 Ok(reply_ends) => ends = Some(reply_ends),
                 Err(Error::Store(error)) => return Err(error),
                 Err(Error::Reply(cause)) => {
@@ -172,7 +180,9 @@ impl<'a, 'c> Round<'a, 'c> {
     fn watches_hold(&mut self, transaction: &Transaction) -> store::Result<bool> {
         for watch in &transaction.watches {
             self.ctx.select(watch.db as u8);
-            if self.changes.break_watch(watch) || self.ctx.identity(&watch.key)? != watch.identity {
+            if self.changes.break_watch(watch)
+                || commands::key_identity(&mut self.ctx, &watch.key)? != watch.identity
+            {
                 return Ok(false);
             }
         }
@@ -214,7 +224,7 @@ impl<'a, 'c> Round<'a, 'c> {
     ) -> store::Result<(Flow, bool)> {
         let writes_before = self.ctx.overlay().urgent_writes();
         self.ctx.select(run.database());
-        self.ctx.set_caller(&run.caller)?;
+        self.ctx.set_principal(&Principal::from_wire(&run.caller))?;
         let execute = if is_retry { Context::retry } else { Context::execute };
         let flow = execute(&mut self.ctx, arguments, reply)?;
         Ok((flow, self.ctx.overlay().urgent_writes() > writes_before))
@@ -308,7 +318,7 @@ impl<'a, 'c> Round<'a, 'c> {
             let reply = answer.replies.get(pop.reply_start as usize..pop.reply_end as usize);
             (&pop.popped[..], reply.unwrap_or_default())
         });
-        self.runs.batch.count(self.ctx.give_back(pops)?);
+        self.runs.batch.count(commands::give_back(&mut self.ctx, pops)?);
         self.wake_touched();
         self.judge(run, Verdict::GivenBack);
         Ok(())

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use bytes::Bytes;
-use commands::{Attendance, GroupMember, Millis, Touched, Wait};
+use commands::{BlockedConsumers, ConsumerName, Millis, Touched, Wait};
 use foldhash::HashMap;
 
 use crate::proto::Run;
@@ -30,7 +30,7 @@ pub(crate) struct Waiter {
     ticket: Ticket,
     keys: Vec<Bytes>,
     class: Bytes,
-    member: Option<GroupMember>,
+    consumer: Option<ConsumerName>,
     deadline: Option<Duration>,
     wake_at: Option<Millis>,
 }
@@ -45,7 +45,7 @@ pub(crate) struct Waiters {
     deadlines: BTreeSet<(Duration, RunId)>,
     wakes: BTreeSet<(Millis, Ticket)>,
     tickets_issued: u64,
-    pub(crate) attendance: Attendance,
+    pub(crate) blocked_consumers: BlockedConsumers,
 }
 
 impl Waiters {
@@ -61,8 +61,8 @@ impl Waiters {
             let lines = self.by_key.entry((run.database(), key.clone())).or_default();
             lines.entry(wait.class.clone()).or_default().insert(ticket);
         }
-        if let Some(member) = &wait.member {
-            self.attendance.arrive(run.database(), &wait.keys, member);
+        if let Some(consumer) = &wait.consumer {
+            self.blocked_consumers.block(run.database(), &wait.keys, consumer);
         }
         let remaining = wait.timeout.map(|timeout| timeout.saturating_sub(waited));
         let remaining = if run.unblocked { Some(Duration::ZERO) } else { remaining };
@@ -70,8 +70,8 @@ impl Waiters {
         self.deadlines.extend(deadline.map(|deadline| (deadline, id)));
 
         let run = run.retrying(&wait);
-        let (keys, class, member) = (wait.keys, wait.class, wait.member);
-        let waiter = Waiter { run, ticket, keys, class, member, deadline, wake_at: None };
+        let (keys, class, consumer) = (wait.keys, wait.class, wait.consumer);
+        let waiter = Waiter { run, ticket, keys, class, consumer, deadline, wake_at: None };
         self.by_run.insert(id, waiter);
         self.set_wake(id, wait.wake_at);
     }
@@ -105,8 +105,8 @@ impl Waiters {
     fn take(&mut self, id: RunId, served: bool) -> Option<Waiter> {
         self.set_wake(id, None);
         let waiter = self.by_run.remove(&id)?;
-        if let Some(member) = &waiter.member {
-            self.attendance.leave(waiter.run.database(), &waiter.keys, member, served);
+        if let Some(consumer) = &waiter.consumer {
+            self.blocked_consumers.unblock(waiter.run.database(), &waiter.keys, consumer, served);
         }
         self.ready.remove(&waiter.ticket);
         if let Some(deadline) = waiter.deadline {

@@ -4,42 +4,67 @@ use mlua::{IntoLua, Lua, Table, Value};
 use resp::{DoubleText, Protocol, Reply};
 use smallvec::SmallVec;
 
-use super::{MAX_DEPTH, Session, descend, number};
-use crate::Error;
-use crate::scripting::host::Host;
+use crate::error::Error;
+use crate::host::Host;
+use crate::limits::MAX_DEPTH;
+use crate::native::{descend, number};
+use crate::session::Session;
 
 /// Up to this size, a whole number is passed to a command with all its digits.
 const MAX_PLAIN_INTEGER: f64 = (1u64 << 62) as f64;
 
-/// Runs the command in `words`. Returns its reply, and whether that is an error.
-pub(super) fn call(
-    lua: &Lua,
-    session: &Session,
-    host: &mut Host,
-    words: &Table,
-    count: usize,
-) -> mlua::Result<(Value, bool)> {
-    session.check()?;
-    let mut reply = Reply::new(session.protocol.get());
-    let (mut text, mut ends) = (Vec::with_capacity(128), SmallVec::<[usize; 16]>::from_elem(0, 1));
-    for position in 1..=count {
-        if append_word(session, &mut text, &words.raw_get(position)?)? {
-            ends.push(text.len());
+/// Connects a running script to its host.
+pub(crate) struct Bridge<'a, H: Host> {
+    session: &'a Session,
+    host: &'a mut H,
+    /// The host's error, if that is what stopped the script.
+    pub host_error: Option<H::Error>,
+}
+
+impl<'a, H: Host> Bridge<'a, H> {
+    pub fn new(session: &'a Session, host: &'a mut H) -> Self {
+        Self { session, host, host_error: None }
+    }
+
+    /// Runs the command in `words`. Returns its reply, and whether that is an error.
+    pub fn call(&mut self, lua: &Lua, words: &Table, count: usize) -> mlua::Result<(Value, bool)> {
+        let session = self.session;
+        session.check()?;
+        let mut reply = Reply::new(session.protocol.get());
+        let (mut text, mut ends) =
+            (Vec::with_capacity(128), SmallVec::<[usize; 16]>::from_elem(0, 1));
+        for position in 1..=count {
+            if append_word(session, &mut text, &words.raw_get(position)?)? {
+                ends.push(text.len());
+            }
         }
+        let words: SmallVec<[&[u8]; 16]> = ends.windows(2).map(|it| &text[it[0]..it[1]]).collect();
+        if count == 0 {
+            reply.error("ERR Please specify at least one argument for this redis lib call");
+        } else if words.len() < count {
+            reply.error("ERR Lua redis lib command arguments must be strings or integers");
+        } else {
+            self.host.call(&words, &mut reply).map_err(|error| self.stop(error))?;
+        }
+        let Ok(Some((value, _))) = resp::Value::decode(reply.as_bytes()) else {
+            return Err(session.stop(Error::new("ERR internal error: a reply is malformed")));
+        };
+        let failed = matches!(value, resp::Value::Error(_));
+        Ok((to_lua(lua, value)?, failed))
     }
-    let words: SmallVec<[&[u8]; 16]> = ends.windows(2).map(|it| &text[it[0]..it[1]]).collect();
-    if count == 0 {
-        reply.error("ERR Please specify at least one argument for this redis lib call");
-    } else if words.len() < count {
-        reply.error("ERR Lua redis lib command arguments must be strings or integers");
-    } else {
-        host.call(&words, &mut reply).map_err(|cause| session.stop(cause))?;
+
+    /// Writes what a script returned.
+    pub fn write_reply(&mut self, value: &Value, reply: &mut Reply) -> mlua::Result<()> {
+        Writer { bridge: self, reply }.value(value, 0)
     }
-    let Ok(Some((value, _))) = resp::Value::decode(reply.as_bytes()) else {
-        return Err(session.stop(Error::new("ERR internal error: a reply is malformed")));
-    };
-    let failed = matches!(value, resp::Value::Error(_));
-    Ok((to_lua(lua, value)?, failed))
+
+    /// Stops the script with the host's error, unless something else has stopped it already.
+    fn stop(&mut self, error: H::Error) -> mlua::Error {
+        if !self.session.is_stopped() {
+            self.host_error = Some(error);
+        }
+        self.session.stop(Error::new("ERR the host stopped the script"))
+    }
 }
 
 /// False if `value` cannot be a word of a command.
@@ -97,31 +122,22 @@ fn to_lua(lua: &Lua, value: resp::Value) -> mlua::Result<Value> {
     }
 }
 
-/// Writes what a script returned.
-pub(super) fn write_reply(
-    value: &Value,
-    session: &Session,
-    host: &Host,
-    reply: &mut Reply,
-) -> mlua::Result<()> {
-    Writer { session, host, reply }.value(value, 0)
+/// Writes a Lua value as a reply. It never calls a metamethod, so no more of the script runs.
+struct Writer<'w, 'a, H: Host> {
+    bridge: &'w mut Bridge<'a, H>,
+    reply: &'w mut Reply,
 }
 
-/// It never calls a metamethod, so no more of the script runs.
-struct Writer<'a, 'g, 'c> {
-    session: &'a Session,
-    host: &'a Host<'g, 'c>,
-    reply: &'a mut Reply,
-}
-
-impl Writer<'_, '_, '_> {
+impl<H: Host> Writer<'_, '_, H> {
     fn value(&mut self, value: &Value, depth: usize) -> mlua::Result<()> {
-        self.session.spend(16)?;
-        self.host.check_output(self.reply).map_err(|cause| self.session.stop(cause))?;
+        self.bridge.session.spend(16)?;
+        self.bridge.host.check_output(self.reply).map_err(|error| self.bridge.stop(error))?;
         match (value, number(value)) {
             (_, Some(number)) => self.reply.integer(truncate(number)),
             (Value::String(string), _) => self.reply.bulk(string.as_bytes()),
-            (Value::Boolean(boolean), _) if self.session.protocol.get() == Protocol::Resp3 => {
+            (Value::Boolean(boolean), _)
+                if self.bridge.session.protocol.get() == Protocol::Resp3 =>
+            {
                 self.reply.boolean(*boolean);
             }
             (Value::Boolean(true), _) => self.reply.integer(1),

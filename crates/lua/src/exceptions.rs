@@ -8,12 +8,12 @@ use std::rc::Rc;
 
 use mlua::{Function, Lua, Value};
 
-use super::{Session, out_of_memory};
-use crate::Error;
-use crate::scripting::script::Digest;
+use crate::error::Error;
+use crate::script::Digest;
+use crate::session::Session;
 
-pub(super) const SCRIPT_CHUNK: &str = "@user_script";
-pub(super) const SANDBOX_CHUNK: &str = "@sandbox";
+pub(crate) const SCRIPT_CHUNK: &str = "@user_script";
+pub(crate) const SANDBOX_CHUNK: &str = "@sandbox";
 
 /// What Lua raises when its allocator refuses.
 const NO_MEMORY: &str = "not enough memory";
@@ -23,7 +23,7 @@ const MAX_FRAMES: usize = 32;
 
 /// An error from the `redis` table. It starts with its code, and names no line.
 #[derive(Debug)]
-pub(in crate::scripting) struct ApiError(pub &'static str);
+pub(crate) struct ApiError(pub &'static str);
 
 impl fmt::Display for ApiError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -40,7 +40,7 @@ impl From<ApiError> for mlua::Error {
 }
 
 /// A Lua function from an error to what the script should see, and whether it must stop instead.
-pub(super) fn catcher(lua: &Lua, session: &Rc<Session>) -> mlua::Result<Function> {
+pub(crate) fn catcher(lua: &Lua, session: &Rc<Session>) -> mlua::Result<Function> {
     let session = session.clone();
     lua.create_function(move |lua, error: Value| {
         session.error_line.set(script_line(lua, &session));
@@ -59,7 +59,7 @@ fn translate(lua: &Lua, session: &Session, error: Value) -> mlua::Result<Value> 
         _ => return Ok(error),
     };
     if message == NO_MEMORY.as_bytes() {
-        session.stop(out_of_memory());
+        session.stop(Error::out_of_memory());
         return Ok(Value::Nil);
     }
     // The sandbox's lines mean nothing to the script's author.
@@ -74,7 +74,7 @@ fn translate(lua: &Lua, session: &Session, error: Value) -> mlua::Result<Value> 
 }
 
 /// The reply for an error that the script did not catch.
-pub(super) fn report(
+pub(crate) fn report(
     lua: &Lua,
     session: &Session,
     error: Value,
@@ -96,7 +96,7 @@ pub(super) fn report(
 }
 
 /// Starts a library's error with the line that called it, as Lua's own library does.
-pub(super) fn with_position(lua: &Lua, session: &Session, error: mlua::Error) -> mlua::Error {
+pub(crate) fn with_position(lua: &Lua, session: &Session, error: mlua::Error) -> mlua::Error {
     // Level 1 packs the arguments. If level 2 is `pcall` itself, there is no calling line.
     let from_pcall = lua.inspect_stack(2, |frame| frame.source().what == "C") == Some(true);
     match error {
@@ -107,7 +107,7 @@ pub(super) fn with_position(lua: &Lua, session: &Session, error: mlua::Error) ->
     }
 }
 
-pub(super) fn not_compiled(error: mlua::Error) -> Error {
+pub(crate) fn not_compiled(error: mlua::Error) -> Error {
     let message = match error {
         mlua::Error::SyntaxError { message, .. } => message,
         other => other.to_string(),
@@ -116,9 +116,9 @@ pub(super) fn not_compiled(error: mlua::Error) -> Error {
 }
 
 /// For a failure of the interpreter, rather than of the script.
-pub(super) fn internal(error: mlua::Error) -> Error {
+pub(crate) fn internal(error: mlua::Error) -> Error {
     match root_cause(&error) {
-        mlua::Error::MemoryError(_) => out_of_memory(),
+        mlua::Error::MemoryError(_) => Error::out_of_memory(),
         other => Error::new(format!("ERR the script could not run, and changed nothing: {other}")),
     }
 }

@@ -6,15 +6,16 @@
 use std::fmt::Display;
 use std::rc::Rc;
 
-use mlua::{IntoLuaMulti, Lua, MultiValue, Table, Value};
+use mlua::{ChunkMode, Function, IntoLuaMulti, Lua, MultiValue, Table, Value};
 
-use super::{Session, errors};
+use crate::exceptions;
+use crate::session::Session;
 
-pub(in crate::scripting) type Returned = mlua::Result<MultiValue>;
-pub(in crate::scripting) type Library = &'static [(&'static str, fn(&Call) -> Returned)];
+pub(crate) type Returned = mlua::Result<MultiValue>;
+pub(crate) type Library = &'static [(&'static str, fn(&Call) -> Returned)];
 
 /// One call to such a function. Arguments are counted from 1.
-pub(in crate::scripting) struct Call<'a> {
+pub(crate) struct Call<'a> {
     pub lua: &'a Lua,
     pub session: &'a Session,
     pub count: usize,
@@ -22,13 +23,13 @@ pub(in crate::scripting) struct Call<'a> {
     arguments: Table,
 }
 
-pub(super) fn expose(lua: &Lua, session: &Rc<Session>, library: Library) -> mlua::Result<Table> {
+pub(crate) fn expose(lua: &Lua, session: &Rc<Session>, library: Library) -> mlua::Result<Table> {
     let table = lua.create_table()?;
     for &(name, function) in library {
         let session = session.clone();
         let exposed = move |lua: &Lua, (arguments, count)| {
             function(&Call { lua, session: &session, count, name, arguments })
-                .map_err(|error| errors::with_position(lua, &session, error))
+                .map_err(|error| exceptions::with_position(lua, &session, error))
         };
         table.set(name, lua.create_function(exposed)?)?;
     }
@@ -87,10 +88,20 @@ impl Call<'_> {
 }
 
 /// Lua 5.1 has one kind of number, which mlua presents as two.
-pub(in crate::scripting) fn number(value: &Value) -> Option<f64> {
+pub(crate) fn number(value: &Value) -> Option<f64> {
     match *value {
         Value::Integer(integer) => Some(integer as f64),
         Value::Number(number) => Some(number),
         _ => None,
     }
+}
+
+/// Compiles source text. Bytecode is refused, since Lua trusts it not to corrupt memory.
+pub(crate) fn load(lua: &Lua, code: &[u8], name: &str, globals: Table) -> mlua::Result<Function> {
+    lua.load(code).set_name(name).set_mode(ChunkMode::Text).set_environment(globals).into_function()
+}
+
+/// Takes one step down into nested tables, on a new stack if the thread's is nearly used up.
+pub(crate) fn descend<T>(step: impl FnOnce() -> T) -> T {
+    stacker::maybe_grow(128 << 10, 2 << 20, step)
 }

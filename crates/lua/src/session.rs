@@ -1,67 +1,65 @@
-//! What lasts for one run of one script.
+//! The state of the script that is running.
 
 use std::cell::{Cell, RefCell};
 
 use resp::Protocol;
 
-use super::out_of_memory;
-use crate::Error;
-use crate::acl::Rights;
+use crate::error::Error;
+use crate::host::{Host, PermissionCheck};
+use crate::json_settings::JsonSettings;
 use crate::limits::MAX_SCRIPT_MEMORY_BYTES;
-use crate::scripting::libraries::JsonSettings;
-use crate::scripting::watchdog::Leash;
+use crate::watchdog::{ScriptGuard, Watchdog};
 
-/// How many small steps a library takes between looks at the clock.
+/// How many small steps a library takes between checks of the timeout.
 const STEPS_BETWEEN_CHECKS: usize = 4096;
 
 /// The libraries share this, and it is reset for each script.
 #[derive(Default)]
-pub(in crate::scripting) struct Session {
+pub(crate) struct Session {
     /// The form in which the script gets replies.
     pub protocol: Cell<Protocol>,
     pub json: Cell<JsonSettings>,
     pub random: RefCell<Option<fastrand::Rng>>,
-    pub rights: RefCell<Rights>,
-    pub(super) only_return_line: Cell<Option<usize>>,
+    permission_check: RefCell<Option<PermissionCheck>>,
+    pub(crate) only_return_line: Cell<Option<usize>>,
     /// Where the script was at its last error.
-    pub(super) error_line: Cell<Option<usize>>,
-    leash: RefCell<Option<Leash>>,
+    pub(crate) error_line: Cell<Option<usize>>,
+    guard: RefCell<Option<ScriptGuard>>,
     /// Why the script must stop. Once this is set, nothing that it does counts.
     stop: RefCell<Option<Error>>,
     steps: Cell<usize>,
 }
 
 impl Session {
-    pub(super) fn begin(
-        &self,
-        leash: Option<Leash>,
-        random: fastrand::Rng,
-        rights: Rights,
-        only_return_line: Option<usize>,
-    ) {
+    pub(crate) fn begin(&self, host: &mut impl Host, only_return_line: Option<usize>) {
         self.protocol.take();
         self.json.take();
         self.error_line.take();
-        self.random.replace(Some(random));
-        self.rights.replace(rights);
+        self.random.replace(Some(host.random()));
+        self.permission_check.replace(Some(host.permission_check()));
         self.only_return_line.set(only_return_line);
-        self.leash.replace(leash);
+        self.guard.replace(host.watchdog().map(Watchdog::watch));
     }
 
     /// Returns why the script was stopped, if it was.
-    pub(super) fn end(&self) -> Option<Error> {
-        self.leash.take();
+    pub(crate) fn end(&self) -> Option<Error> {
+        self.guard.take();
         self.stop.take()
     }
 
     /// Stops the script. Raise the error that this returns: no `pcall` will catch it.
-    pub(super) fn stop(&self, cause: Error) -> mlua::Error {
+    pub(crate) fn stop(&self, cause: Error) -> mlua::Error {
         self.stop.borrow_mut().get_or_insert(cause);
         stopped()
     }
 
-    pub(super) fn is_stopped(&self) -> bool {
+    pub(crate) fn is_stopped(&self) -> bool {
         self.stop.borrow().is_some()
+    }
+
+    /// Whether the script's user may run a command.
+    pub fn may_run(&self, words: &[&[u8]]) -> Result<bool, &'static str> {
+        self.permission_check.borrow().as_ref().map_or(Ok(false), |check| check(words))
     }
 
     /// Fails if the script must stop.
@@ -69,10 +67,14 @@ impl Session {
         if self.is_stopped() {
             return Err(stopped());
         }
-        self.leash.borrow().as_ref().map_or(Ok(()), Leash::check).map_err(|cause| self.stop(cause))
+        self.guard
+            .borrow()
+            .as_ref()
+            .map_or(Ok(()), ScriptGuard::check)
+            .map_err(|cause| self.stop(cause))
     }
 
-    /// Lua checks only between its own instructions, so every loop in a library calls this.
+    /// Lua checks the timeout only between its own instructions, so every loop in a library calls this.
     pub fn spend(&self, steps: usize) -> mlua::Result<()> {
         self.steps.set(self.steps.get() + steps);
         if self.steps.get() < STEPS_BETWEEN_CHECKS {
@@ -84,7 +86,11 @@ impl Session {
 
     /// Lua counts only its own memory, so a library calls this before it lets a buffer grow.
     pub fn check_size(&self, bytes: usize) -> mlua::Result<()> {
-        if bytes > MAX_SCRIPT_MEMORY_BYTES { Err(self.stop(out_of_memory())) } else { Ok(()) }
+        if bytes > MAX_SCRIPT_MEMORY_BYTES {
+            Err(self.stop(Error::out_of_memory()))
+        } else {
+            Ok(())
+        }
     }
 
     /// Appends to a library's buffer, within the limits on time and memory.

@@ -1,13 +1,13 @@
-//! Tells running scripts when to stop. It is the one thing that reaches a script from outside,
-//! since the thread that runs it hears nothing else meanwhile.
+//! Tells running scripts when to stop. Nothing else can reach a script from outside, since the
+//! thread that runs it handles no messages meanwhile.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::time::Duration;
 
+use crate::error::{Error, Result};
 use crate::limits::MAX_SCRIPT_TIME;
-use crate::{Error, Result};
 
 /// Watches all the scripts of one node. Clones share it.
 #[derive(Clone)]
@@ -19,8 +19,8 @@ struct Shared {
     kills: AtomicU64,
 }
 
-/// One script's permission to run.
-pub(super) struct Leash {
+/// Counts a script as running for as long as it lives, and says when the script must stop.
+pub(crate) struct ScriptGuard {
     shared: Arc<Shared>,
     deadline: Duration,
     kills_before: u64,
@@ -39,16 +39,21 @@ impl Watchdog {
         any
     }
 
-    pub(super) fn leash(&self) -> Leash {
+    /// Starts the timeout of a script.
+    pub(crate) fn watch(&self) -> ScriptGuard {
         // Read first, so that a kill which sees this script also reaches it.
         let kills_before = self.0.kills.load(SeqCst);
         self.0.running.fetch_add(1, SeqCst);
-        Leash { shared: self.0.clone(), deadline: (self.0.clock)() + MAX_SCRIPT_TIME, kills_before }
+        ScriptGuard {
+            shared: self.0.clone(),
+            deadline: (self.0.clock)() + MAX_SCRIPT_TIME,
+            kills_before,
+        }
     }
 }
 
-impl Leash {
-    pub(super) fn check(&self) -> Result<()> {
+impl ScriptGuard {
+    pub(crate) fn check(&self) -> Result<()> {
         if self.shared.kills.load(SeqCst) != self.kills_before {
             return Err(Error::new(
                 "ERR Script killed by user with SCRIPT KILL; it changed nothing",
@@ -63,7 +68,7 @@ impl Leash {
     }
 }
 
-impl Drop for Leash {
+impl Drop for ScriptGuard {
     fn drop(&mut self) {
         self.shared.running.fetch_sub(1, SeqCst);
     }

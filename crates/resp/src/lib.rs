@@ -16,6 +16,11 @@ pub use reply::{OpenArray, Protocol, Reply};
 pub use request::{Arguments, Request, Requests};
 pub use value::{MalformedReply, Value};
 
+/// The part of `text` before its first NUL byte, which is all that Redis's C code would see.
+pub fn until_nul(text: &[u8]) -> &[u8] {
+    text.split(|&byte| byte == 0).next().unwrap_or_default()
+}
+
 /// Parses a decimal integer as strictly as Redis does: no spaces, no `+`, no leading zeros.
 pub fn parse_integer(text: &[u8]) -> Option<i64> {
     let (negative, digits) = match text {

@@ -1,30 +1,43 @@
 //! The side of a node that clients see: the listener, and one task for each connection.
 //!
 //! A connection gathers the data commands that have arrived into a *run*, hands it to the
-//! cluster, and writes the replies before it starts the next. Commands about the connection or
-//! the node are answered here, each in its place in the order.
+//! cluster, and writes the replies before it starts the next. *Local* commands, which are about the
+//! connection or the node, are answered here, each in its place in the order.
+//!
+//! Imports point down this table.
+//!
+//! | Module | Its job |
+//! |---|---|
+//! | `listener` | Accepts clients, and drains them at shutdown |
+//! | `http`, `metrics` | Probes and `/metrics` |
+//! | `local` | The local commands: each one's row and handler |
+//! | `connection` | One client: reading requests, sending runs, writing replies |
+//! | `relay` | Calls to the other nodes' servers, for commands that cover the cluster |
+//! | `login` | Checks passwords |
+//! | `shared` | What all connections have in common |
+//! | `slow_log`, `traffic`, `meters` | What connections record for `SLOWLOG`, `MONITOR` and `/metrics` |
+//! | `clients` | The registry of this node's connections |
+//! | `socket` | A client's socket, and its input buffer |
+//! | `config`, `process` | The settings; the clock and the memory in use |
 
 mod clients;
+mod config;
 mod connection;
-mod filter;
 mod http;
-mod info;
-mod input;
 mod listener;
+mod local;
 mod login;
+mod meters;
 mod metrics;
-mod monitor;
+mod process;
 mod relay;
-mod secrets;
-mod sentinel;
-mod session;
 mod shared;
 mod slow_log;
-mod wire;
+mod socket;
+mod traffic;
 
 pub use commands::acl::PasswordHash;
+pub use config::Config;
 pub use http::Http;
-pub use listener::{Config, Server};
-
-/// The version of Redis whose commands and replies this server follows.
-const REDIS_VERSION: &str = "8.8.0";
+pub use listener::Server;
+pub use local::command_table;

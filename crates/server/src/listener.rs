@@ -5,72 +5,48 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use cluster::{Node, SubscriberLimits};
-use commands::acl::PasswordHash;
+use cluster::Node;
+use commands::table::Table;
 use socket2::{SockRef, TcpKeepalive};
-use tls::Tls;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tracing::{debug, warn};
 
-use crate::Http;
+use crate::config::Config;
 use crate::connection::Connection;
+use crate::http::Http;
+use crate::local::command_table;
 use crate::shared::Shared;
-use crate::wire::Socket;
+use crate::socket::Stream;
+use crate::{login, relay};
 
-/// Room for a whole fleet of clients that reconnect at once.
+/// Long enough for all the clients of a failed node to reconnect at once.
 const BACKLOG: u32 = 4096;
 const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
-/// Finds a client that vanished without a word within about a minute and a half.
+/// Detects a client that vanished without closing its connection within about a minute and a half.
 const KEEPALIVE: TcpKeepalive = TcpKeepalive::new()
     .with_time(Duration::from_secs(60))
     .with_interval(Duration::from_secs(10))
     .with_retries(3);
-
-pub struct Config {
-    /// The default user's password on this node. Without one, that user may need none.
-    pub password: Option<PasswordHash>,
-    /// Whether to give the default user all its rights back, for an operator who is locked out.
-    pub reset_default_user: bool,
-    /// With this, the port speaks only TLS.
-    pub tls: Option<Tls>,
-    /// How long a client has for its handshake, and then to authenticate.
-    pub login_timeout: Duration,
-    pub max_clients: usize,
-    /// Whether a command that the cluster does not answer gets an error, or ends its connection.
-    pub outage_errors: bool,
-    /// The room for the large input of all clients together.
-    pub input_bytes: usize,
-    pub subscriber_limits: SubscriberLimits,
-    pub slow_log_threshold: Duration,
-    /// The most queues, and the most groups, that `/metrics` shows.
-    pub max_queue_metrics: usize,
-    /// The master's name for clients that use Sentinel.
-    pub sentinel_name: String,
-    /// The host and port to send such clients to, if not those that they came to.
-    pub client_address: Option<(String, u16)>,
-    /// The host at which other nodes reach this one.
-    pub cluster_host: String,
-    /// How long connections get, at shutdown, to finish the commands that have arrived.
-    pub drain_timeout: Duration,
-}
 
 /// A bound port. Connections that connect wait until it [serves](Self::serve).
 pub struct Server {
     listener: TcpListener,
     address: SocketAddr,
     config: Config,
+    table: &'static Table,
 }
 
 impl Server {
+    /// Call this before the node starts, since it installs the [command table](command_table).
     pub fn bind(address: SocketAddr, config: Config) -> io::Result<Self> {
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
         socket.set_reuseaddr(true)?;
         socket.bind(address)?;
         let listener = socket.listen(BACKLOG)?;
-        Ok(Self { address: listener.local_addr()?, listener, config })
+        Ok(Self { address: listener.local_addr()?, listener, config, table: command_table() })
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -79,22 +55,23 @@ impl Server {
 
     /// Serves clients until `shutdown` resolves, then drains their connections.
     pub async fn serve(self, node: Node, http: &Http, shutdown: impl Future<Output = ()>) {
-        let Self { listener, address, config } = self;
+        let Self { listener, address, config, table } = self;
         let connections = Connections {
-            shared: Shared::new(node, config, address),
+            shared: Shared::new(node, config, table, address),
             tasks: TaskTracker::new(),
             draining: CancellationToken::new(),
         };
+        relay::serve(&connections.shared);
         http.attach(&connections.shared);
         let shared = connections.shared.clone();
         tokio::spawn(connections.draining.clone().run_until_cancelled_owned(async move {
             if shared.config.reset_default_user {
-                shared.reset_default_user().await;
+                login::reset_default_user(&shared).await;
             }
         }));
         tokio::select! {
             () = connections.accept_for_ever(listener) => {}
-            () = connections.shared.expel_deleted_users() => {}
+            () = login::disconnect_deleted_users(&connections.shared) => {}
             () = shutdown => {}
         }
         connections.drain().await;
@@ -149,11 +126,11 @@ impl Connections {
         shared.connections_received.add(1);
         self.tasks.spawn(async move {
             let socket = match &shared.config.tls {
-                None => Socket::Left(stream),
+                None => Stream::Left(stream),
                 Some(tls) => {
                     // Boxed, so that a connection without TLS does not pay for its size.
                     let handshake = Box::pin(tls.accept(stream, shared.config.login_timeout));
-                    Socket::Right(Box::new(draining.run_until_cancelled(handshake).await??))
+                    Stream::Right(Box::new(draining.run_until_cancelled(handshake).await??))
                 }
             };
             Connection::new(socket, peer, shared, draining, connected).ok()?.serve().await;

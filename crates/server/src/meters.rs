@@ -1,40 +1,35 @@
 //! What connections record as they work: one addition for a command, one observation for a run.
 
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use cluster::{Unavailable, duration_histogram};
-use commands::table::{Command, FAMILIES, Handler};
+use commands::table::{Command, Table};
 use foldhash::HashMap;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::histogram::Histogram;
-
-use super::page::Page;
-use crate::shared::Counter;
 
 type ByKind = Family<[(&'static str, &'static str); 1], Histogram, fn() -> Histogram>;
 
 pub(crate) struct Meters {
     /// It has every command from the start, so counting takes no lock.
-    commands: HashMap<&'static str, Counter>,
-    durations: ByKind,
-    /// The two members of `durations`.
+    pub commands: HashMap<&'static str, Counter>,
+    pub durations: ByKind,
+    /// The two histograms in `durations`.
     reads: Histogram,
     writes: Histogram,
-    cluster_down: Counter,
-    timeouts: Counter,
+    pub cluster_down: Counter,
+    pub timeouts: Counter,
 }
 
-impl Default for Meters {
-    fn default() -> Self {
-        let rows = FAMILIES.iter().flat_map(|(_, rows)| *rows).flat_map(|row| match row.handler {
-            Handler::Subcommands(rows) => rows,
-            _ => std::slice::from_ref(row),
-        });
+impl Meters {
+    pub fn new(table: &Table) -> Self {
         let durations = ByKind::new_with_constructor(duration_histogram);
         let [reads, writes] =
             ["read", "write"].map(|kind| durations.get_or_create(&[("kind", kind)]).clone());
         Self {
-            commands: rows.map(|row| (row.name, Counter::default())).collect(),
+            commands: table.leaves().map(|row| (row.name, Counter::default())).collect(),
             durations,
             reads,
             writes,
@@ -42,9 +37,7 @@ impl Default for Meters {
             timeouts: Counter::default(),
         }
     }
-}
 
-impl Meters {
     pub fn count(&self, command: &Command) {
         if let Some(counter) = self.commands.get(command.name) {
             counter.add(1);
@@ -62,22 +55,17 @@ impl Meters {
             Unavailable::Timeout | Unavailable::CutOff => self.timeouts.add(1),
         }
     }
+}
 
-    pub(super) fn show(&self, page: &mut Page) {
-        let counts = self.commands.iter().map(|(name, counter)| (*name, counter.get()));
-        let mut counts: Vec<_> = counts.filter(|(_, count)| *count > 0).collect();
-        counts.sort_unstable();
-        page.counters("commands", "Commands that this node's clients sent", "command", counts);
-        page.add(
-            "request_duration_seconds",
-            "How long the cluster took to answer a command or a pipeline that did not block",
-            self.durations.clone(),
-        );
-        page.counters(
-            "requests_failed",
-            "Commands or pipelines that failed for want of a majority",
-            "error",
-            [("clusterdown", self.cluster_down.get()), ("timeout", self.timeouts.get())],
-        );
+#[derive(Default)]
+pub(crate) struct Counter(AtomicU64);
+
+impl Counter {
+    pub fn add(&self, count: usize) {
+        self.0.fetch_add(count as u64, Relaxed);
+    }
+
+    pub fn get(&self) -> u64 {
+        self.0.load(Relaxed)
     }
 }

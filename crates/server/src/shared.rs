@@ -8,14 +8,15 @@ use std::time::Instant;
 
 use cluster::{Gauge, Node, Throttle};
 use commands::acl::Users;
+use commands::table::Table;
 use tokio::sync::watch;
 
 use crate::clients::Clients;
-use crate::input::InputRoom;
-use crate::metrics::Meters;
-use crate::monitor::Traffic;
+use crate::config::Config;
+use crate::meters::{Counter, Meters};
 use crate::slow_log::SlowLog;
-use crate::{Config, relay};
+use crate::socket::InputBudget;
+use crate::traffic::Traffic;
 
 /// Ids start below this, which keeps them exact as doubles, for JavaScript and Lua.
 const FIRST_CLIENT_ID_BOUND: u64 = 1 << 52;
@@ -23,19 +24,20 @@ const FIRST_CLIENT_ID_BOUND: u64 = 1 << 52;
 pub(crate) struct Shared {
     pub node: Node,
     pub config: Config,
+    pub table: &'static Table,
     /// Where it listens.
     pub address: SocketAddr,
     pub started: Instant,
-    /// Tells this process from any other.
+    /// Distinguishes this process from any other.
     pub run_id: String,
     pub clients: Clients,
     pub users: watch::Receiver<Arc<Users>>,
-    pub input_room: InputRoom,
+    pub input_budget: InputBudget,
     pub traffic: Traffic,
     pub slow_log: SlowLog,
     pub meters: Meters,
     pub outage_log: Throttle,
-    /// Whether anyone has asked this node for the master.
+    /// Whether any client has asked this node, as a sentinel, for the master.
     pub has_sentinel_clients: AtomicBool,
     pub blocked_clients: Gauge,
     pub connections_received: Counter,
@@ -46,18 +48,24 @@ pub(crate) struct Shared {
 }
 
 impl Shared {
-    pub fn new(node: Node, config: Config, address: SocketAddr) -> Arc<Self> {
-        let shared = Arc::new(Self {
+    pub fn new(
+        node: Node,
+        config: Config,
+        table: &'static Table,
+        address: SocketAddr,
+    ) -> Arc<Self> {
+        Arc::new(Self {
             clients: Clients::default(),
             users: node.users(),
-            input_room: InputRoom::new(config.input_bytes),
+            input_budget: InputBudget::new(config.input_bytes),
             traffic: Traffic::default(),
-            slow_log: SlowLog::default(),
-            meters: Meters::default(),
+            slow_log: SlowLog::new(config.slow_log_threshold, table),
+            meters: Meters::new(table),
             outage_log: Throttle::default(),
             has_sentinel_clients: AtomicBool::new(false),
             node,
             config,
+            table,
             address,
             started: Instant::now(),
             run_id: (0..40).map(|_| fastrand::digit(16)).collect(),
@@ -66,36 +74,18 @@ impl Shared {
             connections_rejected: Counter::default(),
             logins_refused: Counter::default(),
             commands_processed: Counter::default(),
-            // From random starts, the nodes' ids do not meet, and no node has to ask another.
+            // Each node starts at a random id, so ids are unique without any coordination.
             next_client_id: AtomicU64::new(fastrand::u64(1..FIRST_CLIENT_ID_BOUND)),
-        });
-        let weak = Arc::downgrade(&shared);
-        shared.node.respond_with(move |question| {
-            let shared = weak.upgrade();
-            async move {
-                match shared {
-                    Some(shared) => relay::respond(&shared, &question).await,
-                    None => Default::default(),
-                }
-            }
-        });
-        shared
+        })
+    }
+
+    /// Whether Sentinel clients should be disconnected after an outage error. Such a client looks for
+    /// another master only when it loses its connection, and it cannot be told from other clients.
+    pub fn should_disconnect_sentinel_clients(&self) -> bool {
+        self.has_sentinel_clients.load(Relaxed) && !self.node.status().ready
     }
 
     pub fn new_client_id(&self) -> u64 {
         self.next_client_id.fetch_add(1, Relaxed)
-    }
-}
-
-#[derive(Default)]
-pub(crate) struct Counter(AtomicU64);
-
-impl Counter {
-    pub fn add(&self, count: usize) {
-        self.0.fetch_add(count as u64, Relaxed);
-    }
-
-    pub fn get(&self) -> u64 {
-        self.0.load(Relaxed)
     }
 }

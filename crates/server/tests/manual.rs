@@ -3,11 +3,16 @@
 use std::fmt::Write;
 use std::{env, fs};
 
-use commands::table::{Command, FAMILIES, Handler};
-
 const MANUAL: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/commands.md");
 const MARKER: &str =
     "<!-- The rest is generated. Run: UPDATE_GOLDENFILES=1 scripts/test --test manual -->\n";
+
+/// The manual's headings, in its order.
+#[rustfmt::skip]
+const FAMILIES: &[&str] = &[
+    "sorted-set", "list", "stream", "pubsub", "transactions", "set", "hash", "string", "scripting",
+    "generic", "server", "connection",
+];
 
 #[test]
 fn the_manual_lists_the_table() {
@@ -22,13 +27,13 @@ fn the_manual_lists_the_table() {
 
 fn generate() -> String {
     let mut text = String::new();
-    for family in FAMILIES.chunk_by(|(a, _), (b, _)| a == b).rev() {
-        if family.iter().all(|(_, commands)| commands.is_empty()) {
-            continue;
-        }
-        let _ = writeln!(text, "\n### {}\n\n| Command | What it does |\n|---|---|", family[0].0);
-        let commands = family.iter().flat_map(|(_, commands)| *commands);
-        let mut rows: Vec<_> = commands.flat_map(leaves).collect();
+    let table = server::command_table();
+    for row in table.leaves() {
+        assert!(FAMILIES.contains(&row.family), "the manual has no heading {}", row.family);
+    }
+    for family in FAMILIES {
+        let _ = writeln!(text, "\n### {family}\n\n| Command | What it does |\n|---|---|");
+        let mut rows: Vec<_> = table.leaves().filter(|row| row.family == *family).collect();
         rows.sort_by_key(|row| row.name);
         for row in rows {
             let usage = format!("{} {}", row.name.to_uppercase().replace('|', " "), row.syntax);
@@ -36,11 +41,4 @@ fn generate() -> String {
         }
     }
     text
-}
-
-fn leaves(command: &Command) -> &[Command] {
-    match command.handler {
-        Handler::Subcommands(rows) => rows,
-        _ => std::slice::from_ref(command),
-    }
 }

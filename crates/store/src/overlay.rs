@@ -90,12 +90,12 @@ pub struct Overlay {
     /// million times would keep every version.
     restorable: BTreeSet<Key>,
     /// The innermost is last.
-    groups: Vec<Group>,
+    scopes: Vec<Scope>,
 }
 
-/// What takes back several commands together, up to the last savepoint.
+/// The undo log of several commands that may be rolled back together, up to the last savepoint.
 #[derive(Debug, Default)]
-struct Group {
+struct Scope {
     totals: Totals,
     undo: Vec<Undo>,
     restorable: BTreeSet<Key>,
@@ -125,7 +125,7 @@ impl Overlay {
 
     /// Keeps what has been written so far.
     pub fn savepoint(&mut self) {
-        if let Some(Group { undo, restorable, .. }) = self.groups.last_mut() {
+        if let Some(Scope { undo, restorable, .. }) = self.scopes.last_mut() {
             undo.extend(self.undo.drain(..).filter(|undo| match undo {
                 Undo::Restore { key, .. } => restorable.insert(key.clone()),
                 Undo::Truncate { key, .. } => !restorable.contains(key),
@@ -137,21 +137,21 @@ impl Overlay {
         self.totals_at_savepoint = self.totals;
     }
 
-    /// Until [`Self::end_group`], what savepoints keep can still be taken back. Groups nest.
-    pub fn begin_group(&mut self) {
+    /// Until [`Self::end_scope`], what savepoints keep can still be taken back. Scopes nest.
+    pub fn begin_scope(&mut self) {
         self.savepoint();
-        self.groups.push(Group { totals: self.totals, ..Group::default() });
+        self.scopes.push(Scope { totals: self.totals, ..Scope::default() });
     }
 
-    pub fn is_in_group(&self) -> bool {
-        !self.groups.is_empty()
+    pub fn is_in_scope(&self) -> bool {
+        !self.scopes.is_empty()
     }
 
-    /// Makes the whole group count as written since the last savepoint.
-    pub fn end_group(&mut self) {
+    /// Makes the whole scope count as written since the last savepoint.
+    pub fn end_scope(&mut self) {
         self.savepoint();
-        if let Some(group) = self.groups.pop() {
-            (self.undo, self.totals_at_savepoint) = (group.undo, group.totals);
+        if let Some(scope) = self.scopes.pop() {
+            (self.undo, self.totals_at_savepoint) = (scope.undo, scope.totals);
         }
     }
 

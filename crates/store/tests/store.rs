@@ -90,7 +90,7 @@ enum Step {
     Savepoint,
     Rollback,
     /// Some puts and range deletes with a savepoint after each, all taken back together.
-    AbandonedGroup(Vec<(u64, u64)>),
+    AbandonedScope(Vec<(u64, u64)>),
     Seal,
     Apply,
 }
@@ -103,7 +103,7 @@ fn step() -> impl Strategy<Value = Step> {
         at().prop_map(Step::Delete),
         (at(), at()).prop_map(|(from, to)| Step::DeleteRange(from, to)),
         (at(), at()).prop_map(|(from, to)| Step::Scan(from, to)),
-        vec((at(), at()), 0..5).prop_map(Step::AbandonedGroup),
+        vec((at(), at()), 0..5).prop_map(Step::AbandonedScope),
         proptest::sample::select(vec![Step::Savepoint, Step::Rollback]),
         proptest::sample::select(vec![Step::Seal, Step::Apply]),
     ]
@@ -170,15 +170,15 @@ proptest! {
                     overlay.rollback();
                     model = saved.clone();
                 }
-                Step::AbandonedGroup(ranges) => {
-                    txn.overlay().begin_group();
+                Step::AbandonedScope(ranges) => {
+                    txn.overlay().begin_scope();
                     for (from, to) in ranges {
                         txn.extend_in_batch(&key(from), b"+", 3);
                         txn.delete_range(key(from + 1)..key(to)).unwrap();
-                        txn.put(&key(to), "group");
+                        txn.put(&key(to), "scope");
                         txn.overlay().savepoint();
                     }
-                    overlay.end_group();
+                    overlay.end_scope();
                     overlay.rollback();
                     saved = model.clone();
                 }

@@ -71,8 +71,10 @@ fn summarize(state: &State, cluster: u64, time: Millis) -> store::Result<Summary
     let (view, mut overlay) = (state.view(), Overlay::default());
     let index = position(&view)?.last_log_id.map_or(0, |id| id.index);
     let format = engine::load_progress(&view)?.active_format().number();
-    let ctx = Context::new(Txn::new(&view, &mut overlay), time, 0);
-    let keys = (0..DATABASES).map(|db| Ok(ctx.key_count(db)?.keys)).sum::<store::Result<_>>()?;
+    let ctx = Context::new(commands::table::get(), Txn::new(&view, &mut overlay), time, 0);
+    let keys = (0..DATABASES)
+        .map(|db| Ok(commands::key_count(&ctx, db)?.keys))
+        .sum::<store::Result<_>>()?;
     Ok(Summary { format, cluster, index, time: time.0, keys })
 }
 

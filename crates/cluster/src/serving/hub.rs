@@ -7,7 +7,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use commands::pubsub::{Message, Space, Topic, Topics};
+use commands::pubsub::{Message, Topic, TopicKind, Topics};
 use foldhash::HashMap;
 use parking_lot::Mutex;
 
@@ -49,12 +49,12 @@ impl Hub {
         state.next = next;
         for (number, message) in (next - messages.len() as u64..).zip(messages) {
             let mut shared = None;
-            for (space, name, listeners) in state.topics.reached_by(&message) {
+            for (kind, name, listeners) in state.topics.reached_by(&message) {
                 let message = shared.get_or_insert_with(|| Arc::new(detached(&message)));
                 let listeners = listeners.by_mailbox.values();
                 for listener in listeners.filter(|it| it.start.is_none_or(|start| start <= number))
                 {
-                    let pattern = (space == Space::Patterns).then(|| name.clone());
+                    let pattern = (kind == TopicKind::Patterns).then(|| name.clone());
                     listener.mailbox.push(Delivery { message: message.clone(), pattern, number });
                 }
             }
@@ -116,7 +116,7 @@ impl Hub {
 
     fn disconnect(&self, loss: Loss, affected: impl Fn(&&Listener) -> bool) {
         let state = self.0.lock();
-        let topics = Space::ALL.into_iter().flat_map(|space| state.topics.of(space).values());
+        let topics = TopicKind::ALL.into_iter().flat_map(|kind| state.topics.of(kind).values());
         let listeners = topics.flat_map(|listeners| listeners.by_mailbox.values());
         listeners.filter(affected).for_each(|listener| listener.mailbox.close(loss));
     }

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use commands::pubsub::{Message, Space, Topic};
+use commands::pubsub::{Message, Topic, TopicKind};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
@@ -62,9 +62,9 @@ struct Queue {
 impl Delivery {
     pub(super) fn topic(&self) -> Topic {
         match &self.pattern {
-            Some(pattern) => Topic { space: Space::Patterns, name: pattern.clone() },
+            Some(pattern) => Topic { kind: TopicKind::Patterns, name: pattern.clone() },
             None => Topic {
-                space: Space::of_channels(self.message.sharded),
+                kind: TopicKind::of_channels(self.message.sharded),
                 name: self.message.channel.clone(),
             },
         }

@@ -13,6 +13,7 @@ pub(crate) mod subscriber;
 pub(crate) mod watchers;
 
 use bytes::Bytes;
+use commands::acl::Principal;
 use resp::Protocol;
 
 /// Commands from one connection, to be executed in order.
@@ -42,10 +43,9 @@ pub struct Outcome {
 pub struct Watch(pub(crate) engine::proto::Watch);
 
 /// Commands to be executed as one step.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Transaction {
-    /// As for [`crate::Node::execute_as`].
-    pub caller: Bytes,
+    pub principal: Principal,
     pub protocol: Protocol,
     /// Request frames, end to end, and the database of each.
     pub commands: Bytes,
@@ -83,7 +83,9 @@ impl From<Run> for engine::proto::Run {
 }
 
 impl From<Transaction> for engine::proto::Run {
-    fn from(Transaction { caller, protocol, commands, databases, watches }: Transaction) -> Self {
+    fn from(transaction: Transaction) -> Self {
+        let Transaction { principal, protocol, commands, databases, watches } = transaction;
+        let caller = principal.into_wire();
         let watches = watches.into_iter().map(|watch| watch.0).collect();
         let transaction = Some(engine::proto::Transaction { databases: databases.into(), watches });
         Self { transaction, caller, ..Run { db: 0, protocol, commands, on_leader: true }.into() }

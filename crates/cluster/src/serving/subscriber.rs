@@ -5,7 +5,7 @@ use std::future::pending;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use commands::pubsub::{Space, Topic};
+use commands::pubsub::{Topic, TopicKind};
 use engine::proto::Run;
 use tokio_util::sync::CancellationToken;
 
@@ -30,15 +30,15 @@ impl Subscriber {
         Self { member, mailbox: Arc::new(Mailbox::new(limits, on_loss)), names: Default::default() }
     }
 
-    pub fn names(&self, space: Space) -> &BTreeSet<Bytes> {
-        &self.names[space as usize]
+    pub fn names(&self, kind: TopicKind) -> &BTreeSet<Bytes> {
+        &self.names[kind as usize]
     }
 
     /// Once this returns, every later `PUBLISH` counts the subscriptions and reaches them.
-    pub async fn subscribe(&mut self, space: Space, names: &[Bytes]) -> Result<(), Unavailable> {
-        let own = &mut self.names[space as usize];
+    pub async fn subscribe(&mut self, kind: TopicKind, names: &[Bytes]) -> Result<(), Unavailable> {
+        let own = &mut self.names[kind as usize];
         let new = names.iter().filter(|name| own.insert((*name).clone()));
-        let topics: BTreeSet<Topic> = new.map(|name| Topic { space, name: name.clone() }).collect();
+        let topics: BTreeSet<Topic> = new.map(|name| Topic { kind, name: name.clone() }).collect();
         if topics.is_empty() {
             return Ok(());
         }
@@ -56,9 +56,9 @@ impl Subscriber {
     }
 
     /// Once this returns, the messages that counted these subscriptions are waiting here.
-    pub async fn unsubscribe(&mut self, space: Space, names: &[Bytes]) {
-        let own = names.iter().filter(|name| self.names(space).contains(*name));
-        let topics: Vec<Topic> = own.map(|name| Topic { space, name: name.clone() }).collect();
+    pub async fn unsubscribe(&mut self, kind: TopicKind, names: &[Bytes]) {
+        let own = names.iter().filter(|name| self.names(kind).contains(*name));
+        let topics: Vec<Topic> = own.map(|name| Topic { kind, name: name.clone() }).collect();
         let Clients { hub, forwarder, .. } = &*self.member.driver.clients;
         topics.iter().for_each(|topic| hub.uncount(topic, &self.mailbox, forwarder));
         if topics.is_empty() {
@@ -113,14 +113,14 @@ impl Subscriber {
     fn detach(&mut self, topic: &Topic) {
         let Clients { hub, forwarder, .. } = &*self.member.driver.clients;
         hub.detach(topic, &self.mailbox, forwarder);
-        self.names[topic.space as usize].remove(&topic.name);
+        self.names[topic.kind as usize].remove(&topic.name);
     }
 }
 
 impl Drop for Subscriber {
     fn drop(&mut self) {
-        for (space, names) in Space::ALL.into_iter().zip(std::mem::take(&mut self.names)) {
-            names.into_iter().for_each(|name| self.detach(&Topic { space, name }));
+        for (kind, names) in TopicKind::ALL.into_iter().zip(std::mem::take(&mut self.names)) {
+            names.into_iter().for_each(|name| self.detach(&Topic { kind, name }));
         }
     }
 }

@@ -6,9 +6,11 @@
 use prost::Message;
 use resp::Value;
 
-use crate::keyspace::Kind;
-use crate::pop::{Popped, Source};
-use crate::{Context, Error, Millis, Result, list, sorted_set};
+use crate::command::{Context, Popped, Source};
+use crate::error::{Error, Result};
+use crate::keyspace::{self, Kind};
+use crate::time::Millis;
+use crate::types::{list, sorted_set};
 
 /// How many elements went back, and how many had nowhere to go.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -24,55 +26,49 @@ impl std::ops::AddAssign for GivenBack {
     }
 }
 
-impl Context<'_> {
-    /// Takes what the last command popped, if it was a plain pop that got something. `reply_start`
-    /// is where that command's reply began.
-    pub fn take_popped(&mut self, reply_start: usize) -> Option<Vec<u8>> {
-        let mut popped = self.popped.take()?;
-        popped.elements_at -= reply_start as u64;
-        Some(popped.encode_to_vec())
+/// Undoes pops, given what [`Context::take_popped`] said of each, and its reply. They count as one
+/// command, which neither a full disk nor a user's rights can refuse.
+pub fn give_back<'p>(
+    ctx: &mut Context,
+    pops: impl IntoIterator<Item = (&'p [u8], &'p [u8])>,
+) -> store::Result<GivenBack> {
+    ctx.begin_command(0);
+    let mut total = GivenBack::default();
+    for (popped, reply) in pops {
+        let popped = Popped::decode(popped).map_err(store::Error::damaged)?;
+        let words = words_in(reply.get(popped.elements_at as usize..).unwrap_or_default());
+        let count = words.len() / if kind_of(&popped) == Kind::SortedSet { 2 } else { 1 };
+        let returned =
+            ctx.attempt("give back", &popped.key, |ctx| restore(ctx, &popped, &words))?;
+        let returned = returned.unwrap_or(0);
+        total += GivenBack { returned, dropped: count as u64 - returned };
     }
+    Ok(total)
+}
 
-    /// Undoes pops, given what [`Self::take_popped`] said of each, and its reply. They count as one
-    /// command, which neither a full disk nor a user's rights can refuse.
-    pub fn give_back<'p>(
-        &mut self,
-        pops: impl IntoIterator<Item = (&'p [u8], &'p [u8])>,
-    ) -> store::Result<GivenBack> {
-        self.begin_command(0);
-        let mut total = GivenBack::default();
-        for (popped, reply) in pops {
-            let popped = Popped::decode(popped).map_err(store::Error::damaged)?;
-            let words = words_in(reply.get(popped.elements_at as usize..).unwrap_or_default());
-            let count = words.len() / if popped.kind() == Kind::SortedSet { 2 } else { 1 };
-            let returned =
-                self.attempt("give back", &popped.key, |it| it.restore(&popped, &words))?;
-            let returned = returned.unwrap_or(0);
-            total += GivenBack { returned, dropped: count as u64 - returned };
-        }
-        Ok(total)
+/// Puts the elements of one pop back, and returns how many went back.
+fn restore(ctx: &mut Context, popped: &Popped, words: &[Vec<u8>]) -> Result<u64> {
+    let Some(db) = keyspace::database_number(ctx, popped.database_id)? else { return Ok(0) };
+    ctx.select(db);
+    let (key, deadline) = (&popped.key[..], Millis::from_stored(popped.deadline));
+    let kind = keyspace::kind_of(ctx, key)?;
+    if kind.map_or_else(|| ctx.has_passed(deadline), |kind| kind != kind_of(popped)) {
+        return Ok(0);
     }
+    let returned = match popped.source() {
+        Source::SortedSet => sorted_set::give_back(ctx, key, words)?,
+        end => list::give_back(ctx, key, end == Source::Head, words)?,
+    };
+    // The pop had emptied the key, and so taken its deadline too.
+    if kind.is_none() && deadline.is_some() {
+        let header = keyspace::header_of(ctx, key)?.ok_or_else(Error::no_such_key)?;
+        keyspace::set_deadline(ctx, key, header, deadline)?;
+    }
+    Ok(returned)
+}
 
-    /// Returns how many elements went back.
-    fn restore(&mut self, popped: &Popped, words: &[Vec<u8>]) -> Result<u64> {
-        let Some(db) = self.database_number(popped.database_id)? else { return Ok(0) };
-        self.select(db);
-        let (key, deadline) = (&popped.key[..], Millis::from_stored(popped.deadline));
-        let kind = self.kind_of(key)?;
-        if kind.map_or_else(|| self.has_passed(deadline), |kind| kind != popped.kind()) {
-            return Ok(0);
-        }
-        let returned = match popped.source() {
-            Source::SortedSet => sorted_set::give_back(self, key, words)?,
-            end => list::give_back(self, key, end == Source::Head, words)?,
-        };
-        // The pop had emptied the key, and so taken its deadline too.
-        if kind.is_none() && deadline.is_some() {
-            let header = self.header(key)?.ok_or_else(Error::no_such_key)?;
-            self.set_deadline(key, header, deadline)?;
-        }
-        Ok(returned)
-    }
+fn kind_of(popped: &Popped) -> Kind {
+    if popped.source() == Source::SortedSet { Kind::SortedSet } else { Kind::List }
 }
 
 /// The strings and doubles in some encoded values, in order, whatever arrays they are in.

@@ -1,15 +1,36 @@
-//! What a command asks of its keys and channels.
-//!
-//! It follows from the command's row: a read needs to read its keys, and anything else needs to
-//! read and write them. The names here are those for which Redis asks less, and their like among
-//! the `MQ.*` commands.
+//! The permissions that a command needs on its keys and channels.
 
-use crate::args::is_keyword;
-use crate::connection::ConnectionCommand::{Subscribe, Unsubscribe};
-use crate::pubsub::Space;
-use crate::table::{Command, Flags, Handler, Keys};
+use super::Keys;
+use super::args::is_keyword;
 
-/// With neither, any pattern that matches the key will do.
+/// It is what Redis asks for the same command. A write that returns none of the data needs only
+/// the permission to write.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// It shows only a key's existence, type or size, so any pattern that matches the key will do.
+    Metadata,
+    Read,
+    Write,
+    ReadWrite,
+    /// It writes, and also reads if this keyword is among its options, which begin at word 3.
+    WriteAndReadIf(&'static str),
+    /// It reads and writes the first key, and writes the second.
+    Move,
+    /// It reads the first key, and writes the others.
+    SourceFirst,
+    /// It writes the first key, and reads the others.
+    DestinationFirst,
+    /// It publishes to the channel in word 1. A read-only script may not call it.
+    Publish,
+    /// Its arguments are channels to subscribe to.
+    Subscribe,
+    /// Its arguments are patterns to subscribe to.
+    SubscribeToPatterns,
+    /// Its arguments are channels or patterns to leave, which any user may do.
+    Unsubscribe,
+}
+
+/// What one key pattern of a user must permit.
 #[derive(Clone, Copy)]
 pub(super) struct Need {
     pub read: bool,
@@ -21,61 +42,35 @@ const READ: Need = Need { read: true, write: false };
 const WRITE: Need = Need { read: false, write: true };
 const BOTH: Need = Need { read: true, write: true };
 
-pub(super) fn keys<'a>(command: &Command, words: &[&'a [u8]]) -> Vec<(&'a [u8], Need)> {
-    // A shard channel stands where a key would.
-    if command.name == "spublish"
-        || matches!(command.handler, Handler::Connection(Subscribe(_) | Unsubscribe(_)))
-    {
-        return Vec::new();
+impl Access {
+    /// The keys among a command's `words`, each with the permissions that it needs.
+    pub(super) fn keys<'a>(self, positions: Keys, words: &[&'a [u8]]) -> Vec<(&'a [u8], Need)> {
+        let has_option = |keyword| words.iter().skip(3).any(|word| is_keyword(word, keyword));
+        let (first, others) = match self {
+            Self::Metadata => (ANY, ANY),
+            Self::Read => (READ, READ),
+            Self::WriteAndReadIf(keyword) if has_option(keyword) => (BOTH, BOTH),
+            Self::Write | Self::WriteAndReadIf(_) => (WRITE, WRITE),
+            Self::ReadWrite => (BOTH, BOTH),
+            Self::Move => (BOTH, WRITE),
+            Self::SourceFirst => (READ, WRITE),
+            Self::DestinationFirst => (WRITE, READ),
+            // `COMMAND` lists shard channels as keys, but key patterns do not apply to them.
+            Self::Publish | Self::Subscribe | Self::SubscribeToPatterns | Self::Unsubscribe => {
+                return Vec::new();
+            }
+        };
+        let needs = [first].into_iter().chain(std::iter::repeat(others));
+        positions.among(words).into_iter().zip(needs).collect()
     }
-    let (first, others) = of_first_and_other_keys(command, words);
-    let needs = [first].into_iter().chain(std::iter::repeat(others));
-    command.keys.among(words).into_iter().zip(needs).collect()
-}
 
-/// The channels, and whether they are patterns.
-pub(super) fn channels<'w, 'a>(command: &Command, words: &'w [&'a [u8]]) -> (&'w [&'a [u8]], bool) {
-    let (names, are_patterns) = match command.handler {
-        Handler::Connection(Subscribe(space)) => (words.get(1..), space == Space::Patterns),
-        _ if matches!(command.name, "publish" | "spublish") => (words.get(1..=1), false),
-        _ => (None, false),
-    };
-    (names.unwrap_or_default(), are_patterns)
-}
-
-fn of_first_and_other_keys(command: &Command, words: &[&[u8]]) -> (Need, Need) {
-    let need = match command.name {
-        "blmove" | "brpoplpush" | "lmove" | "rename" | "renamenx" | "rpoplpush" | "smove" => {
-            return (BOTH, WRITE);
-        }
-        "copy" | "sort" => return (READ, WRITE),
-        "zrangestore" => return (WRITE, READ),
-        _ if matches!(command.keys, Keys::DestinationAndCounted | Keys::DestinationAndRest) => {
-            return (WRITE, READ);
-        }
-        "set" if words.iter().skip(3).any(|word| is_keyword(word, "GET")) => BOTH,
-        "xreadgroup" => READ,
-        "exists" | "hexists" | "hlen" | "hstrlen" | "llen" | "scard" | "sismember" | "strlen"
-        | "touch" | "type" | "watch" | "xlen" | "zcard" => ANY,
-        name if only_writes(name) => WRITE,
-        _ if command.flags.contains(Flags::READ) => READ,
-        _ => BOTH,
-    };
-    (need, need)
-}
-
-#[rustfmt::skip]
-fn only_writes(name: &str) -> bool {
-    matches!(
-        name,
-        "del" | "delex" | "expire" | "expireat" | "persist" | "pexpire" | "pexpireat" | "unlink"
-        | "append" | "mset" | "msetex" | "msetnx" | "psetex" | "set" | "setex" | "setnx"
-        | "setrange" | "hdel" | "hexpire" | "hexpireat" | "hmset" | "hpersist" | "hpexpire"
-        | "hpexpireat" | "hset" | "hsetex" | "hsetnx" | "linsert" | "lpush" | "lpushx" | "lrem"
-        | "lset" | "ltrim" | "rpush" | "rpushx" | "sadd" | "srem" | "zadd" | "zrem"
-        | "zremrangebylex" | "zremrangebyrank" | "zremrangebyscore" | "xack" | "xackdel" | "xadd"
-        | "xautoclaim" | "xcfgset" | "xclaim" | "xdel" | "xdelex" | "xgroup|create"
-        | "xgroup|createconsumer" | "xgroup|delconsumer" | "xgroup|destroy" | "xgroup|setid"
-        | "xnack" | "xsetid" | "xtrim" | "mq.cancel" | "mq.retention" | "mq.schedule"
-    )
+    /// The channels or patterns among a command's `words` that need a permission.
+    pub(super) fn channels<'w, 'a>(self, words: &'w [&'a [u8]]) -> &'w [&'a [u8]] {
+        let names = match self {
+            Self::Publish => words.get(1..=1),
+            Self::Subscribe | Self::SubscribeToPatterns => words.get(1..),
+            _ => None,
+        };
+        names.unwrap_or_default()
+    }
 }

@@ -1,6 +1,6 @@
 //! Reads a command's arguments from left to right.
 
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// A cursor over the arguments that follow the name of a command or subcommand.
 #[derive(Clone, Copy, Debug)]
@@ -10,7 +10,8 @@ pub struct Args<'a> {
 }
 
 impl<'a> Args<'a> {
-    pub(crate) fn new(whole: &'a [&'a [u8]], name_words: usize) -> Self {
+    /// The first `name_words` of `whole` are the name, and the rest are the arguments.
+    pub fn new(whole: &'a [&'a [u8]], name_words: usize) -> Self {
         Self { whole, rest: whole.get(name_words..).unwrap_or_default() }
     }
 

@@ -1,18 +1,17 @@
-//! Several commands that count as one: those of a transaction, or of a script.
+//! A *compound* command is several commands that count as one: a transaction, or a script.
 
 use resp::Reply;
 
-use crate::limits::check_sizes;
-use crate::pubsub::Message;
-use crate::table::{self, Keys};
-use crate::{Context, Error, Flow, Result, Touched};
+use super::{Context, Flow, Keys, Touched, check_sizes};
+use crate::error::{Error, Result};
+use crate::topics::Message;
 
 /// As in Redis, a command that fails leaves the others standing, and none blocks. But if a limit
 /// stops one, it stops them all: half a transfer would lose a message.
 ///
-/// Once the group is dropped, the context is as if one command had done it all, and
+/// Once the compound command is dropped, the context is as if one command had done it all, and
 /// [`Context::undo`] takes it all back.
-pub(crate) struct Group<'g, 'c> {
+pub(crate) struct Compound<'g, 'c> {
     pub ctx: &'g mut Context<'c>,
     db: u8,
     is_nested: bool,
@@ -25,10 +24,10 @@ pub(crate) struct Group<'g, 'c> {
     notice_bytes: usize,
 }
 
-impl<'g, 'c> Group<'g, 'c> {
+impl<'g, 'c> Compound<'g, 'c> {
     pub(crate) fn begin(ctx: &'g mut Context<'c>, reply: &Reply) -> Self {
-        let is_nested = ctx.overlay().is_in_group();
-        ctx.overlay().begin_group();
+        let is_nested = ctx.overlay().is_in_scope();
+        ctx.overlay().begin_scope();
         Self {
             db: ctx.db,
             is_nested,
@@ -42,13 +41,13 @@ impl<'g, 'c> Group<'g, 'c> {
         }
     }
 
-    /// Runs a command, whose reply may be an error. After an `Err`, the group must be undone.
+    /// Runs a command, whose reply may be an error. After an `Err`, the compound command must be undone.
     pub(crate) fn execute(&mut self, words: &[&[u8]], reply: &mut Reply) -> Result<()> {
         let (start, writes_before) = (reply.len(), self.ctx.overlay().urgent_writes());
         match self.ctx.execute(words, reply)? {
             Flow::Done => {}
-            // Those that move one element answer as their plain forms do.
-            Flow::Wait(_) if table::lookup(words)?.0.keys == Keys::Pair => reply.null(),
+            // A command that moves one element, such as `BLMOVE`, replies as its plain form does.
+            Flow::Wait(_) if self.ctx.table.lookup(words)?.0.keys == Keys::Pair => reply.null(),
             Flow::Wait(_) => reply.null_array(),
         }
         self.has_written |= self.ctx.overlay().urgent_writes() > writes_before;
@@ -67,13 +66,13 @@ impl<'g, 'c> Group<'g, 'c> {
         Ok(())
     }
 
-    /// `reply_len` is that of the reply which the group began with.
+    /// `reply_len` is that of the reply which the compound command began with.
     pub(crate) fn check_output(&self, reply_len: usize) -> Result<()> {
         let output = (self.ctx.txn.open_bytes() + reply_len).saturating_sub(self.output_before);
         check_sizes(output, self.notice_bytes)
     }
 
-    /// Counts something else that the group will put in the log entry.
+    /// Counts something else that the compound command will put in the log entry.
     pub(crate) fn reserve(&mut self, bytes: usize) {
         self.notice_bytes += bytes;
     }
@@ -91,9 +90,9 @@ impl<'g, 'c> Group<'g, 'c> {
     }
 }
 
-impl Drop for Group<'_, '_> {
+impl Drop for Compound<'_, '_> {
     fn drop(&mut self) {
-        self.ctx.overlay().end_group();
+        self.ctx.overlay().end_scope();
         self.ctx.select(self.db);
         self.ctx.stopped |= self.stopped;
         self.ctx.output_before = self.output_before;

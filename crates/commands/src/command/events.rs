@@ -1,13 +1,8 @@
-//! Keyspace notifications: messages that commands publish about the keys that they change.
+//! The classes of keyspace notifications, which commands publish about the keys that they change.
 //!
-//! Which are on is part of the state, so it holds for the whole cluster and outlasts a restart.
+//! Which classes are on is part of the state, so it holds for the whole cluster and outlasts a restart.
 
-use bytes::Bytes;
-use prost::Message as _;
-use store::layout;
-
-use crate::Context;
-use crate::pubsub::{MAX_NAME_BYTES, Message};
+use crate::error::Result;
 
 bitflags::bitflags! {
     /// The numbers are stored.
@@ -84,51 +79,5 @@ impl Events {
         letters
             .extend(LETTERS.iter().filter(|(_, it)| rest.contains(*it)).map(|(letter, _)| letter));
         letters
-    }
-}
-
-impl Context<'_> {
-    /// Publishes that `event`, of the given class, has happened to a key of the selected database.
-    /// Only a command that writes calls this.
-    pub(crate) fn notify(&mut self, class: Events, event: &str, key: &[u8]) -> store::Result<()> {
-        let on = self.notifications()?;
-        if !on.contains(class) || !self.has_room_for_notices() {
-            return Ok(());
-        }
-        let (db, event) = (self.db, event.as_bytes());
-        let forms =
-            [(Events::BY_KEY, "keyspace", key, event), (Events::BY_EVENT, "keyevent", event, key)];
-        for (_, prefix, subject, payload) in
-            forms.into_iter().filter(|(form, ..)| on.contains(*form))
-        {
-            if subject.len() <= MAX_NAME_BYTES {
-                let channel = [format!("__{prefix}@{db}__:").as_bytes(), subject].concat().into();
-                self.add_message(Message {
-                    sharded: false,
-                    channel,
-                    payload: Bytes::copy_from_slice(payload),
-                });
-            }
-        }
-        Ok(())
-    }
-
-    pub(crate) fn notifications(&mut self) -> store::Result<Events> {
-        if self.notifications.is_none() {
-            let stored = self.txn.get(&layout::notifications())?.unwrap_or_default();
-            self.notifications = Some(Events::from_bits_retain(
-                u32::decode(stored).map_err(store::Error::inconsistent)?,
-            ));
-        }
-        Ok(self.notifications.unwrap_or(Events::empty()))
-    }
-
-    pub(crate) fn set_notifications(&mut self, events: Events) -> store::Result<()> {
-        let old = self.notifications();
-        if self.tolerate("config|set", &[], old)? != Some(events) {
-            self.txn.put(&layout::notifications(), events.bits().encode_to_vec());
-            self.notifications = Some(events);
-        }
-        Ok(())
     }
 }

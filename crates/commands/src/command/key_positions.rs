@@ -1,6 +1,6 @@
 //! Where a command's keys are. The command's name is word 0.
 
-use crate::args::is_keyword;
+use super::args::is_keyword;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Keys {
@@ -8,7 +8,7 @@ pub enum Keys {
     At(usize),
     /// Words 1 and 2.
     Pair,
-    /// Words 1 and 2, where both play the same part.
+    /// Words 1 and 2, which `COMMAND` describes as one range, since both are used alike.
     Peers,
     /// Every other word from word 1, each followed by its value.
     WithValues,

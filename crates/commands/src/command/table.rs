@@ -1,147 +1,160 @@
-//! The command table. One row declares a command, and dispatch, routing, `COMMAND` and the
-//! documented list all come from it. Each module keeps its own rows.
+//! Finds the row that serves a command.
 
-use std::sync::LazyLock;
+use std::ops::Deref;
 
 use foldhash::HashMap;
-use resp::Reply;
+use resp::{Reply, until_nul};
 
-use crate::args::is_keyword;
-use crate::connection::ConnectionCommand;
-use crate::error::until_nul;
-pub use crate::key_positions::Keys;
-use crate::{
-    Args, Context, Error, Flow, Result, acl, config, connection, databases, expiry, hash,
-    introspection, keys, list, node, pubsub, scripting, set, sort, sorted_set, stream, string,
-    transaction,
-};
+use super::args::is_keyword;
+use super::{Args, Categories, Command, Handler};
+use crate::error::{Error, Result};
 
 /// How much of a client's text an error repeats.
 const MAX_QUOTED_BYTES: usize = 128;
 const MAX_NAME_BYTES: usize = 32;
 
-/// The rows of each family, under Redis's name for it.
-pub const FAMILIES: &[(&str, &[Command])] = &[
-    ("connection", connection::CONNECTION_COMMANDS),
-    ("server", node::COMMANDS),
-    ("server", introspection::COMMANDS),
-    ("server", config::COMMANDS),
-    ("server", acl::COMMANDS),
-    ("server", databases::COMMANDS),
-    ("generic", keys::COMMANDS),
-    ("generic", expiry::COMMANDS),
-    ("generic", sort::COMMANDS),
-    ("scripting", scripting::COMMANDS),
-    ("string", string::COMMANDS),
-    ("hash", hash::COMMANDS),
-    ("set", set::COMMANDS),
-    ("transactions", transaction::COMMANDS),
-    ("pubsub", pubsub::COMMANDS),
-    ("stream", stream::COMMANDS),
-    ("stream", stream::MQ_COMMANDS),
-    ("list", list::COMMANDS),
-    ("sorted-set", sorted_set::COMMANDS),
-];
-
-#[derive(Debug)]
-pub struct Command {
-    /// In lower case. A subcommand's has both words, as in `xgroup|create`.
+/// The commands that one module declares.
+#[derive(Clone, Copy)]
+pub struct Family {
+    /// The heading under which Redis's manual lists them, such as `sorted-set`.
     pub name: &'static str,
-    /// The number of words, names included. A negative number is a minimum.
-    pub arity: i32,
-    pub flags: Flags,
-    pub keys: Keys,
-    /// The arguments, in the notation of Redis's manual: `key [COUNT count] <A | B> id [id ...]`.
-    pub syntax: &'static str,
-    pub summary: &'static str,
-    pub handler: Handler,
+    /// The ACL categories that they are all in.
+    pub categories: Categories,
+    /// A subcommand may stand here by itself, to join a command of an earlier family.
+    pub commands: &'static [Command],
 }
 
-bitflags::bitflags! {
-    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-    pub struct Flags: u16 {
-        /// It may change data, so the leader runs it.
-        const WRITE = 1 << 0;
-        /// It reads data and changes none.
-        const READ = 1 << 1;
-        /// It is refused when the disk is nearly full.
-        const ADDS_DATA = 1 << 2;
-        /// It changes no data, yet needs the leader: for its lazy writes, or for Pub/Sub.
-        const ON_LEADER = 1 << 3;
-        /// Redis counts it as fast.
-        const FAST = 1 << 4;
-        /// Redis counts it as dangerous.
-        const DANGEROUS = 1 << 5;
-        /// It may be used before authenticating.
-        const NO_AUTH = 1 << 6;
-        /// It concerns other clients than its own.
-        const ADMIN = 1 << 7;
+impl Family {
+    pub const fn new(
+        name: &'static str,
+        categories: Categories,
+        commands: &'static [Command],
+    ) -> Self {
+        Self { name, categories, commands }
     }
 }
 
-#[derive(Clone, Copy, Debug)]
-pub enum Handler {
-    Data(fn(&mut Context, Args, &mut Reply) -> Result<()>),
-    Blocking(fn(&mut Context, Args, &mut Reply) -> Result<Flow>),
-    /// Its reply follows from its arguments alone, so it needs no leader.
-    Pure(fn(Args, &mut Reply) -> Result<()>),
-    /// It concerns the connection or the node, so the server answers it.
-    Connection(ConnectionCommand),
-    /// The second word picks one of these rows. A row with this row's own name serves the command
-    /// when it has no second word.
-    Subcommands(&'static [Command]),
+/// A command or a subcommand in the [`Table`]: its declaration, and what follows from its family.
+pub struct Row {
+    command: Command,
+    pub family: &'static str,
+    pub categories: Categories,
+    subcommands: Vec<Row>,
 }
 
-impl Command {
-    pub fn runs_on_leader(&self) -> bool {
-        self.flags.intersects(Flags::WRITE | Flags::ON_LEADER)
-    }
+impl Deref for Row {
+    type Target = Command;
 
-    pub fn may_block(&self) -> bool {
-        use ConnectionCommand::{Wait, WaitAof};
-        matches!(self.handler, Handler::Blocking(_) | Handler::Connection(Wait | WaitAof))
-    }
-
-    pub(crate) fn accepts(&self, words: usize) -> bool {
-        let arity = self.arity.unsigned_abs() as usize;
-        if self.arity < 0 { words >= arity } else { words == arity }
+    fn deref(&self) -> &Command {
+        &self.command
     }
 }
 
-static BY_NAME: LazyLock<HashMap<&[u8], &Command>> = LazyLock::new(|| {
-    let commands = FAMILIES.iter().flat_map(|(_, commands)| *commands);
-    commands.map(|command| (command.name.as_bytes(), command)).collect()
-});
-
-/// The top-level row called `name`, in any letter case.
-pub fn find(name: &[u8]) -> Option<&'static Command> {
-    let mut buffer = [0; MAX_NAME_BYTES];
-    let lower_case = buffer.get_mut(..name.len())?;
-    lower_case.copy_from_slice(name);
-    lower_case.make_ascii_lowercase();
-    BY_NAME.get(&*lower_case).copied()
-}
-
-/// The row that serves a command, with its arguments, once their number has been checked.
-pub fn lookup<'a>(words: &'a [&'a [u8]]) -> Result<(&'static Command, Args<'a>)> {
-    let (command, name_words) = resolve(words)?;
-    if !command.accepts(words.len()) {
-        return Err(Error::arity(command.name));
+impl Row {
+    fn new(family: &Family, command: &Command) -> Self {
+        let subcommands = match command.handler {
+            Handler::Subcommands(commands) => commands,
+            _ => &[],
+        };
+        Self {
+            command: *command,
+            family: family.name,
+            categories: command.categories_within(family.categories),
+            subcommands: subcommands.iter().map(|command| Self::new(family, command)).collect(),
+        }
     }
-    Ok((command, Args::new(words, name_words)))
+
+    /// The rows that a second word picks.
+    pub(crate) fn subcommands(&self) -> impl Iterator<Item = &Row> {
+        self.subcommands.iter().filter(|row| row.name != self.name)
+    }
+
+    /// The rows that execute: those of its subcommands if it has any, and otherwise itself.
+    fn leaves(&self) -> &[Row] {
+        if self.subcommands.is_empty() { std::slice::from_ref(self) } else { &self.subcommands }
+    }
 }
 
-/// The row that a command's first words name, and how many words that took.
-pub(crate) fn resolve(words: &[&[u8]]) -> Result<(&'static Command, usize)> {
-    let (name, rest) = words.split_first().ok_or_else(Error::syntax)?;
-    let command = find(name).ok_or_else(|| unknown_command(name, rest))?;
-    let Handler::Subcommands(rows) = command.handler else { return Ok((command, 1)) };
-    let Some(word) = rest.first() else {
-        return Ok((rows.iter().find(|row| row.name == command.name).unwrap_or(command), 1));
-    };
-    let is_named =
-        |row: &&Command| row.name.split_once('|').is_some_and(|(_, it)| is_keyword(word, it));
-    Ok((rows.iter().find(is_named).ok_or_else(|| unknown_subcommand(command, word))?, 2))
+/// All the commands. Dispatch, routing, ACL, `COMMAND` and the manual read it.
+pub struct Table {
+    rows: Vec<Row>,
+    /// Positions in `rows`.
+    by_name: HashMap<&'static [u8], usize>,
+}
+
+impl Table {
+    /// Panics if a name is declared twice, or if a subcommand comes before its command.
+    pub(crate) fn new(families: impl IntoIterator<Item = Family>) -> Self {
+        let mut table = Self { rows: Vec::new(), by_name: HashMap::default() };
+        for family in families {
+            family.commands.iter().for_each(|command| table.insert(Row::new(&family, command)));
+        }
+        table
+    }
+
+    fn insert(&mut self, row: Row) {
+        assert!(self.named(row.name.as_bytes()).is_none(), "{} is declared twice", row.name);
+        if let Some((parent, _)) = row.name.split_once('|') {
+            let siblings = &mut self.rows[self.by_name[parent.as_bytes()]].subcommands;
+            let position = siblings.iter().take_while(|it| it.name < row.name).count();
+            siblings.insert(position, row);
+        } else {
+            self.by_name.insert(row.name.as_bytes(), self.rows.len());
+            self.rows.push(row);
+        }
+    }
+
+    /// The commands, without their subcommands.
+    pub(crate) fn top_level(&self) -> impl ExactSizeIterator<Item = &Row> {
+        self.rows.iter()
+    }
+
+    /// Each command, followed by its subcommands.
+    pub fn rows(&self) -> impl Iterator<Item = &Row> {
+        self.rows.iter().flat_map(|row| [row].into_iter().chain(row.subcommands()))
+    }
+
+    /// Every row that [`Self::lookup`] can return.
+    pub fn leaves(&self) -> impl Iterator<Item = &Row> {
+        self.rows.iter().flat_map(Row::leaves)
+    }
+
+    /// The top-level row called `name`, in any letter case.
+    pub fn find(&self, name: &[u8]) -> Option<&Row> {
+        let mut buffer = [0; MAX_NAME_BYTES];
+        let lower_case = buffer.get_mut(..name.len())?;
+        lower_case.copy_from_slice(name);
+        lower_case.make_ascii_lowercase();
+        self.by_name.get(&*lower_case).map(|position| &self.rows[*position])
+    }
+
+    /// As [`Self::find`], but `name` may be a subcommand's, as in `xgroup|create`.
+    pub(crate) fn named(&self, name: &[u8]) -> Option<&Row> {
+        let parent = self.find(name.split(|byte| *byte == b'|').next()?)?;
+        [parent].into_iter().chain(parent.subcommands()).find(|row| is_keyword(name, row.name))
+    }
+
+    /// The row that serves a command, with its arguments, once their number has been checked.
+    pub fn lookup<'a>(&self, words: &'a [&'a [u8]]) -> Result<(&Row, Args<'a>)> {
+        let (row, name_words) = self.resolve(words)?;
+        if !row.accepts(words.len()) {
+            return Err(Error::arity(row.name));
+        }
+        Ok((row, Args::new(words, name_words)))
+    }
+
+    /// The row that a command's first words name, and how many words that took.
+    pub(crate) fn resolve(&self, words: &[&[u8]]) -> Result<(&Row, usize)> {
+        let (name, rest) = words.split_first().ok_or_else(Error::syntax)?;
+        let command = self.find(name).ok_or_else(|| unknown_command(name, rest))?;
+        let rows @ [_, ..] = &command.subcommands[..] else { return Ok((command, 1)) };
+        let Some(word) = rest.first() else {
+            return Ok((rows.iter().find(|row| row.name == command.name).unwrap_or(command), 1));
+        };
+        let is_named =
+            |row: &&Row| row.name.split_once('|').is_some_and(|(_, it)| is_keyword(word, it));
+        Ok((rows.iter().find(is_named).ok_or_else(|| unknown_subcommand(command, word))?, 2))
+    }
 }
 
 fn unknown_command(name: &[u8], arguments: &[&[u8]]) -> Error {
@@ -169,15 +182,14 @@ fn shortened(text: &[u8], max_bytes: usize) -> &[u8] {
 }
 
 /// The handler of every `HELP` subcommand: describes its siblings from their rows.
-pub(crate) fn help(args: Args, reply: &mut Reply) -> Result<()> {
-    let parent = args.whole().first().and_then(|name| find(name));
-    let Some(Command { name, handler: Handler::Subcommands(rows), .. }) = parent else {
-        return Err(Error::syntax());
-    };
+pub(super) fn help(table: &Table, args: Args, reply: &mut Reply) -> Result<()> {
+    let parent =
+        args.whole().first().and_then(|name| table.find(name)).ok_or_else(Error::syntax)?;
+    let (name, rows) = (parent.name, &parent.subcommands);
     reply.array(1 + 2 * rows.len());
     let name = name.to_uppercase();
     reply.simple(format!("{name} <subcommand> [<arg> [value] [opt] ...]. Subcommands are:"));
-    for row in *rows {
+    for row in rows {
         let word = row.name.split_once('|').map(|(_, word)| word.to_uppercase());
         let word = word.as_deref().unwrap_or("(no subcommand)");
         reply.simple(format!("{word} {}", row.syntax).trim_end());

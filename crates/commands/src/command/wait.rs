@@ -5,7 +5,8 @@ use std::time::Duration;
 use bytes::Bytes;
 use resp::Request;
 
-use crate::{Error, GroupMember, Millis, Result};
+use crate::error::{Error, Result};
+use crate::time::Millis;
 
 /// How a command ended.
 #[must_use]
@@ -27,7 +28,7 @@ pub struct Wait {
     /// group. They are woken in the order they came, until one finds nothing.
     pub class: Bytes,
     /// The consumer that waits, if it is one.
-    pub member: Option<GroupMember>,
+    pub consumer: Option<ConsumerName>,
     /// `None` waits for ever.
     pub timeout: Option<Duration>,
     /// When the passing of time alone may give it something.
@@ -35,6 +36,19 @@ pub struct Wait {
     /// The command to run on waking. It differs from the original where that one depends on when
     /// it first ran, as `$` does in `XREAD`.
     pub retry: Request,
+}
+
+/// A consumer, as `XREADGROUP` names it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct ConsumerName {
+    pub(crate) group: Bytes,
+    pub(crate) consumer: Bytes,
+}
+
+impl ConsumerName {
+    pub(crate) fn new(group: &[u8], consumer: &[u8]) -> Self {
+        Self { group: Bytes::copy_from_slice(group), consumer: Bytes::copy_from_slice(consumer) }
+    }
 }
 
 /// Reads a timeout in milliseconds, of which zero means for ever.

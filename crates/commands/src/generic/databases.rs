@@ -2,63 +2,63 @@
 
 use resp::Reply;
 
-use crate::table::{Command, Flags, Handler, Keys};
-use crate::{Args, Context, DATABASES, Error, Result, parse_database};
+use crate::command::{Args, Command, Context, DATABASES, Flags, Handler};
+use crate::error::{Error, Result};
+use crate::keyspace::{self, parse_database};
 
 pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "dbsize",
         arity: 1,
         flags: Flags::READ.union(Flags::FAST),
-        keys: Keys::None,
-        syntax: "",
         summary: "Counts the keys in the selected database.",
         handler: Handler::Data(dbsize),
+        ..Command::DEFAULT
     },
     Command {
         name: "flushdb",
         arity: -1,
         flags: Flags::WRITE.union(Flags::DANGEROUS),
-        keys: Keys::None,
         syntax: "[ASYNC | SYNC]",
         summary: "Empties the selected database.",
         handler: Handler::Data(flushdb),
+        ..Command::DEFAULT
     },
     Command {
         name: "flushall",
         arity: -1,
         flags: Flags::WRITE.union(Flags::DANGEROUS),
-        keys: Keys::None,
         syntax: "[ASYNC | SYNC]",
         summary: "Empties every database.",
         handler: Handler::Data(flushall),
+        ..Command::DEFAULT
     },
     Command {
         name: "swapdb",
         arity: 3,
         flags: Flags::WRITE.union(Flags::FAST).union(Flags::DANGEROUS),
-        keys: Keys::None,
         syntax: "index1 index2",
         summary: "Exchanges two databases.",
         handler: Handler::Data(swapdb),
+        ..Command::DEFAULT
     },
 ];
 
 fn dbsize(ctx: &mut Context, _: Args, reply: &mut Reply) -> Result<()> {
-    reply.integer(ctx.key_count(ctx.db)?.keys);
+    reply.integer(keyspace::key_count(ctx, ctx.db)?.keys);
     Ok(())
 }
 
 fn flushdb(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
     parse_flush_mode(args)?;
-    ctx.flush(ctx.db)?;
+    keyspace::flush(ctx, ctx.db)?;
     reply.ok();
     Ok(())
 }
 
 fn flushall(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
     parse_flush_mode(args)?;
-    (0..DATABASES).try_for_each(|db| ctx.flush(db))?;
+    (0..DATABASES).try_for_each(|db| keyspace::flush(ctx, db))?;
     reply.ok();
     Ok(())
 }
@@ -76,7 +76,7 @@ fn swapdb(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
             return Err(Error::new(format!("ERR invalid {ordinal} DB index")));
         }
     }
-    ctx.swap(parse_database(first)?, parse_database(second)?)?;
+    keyspace::swap(ctx, parse_database(first)?, parse_database(second)?)?;
     reply.ok();
     Ok(())
 }

@@ -2,9 +2,10 @@
 
 use resp::Reply;
 
-use crate::notify::Events;
-use crate::table::{Command, Flags, Handler, Keys};
-use crate::{Args, Context, Error, Millis, Result};
+use crate::command::{Access, Args, Command, Context, Events, Flags, Handler, Keys};
+use crate::error::{Error, Result};
+use crate::keyspace;
+use crate::time::Millis;
 
 /// Units, in milliseconds.
 const SECONDS: i64 = 1000;
@@ -19,81 +20,99 @@ pub(crate) const COMMANDS: &[Command] = &[
         arity: -3,
         flags: Flags::WRITE.union(Flags::FAST),
         keys: Keys::At(1),
+        access: Access::Write,
         syntax: "key seconds [NX | XX | GT | LT]",
         summary: "Makes a key expire after some seconds.",
         handler: Handler::Data(expire::<SECONDS, FROM_NOW>),
+        ..Command::DEFAULT
     },
     Command {
         name: "pexpire",
         arity: -3,
         flags: Flags::WRITE.union(Flags::FAST),
         keys: Keys::At(1),
+        access: Access::Write,
         syntax: "key milliseconds [NX | XX | GT | LT]",
         summary: "Makes a key expire after some milliseconds.",
         handler: Handler::Data(expire::<MILLISECONDS, FROM_NOW>),
+        ..Command::DEFAULT
     },
     Command {
         name: "expireat",
         arity: -3,
         flags: Flags::WRITE.union(Flags::FAST),
         keys: Keys::At(1),
+        access: Access::Write,
         syntax: "key unix-time-seconds [NX | XX | GT | LT]",
         summary: "Makes a key expire at a time in seconds.",
         handler: Handler::Data(expire::<SECONDS, FROM_1970>),
+        ..Command::DEFAULT
     },
     Command {
         name: "pexpireat",
         arity: -3,
         flags: Flags::WRITE.union(Flags::FAST),
         keys: Keys::At(1),
+        access: Access::Write,
         syntax: "key unix-time-milliseconds [NX | XX | GT | LT]",
         summary: "Makes a key expire at a time in milliseconds.",
         handler: Handler::Data(expire::<MILLISECONDS, FROM_1970>),
+        ..Command::DEFAULT
     },
     Command {
         name: "ttl",
         arity: 2,
         flags: Flags::READ.union(Flags::FAST),
         keys: Keys::At(1),
+        access: Access::Read,
         syntax: "key",
         summary: "Gives the seconds that a key has left.",
         handler: Handler::Data(ttl::<SECONDS, FROM_NOW>),
+        ..Command::DEFAULT
     },
     Command {
         name: "pttl",
         arity: 2,
         flags: Flags::READ.union(Flags::FAST),
         keys: Keys::At(1),
+        access: Access::Read,
         syntax: "key",
         summary: "Gives the milliseconds that a key has left.",
         handler: Handler::Data(ttl::<MILLISECONDS, FROM_NOW>),
+        ..Command::DEFAULT
     },
     Command {
         name: "expiretime",
         arity: 2,
         flags: Flags::READ.union(Flags::FAST),
         keys: Keys::At(1),
+        access: Access::Read,
         syntax: "key",
         summary: "Gives the time in seconds at which a key expires.",
         handler: Handler::Data(ttl::<SECONDS, FROM_1970>),
+        ..Command::DEFAULT
     },
     Command {
         name: "pexpiretime",
         arity: 2,
         flags: Flags::READ.union(Flags::FAST),
         keys: Keys::At(1),
+        access: Access::Read,
         syntax: "key",
         summary: "Gives the time in milliseconds at which a key expires.",
         handler: Handler::Data(ttl::<MILLISECONDS, FROM_1970>),
+        ..Command::DEFAULT
     },
     Command {
         name: "persist",
         arity: 2,
         flags: Flags::WRITE.union(Flags::FAST),
         keys: Keys::At(1),
+        access: Access::Write,
         syntax: "key",
         summary: "Keeps a key from expiring.",
         handler: Handler::Data(persist),
+        ..Command::DEFAULT
     },
 ];
 
@@ -155,12 +174,13 @@ fn expire<const UNIT: i64, const RELATIVE: bool>(
     };
     let deadline = Millis(deadline.max(0).unsigned_abs());
 
-    let header = ctx.header(name)?.filter(|header| condition.holds(header.deadline, deadline));
+    let header =
+        keyspace::header_of(ctx, name)?.filter(|header| condition.holds(header.deadline, deadline));
     reply.integer(u8::from(header.is_some()));
     match header {
-        Some(_) if deadline <= ctx.now => _ = ctx.delete(name)?,
+        Some(_) if deadline <= ctx.now => _ = keyspace::delete(ctx, name)?,
         Some(header) => {
-            ctx.set_deadline(name, header, Some(deadline))?;
+            keyspace::set_deadline(ctx, name, header, Some(deadline))?;
             ctx.notify(Events::GENERIC, "expire", name)?;
         }
         None => {}
@@ -174,7 +194,7 @@ fn ttl<const UNIT: i64, const RELATIVE: bool>(
     reply: &mut Reply,
 ) -> Result<()> {
     let (origin, unit) = (if RELATIVE { ctx.now } else { Millis(0) }, UNIT.unsigned_abs());
-    match ctx.header(args.take()?)?.map(|header| header.deadline) {
+    match keyspace::header_of(ctx, args.take()?)?.map(|header| header.deadline) {
         None => reply.integer(-2),
         Some(None) => reply.integer(-1),
         Some(Some(deadline)) => reply.integer((deadline.since(origin) + unit / 2) / unit),
@@ -184,10 +204,10 @@ fn ttl<const UNIT: i64, const RELATIVE: bool>(
 
 fn persist(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
     let name = args.take()?;
-    let header = ctx.header(name)?.filter(|header| header.deadline.is_some());
+    let header = keyspace::header_of(ctx, name)?.filter(|header| header.deadline.is_some());
     reply.integer(u8::from(header.is_some()));
     if let Some(header) = header {
-        ctx.set_deadline(name, header, None)?;
+        keyspace::set_deadline(ctx, name, header, None)?;
         ctx.notify(Events::GENERIC, "persist", name)?;
     }
     Ok(())

@@ -7,13 +7,17 @@ use bytes::Bytes;
 use resp::Reply;
 use store::Direction::{self, Backward, Forward};
 
-use crate::keyspace::Kind;
-use crate::selection::Budget;
-use crate::table::{self, Command, Flags, Handler, Keys};
-use crate::{Args, Context, Error, Result, hash, list, set, sorted_set, string};
+use crate::command::{Access, Args, Categories, Command, Context, Flags, Handler, Keys};
+use crate::error::{Error, Result};
+use crate::keyspace::{self, Kind};
+use crate::types::selection::Budget;
+use crate::types::{hash, list, set, sorted_set, string};
 
 /// The positions of all the elements of any key.
 const ALL: Range<u64> = 0..u64::MAX;
+
+/// The ACL categories of the types that can be sorted.
+const SORTABLE: Categories = Categories::SET.union(Categories::SORTEDSET).union(Categories::LIST);
 
 pub(crate) const COMMANDS: &[Command] = &[
     Command {
@@ -21,20 +25,26 @@ pub(crate) const COMMANDS: &[Command] = &[
         arity: -2,
         flags: Flags::WRITE.union(Flags::ADDS_DATA).union(Flags::DANGEROUS),
         keys: Keys::Sorted { stores: true },
+        access: Access::SourceFirst,
+        extra_categories: SORTABLE,
         syntax: "key [BY pattern] [LIMIT offset count] [GET pattern [GET pattern ...]] \
                  [ASC | DESC] [ALPHA] [STORE destination]",
         summary: "Sorts a list, a set or a sorted set, and returns or stores the result.",
         handler: Handler::Data(sort),
+        ..Command::DEFAULT
     },
     Command {
         name: "sort_ro",
         arity: -2,
         flags: Flags::READ.union(Flags::DANGEROUS),
         keys: Keys::Sorted { stores: false },
+        access: Access::Read,
+        extra_categories: SORTABLE,
         syntax: "key [BY pattern] [LIMIT offset count] [GET pattern [GET pattern ...]] \
                  [ASC | DESC] [ALPHA]",
         summary: "The same as SORT without STORE, so any node can answer it.",
         handler: Handler::Data(sort_ro),
+        ..Command::DEFAULT
     },
 ];
 
@@ -67,7 +77,7 @@ impl<'a> Sort<'a> {
     fn parse(ctx: &Context, mut args: Args<'a>, may_store: bool) -> Result<Self> {
         // Which keys a pattern leads to is known only from the data.
         let words = args.whole();
-        let may_follow = ctx.guard.rights.may_read_any_key(table::resolve(words)?.0, words);
+        let may_follow = ctx.rights.may_read_any_key(ctx.table.resolve(words)?.0, words);
         let denied = |option| {
             Error::new(format!(
                 "ERR {option} option of SORT denied due to insufficient ACL permissions."
@@ -145,7 +155,7 @@ impl<'a> Sort<'a> {
 
     /// The elements in the window, in their final order.
     fn elements(&self, ctx: &mut Context) -> Result<Vec<Bytes>> {
-        let read = match ctx.kind_of(self.key)? {
+        let read = match keyspace::kind_of(ctx, self.key)? {
             None => return Ok(Vec::new()),
             Some(Kind::List) => list::elements_of,
             Some(Kind::SortedSet) => sorted_set::members_of,
@@ -155,26 +165,28 @@ impl<'a> Sort<'a> {
         let (by, as_text) = match self.by {
             Some(by) => (by, self.as_text),
             // A set has no order of its own to store, so Redis sorts it after all.
-            None if self.destination.is_some() && ctx.kind_of(self.key)? == Some(Kind::Set) => {
+            None if self.destination.is_some()
+                && keyspace::kind_of(ctx, self.key)? == Some(Kind::Set) =>
+            {
                 (Pattern::Element, true)
             }
             None => return read(ctx, self.key, self.direction, self.window.clone()),
         };
-        let (mut weighed, mut budget) = (Vec::new(), Budget::default());
+        let (mut weighted, mut budget) = (Vec::new(), Budget::default());
         for element in read(ctx, self.key, Forward, ALL)? {
             let weight = match by.look_up(ctx, &element)? {
                 text if !as_text => Weight::number(text)?,
                 Some(text) => Weight::Text(Some(budget.keep(&text)?)),
                 None => Weight::Text(None),
             };
-            weighed.push(Weighed { weight, element });
+            weighted.push(Weighted { weight, element });
         }
         match self.direction {
-            Forward => weighed.sort_by(Weighed::compare),
-            Backward => weighed.sort_by(|a, b| b.compare(a)),
+            Forward => weighted.sort_by(Weighted::compare),
+            Backward => weighted.sort_by(|a, b| b.compare(a)),
         }
-        let within = (0..).zip(weighed).filter(|(position, _)| self.window.contains(position));
-        Ok(within.map(|(_, weighed)| weighed.element).collect())
+        let within = (0..).zip(weighted).filter(|(position, _)| self.window.contains(position));
+        Ok(within.map(|(_, weighted)| weighted.element).collect())
     }
 }
 
@@ -195,12 +207,12 @@ impl Weight {
     }
 }
 
-struct Weighed {
+struct Weighted {
     weight: Weight,
     element: Bytes,
 }
 
-impl Weighed {
+impl Weighted {
     /// As in Redis, the elements settle a tie between numbers, but not one between texts.
     fn compare(&self, other: &Self) -> Ordering {
         let by_weight = self.weight.partial_cmp(&other.weight).unwrap_or(Ordering::Equal);

@@ -2,16 +2,16 @@
 
 use resp::Reply;
 
-use super::Row;
 use super::syntax::{self, Argument, Shape};
+use crate::command::Row;
 
 /// Writes the command's name, and the map that describes it.
-pub(super) fn write(row: Row, reply: &mut Reply) {
-    let arguments = syntax::parse(row.command.syntax).unwrap_or_default();
+pub(super) fn write(row: &Row, reply: &mut Reply) {
+    let arguments = syntax::parse(row.syntax).unwrap_or_default();
     let subcommands = row.subcommands().count();
-    reply.bulk(row.command.name);
+    reply.bulk(row.name);
     reply.map(2 + usize::from(!arguments.is_empty()) + usize::from(subcommands > 0));
-    write_field("summary", row.command.summary, reply);
+    write_field("summary", row.summary, reply);
     write_field("group", row.family, reply);
     write_arguments(&arguments, reply);
     if subcommands > 0 {

@@ -1,16 +1,16 @@
 //! One command's part of the reply to `COMMAND INFO`.
 
+use std::fmt::Display;
+
 use resp::Reply;
 
-use super::Row;
-use crate::table::{Command, Flags, Handler, Keys};
+use crate::command::{Categories, Command, Flags, Keys, Row};
 
-pub(super) fn write(row: Row, reply: &mut Reply) {
-    let command = row.command;
+pub(super) fn write(command: &Row, reply: &mut Reply) {
     reply.array(10);
     reply.bulk(command.name);
     reply.integer(command.arity);
-    write_set(&flags(row), "", reply);
+    write_set(&flags(command), "", reply);
     let first_last_step = match command.keys {
         Keys::None | Keys::Counted(_) | Keys::CountedWithValues | Keys::Streams(_) => [0, 0, 0],
         Keys::DestinationAndCounted | Keys::FirstAndOption(_) | Keys::Sorted { .. } => [1, 1, 1],
@@ -24,31 +24,27 @@ pub(super) fn write(row: Row, reply: &mut Reply) {
     for number in first_last_step {
         reply.integer(number);
     }
-    write_set(&categories(row), "@", reply);
+    write_set(&command.categories.names(), "@", reply);
     // Tips tell a client how to spread a command over shards, and there are none.
     reply.set(0);
     write_key_specifications(command, reply);
-    match row.subcommands().count() {
+    match command.subcommands().count() {
         0 => reply.set(0),
         count => reply.array(count),
     }
-    for subcommand in row.subcommands() {
+    for subcommand in command.subcommands() {
         write(subcommand, reply);
     }
 }
 
-fn flags(Row { family, command }: Row) -> Vec<&'static str> {
+fn flags(command: &Row) -> Vec<&'static str> {
     let has = |flag| command.flags.contains(flag);
     those_that_apply([
         ("write", has(Flags::WRITE)),
         ("readonly", has(Flags::READ)),
         ("denyoom", has(Flags::ADDS_DATA)),
         ("admin", has(Flags::ADMIN)),
-        (
-            "pubsub",
-            family == "pubsub"
-                && !matches!(command.handler, Handler::Subcommands(_) | Handler::Pure(_)),
-        ),
+        ("pubsub", command.categories.contains(Categories::PUBSUB)),
         ("blocking", command.may_block()),
         ("fast", has(Flags::FAST)),
         ("no_auth", has(Flags::NO_AUTH)),
@@ -56,43 +52,11 @@ fn flags(Row { family, command }: Row) -> Vec<&'static str> {
     ])
 }
 
-/// The command's ACL categories, in Redis's order.
-pub(super) fn categories(Row { family, command }: Row) -> Vec<&'static str> {
-    let has = |flag| command.flags.contains(flag);
-    if matches!(command.handler, Handler::Subcommands(_)) && command.arity != -1 {
-        return vec!["slow"];
-    }
-    let touches_data = command.flags.intersects(Flags::READ | Flags::WRITE);
-    let is_data_type = !matches!(
-        family,
-        "generic" | "server" | "connection" | "pubsub" | "transactions" | "scripting"
-    );
-    let sorts = matches!(command.keys, Keys::Sorted { .. });
-    those_that_apply([
-        ("keyspace", touches_data && !is_data_type && !sorts && family != "scripting"),
-        ("read", has(Flags::READ) && family != "scripting"),
-        ("write", has(Flags::WRITE)),
-        ("set", sorts),
-        ("sortedset", sorts),
-        ("list", sorts),
-        (if family == "sorted-set" { "sortedset" } else { family }, is_data_type),
-        ("pubsub", family == "pubsub" && !matches!(command.handler, Handler::Pure(_))),
-        ("admin", has(Flags::ADMIN) || command.name == "role"),
-        ("fast", has(Flags::FAST)),
-        ("slow", !has(Flags::FAST)),
-        ("blocking", command.may_block()),
-        ("dangerous", has(Flags::DANGEROUS)),
-        ("connection", family == "connection" || command.name.starts_with("command")),
-        ("transaction", family == "transactions"),
-        ("scripting", family == "scripting"),
-    ])
-}
-
 fn those_that_apply<const N: usize>(names: [(&'static str, bool); N]) -> Vec<&'static str> {
     names.into_iter().filter_map(|(name, applies)| applies.then_some(name)).collect()
 }
 
-fn write_set(names: &[&str], prefix: &str, reply: &mut Reply) {
+fn write_set(names: &[impl Display], prefix: &str, reply: &mut Reply) {
     reply.set(names.len());
     for name in names {
         reply.simple(format!("{prefix}{name}"));
@@ -173,8 +137,9 @@ fn write_key_specification(command: &Command, keys: Keys, reply: &mut Reply) {
 fn open_key_specification(command: &Command, reply: &mut Reply) {
     reply.map(3);
     reply.bulk("flags");
-    let writes = command.flags.contains(Flags::WRITE) || matches!(command.name, "eval" | "evalsha");
-    write_set(if writes { &["RW", "access", "update"] } else { &["RO", "access"] }, "", reply);
+    let writes = command.flags.intersects(Flags::WRITE | Flags::SCRIPT_WRITES);
+    let flags: &[&str] = if writes { &["RW", "access", "update"] } else { &["RO", "access"] };
+    write_set(flags, "", reply);
 }
 
 /// Begins one step of the search for keys. Its `parameters` pairs must follow.

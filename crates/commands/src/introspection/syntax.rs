@@ -122,7 +122,6 @@ impl Parser {
 
 #[cfg(test)]
 mod tests {
-    use super::super::Row;
     use super::*;
 
     fn print(arguments: &[Argument], separator: &str) -> String {
@@ -147,7 +146,7 @@ mod tests {
 
     #[test]
     fn every_row_prints_back_as_it_was_written() {
-        for Row { command, .. } in Row::all() {
+        for command in server::command_table().rows() {
             let printed = parse(command.syntax).map(|arguments| print(&arguments, " "));
             assert_eq!(printed.as_deref(), Some(command.syntax), "{}", command.name);
         }

@@ -7,9 +7,9 @@
 
 use store::{Key, Tree, layout};
 
-use super::{Database, Header, Object};
-use crate::notify::Events;
-use crate::{Context, Millis};
+use super::{Header, Object, destroy};
+use crate::command::{Context, Database, Events};
+use crate::time::Millis;
 
 /// What a header says of a hash in which some fields expire.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,7 +32,7 @@ impl Header {
     }
 
     /// The count that includes this key, if it is in the tree.
-    fn tally<'a>(&self, database: &'a mut Database) -> &'a mut u64 {
+    fn counter<'a>(&self, database: &'a mut Database) -> &'a mut u64 {
         match self.deadline {
             Some(_) => &mut database.expiring,
             None => &mut database.expiring_in_part,
@@ -40,104 +40,91 @@ impl Header {
     }
 }
 
-impl Context<'_> {
-    /// Whether whatever has this deadline must be hidden.
-    ///
-    /// Until the log holds a later time than the deadline, a new leader with a slower clock could
-    /// still find it. So a command that sees such an expiry needs a batch.
-    pub(crate) fn has_passed(&self, deadline: Option<Millis>) -> bool {
-        let Some(deadline) = deadline.filter(|deadline| *deadline < self.now) else { return false };
-        self.ahead_of_log.update(|ahead| ahead || deadline >= self.logged_time);
-        true
-    }
+/// Hides the header of a key that has expired.
+pub(super) fn if_live(ctx: &Context, header: Option<Header>) -> Option<Header> {
+    header.filter(|header| !ctx.has_passed(header.end()))
+}
 
-    /// Hides the header of a key that has expired.
-    pub(super) fn live(&self, header: Option<Header>) -> Option<Header> {
-        header.filter(|header| !self.has_passed(header.end()))
-    }
+pub(crate) fn set_deadline(
+    ctx: &mut Context,
+    name: &[u8],
+    header: Header,
+    deadline: Option<Millis>,
+) -> store::Result<()> {
+    let changed = Header { deadline, ..header.clone() };
+    let header_key = ctx.database()?.header_key(name);
+    ctx.txn.put(&header_key, changed.encode());
+    ctx.touch(name);
+    reschedule(ctx, name, &header, &changed)
+}
 
-    pub(crate) fn set_deadline(
-        &mut self,
-        name: &[u8],
-        header: Header,
-        deadline: Option<Millis>,
-    ) -> store::Result<()> {
-        let changed = Header { deadline, ..header.clone() };
-        let header_key = self.database()?.header_key(name);
-        self.txn.put(&header_key, changed.encode());
-        self.touch(name);
-        self.reschedule(name, &header, &changed)
-    }
+/// Changes the deadlines of a key that is open. The caller must save it.
+pub(crate) fn set_deadlines<M>(
+    ctx: &mut Context,
+    object: &mut Object<M>,
+    deadline: Option<Millis>,
+    field_deadlines: Option<FieldDeadlines>,
+) -> store::Result<()> {
+    let changed = Header { deadline, field_deadlines, ..object.header.clone() };
+    reschedule(ctx, object.name, &object.header, &changed)?;
+    object.header = changed;
+    Ok(())
+}
 
-    /// Changes the deadlines of a key that is open. The caller must save it.
-    pub(crate) fn set_deadlines<M>(
-        &mut self,
-        object: &mut Object<M>,
-        deadline: Option<Millis>,
-        field_deadlines: Option<FieldDeadlines>,
-    ) -> store::Result<()> {
-        let changed = Header { deadline, field_deadlines, ..object.header.clone() };
-        self.reschedule(object.name, &object.header, &changed)?;
-        object.header = changed;
-        Ok(())
-    }
+/// Sets when a stream's timer next fires. The caller must save it.
+pub(crate) fn set_timer<M>(
+    ctx: &mut Context,
+    object: &mut Object<M>,
+    timer: Option<Millis>,
+) -> store::Result<()> {
+    // An overdue timer goes behind the others that are due, so that one stream cannot starve them.
+    let changed = Header { timer: timer.map(|at| at.max(ctx.now)), ..object.header.clone() };
+    reschedule(ctx, object.name, &object.header, &changed)?;
+    object.header = changed;
+    Ok(())
+}
 
-    /// Sets when the sweep next gives a stream a turn. The caller must save it.
-    pub(crate) fn set_timer<M>(
-        &mut self,
-        object: &mut Object<M>,
-        timer: Option<Millis>,
-    ) -> store::Result<()> {
-        // One that is overdue goes behind those that wait already, so that no backlog starves them.
-        let changed = Header { timer: timer.map(|at| at.max(self.now)), ..object.header.clone() };
-        self.reschedule(object.name, &object.header, &changed)?;
-        object.header = changed;
-        Ok(())
+pub(super) fn destroy_expired(
+    ctx: &mut Context,
+    name: &[u8],
+    header: &Header,
+) -> store::Result<()> {
+    destroy(ctx, name, header)?;
+    if header.end() == header.deadline {
+        return ctx.notify(Events::EXPIRED, "expired", name);
     }
+    ctx.notify(Events::HASH, "hexpired", name)?;
+    ctx.notify(Events::GENERIC, "del", name)
+}
 
-    /// The earliest deadline that has been given to anything through this context.
-    pub fn earliest_new_deadline(&self) -> Option<Millis> {
-        self.earliest_new_deadline
+pub(super) fn reschedule(
+    ctx: &mut Context,
+    name: &[u8],
+    old: &Header,
+    new: &Header,
+) -> store::Result<()> {
+    let entry = |it: &Header| (it.due(), it.object_id, it.deadline.is_some());
+    if entry(old) != entry(new) {
+        unschedule(ctx, old)?;
+        schedule(ctx, name, new)?;
     }
+    Ok(())
+}
 
-    pub(super) fn destroy_expired(&mut self, name: &[u8], header: &Header) -> store::Result<()> {
-        self.destroy(name, header)?;
-        if header.end() == header.deadline {
-            return self.notify(Events::EXPIRED, "expired", name);
-        }
-        self.notify(Events::HASH, "hexpired", name)?;
-        self.notify(Events::GENERIC, "del", name)
-    }
+pub(super) fn schedule(ctx: &mut Context, name: &[u8], header: &Header) -> store::Result<()> {
+    let Some(due) = header.due() else { return Ok(()) };
+    ctx.earliest_new_deadline = earliest(ctx.earliest_new_deadline, Some(due));
+    let database = ctx.change_database(|database| *header.counter(database) += 1)?;
+    tree(database.id).put(&mut ctx.txn, &place(due, header), name)
+}
 
-    pub(super) fn reschedule(
-        &mut self,
-        name: &[u8],
-        old: &Header,
-        new: &Header,
-    ) -> store::Result<()> {
-        let entry = |it: &Header| (it.due(), it.object_id, it.deadline.is_some());
-        if entry(old) != entry(new) {
-            self.unschedule(old)?;
-            self.schedule(name, new)?;
-        }
-        Ok(())
-    }
-
-    pub(super) fn schedule(&mut self, name: &[u8], header: &Header) -> store::Result<()> {
-        let Some(due) = header.due() else { return Ok(()) };
-        self.earliest_new_deadline = earliest(self.earliest_new_deadline, Some(due));
-        let database = self.change_database(|database| *header.tally(database) += 1)?;
-        tree(database.id).put(&mut self.txn, &place(due, header), name)
-    }
-
-    pub(super) fn unschedule(&mut self, header: &Header) -> store::Result<()> {
-        let Some(due) = header.due() else { return Ok(()) };
-        let database = self.change_database(|database| {
-            let tally = header.tally(database);
-            *tally = tally.saturating_sub(1);
-        })?;
-        tree(database.id).delete(&mut self.txn, &place(due, header))
-    }
+pub(super) fn unschedule(ctx: &mut Context, header: &Header) -> store::Result<()> {
+    let Some(due) = header.due() else { return Ok(()) };
+    let database = ctx.change_database(|database| {
+        let count = header.counter(database);
+        *count = count.saturating_sub(1);
+    })?;
+    tree(database.id).delete(&mut ctx.txn, &place(due, header))
 }
 
 fn earliest(a: Option<Millis>, b: Option<Millis>) -> Option<Millis> {

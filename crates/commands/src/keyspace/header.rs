@@ -13,7 +13,7 @@
 use bytes::{Buf, BufMut, Bytes};
 
 use super::FieldDeadlines;
-use crate::Millis;
+use crate::time::Millis;
 
 const MAX_FIXED_BYTES: usize = 41;
 const NO_ELEMENTS: u8 = 0x80;
@@ -55,7 +55,7 @@ pub(crate) struct Header {
     /// The last millisecond in which the key exists.
     pub(crate) deadline: Option<Millis>,
     pub(super) field_deadlines: Option<FieldDeadlines>,
-    /// When a stream next has something to do of its own accord. It may be early, but never late.
+    /// When a stream next has background work to do. It may be early, but never late.
     pub(super) timer: Option<Millis>,
     /// Whether anything may be stored under the object id.
     pub(super) has_elements: bool,

@@ -3,27 +3,33 @@
 //! A header names the key's type and an object id, under which the type keeps its elements. So
 //! deleting or renaming a key does not visit them.
 
-mod announce;
 mod database;
 mod deadlines;
 mod header;
 mod postponed;
 mod queues;
 mod repair;
+mod replace;
 mod sweep;
 
 use bytes::Bytes;
 use prost::Message;
 use store::{Direction, Key, layout};
 
-pub(crate) use self::database::Database;
-pub use self::database::{DATABASES, KeyCount, parse_database};
-pub(crate) use self::deadlines::FieldDeadlines;
+pub use self::database::{KeyCount, key_count, parse_database};
+pub(crate) use self::database::{database_number, flush, swap};
+pub(crate) use self::deadlines::{FieldDeadlines, set_deadline, set_deadlines, set_timer};
+use self::deadlines::{destroy_expired, if_live, reschedule, schedule, unschedule};
 pub(crate) use self::header::{Header, Kind};
 pub use self::postponed::Postponed;
-use crate::limits::check_effects;
-use crate::notify::Events;
-use crate::{Context, Error, Millis, Result, Touched};
+use self::queues::{change_kind, register_key, unregister_key};
+pub(crate) use self::queues::{queue_count, queue_from};
+pub(crate) use self::repair::delete_in_any_state;
+pub(crate) use self::replace::{delete, notify_overwritten, replace};
+pub(crate) use self::sweep::{Due, sweep};
+use crate::command::{Context, Database, Events, check_effects};
+use crate::error::{Error, Result};
+use crate::time::Millis;
 
 const COPY_STEP_BYTES: usize = 1 << 20;
 
@@ -37,7 +43,7 @@ pub(crate) trait Meta: Message + Default {
     }
 }
 
-/// A key of a known type. Changes to `meta` last once it is passed to [`Context::save`].
+/// A key of a known type. Changes to `meta` last once it is passed to [`save`].
 #[derive(Debug)]
 pub(crate) struct Object<'k, M> {
     pub(crate) name: &'k [u8],
@@ -94,192 +100,186 @@ impl<M> Object<'_, M> {
     }
 }
 
-impl Context<'_> {
-    /// The key called `name`, or a `WRONGTYPE` error if it is not of this type.
-    pub(crate) fn open<'k, M: Meta>(&mut self, name: &'k [u8]) -> Result<Option<Object<'k, M>>> {
-        let database = self.database()?;
-        let header_key = database.header_key(name);
-        let Some(header) = self.live(self.stored(&header_key)?) else { return Ok(None) };
-        if header.kind != M::KIND {
-            return Err(Error::wrong_type());
-        }
-        Ok(Some(Object::decode(&database, name, header_key, header)?))
+/// The key called `name`, or a `WRONGTYPE` error if it is not of this type.
+pub(crate) fn open<'k, M: Meta>(
+    ctx: &mut Context,
+    name: &'k [u8],
+) -> Result<Option<Object<'k, M>>> {
+    let database = ctx.database()?;
+    let header_key = database.header_key(name);
+    let Some(header) = if_live(ctx, stored_header(ctx, &header_key)?) else { return Ok(None) };
+    if header.kind != M::KIND {
+        return Err(Error::wrong_type());
     }
+    Ok(Some(Object::decode(&database, name, header_key, header)?))
+}
 
-    /// As [`Self::open`], but a key of another type counts as missing.
-    pub(crate) fn open_if_of_kind<'k, M: Meta>(
-        &mut self,
-        name: &'k [u8],
-    ) -> store::Result<Option<Object<'k, M>>> {
-        let database = self.database()?;
-        let header_key = database.header_key(name);
-        let header = self.live(self.stored(&header_key)?).filter(|it| it.kind == M::KIND);
-        header.map(|header| Object::decode(&database, name, header_key, header)).transpose()
-    }
+/// As [`open`], but a key of another type counts as missing.
+pub(crate) fn open_if_of_kind<'k, M: Meta>(
+    ctx: &mut Context,
+    name: &'k [u8],
+) -> store::Result<Option<Object<'k, M>>> {
+    let database = ctx.database()?;
+    let header_key = database.header_key(name);
+    let header = if_live(ctx, stored_header(ctx, &header_key)?).filter(|it| it.kind == M::KIND);
+    header.map(|header| Object::decode(&database, name, header_key, header)).transpose()
+}
 
-    /// Makes a key that does not exist. The caller must save it.
-    pub(crate) fn create<'k, M: Meta>(&mut self, name: &'k [u8]) -> Result<Object<'k, M>> {
-        let database = self.admit(name, M::KIND)?;
-        Ok(Object::empty(&database, name, self.next_id()?))
-    }
+/// Makes a key that does not exist. The caller must save it.
+pub(crate) fn create<'k, M: Meta>(ctx: &mut Context, name: &'k [u8]) -> Result<Object<'k, M>> {
+    let database = claim_name(ctx, name, M::KIND)?;
+    Ok(Object::empty(&database, name, ctx.next_id()?))
+}
 
-    /// Makes an empty key in place of one of any type, whose header is `old`. It keeps that key's
-    /// deadline. The caller must save it.
-    pub(crate) fn overwrite<'k, M: Meta>(
-        &mut self,
-        name: &'k [u8],
-        old: &Header,
-    ) -> Result<Object<'k, M>> {
-        let database = self.database()?;
-        self.delete_elements(&database, old)?;
-        // A new id keeps the new elements away from the tombstones of the old.
-        let object_id = if old.has_elements { self.next_id()? } else { old.object_id };
-        let mut object = Object::empty(&database, name, object_id);
-        object.header.deadline = old.deadline;
-        self.reschedule(name, old, &object.header)?;
-        self.change_kind(name, old.kind, M::KIND)?;
-        self.notify_overwritten(name, old.kind, M::KIND)?;
-        Ok(object)
-    }
+/// Makes an empty key in place of one of any type, whose header is `old`. It keeps that key's
+/// deadline. The caller must save it.
+pub(crate) fn overwrite<'k, M: Meta>(
+    ctx: &mut Context,
+    name: &'k [u8],
+    old: &Header,
+) -> Result<Object<'k, M>> {
+    let database = ctx.database()?;
+    delete_elements(ctx, &database, old)?;
+    // A new id keeps the new elements away from the tombstones of the old.
+    let object_id = if old.has_elements { ctx.next_id()? } else { old.object_id };
+    let mut object = Object::empty(&database, name, object_id);
+    object.header.deadline = old.deadline;
+    reschedule(ctx, name, old, &object.header)?;
+    change_kind(ctx, name, old.kind, M::KIND)?;
+    notify_overwritten(ctx, name, old.kind, M::KIND)?;
+    Ok(object)
+}
 
-    pub(crate) fn save<M: Meta>(&mut self, object: &Object<M>) {
-        self.save_unnoticed(object);
-        self.touch(object.name);
-    }
+pub(crate) fn save<M: Meta>(ctx: &mut Context, object: &Object<M>) {
+    save_unnoticed(ctx, object);
+    ctx.touch(object.name);
+}
 
-    /// For a change that no command can see, which so wakes no waiter and fails no watch.
-    pub(crate) fn save_unnoticed<M: Meta>(&mut self, object: &Object<M>) {
-        let header = Header { has_elements: object.meta.has_elements(), ..object.header.clone() };
-        let mut bytes = header.begin(object.meta.encoded_len());
-        object.meta.encode_raw(&mut bytes);
-        self.txn.put(&object.header_key, bytes);
-    }
+/// Saves a change that no command can see. It wakes no waiter and fails no watch.
+pub(crate) fn save_unnoticed<M: Meta>(ctx: &mut Context, object: &Object<M>) {
+    let header = Header { has_elements: object.meta.has_elements(), ..object.header.clone() };
+    let mut bytes = header.begin(object.meta.encoded_len());
+    object.meta.encode_raw(&mut bytes);
+    ctx.txn.put(&object.header_key, bytes);
+}
 
-    /// Wakes whoever waits on a key, and fails whoever watches it. [`Self::save`] and
-    /// [`Self::remove`] do this themselves.
-    pub(crate) fn touch(&mut self, name: &[u8]) {
-        let key = Some(Bytes::copy_from_slice(name));
-        self.add_touched(Touched { db: self.db, key, expired: false });
-    }
+pub(crate) fn kind_of(ctx: &mut Context, name: &[u8]) -> Result<Option<Kind>> {
+    Ok(header_of(ctx, name)?.map(|header| header.kind))
+}
 
-    pub(crate) fn kind_of(&mut self, name: &[u8]) -> Result<Option<Kind>> {
-        Ok(self.header(name)?.map(|header| header.kind))
-    }
+/// An id that distinguishes the key called `name` from any earlier or later key of that name, for
+/// `WATCH`. A key whose header cannot be read gets 0, so a transaction may watch it and delete it.
+pub fn key_identity(ctx: &mut Context, name: &[u8]) -> store::Result<Option<u64>> {
+    let identity = header_of(ctx, name).map(|header| header.map(|it| it.object_id));
+    Ok(ctx.tolerate("watch", &[name], identity)?.unwrap_or(Some(0)))
+}
 
-    /// Tells the key that is called `name` now from any that was or will be. One whose header
-    /// cannot be read has an id that no other has, so a transaction may watch it and delete it.
-    pub fn identity(&mut self, name: &[u8]) -> store::Result<Option<u64>> {
-        let identity = self.header(name).map(|header| header.map(|it| it.object_id));
-        Ok(self.tolerate("watch", &[name], identity)?.unwrap_or(Some(0)))
-    }
+/// Deletes a key of any type, and returns whether it existed.
+pub(crate) fn remove(ctx: &mut Context, name: &[u8]) -> Result<bool> {
+    let Some(header) = header_of(ctx, name)? else { return Ok(false) };
+    destroy(ctx, name, &header)?;
+    ctx.touch(name);
+    Ok(true)
+}
 
-    /// Deletes a key of any type, and returns whether it existed.
-    pub(crate) fn remove(&mut self, name: &[u8]) -> Result<bool> {
-        let Some(header) = self.header(name)? else { return Ok(false) };
-        self.destroy(name, &header)?;
-        self.touch(name);
-        Ok(true)
-    }
+/// The header of a key of any type.
+pub(crate) fn header_of(ctx: &mut Context, name: &[u8]) -> store::Result<Option<Header>> {
+    let header_key = ctx.database()?.header_key(name);
+    Ok(if_live(ctx, stored_header(ctx, &header_key)?))
+}
 
-    /// The header of a key of any type.
-    pub(crate) fn header(&mut self, name: &[u8]) -> store::Result<Option<Header>> {
-        let header_key = self.database()?.header_key(name);
-        Ok(self.live(self.stored(&header_key)?))
-    }
+/// The selected database's keys from a hash on, each with its hash and type. A key whose header
+/// cannot be read has no type, but is listed so that it can be found and deleted.
+pub(crate) fn keys_from(
+    ctx: &mut Context,
+    hash: u64,
+) -> Result<impl Iterator<Item = Result<(u64, Bytes, Option<Kind>)>>> {
+    let headers = layout::headers(ctx.database()?.id);
+    let range = headers.clone().number(hash)..headers.clone().prefix_end();
+    let ctx = &*ctx;
+    let read = move |record: store::Result<(Bytes, Bytes)>| {
+        let (key, value) = record?;
+        let mut parts = headers.parts_of(&key)?;
+        let (hash, name) = (parts.number()?, key.slice_ref(parts.tail()));
+        let header = ctx.tolerate("scan", &[&name], Header::decode(value))?;
+        let is_live = header.as_ref().is_none_or(|it| !ctx.has_passed(it.end()));
+        Ok(is_live.then(|| (hash, name, header.map(|it| it.kind))))
+    };
+    Ok(ctx.txn.scan(range, Direction::Forward).map(read).filter_map(Result::transpose))
+}
 
-    /// The selected database's keys from a hash on, each with its hash and type. A key whose header
-    /// cannot be read has no type, but is listed so that it can be found and deleted.
-    pub(crate) fn keys_from(
-        &mut self,
-        hash: u64,
-    ) -> Result<impl Iterator<Item = Result<(u64, Bytes, Option<Kind>)>>> {
-        let headers = layout::headers(self.database()?.id);
-        let range = headers.clone().number(hash)..headers.clone().prefix_end();
-        let ctx = &*self;
-        let read = move |record: store::Result<(Bytes, Bytes)>| {
-            let (key, value) = record?;
-            let mut parts = headers.parts_of(&key)?;
-            let (hash, name) = (parts.number()?, key.slice_ref(parts.tail()));
-            let header = ctx.tolerate("scan", &[&name], Header::decode(value))?;
-            let is_live = header.as_ref().is_none_or(|it| !ctx.has_passed(it.end()));
-            Ok(is_live.then(|| (hash, name, header.map(|it| it.kind))))
-        };
-        Ok(ctx.txn.scan(range, Direction::Forward).map(read).filter_map(Result::transpose))
-    }
+/// Gives a key a name that is free. Its elements stay where they are.
+pub(crate) fn rename(ctx: &mut Context, from: &[u8], header: &Header, to: &[u8]) -> Result<()> {
+    delete_header(ctx, from, header)?;
+    ctx.touch(from);
+    add_header(ctx, to, header)
+}
 
-    /// Gives a key a name that is free. Its elements stay where they are.
-    pub(crate) fn rename(&mut self, from: &[u8], header: &Header, to: &[u8]) -> Result<()> {
-        self.delete_header(from, header)?;
-        self.touch(from);
-        self.add_header(to, header)
-    }
-
-    /// Copies a key to a name that is free in database `db`.
-    pub(crate) fn copy(&mut self, header: &Header, db: u8, to: &[u8]) -> Result<()> {
-        let source = layout::elements(self.database()?.id, header.object_id);
-        self.in_database(db, |ctx| {
-            let copy = Header { object_id: ctx.next_id()?, ..header.clone() };
-            ctx.add_header(to, &copy)?;
-            let target = layout::elements(ctx.database()?.id, copy.object_id);
-            let mut rest = source.clone().prefix_range();
-            loop {
-                let mut bytes = 0;
-                let some = ctx.txn.scan(rest.clone(), Direction::Forward).take_while(|record| {
-                    let room = bytes < COPY_STEP_BYTES;
-                    bytes += record.as_ref().map_or(0, |(key, value)| key.len() + value.len());
-                    room
-                });
-                let records = some.collect::<store::Result<Vec<_>>>()?;
-                let Some((last, _)) = records.last() else { return Ok(()) };
-                rest.start = Key::from(&**last).successor();
-                for (key, value) in records {
-                    ctx.txn.put(&target.clone().tail(source.parts_of(&key)?.tail()), value);
-                }
-                check_effects(&ctx.txn)?;
+/// Copies a key to a name that is free in database `db`.
+pub(crate) fn copy(ctx: &mut Context, header: &Header, db: u8, to: &[u8]) -> Result<()> {
+    let source = layout::elements(ctx.database()?.id, header.object_id);
+    ctx.in_database(db, |ctx| {
+        let copy = Header { object_id: ctx.next_id()?, ..header.clone() };
+        add_header(ctx, to, &copy)?;
+        let target = layout::elements(ctx.database()?.id, copy.object_id);
+        let mut rest = source.clone().prefix_range();
+        loop {
+            let mut bytes = 0;
+            let some = ctx.txn.scan(rest.clone(), Direction::Forward).take_while(|record| {
+                let room = bytes < COPY_STEP_BYTES;
+                bytes += record.as_ref().map_or(0, |(key, value)| key.len() + value.len());
+                room
+            });
+            let records = some.collect::<store::Result<Vec<_>>>()?;
+            let Some((last, _)) = records.last() else { return Ok(()) };
+            rest.start = Key::from(&**last).successor();
+            for (key, value) in records {
+                ctx.txn.put(&target.clone().tail(source.parts_of(&key)?.tail()), value);
             }
-        })
-    }
-
-    /// Counts a new key, after clearing away an expired one that has its name.
-    fn admit(&mut self, name: &[u8], kind: Kind) -> Result<Database> {
-        let database = self.database()?;
-        if database.has_deadlines()
-            && let Some(expired) = self.stored(&database.header_key(name))?
-        {
-            self.destroy_expired(name, &expired)?;
+            check_effects(&ctx.txn)?;
         }
-        self.notify(Events::NEW, "new", name)?;
-        Ok(self.enrol(name, kind)?)
-    }
+    })
+}
 
-    fn add_header(&mut self, name: &[u8], header: &Header) -> Result<()> {
-        let database = self.admit(name, header.kind)?;
-        self.txn.put(&database.header_key(name), header.encode());
-        self.touch(name);
-        Ok(self.schedule(name, header)?)
+/// Counts a new key, after clearing away an expired one that has its name.
+fn claim_name(ctx: &mut Context, name: &[u8], kind: Kind) -> Result<Database> {
+    let database = ctx.database()?;
+    if database.has_deadlines()
+        && let Some(expired) = stored_header(ctx, &database.header_key(name))?
+    {
+        destroy_expired(ctx, name, &expired)?;
     }
+    ctx.notify(Events::NEW, "new", name)?;
+    Ok(register_key(ctx, name, kind)?)
+}
 
-    fn delete_header(&mut self, name: &[u8], header: &Header) -> store::Result<Database> {
-        self.unschedule(header)?;
-        let database = self.strike_off(name, header.kind)?;
-        self.txn.delete(&database.header_key(name));
-        Ok(database)
-    }
+fn add_header(ctx: &mut Context, name: &[u8], header: &Header) -> Result<()> {
+    let database = claim_name(ctx, name, header.kind)?;
+    ctx.txn.put(&database.header_key(name), header.encode());
+    ctx.touch(name);
+    Ok(schedule(ctx, name, header)?)
+}
 
-    fn destroy(&mut self, name: &[u8], header: &Header) -> store::Result<()> {
-        let database = self.delete_header(name, header)?;
-        self.delete_elements(&database, header)
-    }
+fn delete_header(ctx: &mut Context, name: &[u8], header: &Header) -> store::Result<Database> {
+    unschedule(ctx, header)?;
+    let database = unregister_key(ctx, name, header.kind)?;
+    ctx.txn.delete(&database.header_key(name));
+    Ok(database)
+}
 
-    fn delete_elements(&mut self, database: &Database, header: &Header) -> store::Result<()> {
-        if !header.has_elements {
-            return Ok(());
-        }
-        self.txn.delete_range(layout::elements(database.id, header.object_id).prefix_range())
-    }
+fn destroy(ctx: &mut Context, name: &[u8], header: &Header) -> store::Result<()> {
+    let database = delete_header(ctx, name, header)?;
+    delete_elements(ctx, &database, header)
+}
 
-    /// A header, even if its key has expired.
-    fn stored(&self, header_key: &Key) -> store::Result<Option<Header>> {
-        self.txn.get(header_key)?.map(Header::decode).transpose()
+fn delete_elements(ctx: &mut Context, database: &Database, header: &Header) -> store::Result<()> {
+    if !header.has_elements {
+        return Ok(());
     }
+    ctx.txn.delete_range(layout::elements(database.id, header.object_id).prefix_range())
+}
+
+/// A header, even if its key has expired.
+fn stored_header(ctx: &Context, header_key: &Key) -> store::Result<Option<Header>> {
+    ctx.txn.get(header_key)?.map(Header::decode).transpose()
 }

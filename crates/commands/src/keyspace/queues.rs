@@ -4,8 +4,8 @@
 use bytes::Bytes;
 use store::{Direction, Key, layout};
 
-use super::{Database, Kind};
-use crate::Context;
+use super::Kind;
+use crate::command::{Context, Database};
 
 impl Kind {
     pub(crate) const QUEUES: [Kind; 3] = [Kind::Stream, Kind::List, Kind::SortedSet];
@@ -15,65 +15,75 @@ impl Kind {
     }
 }
 
-impl Database {
-    fn queues_of(&self, kind: Kind) -> Key {
-        layout::queues(self.id, kind as u8)
-    }
+/// The prefix under which a database lists its queues of one kind.
+fn queues_of(database: &Database, kind: Kind) -> Key {
+    layout::queues(database.id, kind as u8)
 }
 
-impl Context<'_> {
-    /// How many queues the selected database has.
-    pub(crate) fn queue_count(&mut self) -> store::Result<u64> {
-        Ok(self.database()?.queues)
-    }
+/// How many queues the selected database has.
+pub(crate) fn queue_count(ctx: &mut Context) -> store::Result<u64> {
+    Ok(ctx.database()?.queues)
+}
 
-    /// The first name from `start` on among the selected database's queues of one kind. The queue
-    /// may have expired.
-    pub(crate) fn queue_from(&mut self, kind: Kind, start: &[u8]) -> store::Result<Option<Bytes>> {
-        let prefix = self.database()?.queues_of(kind);
-        let range = prefix.clone().tail(start)..prefix.clone().prefix_end();
-        let record = self.txn.scan(range, Direction::Forward).next().transpose()?;
-        Ok(record.map(|(key, _)| key.slice(prefix.len()..)))
-    }
+/// The first name from `start` on among the selected database's queues of one kind. The queue
+/// may have expired.
+pub(crate) fn queue_from(
+    ctx: &mut Context,
+    kind: Kind,
+    start: &[u8],
+) -> store::Result<Option<Bytes>> {
+    let prefix = queues_of(&ctx.database()?, kind);
+    let range = prefix.clone().tail(start)..prefix.clone().prefix_end();
+    let record = ctx.txn.scan(range, Direction::Forward).next().transpose()?;
+    Ok(record.map(|(key, _)| key.slice(prefix.len()..)))
+}
 
-    /// The kind of queue that `name` is listed as, if any.
-    pub(super) fn listed_kind(&mut self, name: &[u8]) -> store::Result<Option<Kind>> {
-        let database = self.database()?;
-        for kind in Kind::QUEUES {
-            if self.txn.get(&database.queues_of(kind).tail(name))?.is_some() {
-                return Ok(Some(kind));
-            }
+/// The kind of queue that `name` is listed as, if any.
+pub(super) fn listed_kind(ctx: &mut Context, name: &[u8]) -> store::Result<Option<Kind>> {
+    let database = ctx.database()?;
+    for kind in Kind::QUEUES {
+        if ctx.txn.get(&queues_of(&database, kind).tail(name))?.is_some() {
+            return Ok(Some(kind));
         }
-        Ok(None)
     }
+    Ok(None)
+}
 
-    pub(super) fn enrol(&mut self, name: &[u8], kind: Kind) -> store::Result<Database> {
-        let database = self.change_database(|database| {
-            database.keys += 1;
-            database.queues += u64::from(kind.is_queue());
-        })?;
-        if kind.is_queue() {
-            self.txn.put(&database.queues_of(kind).tail(name), Bytes::new());
-        }
-        Ok(database)
+pub(super) fn register_key(ctx: &mut Context, name: &[u8], kind: Kind) -> store::Result<Database> {
+    let database = ctx.change_database(|database| {
+        database.keys += 1;
+        database.queues += u64::from(kind.is_queue());
+    })?;
+    if kind.is_queue() {
+        ctx.txn.put(&queues_of(&database, kind).tail(name), Bytes::new());
     }
+    Ok(database)
+}
 
-    pub(super) fn strike_off(&mut self, name: &[u8], kind: Kind) -> store::Result<Database> {
-        let database = self.change_database(|database| {
-            database.keys = database.keys.saturating_sub(1);
-            database.queues = database.queues.saturating_sub(kind.is_queue().into());
-        })?;
-        if kind.is_queue() {
-            self.txn.delete(&database.queues_of(kind).tail(name));
-        }
-        Ok(database)
+pub(super) fn unregister_key(
+    ctx: &mut Context,
+    name: &[u8],
+    kind: Kind,
+) -> store::Result<Database> {
+    let database = ctx.change_database(|database| {
+        database.keys = database.keys.saturating_sub(1);
+        database.queues = database.queues.saturating_sub(kind.is_queue().into());
+    })?;
+    if kind.is_queue() {
+        ctx.txn.delete(&queues_of(&database, kind).tail(name));
     }
+    Ok(database)
+}
 
-    pub(super) fn change_kind(&mut self, name: &[u8], old: Kind, new: Kind) -> store::Result<()> {
-        if old != new {
-            self.strike_off(name, old)?;
-            self.enrol(name, new)?;
-        }
-        Ok(())
+pub(super) fn change_kind(
+    ctx: &mut Context,
+    name: &[u8],
+    old: Kind,
+    new: Kind,
+) -> store::Result<()> {
+    if old != new {
+        unregister_key(ctx, name, old)?;
+        register_key(ctx, name, new)?;
     }
+    Ok(())
 }

@@ -1,50 +1,49 @@
 //! `EVAL` and `SCRIPT`.
 
+use lua::{Digest, Inputs, Interpreter, Shebang};
 use resp::Reply;
 
-use super::host::{Access, Host};
-use super::lua::{Inputs, Interpreter};
-use super::registry::{self, Tenure};
-use super::script::{Digest, Shebang};
-use crate::group::Group;
-use crate::{Args, Context, Error, Result};
+use super::host::{Mode, ScriptHost};
+use super::registry::{self, Persistence};
+use crate::command::{Args, Compound, Context};
+use crate::error::{Error, Result};
 
 pub(super) fn eval(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
-    by_source(ctx, args, Access::Write, reply)
+    by_source(ctx, args, Mode::Write, reply)
 }
 
 pub(super) fn eval_ro(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
-    by_source(ctx, args, Access::Read, reply)
+    by_source(ctx, args, Mode::Read, reply)
 }
 
 pub(super) fn evalsha(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
-    by_digest(ctx, args, Access::Write, reply)
+    by_digest(ctx, args, Mode::Write, reply)
 }
 
 pub(super) fn evalsha_ro(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
-    by_digest(ctx, args, Access::Read, reply)
+    by_digest(ctx, args, Mode::Read, reply)
 }
 
-fn by_source(ctx: &mut Context, mut args: Args, access: Access, reply: &mut Reply) -> Result<()> {
+fn by_source(ctx: &mut Context, mut args: Args, mode: Mode, reply: &mut Reply) -> Result<()> {
     let (source, inputs) = (args.take()?, parse_inputs(args)?);
     let digest = Digest::of(source);
     Interpreter::with(|interpreter| {
-        let script = interpreter.compile(digest, || Ok(source))?;
-        let access = admit(ctx, script.shebang, access)?;
-        let group = Group::begin(ctx, reply);
-        registry::add(&mut group.ctx.txn, digest, source, Tenure::Cached)?;
-        interpreter.run(&script, inputs, Host::new(group, access), reply)
+        let script = interpreter.compile(digest, || Result::<_>::Ok(source))?;
+        let mode = allowed_mode(ctx, script.shebang, mode)?;
+        let compound = Compound::begin(ctx, reply);
+        registry::add(&mut compound.ctx.txn, digest, source, Persistence::Cached)?;
+        ScriptHost::new(compound, mode).run(interpreter, &script, inputs, reply)
     })
 }
 
-fn by_digest(ctx: &mut Context, mut args: Args, access: Access, reply: &mut Reply) -> Result<()> {
+fn by_digest(ctx: &mut Context, mut args: Args, mode: Mode, reply: &mut Reply) -> Result<()> {
     let unknown = || Error::new("NOSCRIPT No matching script. Please use EVAL.");
     let (digest, inputs) = (Digest::parse(args.take()?).ok_or_else(unknown)?, parse_inputs(args)?);
-    registry::tenure(&ctx.txn, digest)?.ok_or_else(unknown)?;
+    registry::persistence(&ctx.txn, digest)?.ok_or_else(unknown)?;
     Interpreter::with(|interpreter| {
         let script = interpreter.compile(digest, || registry::source(&ctx.txn, digest))?;
-        let access = admit(ctx, script.shebang, access)?;
-        interpreter.run(&script, inputs, Host::new(Group::begin(ctx, reply), access), reply)
+        let mode = allowed_mode(ctx, script.shebang, mode)?;
+        ScriptHost::new(Compound::begin(ctx, reply), mode).run(interpreter, &script, inputs, reply)
     })
 }
 
@@ -58,24 +57,26 @@ fn parse_inputs(mut args: Args<'_>) -> Result<Inputs<'_>> {
 }
 
 /// What a script may do. One with a shebang is taken to write unless it says otherwise.
-fn admit(ctx: &Context, shebang: Option<Shebang>, access: Access) -> Result<Access> {
+fn allowed_mode(ctx: &Context, shebang: Option<Shebang>, mode: Mode) -> Result<Mode> {
     match shebang {
-        Some(Shebang { no_writes: true, .. }) => Ok(Access::Read),
-        Some(_) if access == Access::Read => {
+        Some(Shebang { no_writes: true, .. }) => Ok(Mode::Read),
+        Some(_) if mode == Mode::Read => {
             Err(Error::new("ERR Can not execute a script with write flag using *_ro command."))
         }
         Some(Shebang { allow_oom: false, .. }) if ctx.disk_full => Err(Error::disk_full()),
-        _ => Ok(access),
+        _ => Ok(mode),
     }
 }
 
 pub(super) fn load(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
     let source = args.take()?;
     let digest = Digest::of(source);
-    Interpreter::with(|interpreter| interpreter.compile(digest, || Ok(source)).map(drop))?;
+    Interpreter::with(|interpreter| {
+        interpreter.compile(digest, || Result::<_>::Ok(source)).map(drop)
+    })?;
     // Workers need their scripts to drain a full disk, and the cache cannot fill it further.
-    let tenure = if ctx.disk_full { Tenure::Cached } else { Tenure::Loaded };
-    registry::add(&mut ctx.txn, digest, source, tenure)?;
+    let persistence = if ctx.disk_full { Persistence::Cached } else { Persistence::Loaded };
+    registry::add(&mut ctx.txn, digest, source, persistence)?;
     reply.bulk(digest.as_bytes());
     Ok(())
 }
@@ -83,8 +84,8 @@ pub(super) fn load(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Resu
 pub(super) fn exists(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
     reply.array(args.rest().len());
     for name in args.rest() {
-        let tenure = Digest::parse(name).map(|digest| registry::tenure(&ctx.txn, digest));
-        reply.integer(u8::from(tenure.transpose()?.flatten().is_some()));
+        let persistence = Digest::parse(name).map(|digest| registry::persistence(&ctx.txn, digest));
+        reply.integer(u8::from(persistence.transpose()?.flatten().is_some()));
     }
     Ok(())
 }

@@ -10,15 +10,15 @@
 //! Cached scripts leave oldest first. Evicting the least used would make every call a write.
 
 use bytes::Bytes;
+use lua::Digest;
 use prost::Message;
 use store::{Key, Txn, layout};
 
-use super::script::Digest;
-use crate::Result;
+use crate::error::Result;
 use crate::limits::{MAX_CACHED_SCRIPT_BYTES, MAX_CACHED_SCRIPTS};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Tenure {
+pub(super) enum Persistence {
     /// Until newer scripts push it out.
     Cached = 0,
     /// Until `SCRIPT FLUSH`.
@@ -43,10 +43,11 @@ struct Place {
     bytes: u64,
 }
 
-pub(super) fn tenure(txn: &Txn, digest: Digest) -> Result<Option<Tenure>> {
-    let decode =
-        |it: Bytes| if *it == [Tenure::Loaded as u8] { Tenure::Loaded } else { Tenure::Cached };
-    Ok(txn.get(&tenure_key(digest))?.map(decode))
+pub(super) fn persistence(txn: &Txn, digest: Digest) -> Result<Option<Persistence>> {
+    let decode = |it: Bytes| {
+        if *it == [Persistence::Loaded as u8] { Persistence::Loaded } else { Persistence::Cached }
+    };
+    Ok(txn.get(&persistence_key(digest))?.map(decode))
 }
 
 /// The source of a script that is known.
@@ -55,15 +56,15 @@ pub(super) fn source(txn: &Txn, digest: Digest) -> Result<Bytes> {
 }
 
 /// Writes nothing if the script is already known for at least that long.
-pub(super) fn add(txn: &mut Txn, digest: Digest, source: &[u8], wanted: Tenure) -> Result<()> {
-    if tenure(txn, digest)? >= Some(wanted) {
+pub(super) fn add(txn: &mut Txn, digest: Digest, source: &[u8], wanted: Persistence) -> Result<()> {
+    if persistence(txn, digest)? >= Some(wanted) {
         return Ok(());
     }
-    txn.put(&tenure_key(digest), vec![wanted as u8]);
+    txn.put(&persistence_key(digest), vec![wanted as u8]);
     txn.put(&source_key(digest), source.to_vec());
     match wanted {
-        Tenure::Cached => enqueue(txn, digest, source.len() as u64),
-        Tenure::Loaded => Ok(()),
+        Persistence::Cached => enqueue(txn, digest, source.len() as u64),
+        Persistence::Loaded => Ok(()),
     }
 }
 
@@ -90,14 +91,14 @@ fn evict(txn: &mut Txn, key: &Key) -> Result<u64> {
     let place = Place::decode(txn.get(key)?.ok_or_else(malformed)?)?;
     let digest = Digest::parse(&place.digest).ok_or_else(malformed)?;
     txn.delete(key);
-    if tenure(txn, digest)? == Some(Tenure::Cached) {
-        txn.delete(&tenure_key(digest));
+    if persistence(txn, digest)? == Some(Persistence::Cached) {
+        txn.delete(&persistence_key(digest));
         txn.delete(&source_key(digest));
     }
     Ok(place.bytes)
 }
 
-fn tenure_key(digest: Digest) -> Key {
+fn persistence_key(digest: Digest) -> Key {
     layout::scripts().byte(b'k').tail(digest.as_bytes())
 }
 

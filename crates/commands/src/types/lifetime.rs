@@ -1,7 +1,9 @@
 //! The options with which a write to a string or a hash field also sets its deadline.
 
-use crate::args::is_keyword;
-use crate::{Args, Error, Millis};
+use crate::command::Args;
+use crate::command::args::is_keyword;
+use crate::error::Error;
+use crate::time::Millis;
 
 /// How a command gives a time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -7,7 +7,7 @@ use std::ops::Neg;
 use rustc_apfloat::ieee::X87DoubleExtended as Extended;
 use rustc_apfloat::{Float, Round, Status, StatusAnd};
 
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// No longer text is a number.
 pub(crate) const MAX_NUMBER_BYTES: usize = 5 * 1024 - 1;

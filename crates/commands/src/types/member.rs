@@ -46,12 +46,12 @@ impl Handle {
 
 /// A member with its handle, which is worked out once.
 #[derive(Debug)]
-pub(crate) struct Member<'a> {
+pub(crate) struct SetMember<'a> {
     pub bytes: &'a [u8],
     pub handle: Handle,
 }
 
-impl<'a> Member<'a> {
+impl<'a> SetMember<'a> {
     pub fn new(bytes: &'a [u8]) -> Self {
         Self { bytes, handle: Handle::of(bytes) }
     }

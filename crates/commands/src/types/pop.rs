@@ -4,11 +4,12 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use prost::{Enumeration, Message};
 use resp::{Reply, Request};
 
-use crate::keyspace::{Kind, Meta, Object};
-use crate::{Args, Context, Error, Flow, Millis, Result, Wait};
+use crate::command::{Args, Context, Flow, Popped, Source, Wait};
+use crate::error::{Error, Result};
+use crate::keyspace::{self, Kind, Meta, Object};
+use crate::time::Millis;
 
 /// Redis takes no longer number for a timeout.
 const MAX_TIMEOUT_BYTES: usize = 5119;
@@ -73,7 +74,7 @@ pub(crate) fn first_existing<'k, M: Meta>(
     ctx: &mut Context,
     keys: &[&'k [u8]],
 ) -> Result<Option<Object<'k, M>>> {
-    match keys.iter().find_map(|key| ctx.open(key).transpose()).transpose() {
+    match keys.iter().find_map(|key| keyspace::open(ctx, key).transpose()).transpose() {
         Err(Error::Reply(_)) if ctx.is_retry() && !any_holds(ctx, keys, M::KIND)? => Ok(None),
         found => found,
     }
@@ -81,7 +82,7 @@ pub(crate) fn first_existing<'k, M: Meta>(
 
 fn any_holds(ctx: &mut Context, keys: &[&[u8]], kind: Kind) -> Result<bool> {
     for key in keys {
-        if ctx.kind_of(key)? == Some(kind) {
+        if keyspace::kind_of(ctx, key)? == Some(kind) {
             return Ok(true);
         }
     }
@@ -89,10 +90,10 @@ fn any_holds(ctx: &mut Context, keys: &[&[u8]], kind: Kind) -> Result<bool> {
 }
 
 /// Blocks the command that `args` belong to, until one of `keys` holds a `kind`. Each type has its
-/// own line of waiters, so that those who want another type hide nobody.
+/// own queue of waiters, so that a waiter for another type does not hold up those behind it.
 pub(crate) fn wait(kind: Kind, keys: &[&[u8]], timeout: Timeout, args: Args) -> Flow {
     Flow::Wait(Box::new(Wait {
-        member: None,
+        consumer: None,
         keys: keys.iter().map(|key| Bytes::copy_from_slice(key)).collect(),
         class: Bytes::from_static(kind.name().as_bytes()),
         timeout: timeout.0,
@@ -101,40 +102,10 @@ pub(crate) fn wait(kind: Kind, keys: &[&[u8]], timeout: Timeout, args: Args) -> 
     }))
 }
 
-/// Where a pop's elements came from. Receipts store it.
-#[derive(Message)]
-pub(crate) struct Popped {
-    /// Flushing a database ends its id, and swapping one moves it.
-    #[prost(uint64, tag = "1")]
-    pub(crate) database_id: u64,
-    #[prost(bytes = "vec", tag = "2")]
-    pub(crate) key: Vec<u8>,
-    #[prost(enumeration = "Source", tag = "3")]
-    source: i32,
-    #[prost(uint64, tag = "4")]
-    pub(crate) deadline: u64,
-    /// Where the elements begin in the reply. Nothing else follows them.
-    #[prost(uint64, tag = "5")]
-    pub(crate) elements_at: u64,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]
-pub(crate) enum Source {
-    Head = 0,
-    Tail = 1,
-    SortedSet = 2,
-}
-
-impl Popped {
-    pub(crate) fn kind(&self) -> Kind {
-        if self.source() == Source::SortedSet { Kind::SortedSet } else { Kind::List }
-    }
-}
-
 /// Notes that the rest of `reply` will be elements taken from `object`. A transaction or a script
 /// may have recorded them elsewhere, so its pops are never given back.
 pub(crate) fn note<M>(ctx: &mut Context, object: &Object<M>, source: Source, reply: &Reply) {
-    if ctx.format.gives_back_pops() && !ctx.overlay().is_in_group() {
+    if ctx.format.gives_back_pops() && !ctx.overlay().is_in_scope() {
         ctx.set_popped(Popped {
             database_id: object.database_id(),
             key: object.name.to_vec(),

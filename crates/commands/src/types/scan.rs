@@ -10,8 +10,10 @@
 use bytes::Bytes;
 use resp::Reply;
 
+use crate::command::Args;
+use crate::error::{Error, Result};
+use crate::glob;
 use crate::limits::MAX_OUTPUT_BYTES;
-use crate::{Args, Error, Result, glob};
 
 const DEFAULT_COUNT: u64 = 10;
 

@@ -3,9 +3,9 @@
 use bytes::Bytes;
 use foldhash::HashMap;
 
-use crate::args::integer;
+use crate::command::args::integer;
+use crate::error::{Error, Result};
 use crate::limits::MAX_OUTPUT_BYTES;
-use crate::{Error, Result};
 
 /// About what a member takes in memory, or as an effect, beside its bytes.
 const OVERHEAD_BYTES: usize = 64;

@@ -1,47 +1,8 @@
-//! The replies of the `ACL` subcommands that change nothing.
+//! Shows a user, for `ACL GETUSER` and `ACL LIST`.
 
 use resp::Reply;
 
-use super::user::{Selector, User};
-use super::{Rights, Users};
-use crate::args::is_keyword;
-use crate::{Args, Error, Result, introspection, table};
-
-/// Redis's. Those of the types that are missing here are empty, so that rules carry over.
-#[rustfmt::skip]
-pub(super) const CATEGORIES: &[&str] = &[
-    "keyspace", "read", "write", "set", "sortedset", "list", "hash", "string", "array", "bitmap",
-    "hyperloglog", "geo", "stream", "pubsub", "admin", "fast", "slow", "blocking", "dangerous",
-    "connection", "transaction", "scripting",
-];
-
-/// `ACL CAT`.
-pub fn categories(args: Args, reply: &mut Reply) -> Result<()> {
-    let names = match args.rest() {
-        [] => CATEGORIES.to_vec(),
-        [name] => {
-            let category = CATEGORIES.iter().find(|category| is_keyword(name, category));
-            let unknown = || Error::quoting("ERR Unknown category '{}'", &[name]);
-            introspection::commands_in(category.ok_or_else(unknown)?)
-        }
-        _ => return Err(Error::subcommand_syntax(args.whole())),
-    };
-    reply.array(names.len());
-    names.into_iter().for_each(|name| reply.bulk(name));
-    Ok(())
-}
-
-/// `ACL DRYRUN`.
-pub fn dry_run(users: &Users, mut args: Args, reply: &mut Reply) -> Result<()> {
-    let (name, words) = (args.take()?, args.rest());
-    let user = users.get(name).ok_or_else(|| Error::quoting("ERR User '{}' not found", &[name]))?;
-    table::resolve(words).map_err(|_| Error::quoting("ERR Command '{}' not found", &words[..1]))?;
-    match Rights::of(user).check(table::lookup(words)?.0, words) {
-        Ok(()) => reply.ok(),
-        Err(denial) => reply.bulk(denial.in_full()),
-    }
-    Ok(())
-}
+use super::{Selector, User};
 
 impl User {
     /// The reply to `ACL GETUSER`.

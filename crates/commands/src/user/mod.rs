@@ -1,8 +1,17 @@
-//! A user, as the state stores it.
+//! Users as the state stores them, and the principal that each run names.
+
+mod describe;
+mod principal;
+mod stored;
 
 use prost::Message;
 use sha2::{Digest, Sha256};
 use subtle::{Choice, ConstantTimeEq};
+
+pub(crate) use self::principal::NO_USER;
+pub use self::principal::{Caller, EncodedCaller, Principal};
+pub use self::stored::Users;
+pub(crate) use self::stored::{count, key, read};
 
 pub const DEFAULT_USER: &[u8] = b"default";
 
@@ -10,9 +19,9 @@ pub const DEFAULT_USER: &[u8] = b"default";
 pub struct User {
     #[prost(bytes = "vec", tag = "1")]
     pub name: Vec<u8>,
-    /// Tells it from a deleted user of the same name, whose connections must stay shut out.
+    /// Distinguishes it from a deleted user of the same name, whose connections must stay refused.
     #[prost(fixed64, tag = "2")]
-    pub(super) id: u64,
+    pub(crate) id: u64,
     #[prost(bool, tag = "3")]
     pub enabled: bool,
     /// Any password will do.
@@ -20,19 +29,19 @@ pub struct User {
     pub no_password: bool,
     /// Each is a [`PasswordHash`].
     #[prost(bytes = "vec", repeated, tag = "5")]
-    pub(super) passwords: Vec<Vec<u8>>,
+    pub(crate) passwords: Vec<Vec<u8>>,
     /// Redis's flag for `RESTORE`. It is kept so that its `ACL LIST` can be replayed here.
     #[prost(bool, tag = "6")]
-    pub(super) skips_sanitizing: bool,
+    pub(crate) skips_sanitizing: bool,
     #[prost(message, required, tag = "7")]
-    pub(super) root: Selector,
+    pub(crate) root: Selector,
     #[prost(message, repeated, tag = "8")]
-    pub(super) selectors: Vec<Selector>,
+    pub(crate) selectors: Vec<Selector>,
 }
 
 /// A set of permissions. One selector must allow a command with all its keys and channels.
 #[derive(Clone, PartialEq, Message)]
-pub(super) struct Selector {
+pub(crate) struct Selector {
     /// What holds for a command that no rule matches.
     #[prost(bool, tag = "1")]
     pub all_commands: bool,
@@ -51,7 +60,7 @@ pub(super) struct Selector {
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub(super) struct CommandRule {
+pub(crate) struct CommandRule {
     #[prost(bool, tag = "1")]
     pub allows: bool,
     /// In lower case: `@category`, `command`, `command|subcommand` or `command|first-argument`.
@@ -60,7 +69,7 @@ pub(super) struct CommandRule {
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub(super) struct KeyPattern {
+pub(crate) struct KeyPattern {
     #[prost(bytes = "vec", tag = "1")]
     pub pattern: Vec<u8>,
     #[prost(bool, tag = "2")]
@@ -71,7 +80,7 @@ pub(super) struct KeyPattern {
 
 /// A password's SHA-256 in hexadecimal, which is how Redis shows and takes it.
 #[derive(Clone)]
-pub struct PasswordHash(pub(super) Vec<u8>);
+pub struct PasswordHash(pub(crate) Vec<u8>);
 
 impl PasswordHash {
     pub fn of(password: &[u8]) -> Self {
@@ -85,13 +94,13 @@ impl PasswordHash {
 }
 
 impl User {
-    /// One that can do nothing.
-    pub(super) fn new(name: &[u8], id: u64) -> Self {
+    /// A user with no permissions.
+    pub(crate) fn new(name: &[u8], id: u64) -> Self {
         Self { name: name.to_vec(), id, ..Self::default() }
     }
 
     /// The default user, until it is changed.
-    pub(super) fn initial() -> Self {
+    pub(crate) fn initial() -> Self {
         let root = Selector {
             all_commands: true,
             all_keys: true,
@@ -115,7 +124,7 @@ impl User {
         }
     }
 
-    pub(super) fn all_selectors(&self) -> impl Iterator<Item = &Selector> {
+    pub(crate) fn all_selectors(&self) -> impl Iterator<Item = &Selector> {
         [&self.root].into_iter().chain(&self.selectors)
     }
 }

@@ -25,7 +25,7 @@
 use std::error::Error;
 use std::path::Path;
 
-use commands::{Attendance, Millis, Wait};
+use commands::{BlockedConsumers, Millis, Wait};
 use goldenscript::{Command, Context};
 use resp::{Protocol, Request, Value};
 use store::Effect;
@@ -80,17 +80,17 @@ impl goldenscript::Runner for Runner {
                 return Ok(output.trim_start().to_owned());
             }
             "wait" | "hang_up" => {
-                let Wait { keys, member, .. } =
+                let Wait { keys, consumer, .. } =
                     &**self.blocked.as_ref().ok_or("nothing is blocked")?;
-                let member = member.as_ref().ok_or("no consumer is blocked")?;
+                let consumer = consumer.as_ref().ok_or("no consumer is blocked")?;
                 if command.name == "wait" {
-                    self.node.attendance.arrive(0, keys, member);
+                    self.node.blocked_consumers.block(0, keys, consumer);
                 } else {
-                    self.node.attendance.leave(0, keys, member, false);
+                    self.node.blocked_consumers.unblock(0, keys, consumer, false);
                     self.node.sweep(0);
                 }
             }
-            "new_leader" => self.node.attendance = Attendance::default(),
+            "new_leader" => self.node.blocked_consumers = BlockedConsumers::default(),
             "disk_full" => self.node.disk_full = next()?.parse()?,
             "protocol" if next()? == "3" => self.node.protocol = Protocol::Resp3,
             "protocol" => self.node.protocol = Protocol::Resp2,

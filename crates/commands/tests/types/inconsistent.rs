@@ -3,7 +3,7 @@
 //! The node's helpers panic on an error that would stop a real one.
 
 use bytes::Bytes;
-use commands::acl::Caller;
+use commands::acl::{Caller, Principal};
 use commands::{Millis, inconsistency};
 use resp::{Protocol, Reply, Value};
 use store::{Effect, Key, layout};
@@ -83,7 +83,7 @@ fn a_key_without_a_readable_header_can_be_listed_watched_and_deleted() {
     assert_replies(&mut node, "SCAN 0 TYPE list", r#"["0", ["good"]]"#);
     let (listed, _) = node.queues(10);
     assert_eq!(listed.queues.iter().map(|it| &it.name).collect::<Vec<_>>(), ["good"]);
-    assert!(node.with_context(|ctx| ctx.identity(b"bad")).unwrap().is_some());
+    assert!(node.with_context(|ctx| commands::key_identity(ctx, b"bad")).unwrap().is_some());
 
     assert_replies(&mut node, "UNLINK bad", "1");
     assert_replies(&mut node, "DBSIZE", "1");
@@ -145,13 +145,13 @@ fn a_consumer_that_leaves_an_inconsistent_stream_stops_nothing() {
     let mut node = node_after(&["XGROUP CREATE bad g $ MKSTREAM"]);
     let words = "XREADGROUP GROUP g ann BLOCK 0 STREAMS bad >".split(' ').map(str::as_bytes);
     let wait = node.execute(&words.collect::<Vec<_>>()).reply.unwrap_err();
-    let member = wait.member.as_ref().unwrap();
-    node.attendance.arrive(0, &wait.keys, member);
+    let consumer = wait.consumer.as_ref().unwrap();
+    node.blocked_consumers.block(0, &wait.keys, consumer);
     spoil_header(&mut node, "bad");
 
     let reply = node.retry(&wait.retry.arguments()).reply.unwrap();
     assert!(reply.to_string().contains(ERROR), "{reply}");
-    node.attendance.leave(0, &wait.keys, member, false);
+    node.blocked_consumers.unblock(0, &wait.keys, consumer, false);
     assert_eq!(sweep_at(&mut node, 1_001_000), None);
 }
 
@@ -203,7 +203,7 @@ fn a_database_a_setting_or_a_user_that_cannot_be_read_can_be_set_anew() {
     let get = |node: &mut Node| {
         let mut reply = Reply::new(Protocol::Resp2);
         node.with_context(|ctx| {
-            ctx.set_caller(&default.to_bytes()).unwrap();
+            ctx.set_principal(&Principal::from(&default)).unwrap();
             let _ = ctx.execute(&[b"GET", b"k"], &mut reply).unwrap();
         });
         reply.into_bytes()

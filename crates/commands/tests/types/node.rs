@@ -3,8 +3,9 @@
 use std::collections::VecDeque;
 
 use bytes::Bytes;
+use commands::acl::Principal;
 use commands::pubsub::Message;
-use commands::{Attendance, Context, Flow, GivenBack, Millis, Postponed, Wait, Watchdog};
+use commands::{BlockedConsumers, Context, Flow, GivenBack, Millis, Postponed, Wait, Watchdog};
 use resp::{Protocol, Reply, Value};
 use store::{Direction, Effect, Key, Overlay, Reads, Store, Txn, layout};
 use tempfile::TempDir;
@@ -16,7 +17,7 @@ pub struct Node {
     /// What the last command or sweep published.
     pub published: Vec<Message>,
     pub watchdog: Option<Watchdog>,
-    pub attendance: Attendance,
+    pub blocked_consumers: BlockedConsumers,
     /// What the pops so far took, each with its reply.
     pops: Vec<(Vec<u8>, Vec<u8>)>,
     postponed: Postponed,
@@ -52,7 +53,7 @@ impl Node {
             disk_full: false,
             published: Vec::new(),
             watchdog: None,
-            attendance: Attendance::default(),
+            blocked_consumers: BlockedConsumers::default(),
             pops: Vec::new(),
             postponed: Postponed::default(),
             store: Store::open(directory.path(), 64 << 20).unwrap(),
@@ -77,7 +78,7 @@ impl Node {
     ) -> Outcome {
         let (state, writes_before) = (self.store.state(), self.overlay.urgent_writes());
         let view = state.view();
-        let mut ctx = Context::new(Txn::new(&view, &mut self.overlay), self.now, 0);
+        let mut ctx = context(Txn::new(&view, &mut self.overlay), self.now);
         ctx.set_disk_full(self.disk_full);
         self.watchdog.iter().for_each(|watchdog| ctx.set_watchdog(watchdog));
         let mut reply = Reply::new(self.protocol);
@@ -104,15 +105,14 @@ impl Node {
         self.execute(&words).reply.unwrap()
     }
 
-    /// Sees to about `limit` expired keys and due messages.
+    /// Processes about `limit` expired keys and due messages.
     pub fn sweep(&mut self, limit: usize) -> Sweep {
         let (state, writes_before) = (self.store.state(), self.overlay.urgent_writes());
         let view = state.view();
-        let mut ctx = Context::new(Txn::new(&view, &mut self.overlay), self.now, 0);
+        let mut ctx = context(Txn::new(&view, &mut self.overlay), self.now);
         ctx.set_disk_full(self.disk_full);
-        while ctx.note_attendance(&mut self.attendance).unwrap() {}
-        let next = ctx
-            .sweep(limit, &self.attendance, &mut self.postponed)
+        while commands::record_unblocked_consumer(&mut ctx, &mut self.blocked_consumers).unwrap() {}
+        let next = commands::sweep(&mut ctx, limit, &self.blocked_consumers, &mut self.postponed)
             .unwrap()
             .map(|deadline| deadline.0);
         self.published = ctx.take_published().collect();
@@ -124,9 +124,9 @@ impl Node {
     pub fn give_back(&mut self) -> Option<GivenBack> {
         let ((popped, reply), state) = (self.pops.pop()?, self.store.state());
         let view = state.view();
-        let mut ctx = Context::new(Txn::new(&view, &mut self.overlay), self.now, 0);
+        let mut ctx = context(Txn::new(&view, &mut self.overlay), self.now);
         ctx.set_disk_full(self.disk_full);
-        let given_back = ctx.give_back([(&popped[..], &reply[..])]).unwrap();
+        let given_back = commands::give_back(&mut ctx, [(&popped[..], &reply[..])]).unwrap();
         self.published = ctx.take_published().collect();
         Some(given_back)
     }
@@ -135,9 +135,11 @@ impl Node {
     pub fn rewind(&mut self, to: Millis) {
         let state = self.store.state();
         let view = state.view();
-        Context::new(Txn::new(&view, &mut self.overlay), self.now, 0).begin_rewind(to);
+        commands::begin_rewind(&mut context(Txn::new(&view, &mut self.overlay), self.now), to);
         self.now = to;
-        while Context::new(Txn::new(&view, &mut self.overlay), to, 0).continue_rewind(1).unwrap() {}
+        while commands::continue_rewind(&mut context(Txn::new(&view, &mut self.overlay), to), 1)
+            .unwrap()
+        {}
     }
 
     /// The figures of up to `limit` queues, and what it took to read them from the applied state.
@@ -145,21 +147,21 @@ impl Node {
         self.apply();
         let state = self.store.state();
         let view = state.view();
-        let mut ctx = Context::new(Txn::new(&view, &mut self.overlay), self.now, 0);
-        (ctx.queues(limit).unwrap(), view.reads())
+        let mut ctx = context(Txn::new(&view, &mut self.overlay), self.now);
+        (commands::queues::measure(&mut ctx, limit).unwrap(), view.reads())
     }
 
     /// Does something that no single command does.
     pub fn with_context<T>(&mut self, work: impl FnOnce(&mut Context) -> T) -> T {
         let state = self.store.state();
-        work(&mut Context::new(Txn::new(&state.view(), &mut self.overlay), self.now, 0))
+        work(&mut context(Txn::new(&state.view(), &mut self.overlay), self.now))
     }
 
     /// Runs commands as a transaction. Returns why it was aborted, if it was.
     pub fn transact(&mut self, commands: &[&[&[u8]]]) -> Result<(), String> {
         let queued: Vec<_> = commands.iter().map(|words| (0, (*words).into())).collect();
         let mut reply = Reply::new(self.protocol);
-        let ends = self.with_context(|ctx| ctx.execute_together(&queued, &mut reply));
+        let ends = self.with_context(|ctx| commands::execute_transaction(ctx, &queued, &mut reply));
         ends.map(drop).map_err(|error| String::from_utf8(error.message()).unwrap())
     }
 
@@ -204,7 +206,7 @@ impl Node {
             keys.partition(|key| key[layout::contents(0).len()] == b'q');
         assert_eq!(
             names.len() as u64,
-            Context::new(txn, self.now, 0).queues(0).unwrap().omitted_queues
+            commands::queues::measure(&mut context(txn, self.now), 0).unwrap().omitted_queues
         );
         others.len()
     }
@@ -216,4 +218,11 @@ pub fn items(value: &Value) -> &[Value] {
         Value::NullArray => &[],
         other => panic!("{other} is not an array"),
     }
+}
+
+/// A context with every command, and with the rights of the node.
+fn context(txn: Txn, now: Millis) -> Context {
+    let mut ctx = Context::new(server::command_table(), txn, now, 0);
+    ctx.set_principal(&Principal::Node).unwrap();
+    ctx
 }

@@ -3,7 +3,7 @@
 use mlua::Value;
 
 use crate::limits::MAX_SCRIPT_BYTES;
-use crate::scripting::lua::{self, Call, Library, Returned};
+use crate::native::{Call, Library, Returned, load};
 
 pub(super) const BASE: Library = &[("check_time", check_time), ("compile", compile)];
 pub(super) const MATH: Library = &[("random", random), ("randomseed", randomseed)];
@@ -20,7 +20,7 @@ fn compile(call: &Call) -> Returned {
     if code.len() > MAX_SCRIPT_BYTES {
         return call.returns((Value::Nil, "the chunk is too long"));
     }
-    match lua::load(call.lua, &code, "=(load)", globals) {
+    match load(call.lua, &code, "=(load)", globals) {
         Err(mlua::Error::SyntaxError { message, .. }) => call.returns((Value::Nil, message)),
         compiled => call.returns(compiled?),
     }

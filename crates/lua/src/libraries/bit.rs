@@ -1,6 +1,6 @@
 //! `bit`: operations on numbers as signed 32-bit integers.
 
-use crate::scripting::lua::{Call, Library, Returned};
+use crate::native::{Call, Library, Returned};
 
 pub(super) const LIBRARY: Library = &[
     ("tobit", |call| call.returns(bits(call, 1)?)),

@@ -4,7 +4,9 @@ use mlua::{MultiValue, Table, Value};
 use rmp::{Marker, encode};
 
 use super::{MAX_RESULTS, fail};
-use crate::scripting::lua::{Call, Library, MAX_DEPTH, Returned, Session, descend, number};
+use crate::limits::MAX_DEPTH;
+use crate::native::{Call, Library, Returned, descend, number};
+use crate::session::Session;
 
 /// A table nested deeper than this is packed as nil, which ends any cycle.
 const MAX_PACKED_DEPTH: usize = 16;

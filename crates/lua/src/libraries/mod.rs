@@ -8,11 +8,10 @@ mod patterns;
 mod redis;
 mod structs;
 
-pub(super) use json::Settings as JsonSettings;
+use crate::limits::MAX_HELD_VALUES;
+use crate::native::Library;
 
-use super::lua::Library;
-
-pub(super) const ALL: &[(&str, Library)] = &[
+pub(crate) const ALL: &[(&str, Library)] = &[
     ("base", base::BASE),
     ("bit", bit::LIBRARY),
     ("cjson", json::LIBRARY),
@@ -24,7 +23,7 @@ pub(super) const ALL: &[(&str, Library)] = &[
 ];
 
 /// The most values that one call may decode and return. Each is held until the call ends.
-const MAX_RESULTS: usize = super::lua::MAX_HELD_VALUES / 2;
+const MAX_RESULTS: usize = MAX_HELD_VALUES / 2;
 
 fn fail<T>(message: impl std::fmt::Display) -> mlua::Result<T> {
     Err(mlua::Error::runtime(message))

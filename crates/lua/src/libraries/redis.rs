@@ -3,9 +3,9 @@
 use mlua::Value;
 use resp::Protocol;
 
-use crate::scripting::lua::{ApiError, Call, Library, Returned};
-use crate::scripting::script::Digest;
-use crate::table;
+use crate::exceptions::ApiError;
+use crate::native::{Call, Library, Returned};
+use crate::script::Digest;
 
 const MAX_LOGGED_BYTES: usize = 4096;
 
@@ -32,11 +32,7 @@ fn acl_check_cmd(call: &Call) -> Returned {
     let strings = strings.collect::<mlua::Result<Vec<_>>>()?;
     let words: Vec<&[u8]> = strings.iter().map(Vec::as_slice).collect();
     call.session.spend(words.iter().map(|word| word.len()).sum())?;
-    table::resolve(&words)
-        .map_err(|_| ApiError("ERR Invalid command passed to redis.acl_check_cmd()"))?;
-    let (command, _) = table::lookup(&words)
-        .map_err(|_| ApiError("ERR Wrong number of args for redis.acl_check_cmd()"))?;
-    let is_allowed = call.session.rights.borrow().check(command, &words).is_ok();
+    let is_allowed = call.session.may_run(&words).map_err(ApiError)?;
     call.returns(is_allowed)
 }
 
@@ -90,7 +86,7 @@ fn log(call: &Call) -> Returned {
     call.returns(())
 }
 
-/// Checks its argument, and no more: nodes that held different data could not take over.
+/// Only checks its argument. Every write is replicated, since any node may become the leader.
 fn set_repl(call: &Call) -> Returned {
     if call.count != 1 {
         Err(ApiError("ERR redis.set_repl() requires one argument."))?;

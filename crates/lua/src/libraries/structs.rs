@@ -1,10 +1,10 @@
 //! `struct`: packs values as C would lay them out, on a 64-bit little-endian machine.
 
 use mlua::{MultiValue, Value};
+use resp::until_nul;
 
 use super::{MAX_RESULTS, fail};
-use crate::error::until_nul;
-use crate::scripting::lua::{Call, Library, Returned};
+use crate::native::{Call, Library, Returned};
 
 const MAX_INTEGER_BYTES: usize = 32;
 const NATIVE_ALIGNMENT: usize = 8;

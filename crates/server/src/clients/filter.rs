@@ -4,10 +4,12 @@ use std::collections::BTreeSet;
 
 use commands::{Args, Error, Result};
 
-use crate::clients::Card;
+use super::Client;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Filter<'a> {
+    /// The arguments that it was read from, to pass on to other nodes.
+    pub arguments: &'a [&'a [u8]],
     ids: Option<BTreeSet<u64>>,
     kind: Option<Kind>,
     address: Option<&'a [u8]>,
@@ -28,7 +30,7 @@ enum Kind {
 
 impl<'a> Filter<'a> {
     pub fn for_list(mut args: Args<'a>) -> Result<Self> {
-        let mut filter = Self::default();
+        let mut filter = Self { arguments: args.rest(), ..Self::default() };
         if args.rest().len() == 2 && args.flag("TYPE") {
             filter.kind = Some(Kind::parse(args.take()?)?);
         } else if args.rest().len() >= 2 && args.flag("ID") {
@@ -43,7 +45,7 @@ impl<'a> Filter<'a> {
     }
 
     pub fn for_kill(mut args: Args<'a>) -> Result<Self> {
-        let mut filter = Self::default();
+        let mut filter = Self { arguments: args.rest(), ..Self::default() };
         if let [address] = args.rest() {
             return Ok(Self { address: Some(address), includes_caller: true, ..filter });
         }
@@ -77,14 +79,14 @@ impl<'a> Filter<'a> {
         Ok(filter)
     }
 
-    pub fn matches(&self, card: &Card) -> bool {
-        let kind = || if card.is_subscriber() { Kind::Subscriber } else { Kind::Normal };
-        self.ids.as_ref().is_none_or(|ids| ids.contains(&card.id))
+    pub fn matches(&self, client: &Client) -> bool {
+        let kind = || if client.is_subscriber() { Kind::Subscriber } else { Kind::Normal };
+        self.ids.as_ref().is_none_or(|ids| ids.contains(&client.id))
             && self.kind.is_none_or(|wanted| wanted == kind())
-            && self.address.is_none_or(|it| it == card.peer.to_string().as_bytes())
-            && self.local_address.is_none_or(|it| it == card.local_address.to_string().as_bytes())
-            && self.user.is_none_or(|it| it == card.facts.lock().user())
-            && card.connected_at.elapsed().as_secs() >= self.min_age_seconds
+            && self.address.is_none_or(|it| it == client.peer.to_string().as_bytes())
+            && self.local_address.is_none_or(|it| it == client.local_address.to_string().as_bytes())
+            && self.user.is_none_or(|it| it == client.state.lock().user())
+            && client.connected_at.elapsed().as_secs() >= self.min_age_seconds
     }
 }
 

@@ -1,5 +1,6 @@
-//! The connections of this node, as `CLIENT LIST`, `KILL` and `UNBLOCK` see them. Each of those
-//! commands is put to every node, and their answers are joined.
+//! The registry of this node's connections, which `CLIENT LIST`, `KILL` and `UNBLOCK` use.
+
+mod filter;
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -8,36 +9,48 @@ use std::os::fd::RawFd;
 use std::sync::Arc;
 use std::time::Instant;
 
-use commands::acl::{DEFAULT_USER, Users};
-use commands::connection::ConnectionCommand;
+use commands::acl::{Caller, DEFAULT_USER, Principal, Users};
 use commands::{Args, Error, Result};
 use parking_lot::Mutex;
 use resp::Protocol;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
-use crate::filter::Filter;
-use crate::login::Login;
-use crate::shared::Shared;
+pub(crate) use self::filter::Filter;
 
-/// What one connection shows of itself, and how others can reach it.
-pub(crate) struct Card {
+/// The part of a connection that other tasks can see, and through which they can end it.
+pub(crate) struct Client {
     pub id: u64,
     pub peer: SocketAddr,
     pub local_address: SocketAddr,
     pub descriptor: RawFd,
     pub connected_at: Instant,
-    pub facts: Mutex<Facts>,
+    pub state: Mutex<ClientState>,
     /// Cancelling it ends the connection at once.
     pub killed: CancellationToken,
     /// Cancelled once the connection has ended, and with it any command that was blocked.
     pub ended: CancellationToken,
-    pub began_to_wait: Notify,
+    /// Signalled when its command begins to wait.
+    pub became_blocked: Notify,
+    /// Signalled to end that wait.
     pub unblocked: Notify,
 }
 
+/// Who a client has signed in as.
+pub(crate) struct Login {
+    pub caller: Caller,
+    /// The same, for each run to carry.
+    pub principal: Principal,
+}
+
+impl From<Caller> for Login {
+    fn from(caller: Caller) -> Self {
+        Self { principal: Principal::from(&caller), caller }
+    }
+}
+
 #[derive(Default)]
-pub(crate) struct Facts {
+pub(crate) struct ClientState {
     pub name: String,
     pub library_name: String,
     pub library_version: String,
@@ -45,6 +58,7 @@ pub(crate) struct Facts {
     pub login: Option<Login>,
     /// A task is waiting to confirm a provisional login.
     pub awaits_confirmation: bool,
+    /// It is running `ACL SETUSER` or `DELUSER`, and must get its reply even if it deletes its own user.
     pub is_changing_users: bool,
     pub activity: Activity,
     pub blocked: bool,
@@ -52,7 +66,7 @@ pub(crate) struct Facts {
     pub unblock: Option<Unblock>,
 }
 
-/// As of the connection's last step.
+/// What `CLIENT LIST` shows, as of the connection's last command.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Activity {
     pub at: Option<Instant>,
@@ -67,30 +81,31 @@ pub(crate) struct Activity {
     pub free_bytes: usize,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// What a blocked command replies when `CLIENT UNBLOCK` ends its wait.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Unblock {
     Timeout,
     Error,
 }
 
-impl Facts {
+impl ClientState {
     /// As in Redis, a client that has not authenticated counts as the default user's.
     pub fn user(&self) -> &[u8] {
         self.login.as_ref().map_or(DEFAULT_USER, |login| &login.caller.name)
     }
 }
 
-impl Card {
+impl Client {
     pub fn is_subscriber(&self) -> bool {
-        self.facts.lock().activity.subscriptions != [0; 3]
+        self.state.lock().activity.subscriptions != [0; 3]
     }
 
     /// Its line of `CLIENT LIST`.
     pub fn describe(&self, line: &mut String) {
         let Self { id, peer, local_address, descriptor, .. } = self;
         let is_subscriber = self.is_subscriber();
-        let facts @ Facts { name, library_name, library_version, activity, blocked, .. } =
-            &*self.facts.lock();
+        let state @ ClientState { name, library_name, library_version, activity, blocked, .. } =
+            &*self.state.lock();
         let Activity {
             db,
             subscriptions: [sub, psub, ssub],
@@ -115,110 +130,89 @@ impl Card {
             multi = activity.queued.map_or(-1, |queued| queued as i64),
             total = unread_bytes + free_bytes,
             command = activity.command.unwrap_or("NULL"),
-            user = String::from_utf8_lossy(facts.user()),
-            protocol = crate::session::version(activity.protocol),
+            user = String::from_utf8_lossy(state.user()),
+            protocol = resp_version(activity.protocol),
         );
     }
 }
 
-/// A command about other clients.
-pub(crate) enum Order<'a> {
-    List(Filter<'a>),
-    Kill(Filter<'a>),
-    Unblock(u64, Unblock),
-}
-
-impl<'a> Order<'a> {
-    /// Carries it out on this node, sparing `caller`. Returns a line for each client concerned.
-    pub async fn carry_out(&self, shared: &Shared, caller: Option<u64>) -> String {
-        let mut killed = Vec::new();
-        let lines = shared.clients.obey(self, caller, &mut killed);
-        // Whoever hears that a waiter was killed must be able to push without its taking anything.
-        killed.retain(|card| card.facts.lock().blocked);
-        for card in &killed {
-            card.ended.cancelled().await;
-        }
-        if !killed.is_empty() {
-            // Without a leader there is no waiter either.
-            shared.node.settle().await.ok();
-        }
-        lines
-    }
-
-    pub fn parse(command: ConnectionCommand, mut args: Args<'a>) -> Result<Self> {
-        match command {
-            ConnectionCommand::ClientList => return Filter::for_list(args).map(Self::List),
-            ConnectionCommand::ClientKill => return Filter::for_kill(args).map(Self::Kill),
-            _ if args.rest().len() > 2 => return Err(Error::subcommand_syntax(args.whole())),
-            _ => {}
+impl Unblock {
+    /// Reads the arguments of `CLIENT UNBLOCK`: a client's id, and how to unblock it.
+    pub fn parse(mut args: Args) -> Result<(u64, Self)> {
+        if args.rest().len() > 2 {
+            return Err(Error::subcommand_syntax(args.whole()));
         }
         let id = args.take()?;
         let mode = if args.is_empty() || args.flag("TIMEOUT") {
-            Unblock::Timeout
+            Self::Timeout
         } else if args.flag("ERROR") {
-            Unblock::Error
+            Self::Error
         } else {
             return Err(Error::new("ERR CLIENT UNBLOCK reason should be TIMEOUT or ERROR"));
         };
-        Ok(Self::Unblock(resp::parse_integer(id).ok_or_else(Error::not_an_integer)? as u64, mode))
+        Ok((resp::parse_integer(id).ok_or_else(Error::not_an_integer)? as u64, mode))
     }
 }
 
 #[derive(Default)]
-pub(crate) struct Clients(Mutex<BTreeMap<u64, Arc<Card>>>);
+pub(crate) struct Clients(Mutex<BTreeMap<u64, Arc<Client>>>);
 
 impl Clients {
-    pub fn add(&self, card: Arc<Card>) {
-        self.0.lock().insert(card.id, card);
+    pub fn add(&self, client: Arc<Client>) {
+        self.0.lock().insert(client.id, client);
     }
 
-    pub fn remove(&self, card: &Card) {
-        self.0.lock().remove(&card.id);
+    pub fn remove(&self, client: &Client) {
+        self.0.lock().remove(&client.id);
     }
 
     pub fn subscribers(&self) -> usize {
-        self.0.lock().values().filter(|card| card.is_subscriber()).count()
+        self.0.lock().values().filter(|client| client.is_subscriber()).count()
     }
 
     /// Closes the connections whose users are not among `users`.
-    pub fn expel_strangers(&self, users: &Users) {
-        let is_stranger = |_: &u64, card: &mut Arc<Card>| {
-            let facts = card.facts.lock();
-            let login = facts.login.as_ref().filter(|_| !facts.is_changing_users);
+    pub fn disconnect_deleted_users(&self, users: &Users) {
+        let has_no_user = |_: &u64, client: &mut Arc<Client>| {
+            let state = client.state.lock();
+            let login = state.login.as_ref().filter(|_| !state.is_changing_users);
             login.is_some_and(|login| users.identify(&login.caller).is_none())
         };
-        self.0.lock().extract_if(.., is_stranger).for_each(|(_, card)| card.killed.cancel());
+        self.0.lock().extract_if(.., has_no_user).for_each(|(_, client)| client.killed.cancel());
     }
 
-    fn obey(&self, order: &Order, caller: Option<u64>, killed: &mut Vec<Arc<Card>>) -> String {
-        let (mut clients, mut lines) = (self.0.lock(), String::new());
-        match order {
-            Order::List(filter) => {
-                clients
-                    .values()
-                    .filter(|card| filter.matches(card))
-                    .for_each(|card| card.describe(&mut lines));
-            }
-            Order::Kill(filter) => {
-                let doomed =
-                    |id: &u64, card: &mut Arc<Card>| Some(*id) != caller && filter.matches(card);
-                for (_, card) in clients.extract_if(.., doomed) {
-                    card.killed.cancel();
-                    killed.push(card);
-                    lines.push('\n');
-                }
-            }
-            Order::Unblock(id, mode) => {
-                if let Some(card) = clients.get(id)
-                    && let facts @ Facts { blocked: true, unblock: None, .. } =
-                        &mut *card.facts.lock()
-                {
-                    facts.unblock = Some(*mode);
-                    card.unblocked.notify_waiters();
-                    lines.push('\n');
-                }
-            }
-        }
+    /// A line of `CLIENT LIST` for each client that matches.
+    pub fn list(&self, filter: &Filter) -> String {
+        let (clients, mut lines) = (self.0.lock(), String::new());
+        clients.values().filter(|it| filter.matches(it)).for_each(|it| it.describe(&mut lines));
         lines
+    }
+
+    /// Closes the connections that match, except the one with the id `spared`, and returns them.
+    pub fn kill(&self, filter: &Filter, spared: Option<u64>) -> Vec<Arc<Client>> {
+        let matches =
+            |id: &u64, client: &mut Arc<Client>| Some(*id) != spared && filter.matches(client);
+        let mut clients = self.0.lock();
+        let removed = clients.extract_if(.., matches).map(|(_, client)| client);
+        removed.inspect(|client| client.killed.cancel()).collect()
+    }
+
+    /// Ends the wait of a client, and returns whether it was waiting.
+    pub fn unblock(&self, id: u64, mode: Unblock) -> bool {
+        if let Some(client) = self.0.lock().get(&id)
+            && let state @ ClientState { blocked: true, unblock: None, .. } =
+                &mut *client.state.lock()
+        {
+            state.unblock = Some(mode);
+            client.unblocked.notify_waiters();
+            return true;
+        }
+        false
+    }
+}
+
+pub(crate) fn resp_version(protocol: Protocol) -> u8 {
+    match protocol {
+        Protocol::Resp2 => 2,
+        Protocol::Resp3 => 3,
     }
 }

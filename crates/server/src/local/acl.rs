@@ -1,87 +1,196 @@
-//! `ACL`, and what a change of users means for a connection.
+//! `ACL`.
 
-use cluster::Run;
-use commands::acl::{self, Acl, DEFAULT_USER};
-use commands::pubsub::Space;
+use std::sync::Arc;
+
+use cluster::{Run, Unavailable};
+use commands::acl::{self, DEFAULT_USER, Users};
+use commands::table::{Command, Flags, Handler, Secrets};
 use commands::{Args, Error};
-use resp::{Reply, Request};
+use resp::Request;
 use tracing::info;
 
-use super::local::Refusal;
-use super::{Connection, End};
-use crate::{relay, secrets};
+use crate::connection::{Answered, Connection, End};
+use crate::shared::Shared;
+use crate::{login, relay};
 
 const DEFAULT_PASSWORD_BITS: i64 = 256;
 const MAX_PASSWORD_BITS: i64 = 4096;
 
-impl Connection {
-    pub(super) async fn acl(&mut self, subcommand: Acl, mut args: Args<'_>) -> Result<(), Refusal> {
-        if matches!(subcommand, Acl::DryRun | Acl::GetUser | Acl::List | Acl::Users) {
-            self.shared.node.catch_up().await?;
-        }
-        let users = self.shared.users.borrow().clone();
-        let (shared, reply) = (&self.shared, &mut self.reply);
-        match subcommand {
-            Acl::Cat => acl::categories(args, reply)?,
-            Acl::DelUser | Acl::SetUser => self.change_users(subcommand, args).await?,
-            Acl::DryRun => acl::dry_run(&users, args, reply)?,
-            Acl::GenPass => generate_password(args, reply)?,
-            Acl::GetUser => match users.get(args.take()?) {
-                Some(user) => shared.as_seen_here(user).describe(reply),
-                None => reply.null(),
-            },
-            Acl::List => {
-                reply.array(users.all().len());
-                users.all().for_each(|user| reply.bulk(shared.as_seen_here(user).as_rules()));
-            }
-            Acl::Users => {
-                reply.array(users.all().len());
-                users.all().for_each(|user| reply.bulk(&user.name));
-            }
-            Acl::WhoAmI => reply.bulk(self.session.card.facts.lock().user()),
-        }
-        Ok(())
+const ADMIN: Flags = Flags::ADMIN.union(Flags::DANGEROUS);
+
+pub(super) const COMMANDS: &[Command] = &[Command {
+    name: "acl",
+    arity: -2,
+    summary: "Shows and changes the cluster's users.",
+    handler: Handler::Subcommands(SUBCOMMANDS),
+    ..Command::DEFAULT
+}];
+
+const SUBCOMMANDS: &[Command] = &[
+    Command {
+        name: "acl|cat",
+        arity: -2,
+        syntax: "[category]",
+        summary: "Names the categories, or the commands in one.",
+        handler: local!(categories),
+        ..Command::DEFAULT
+    },
+    Command {
+        name: "acl|deluser",
+        arity: -3,
+        flags: ADMIN,
+        secrets: Secrets::PasswordRules,
+        syntax: "username [username ...]",
+        summary: "Deletes users, and closes their connections on every node.",
+        handler: local!(async delete_users, executor: acl::delete_users),
+        ..Command::DEFAULT
+    },
+    Command {
+        name: "acl|dryrun",
+        arity: -4,
+        flags: ADMIN,
+        secrets: Secrets::AfterUserName,
+        syntax: "username command [arg [arg ...]]",
+        summary: "Says whether a user may run a command, without running it.",
+        handler: local!(async dry_run),
+        ..Command::DEFAULT
+    },
+    Command {
+        name: "acl|genpass",
+        arity: -2,
+        syntax: "[bits]",
+        summary: "Makes up a password, of 256 random bits unless told otherwise.",
+        handler: local!(generate_password),
+        ..Command::DEFAULT
+    },
+    Command {
+        name: "acl|getuser",
+        arity: 3,
+        flags: ADMIN,
+        secrets: Secrets::PasswordRules,
+        syntax: "username",
+        summary: "Describes one user.",
+        handler: local!(async get_user),
+        ..Command::DEFAULT
+    },
+    Command {
+        name: "acl|list",
+        arity: 2,
+        flags: ADMIN,
+        summary: "Gives each user as the rules that would make it.",
+        handler: local!(async list),
+        ..Command::DEFAULT
+    },
+    Command {
+        name: "acl|setuser",
+        arity: -3,
+        flags: ADMIN,
+        secrets: Secrets::AfterUserName,
+        syntax: "username [rule [rule ...]]",
+        summary: "Makes or changes a user, for the whole cluster and for good.",
+        handler: local!(async set_user, executor: acl::set_user),
+        ..Command::DEFAULT
+    },
+    Command {
+        name: "acl|users",
+        arity: 2,
+        flags: ADMIN,
+        summary: "Names the users.",
+        handler: local!(async users),
+        ..Command::DEFAULT
+    },
+    Command {
+        name: "acl|whoami",
+        arity: 2,
+        summary: "Names this connection's user.",
+        handler: local!(who_am_i),
+        ..Command::DEFAULT
+    },
+    Command::help("acl|help"),
+];
+
+fn categories(conn: &mut Connection, args: Args) -> commands::Result<()> {
+    acl::categories(conn.shared.table, args, &mut conn.reply)
+}
+
+async fn dry_run(conn: &mut Connection, args: Args<'_>) -> Answered {
+    let users = current_users(&conn.shared).await?;
+    Ok(acl::dry_run(conn.shared.table, &users, args, &mut conn.reply)?)
+}
+
+async fn get_user(conn: &mut Connection, mut args: Args<'_>) -> Answered {
+    match current_users(&conn.shared).await?.get(args.take()?) {
+        Some(user) => login::with_node_password(&conn.shared, user).describe(&mut conn.reply),
+        None => conn.reply.null(),
     }
+    Ok(())
+}
 
-    /// Whether its user is still there, and may still have all its subscriptions.
-    pub(super) fn is_in_good_standing(&self) -> bool {
-        let Some(rights) = self.shared.rights_of(&self.session.card) else {
-            return !self.session.is_authenticated();
-        };
-        let Some(subscriber) = &self.subscriber else { return true };
-        Space::ALL.into_iter().all(|space| {
-            let mut names = subscriber.names(space).iter();
-            names.all(|name| rights.may_listen(name, space == Space::Patterns))
-        })
+async fn list(conn: &mut Connection, _: Args<'_>) -> Answered {
+    let users = current_users(&conn.shared).await?;
+    conn.reply.array(users.all().len());
+    for user in users.all() {
+        conn.reply.bulk(login::with_node_password(&conn.shared, user).as_rules());
     }
+    Ok(())
+}
 
-    async fn change_users(&mut self, subcommand: Acl, args: Args<'_>) -> Result<(), Refusal> {
-        if subcommand == Acl::SetUser && self.shared.config.password.is_some() {
-            check_own_password_stays(args.rest())?;
-        }
-        let (node, card) = (&self.shared.node, &self.session.card);
-        let commands = Request::new(args.whole()).frame().clone();
-        let run = Run { db: 0, protocol: self.reply.protocol(), commands, on_leader: true };
+async fn users(conn: &mut Connection, _: Args<'_>) -> Answered {
+    let users = current_users(&conn.shared).await?;
+    conn.reply.array(users.all().len());
+    users.all().for_each(|user| conn.reply.bulk(&user.name));
+    Ok(())
+}
 
-        // A client that deletes its own user gets its reply first.
-        card.facts.lock().is_changing_users = true;
-        let outcome = node.execute_as(self.session.caller(), run, std::future::pending()).await;
-        if outcome.as_ref().is_ok_and(|outcome| !outcome.replies.starts_with(b"-")) {
-            // The commands that a server answers itself are judged by its node's copy.
-            relay::ask_all(&self.shared, Request::new(&[relay::CATCH_UP]).frame()).await;
-            let names = if subcommand == Acl::SetUser { &args.rest()[..1] } else { args.rest() };
-            let names = names.iter().map(|name| secrets::user_name(name));
-            let (names, by) =
-                (Vec::from_iter(names).join(&b' '), card.facts.lock().user().to_vec());
-            let (users, by) = (names[..names.len().min(256)].escape_ascii(), by.escape_ascii());
-            let verb = if subcommand == Acl::SetUser { "set" } else { "deleted" };
-            info!(%users, %by, peer = %card.peer, "{verb} users");
-        }
-        card.facts.lock().is_changing_users = false;
+fn who_am_i(conn: &mut Connection, _: Args) -> commands::Result<()> {
+    conn.reply.bulk(conn.session.client.state.lock().user());
+    Ok(())
+}
 
-        self.reply.raw(&outcome?.replies);
-        if self.is_in_good_standing() { Ok(()) } else { Err(End::Quit.into()) }
+/// This node's copy of the users, once it has every change that has been acknowledged.
+async fn current_users(shared: &Shared) -> Result<Arc<Users>, Unavailable> {
+    shared.node.catch_up().await?;
+    Ok(shared.users.borrow().clone())
+}
+
+async fn set_user(conn: &mut Connection, args: Args<'_>) -> Answered {
+    if conn.shared.config.password.is_some() {
+        check_own_password_stays(args.rest())?;
     }
+    change_users(conn, args, "set", &args.rest()[..1]).await
+}
+
+async fn delete_users(conn: &mut Connection, args: Args<'_>) -> Answered {
+    change_users(conn, args, "deleted", args.rest()).await
+}
+
+/// Has the leader execute the command. The log then says that the users with these `names` were
+/// `verb`.
+async fn change_users(
+    conn: &mut Connection,
+    args: Args<'_>,
+    verb: &str,
+    names: &[&[u8]],
+) -> Answered {
+    let (node, client) = (&conn.shared.node, &conn.session.client);
+    let commands = Request::new(args.whole()).frame().clone();
+    let run = Run { db: 0, protocol: conn.reply.protocol(), commands, on_leader: true };
+
+    // A client that deletes its own user gets its reply first.
+    client.state.lock().is_changing_users = true;
+    let outcome = node.execute(conn.session.principal(), run, std::future::pending()).await;
+    if outcome.as_ref().is_ok_and(|outcome| !outcome.replies.starts_with(b"-")) {
+        // Each node checks local commands against its own copy of the users.
+        relay::catch_up(&conn.shared).await;
+        let names = Secrets::PasswordRules.redact(names).join(&b' ');
+        let by = client.state.lock().user().to_vec();
+        let (users, by) = (names[..names.len().min(256)].escape_ascii(), by.escape_ascii());
+        info!(%users, %by, peer = %client.peer, "{verb} users");
+    }
+    client.state.lock().is_changing_users = false;
+
+    conn.reply.raw(&outcome?.replies);
+    if conn.is_still_authorized() { Ok(()) } else { Err(End::Quit.into()) }
 }
 
 /// Refuses the rules that would seem to take `--password` away, and would not.
@@ -99,7 +208,7 @@ fn check_own_password_stays(words: &[&[u8]]) -> commands::Result<()> {
     })
 }
 
-fn generate_password(mut args: Args, reply: &mut Reply) -> commands::Result<()> {
+fn generate_password(conn: &mut Connection, mut args: Args) -> commands::Result<()> {
     let bits = match args.rest() {
         [] => DEFAULT_PASSWORD_BITS,
         [_] => args.take_integer()?,
@@ -114,6 +223,6 @@ fn generate_password(mut args: Args, reply: &mut Reply) -> commands::Result<()> 
     let mut digits = vec![0; (bits as usize).div_ceil(4)];
     tls::fill_randomly(&mut digits).map_err(|error| Error::new(format!("ERR {error}")))?;
     digits.iter_mut().for_each(|digit| *digit = b"0123456789abcdef"[usize::from(*digit % 16)]);
-    reply.bulk(digits);
+    conn.reply.bulk(digits);
     Ok(())
 }

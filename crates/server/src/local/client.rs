@@ -1,236 +1,189 @@
-//! The rows of the commands about a connection, which the server answers itself.
+//! `CLIENT`.
 
-use resp::Reply;
+use commands::table::{Command, Flags, Handler};
+use commands::{Args, Error};
 
-use crate::acl::Acl;
-use crate::node::{Sentinel, SlowLog};
-use crate::pubsub::Space;
-use crate::table::{Command, Flags, Handler, Keys, help};
-use crate::{Args, Result};
+use crate::clients::{Filter, Unblock};
+use crate::connection::{Answered, Connection, End, Replies};
+use crate::relay;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ConnectionCommand {
-    Acl(Acl),
-    Auth,
-    ClientGetName,
-    ClientId,
-    ClientInfo,
-    ClientKill,
-    ClientList,
-    ClientReply,
-    ClientSetInfo,
-    ClientSetName,
-    ClientUnblock,
-    Discard,
-    Exec,
-    Hello,
-    Info,
-    Monitor,
-    Multi,
-    Ping,
-    Quit,
-    Reset,
-    Role,
-    ScriptKill,
-    Select,
-    Sentinel(Sentinel),
-    SlowLog(SlowLog),
-    Subscribe(Space),
-    Time,
-    Unsubscribe(Space),
-    Unwatch,
-    Wait,
-    WaitAof,
-    Watch,
-}
+pub(super) const COMMANDS: &[Command] = &[Command {
+    name: "client",
+    arity: -2,
+    summary: "Shows, labels and closes connections.",
+    handler: Handler::Subcommands(SUBCOMMANDS),
+    ..Command::DEFAULT
+}];
 
-pub(crate) const CONNECTION_COMMANDS: &[Command] = &[
-    Command {
-        name: "auth",
-        arity: -2,
-        flags: Flags::FAST.union(Flags::NO_AUTH),
-        keys: Keys::None,
-        syntax: "[username] password",
-        summary: "Signs in, as the default user unless another is named.",
-        handler: Handler::Connection(ConnectionCommand::Auth),
-    },
-    Command {
-        name: "client",
-        arity: -2,
-        flags: Flags::empty(),
-        keys: Keys::None,
-        syntax: "",
-        summary: "Shows, labels and closes connections.",
-        handler: Handler::Subcommands(CLIENT_SUBCOMMANDS),
-    },
-    Command {
-        name: "echo",
-        arity: 2,
-        flags: Flags::FAST,
-        keys: Keys::None,
-        syntax: "message",
-        summary: "Sends the message back.",
-        handler: Handler::Pure(echo),
-    },
-    Command {
-        name: "hello",
-        arity: -1,
-        flags: Flags::FAST.union(Flags::NO_AUTH),
-        keys: Keys::None,
-        syntax: "[protover [AUTH username password] [SETNAME clientname]]",
-        summary: "Chooses RESP2 or RESP3, and describes the server.",
-        handler: Handler::Connection(ConnectionCommand::Hello),
-    },
-    Command {
-        name: "ping",
-        arity: -1,
-        flags: Flags::FAST,
-        keys: Keys::None,
-        syntax: "[message]",
-        summary: "Shows that this node is up, with or without a leader.",
-        handler: Handler::Connection(ConnectionCommand::Ping),
-    },
-    Command {
-        name: "quit",
-        arity: -1,
-        flags: Flags::FAST.union(Flags::NO_AUTH),
-        keys: Keys::None,
-        syntax: "",
-        summary: "Hangs up once the earlier commands are answered.",
-        handler: Handler::Connection(ConnectionCommand::Quit),
-    },
-    Command {
-        name: "reset",
-        arity: 1,
-        flags: Flags::FAST.union(Flags::NO_AUTH),
-        keys: Keys::None,
-        syntax: "",
-        summary: "Makes the connection as good as new, and signs out.",
-        handler: Handler::Connection(ConnectionCommand::Reset),
-    },
-    Command {
-        name: "select",
-        arity: 2,
-        flags: Flags::FAST,
-        keys: Keys::None,
-        syntax: "index",
-        summary: "Switches to one of the databases 0 to 15.",
-        handler: Handler::Connection(ConnectionCommand::Select),
-    },
-    Command {
-        name: "wait",
-        arity: 3,
-        flags: Flags::empty(),
-        keys: Keys::None,
-        syntax: "numreplicas timeout",
-        summary: "Waits until so many nodes, beside the first, have the writes so far.",
-        handler: Handler::Connection(ConnectionCommand::Wait),
-    },
-    Command {
-        name: "waitaof",
-        arity: 4,
-        flags: Flags::empty(),
-        keys: Keys::None,
-        syntax: "numlocal numreplicas timeout",
-        summary: "The same as WAIT, since a node has a write only once it is fsynced.",
-        handler: Handler::Connection(ConnectionCommand::WaitAof),
-    },
-];
-
-const CLIENT_SUBCOMMANDS: &[Command] = &[
+const SUBCOMMANDS: &[Command] = &[
     Command {
         name: "client|getname",
         arity: 2,
-        flags: Flags::empty(),
-        keys: Keys::None,
-        syntax: "",
         summary: "Gives this connection's name, if it has one.",
-        handler: Handler::Connection(ConnectionCommand::ClientGetName),
+        handler: local!(get_name),
+        ..Command::DEFAULT
     },
     Command {
         name: "client|id",
         arity: 2,
-        flags: Flags::empty(),
-        keys: Keys::None,
-        syntax: "",
         summary: "Gives this connection's number.",
-        handler: Handler::Connection(ConnectionCommand::ClientId),
+        handler: local!(id),
+        ..Command::DEFAULT
     },
     Command {
         name: "client|info",
         arity: 2,
-        flags: Flags::empty(),
-        keys: Keys::None,
-        syntax: "",
         summary: "Describes this connection in one line.",
-        handler: Handler::Connection(ConnectionCommand::ClientInfo),
+        handler: local!(info),
+        ..Command::DEFAULT
     },
     Command {
         name: "client|kill",
         arity: -3,
         flags: Flags::DANGEROUS.union(Flags::ADMIN),
-        keys: Keys::None,
         syntax: "[ip:port] [ID client-id] [TYPE <NORMAL | MASTER | SLAVE | REPLICA | PUBSUB>] [USER username] [ADDR ip:port] [LADDR ip:port] [SKIPME <YES | NO>] [MAXAGE maxage]",
         summary: "Closes connections, on any node.",
-        handler: Handler::Connection(ConnectionCommand::ClientKill),
+        handler: local!(async kill),
+        ..Command::DEFAULT
     },
     Command {
         name: "client|list",
         arity: -2,
         flags: Flags::DANGEROUS.union(Flags::ADMIN),
-        keys: Keys::None,
         syntax: "[TYPE <NORMAL | MASTER | REPLICA | PUBSUB>] [ID client-id [client-id ...]]",
         summary: "Describes the connections of every node that answers.",
-        handler: Handler::Connection(ConnectionCommand::ClientList),
+        handler: local!(async list),
+        ..Command::DEFAULT
     },
     Command {
         name: "client|reply",
         arity: 3,
-        flags: Flags::empty(),
-        keys: Keys::None,
+        flags: Flags::ALWAYS_REPLIES,
         syntax: "<ON | OFF | SKIP>",
         summary: "Turns replies off, for the next command or until further notice.",
-        handler: Handler::Connection(ConnectionCommand::ClientReply),
+        handler: local!(set_replies),
+        ..Command::DEFAULT
     },
     Command {
         name: "client|unblock",
         arity: -3,
         flags: Flags::DANGEROUS.union(Flags::ADMIN),
-        keys: Keys::None,
         syntax: "client-id [TIMEOUT | ERROR]",
         summary: "Ends the wait of a blocked client, on any node.",
-        handler: Handler::Connection(ConnectionCommand::ClientUnblock),
+        handler: local!(async unblock),
+        ..Command::DEFAULT
     },
     Command {
         name: "client|setinfo",
         arity: 4,
-        flags: Flags::empty(),
-        keys: Keys::None,
         syntax: "<LIB-NAME libname | LIB-VER libver>",
         summary: "Records which client library is on this connection.",
-        handler: Handler::Connection(ConnectionCommand::ClientSetInfo),
+        handler: local!(set_library),
+        ..Command::DEFAULT
     },
     Command {
         name: "client|setname",
         arity: 3,
-        flags: Flags::empty(),
-        keys: Keys::None,
         syntax: "connection-name",
         summary: "Names this connection. An empty name removes the name.",
-        handler: Handler::Connection(ConnectionCommand::ClientSetName),
+        handler: local!(set_name),
+        ..Command::DEFAULT
     },
-    Command {
-        name: "client|help",
-        arity: 2,
-        flags: Flags::empty(),
-        keys: Keys::None,
-        syntax: "",
-        summary: "Lists the subcommands.",
-        handler: Handler::Pure(help),
-    },
+    Command::help("client|help"),
 ];
 
-fn echo(mut args: Args, reply: &mut Reply) -> Result<()> {
-    reply.bulk(args.take()?);
+fn get_name(conn: &mut Connection, _: Args) -> commands::Result<()> {
+    match conn.session.client.state.lock().name.as_str() {
+        "" => conn.reply.null(),
+        name => conn.reply.bulk(name),
+    }
     Ok(())
+}
+
+fn id(conn: &mut Connection, _: Args) -> commands::Result<()> {
+    conn.reply.integer(conn.session.client.id);
+    Ok(())
+}
+
+fn info(conn: &mut Connection, _: Args) -> commands::Result<()> {
+    let mut line = String::new();
+    conn.update_activity();
+    conn.session.client.describe(&mut line);
+    conn.reply.verbatim(line);
+    Ok(())
+}
+
+async fn kill(conn: &mut Connection, args: Args<'_>) -> Answered {
+    let filter = Filter::for_kill(args)?;
+    if let Some(user) = filter.user.filter(|it| conn.shared.users.borrow().get(it).is_none()) {
+        return Err(Error::quoting("ERR No such user '{}'", &[user]).into());
+    }
+    conn.update_activity();
+    let caller = &conn.session.client;
+    let others = relay::kill_clients(&conn.shared, filter.clone(), caller).await;
+    // The caller's own connection closes only after its reply.
+    let kills_caller = filter.includes_caller && filter.matches(caller);
+    match (args.rest(), others + usize::from(kills_caller)) {
+        ([_address], 0) => return Err(Error::new("ERR No such client").into()),
+        ([_address], _) => conn.reply.ok(),
+        (_, count) => conn.reply.integer(count),
+    }
+    if kills_caller { Err(End::Quit.into()) } else { Ok(()) }
+}
+
+async fn list(conn: &mut Connection, args: Args<'_>) -> Answered {
+    let filter = Filter::for_list(args)?;
+    conn.update_activity();
+    conn.reply.verbatim(relay::list_clients(&conn.shared, filter).await);
+    Ok(())
+}
+
+fn set_replies(conn: &mut Connection, mut args: Args) -> commands::Result<()> {
+    let modes = [("ON", Replies::On), ("OFF", Replies::Off), ("SKIP", Replies::SkipNext)];
+    let (_, mode) =
+        modes.into_iter().find(|(name, _)| args.flag(name)).ok_or_else(Error::syntax)?;
+    if (conn.replies, mode) != (Replies::Off, Replies::SkipNext) {
+        conn.replies = mode;
+    }
+    // EXEC has promised a reply for each command.
+    if mode == Replies::On || conn.in_exec {
+        conn.reply.ok();
+    }
+    Ok(())
+}
+
+async fn unblock(conn: &mut Connection, args: Args<'_>) -> Answered {
+    let (id, mode) = Unblock::parse(args)?;
+    conn.update_activity();
+    conn.reply.integer(relay::unblock_client(&conn.shared, id, mode).await);
+    Ok(())
+}
+
+fn set_library(conn: &mut Connection, mut args: Args) -> commands::Result<()> {
+    let (attribute, mut state) = (args.take()?, conn.session.client.state.lock());
+    let field = if attribute.eq_ignore_ascii_case(b"LIB-NAME") {
+        &mut state.library_name
+    } else if attribute.eq_ignore_ascii_case(b"LIB-VER") {
+        &mut state.library_version
+    } else {
+        return Err(Error::quoting("ERR Unrecognized option '{}'", &[attribute]));
+    };
+    *field = label(args.take()?, attribute)?;
+    conn.reply.ok();
+    Ok(())
+}
+
+fn set_name(conn: &mut Connection, mut args: Args) -> commands::Result<()> {
+    conn.session.client.state.lock().name = label(args.take()?, b"Client names")?;
+    conn.reply.ok();
+    Ok(())
+}
+
+/// Text that is safe to show in a line of `name=value` pairs. `what` names it in the error.
+pub(super) fn label(text: &[u8], what: &[u8]) -> commands::Result<String> {
+    if !text.iter().all(u8::is_ascii_graphic) {
+        let template = "ERR {} cannot contain spaces, newlines or special characters.";
+        return Err(Error::quoting(template, &[what]));
+    }
+    Ok(String::from_utf8_lossy(text).into_owned())
 }

@@ -1,13 +1,25 @@
 //! `INFO`. It has Redis's fields where they mean something here, and leaves out the rest.
 
 use std::fmt::{Display, Write};
-use std::time::{Duration, SystemTime};
-use std::{env, fs, process};
+use std::{env, process};
 
-use commands::KeyCount;
+use commands::table::{Command, Flags};
+use commands::{Args, KeyCount};
 
-use crate::REDIS_VERSION;
+use crate::config::REDIS_VERSION;
+use crate::connection::{Answered, Connection};
+use crate::process::{memory_bytes, unix_time};
 use crate::shared::Shared;
+
+pub(super) const COMMANDS: &[Command] = &[Command {
+    name: "info",
+    arity: -1,
+    flags: Flags::DANGEROUS,
+    syntax: "[section [section ...]]",
+    summary: "Reports on this node, with or without a leader.",
+    handler: local!(async info),
+    ..Command::DEFAULT
+}];
 
 const SECONDS_PER_DAY: u64 = 24 * 60 * 60;
 
@@ -25,8 +37,13 @@ const SECTIONS: &[(&str, Section)] = &[
     ("Cluster", |_, report| report.field("cluster_enabled", 0)),
 ];
 
+async fn info(conn: &mut Connection, args: Args<'_>) -> Answered {
+    conn.reply.verbatim(report(&conn.shared, args.rest()).await);
+    Ok(())
+}
+
 /// The sections that `names` asks for. As in Redis, a name that is no section selects nothing.
-pub(crate) async fn report(shared: &Shared, names: &[&[u8]]) -> String {
+async fn report(shared: &Shared, names: &[&[u8]]) -> String {
     let is_named = |title: &str| names.iter().any(|it| it.eq_ignore_ascii_case(title.as_bytes()));
     let all = names.is_empty() || ["default", "all", "everything"].into_iter().any(is_named);
 
@@ -46,10 +63,6 @@ pub(crate) async fn report(shared: &Shared, names: &[&[u8]]) -> String {
         }
     }
     report.0
-}
-
-pub(crate) fn unix_time() -> Duration {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
 }
 
 #[derive(Default)]
@@ -105,13 +118,6 @@ fn memory(_: &Shared, report: &mut Report) {
 
 fn human(bytes: u64) -> String {
     format!("{:.2}M", bytes as f64 / f64::from(1 << 20))
-}
-
-/// Known on Linux only.
-pub(crate) fn memory_bytes(field: &str) -> Option<u64> {
-    let status = fs::read_to_string("/proc/self/status").ok()?;
-    let size = status.lines().find_map(|line| line.strip_prefix(field))?;
-    Some(size.strip_suffix("kB")?.trim().parse::<u64>().ok()? << 10)
 }
 
 fn stats(shared: &Shared, report: &mut Report) {

@@ -1,183 +1,72 @@
-//! The rows of the commands about the nodes themselves, which the server answers.
+//! `TIME`, `ROLE` and `MONITOR`.
 
-use crate::connection::ConnectionCommand;
-use crate::table::{Command, Flags, Handler, Keys, help};
+use std::time::Duration;
 
-/// What a client can ask a node in its role as a sentinel.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Sentinel {
-    Address,
-    Master,
-    Masters,
-    Replicas,
-    Sentinels,
-}
+use commands::table::{Categories, Command, Flags};
+use commands::{Args, Context, Error};
+use resp::Reply;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum SlowLog {
-    Get,
-    Len,
-    Reset,
-}
+use crate::connection::{Answered, Connection, Monitor};
+use crate::process::unix_time;
 
-pub(crate) const COMMANDS: &[Command] = &[
-    Command {
-        name: "info",
-        arity: -1,
-        flags: Flags::DANGEROUS,
-        keys: Keys::None,
-        syntax: "[section [section ...]]",
-        summary: "Reports on this node, with or without a leader.",
-        handler: Handler::Connection(ConnectionCommand::Info),
-    },
+pub(super) const COMMANDS: &[Command] = &[
     Command {
         name: "time",
         arity: 1,
         flags: Flags::FAST,
-        keys: Keys::None,
-        syntax: "",
         summary: "Reads this node's clock, as seconds and microseconds.",
-        handler: Handler::Connection(ConnectionCommand::Time),
+        handler: local!(time, executor: time_in_script),
+        ..Command::DEFAULT
     },
     Command {
         name: "monitor",
         arity: 1,
         flags: Flags::ADMIN.union(Flags::DANGEROUS),
-        keys: Keys::None,
-        syntax: "",
         summary: "Shows the commands that clients send, to any node.",
-        handler: Handler::Connection(ConnectionCommand::Monitor),
+        handler: local!(async monitor),
+        ..Command::DEFAULT
     },
     Command {
         name: "role",
         arity: 1,
         flags: Flags::FAST.union(Flags::DANGEROUS),
-        keys: Keys::None,
-        syntax: "",
+        extra_categories: Categories::ADMIN,
         summary: "Says that this node is a master, as every node does.",
-        handler: Handler::Connection(ConnectionCommand::Role),
-    },
-    Command {
-        name: "sentinel",
-        arity: -2,
-        flags: Flags::empty(),
-        keys: Keys::None,
-        syntax: "",
-        summary: "Answers as a Sentinel would, naming this node as the master.",
-        handler: Handler::Subcommands(SENTINEL_SUBCOMMANDS),
-    },
-    Command {
-        name: "slowlog",
-        arity: -2,
-        flags: Flags::empty(),
-        keys: Keys::None,
-        syntax: "",
-        summary: "Shows the commands that clients of any node waited long for.",
-        handler: Handler::Subcommands(SLOWLOG_SUBCOMMANDS),
+        handler: local!(role),
+        ..Command::DEFAULT
     },
 ];
 
-const SENTINEL_SUBCOMMANDS: &[Command] = &[
-    Command {
-        name: "sentinel|get-master-addr-by-name",
-        arity: 3,
-        flags: Flags::empty(),
-        keys: Keys::None,
-        syntax: "master-name",
-        summary: "Gives this node's address, while it has a leader.",
-        handler: Handler::Connection(ConnectionCommand::Sentinel(Sentinel::Address)),
-    },
-    Command {
-        name: "sentinel|master",
-        arity: 3,
-        flags: Flags::empty(),
-        keys: Keys::None,
-        syntax: "master-name",
-        summary: "Describes this node as the master.",
-        handler: Handler::Connection(ConnectionCommand::Sentinel(Sentinel::Master)),
-    },
-    Command {
-        name: "sentinel|masters",
-        arity: 2,
-        flags: Flags::empty(),
-        keys: Keys::None,
-        syntax: "",
-        summary: "The same, as a list of one.",
-        handler: Handler::Connection(ConnectionCommand::Sentinel(Sentinel::Masters)),
-    },
-    Command {
-        name: "sentinel|replicas",
-        arity: 3,
-        flags: Flags::empty(),
-        keys: Keys::None,
-        syntax: "master-name",
-        summary: "Lists none, since every node takes writes.",
-        handler: Handler::Connection(ConnectionCommand::Sentinel(Sentinel::Replicas)),
-    },
-    Command {
-        name: "sentinel|slaves",
-        arity: 3,
-        flags: Flags::empty(),
-        keys: Keys::None,
-        syntax: "master-name",
-        summary: "The older name of SENTINEL REPLICAS.",
-        handler: Handler::Connection(ConnectionCommand::Sentinel(Sentinel::Replicas)),
-    },
-    Command {
-        name: "sentinel|sentinels",
-        arity: 3,
-        flags: Flags::empty(),
-        keys: Keys::None,
-        syntax: "master-name",
-        summary: "Lists the other nodes that answer.",
-        handler: Handler::Connection(ConnectionCommand::Sentinel(Sentinel::Sentinels)),
-    },
-    Command {
-        name: "sentinel|help",
-        arity: 2,
-        flags: Flags::empty(),
-        keys: Keys::None,
-        syntax: "",
-        summary: "Lists the subcommands.",
-        handler: Handler::Pure(help),
-    },
-];
+fn time(conn: &mut Connection, _: Args) -> commands::Result<()> {
+    write_time(unix_time(), &mut conn.reply);
+    Ok(())
+}
 
-const SLOWLOG_SUBCOMMANDS: &[Command] = &[
-    Command {
-        name: "slowlog|get",
-        arity: -2,
-        flags: Flags::ADMIN.union(Flags::DANGEROUS),
-        keys: Keys::None,
-        syntax: "[count]",
-        summary: "Gives the latest entries: ten, or with -1 all.",
-        handler: Handler::Connection(ConnectionCommand::SlowLog(SlowLog::Get)),
-    },
-    Command {
-        name: "slowlog|len",
-        arity: 2,
-        flags: Flags::ADMIN.union(Flags::DANGEROUS),
-        keys: Keys::None,
-        syntax: "",
-        summary: "Counts the entries.",
-        handler: Handler::Connection(ConnectionCommand::SlowLog(SlowLog::Len)),
-    },
-    Command {
-        name: "slowlog|reset",
-        arity: 2,
-        flags: Flags::ADMIN.union(Flags::DANGEROUS),
-        keys: Keys::None,
-        syntax: "",
-        summary: "Drops the entries.",
-        handler: Handler::Connection(ConnectionCommand::SlowLog(SlowLog::Reset)),
-    },
-    Command {
-        name: "slowlog|help",
-        arity: 2,
-        flags: Flags::empty(),
-        keys: Keys::None,
-        syntax: "",
-        summary: "Lists the subcommands.",
-        handler: Handler::Pure(help),
-    },
-];
+/// A script sees the cluster's time, which stands still while it runs.
+fn time_in_script(ctx: &mut Context, _: Args, reply: &mut Reply) -> commands::Result<()> {
+    write_time(Duration::from_millis(ctx.now().0), reply);
+    Ok(())
+}
+
+fn write_time(since_1970: Duration, reply: &mut Reply) {
+    reply.array(2);
+    reply.bulk(since_1970.as_secs().to_string());
+    reply.bulk(since_1970.subsec_micros().to_string());
+}
+
+async fn monitor(conn: &mut Connection, _: Args<'_>) -> Answered {
+    if conn.in_exec {
+        return Err(Error::new("ERR MONITOR isn't allowed for DENY BLOCKING client").into());
+    }
+    conn.monitor = Some(Monitor::start(&conn.shared).await);
+    conn.reply.ok();
+    Ok(())
+}
+
+fn role(conn: &mut Connection, _: Args) -> commands::Result<()> {
+    conn.reply.array(3);
+    conn.reply.bulk("master");
+    conn.reply.integer(conn.shared.node.status().applied_index);
+    conn.reply.array(0);
+    Ok(())
+}

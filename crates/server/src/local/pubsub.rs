@@ -1,183 +1,151 @@
-//! A connection's side of Pub/Sub: subscribing, and writing out what arrives.
+//! `SUBSCRIBE`, `UNSUBSCRIBE`, and their forms for patterns and shard channels.
 
 use std::collections::BTreeSet;
 
 use bytes::Bytes;
-use cluster::{Delivery, Subscriber};
-use commands::pubsub::{Space, parse_name};
+use commands::pubsub::{TopicKind, parse_name};
+use commands::table::{Access, Command, Flags, Keys};
 use commands::{Args, Error};
-use resp::Protocol;
 
-use super::local::Refusal;
-use super::{Connection, End, HELD_REPLY_BYTES};
+use crate::connection::{Answered, Connection};
 
 const MAX_SUBSCRIPTIONS: usize = 1_000_000;
 
-/// Resolves when a message is waiting.
-pub(super) async fn delivery_for(subscriber: &Option<Subscriber>) {
-    match subscriber {
-        Some(subscriber) => subscriber.wait_for_delivery().await,
-        None => std::future::pending().await,
+pub(super) const COMMANDS: &[Command] = &[
+    Command {
+        name: "subscribe",
+        arity: -2,
+        flags: Flags::WHILE_SUBSCRIBED.union(Flags::ALWAYS_REPLIES),
+        access: Access::Subscribe,
+        syntax: "channel [channel ...]",
+        summary: "Listens to channels.",
+        handler: local!(async |conn, args| subscribe(conn, TopicKind::Channels, args)),
+        ..Command::DEFAULT
+    },
+    Command {
+        name: "psubscribe",
+        arity: -2,
+        flags: Flags::WHILE_SUBSCRIBED.union(Flags::ALWAYS_REPLIES),
+        access: Access::SubscribeToPatterns,
+        syntax: "pattern [pattern ...]",
+        summary: "Listens to the channels that match patterns.",
+        handler: local!(async |conn, args| subscribe(conn, TopicKind::Patterns, args)),
+        ..Command::DEFAULT
+    },
+    Command {
+        name: "ssubscribe",
+        arity: -2,
+        flags: Flags::WHILE_SUBSCRIBED.union(Flags::ALWAYS_REPLIES),
+        keys: Keys::From(1),
+        access: Access::Subscribe,
+        syntax: "shardchannel [shardchannel ...]",
+        summary: "Listens to shard channels.",
+        handler: local!(async |conn, args| subscribe(conn, TopicKind::ShardChannels, args)),
+        ..Command::DEFAULT
+    },
+    Command {
+        name: "unsubscribe",
+        arity: -1,
+        flags: Flags::WHILE_SUBSCRIBED.union(Flags::ALWAYS_REPLIES),
+        access: Access::Unsubscribe,
+        syntax: "[channel [channel ...]]",
+        summary: "Stops listening to some channels, or to all.",
+        handler: local!(async |conn, args| unsubscribe(conn, TopicKind::Channels, args)),
+        ..Command::DEFAULT
+    },
+    Command {
+        name: "punsubscribe",
+        arity: -1,
+        flags: Flags::WHILE_SUBSCRIBED.union(Flags::ALWAYS_REPLIES),
+        access: Access::Unsubscribe,
+        syntax: "[pattern [pattern ...]]",
+        summary: "Stops listening to some patterns, or to all.",
+        handler: local!(async |conn, args| unsubscribe(conn, TopicKind::Patterns, args)),
+        ..Command::DEFAULT
+    },
+    Command {
+        name: "sunsubscribe",
+        arity: -1,
+        flags: Flags::WHILE_SUBSCRIBED.union(Flags::ALWAYS_REPLIES),
+        keys: Keys::From(1),
+        access: Access::Unsubscribe,
+        syntax: "[shardchannel [shardchannel ...]]",
+        summary: "Stops listening to some shard channels, or to all.",
+        handler: local!(async |conn, args| unsubscribe(conn, TopicKind::ShardChannels, args)),
+        ..Command::DEFAULT
+    },
+];
+
+async fn subscribe(conn: &mut Connection, kind: TopicKind, args: Args<'_>) -> Answered {
+    if kind == TopicKind::ShardChannels && conn.in_exec {
+        return Err(Error::new("ERR SSUBSCRIBE isn't allowed for a DENY BLOCKING client").into());
+    }
+    let names = args.rest().iter().map(|name| parse_name(name)).collect::<Result<Vec<_>, _>>()?;
+    let (mut count, limits) = (reported_count(conn, kind), conn.shared.config.subscriber_limits);
+    let new_subscriber = || conn.shared.node.subscriber(limits, conn.session.client.killed.clone());
+    let subscriber = conn.subscriber.get_or_insert_with(new_subscriber);
+    let mut new: BTreeSet<&Bytes> =
+        names.iter().filter(|it| !subscriber.names(kind).contains(*it)).collect();
+    if TopicKind::ALL.iter().map(|kind| subscriber.names(*kind).len()).sum::<usize>() + new.len()
+        > MAX_SUBSCRIPTIONS
+    {
+        return Err(Error::new(format!(
+            "ERR a client may have at most {MAX_SUBSCRIPTIONS} subscriptions"
+        ))
+        .into());
+    }
+    subscriber.subscribe(kind, &names).await?;
+    for name in &names {
+        count += usize::from(new.remove(name));
+        confirm(conn, kind, "subscribe", Some(name), count);
+    }
+    Ok(())
+}
+
+async fn unsubscribe(conn: &mut Connection, kind: TopicKind, args: Args<'_>) -> Answered {
+    let mut count = reported_count(conn, kind);
+    let mut names: Vec<Bytes> =
+        args.rest().iter().map(|name| Bytes::copy_from_slice(name)).collect();
+    let mut ended = BTreeSet::new();
+    if let Some(subscriber) = &mut conn.subscriber {
+        if names.is_empty() {
+            names.extend(subscriber.names(kind).iter().cloned());
+        }
+        ended.extend(names.iter().filter(|it| subscriber.names(kind).contains(*it)));
+        subscriber.unsubscribe(kind, &names).await;
+    }
+    if !conn.in_exec {
+        conn.send_waiting_messages().await?;
+    }
+    if names.is_empty() {
+        confirm(conn, kind, "unsubscribe", None, count);
+    }
+    for name in &names {
+        count -= usize::from(ended.remove(name));
+        confirm(conn, kind, "unsubscribe", Some(name), count);
+    }
+    Ok(())
+}
+
+/// Shard channels are counted by themselves, and the other two together.
+fn reported_count(conn: &Connection, kind: TopicKind) -> usize {
+    match kind {
+        TopicKind::ShardChannels => conn.subscriptions(kind),
+        _ => conn.subscriptions(TopicKind::Channels) + conn.subscriptions(TopicKind::Patterns),
     }
 }
 
-impl Connection {
-    /// RESP2 cannot tell a message from a reply, so a subscriber may send little else.
-    pub(super) fn only_listens(&self) -> bool {
-        self.reply.protocol() == Protocol::Resp2 && self.is_subscribed()
+fn confirm(conn: &mut Connection, kind: TopicKind, verb: &str, name: Option<&Bytes>, count: usize) {
+    let prefix = match kind {
+        TopicKind::Channels => "",
+        TopicKind::Patterns => "p",
+        TopicKind::ShardChannels => "s",
+    };
+    conn.reply.push(3);
+    conn.reply.bulk(format!("{prefix}{verb}"));
+    match name {
+        Some(name) => conn.reply.bulk(name),
+        None => conn.reply.null(),
     }
-
-    fn is_subscribed(&self) -> bool {
-        Space::ALL.iter().any(|space| self.subscriptions(*space) > 0)
-    }
-
-    pub(super) fn subscriptions(&self, space: Space) -> usize {
-        self.subscriber.as_ref().map_or(0, |subscriber| subscriber.names(space).len())
-    }
-
-    /// Lets `PING` serve a subscriber as a fence, as it does in Redis: the reply comes after every
-    /// message that was published before.
-    pub(super) async fn deliver_earlier_messages(&mut self) -> Result<(), End> {
-        if let Some(subscriber) = self.subscriber.as_ref().filter(|_| self.is_subscribed()) {
-            subscriber.catch_up().await;
-        }
-        self.send_waiting_messages().await
-    }
-
-    /// Sends the messages that are waiting now, a buffer at a time.
-    async fn send_waiting_messages(&mut self) -> Result<(), End> {
-        let mut waiting = self.subscriber.as_ref().map_or(0, Subscriber::waiting);
-        while waiting > 0 {
-            waiting = waiting.saturating_sub(self.write_deliveries());
-            self.flush().await?;
-            waiting = waiting.min(self.subscriber.as_ref().map_or(0, Subscriber::waiting));
-        }
-        Ok(())
-    }
-
-    /// Adds waiting messages to the replies until those fill a buffer. Returns how many.
-    pub(super) fn write_deliveries(&mut self) -> usize {
-        let mut written = 0;
-        while self.reply.len() < HELD_REPLY_BYTES
-            && let Some(Delivery { message, pattern, .. }) = self.next_delivery()
-        {
-            let reply = &mut self.reply;
-            reply.push(3 + usize::from(pattern.is_some()));
-            match pattern {
-                Some(pattern) => {
-                    reply.bulk("pmessage");
-                    reply.bulk(pattern);
-                }
-                None => reply.bulk(if message.sharded { "smessage" } else { "message" }),
-            }
-            reply.bulk(&message.channel);
-            reply.bulk(&message.payload);
-            written += 1;
-        }
-        written
-    }
-
-    /// The users are looked at after the message is taken, so that none gets out that was
-    /// published after its channel was forbidden.
-    fn next_delivery(&mut self) -> Option<Delivery> {
-        let delivery = self.subscriber.as_ref()?.next_delivery()?;
-        if self.users.has_changed().unwrap_or(false) {
-            self.users.mark_unchanged();
-            if !self.is_in_good_standing() {
-                self.subscriber = None;
-                self.session.card.killed.cancel();
-                return None;
-            }
-        }
-        Some(delivery)
-    }
-
-    pub(super) async fn subscribe(
-        &mut self,
-        space: Space,
-        args: Args<'_>,
-        alone: bool,
-    ) -> Result<(), Refusal> {
-        if space == Space::ShardChannels && !alone {
-            return Err(
-                Error::new("ERR SSUBSCRIBE isn't allowed for a DENY BLOCKING client").into()
-            );
-        }
-        let names =
-            args.rest().iter().map(|name| parse_name(name)).collect::<Result<Vec<_>, _>>()?;
-        let (mut count, limits) =
-            (self.reported_count(space), self.shared.config.subscriber_limits);
-        let new_subscriber =
-            || self.shared.node.subscriber(limits, self.session.card.killed.clone());
-        let subscriber = self.subscriber.get_or_insert_with(new_subscriber);
-        let mut new: BTreeSet<&Bytes> =
-            names.iter().filter(|it| !subscriber.names(space).contains(*it)).collect();
-        if Space::ALL.iter().map(|space| subscriber.names(*space).len()).sum::<usize>() + new.len()
-            > MAX_SUBSCRIPTIONS
-        {
-            return Err(Error::new(format!(
-                "ERR a client may have at most {MAX_SUBSCRIPTIONS} subscriptions"
-            ))
-            .into());
-        }
-        subscriber.subscribe(space, &names).await?;
-        for name in &names {
-            count += usize::from(new.remove(name));
-            self.confirm(space, "subscribe", Some(name), count);
-        }
-        Ok(())
-    }
-
-    pub(super) async fn unsubscribe(
-        &mut self,
-        space: Space,
-        args: Args<'_>,
-        alone: bool,
-    ) -> Result<(), Refusal> {
-        let mut count = self.reported_count(space);
-        let mut names: Vec<Bytes> =
-            args.rest().iter().map(|name| Bytes::copy_from_slice(name)).collect();
-        let mut ended = BTreeSet::new();
-        if let Some(subscriber) = &mut self.subscriber {
-            if names.is_empty() {
-                names.extend(subscriber.names(space).iter().cloned());
-            }
-            ended.extend(names.iter().filter(|it| subscriber.names(space).contains(*it)));
-            subscriber.unsubscribe(space, &names).await;
-        }
-        if alone {
-            self.send_waiting_messages().await?;
-        }
-        if names.is_empty() {
-            self.confirm(space, "unsubscribe", None, count);
-        }
-        for name in &names {
-            count -= usize::from(ended.remove(name));
-            self.confirm(space, "unsubscribe", Some(name), count);
-        }
-        Ok(())
-    }
-
-    /// Shard channels are counted by themselves, and the other two together.
-    fn reported_count(&self, space: Space) -> usize {
-        match space {
-            Space::ShardChannels => self.subscriptions(space),
-            _ => self.subscriptions(Space::Channels) + self.subscriptions(Space::Patterns),
-        }
-    }
-
-    fn confirm(&mut self, space: Space, verb: &str, name: Option<&Bytes>, count: usize) {
-        let prefix = match space {
-            Space::Channels => "",
-            Space::Patterns => "p",
-            Space::ShardChannels => "s",
-        };
-        self.reply.push(3);
-        self.reply.bulk(format!("{prefix}{verb}"));
-        match name {
-            Some(name) => self.reply.bulk(name),
-            None => self.reply.null(),
-        }
-        self.reply.integer(count);
-    }
+    conn.reply.integer(count);
 }

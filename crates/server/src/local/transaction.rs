@@ -1,220 +1,201 @@
 //! `MULTI`, `EXEC` and `WATCH`.
 //!
-//! The queued data commands go to the leader as one run. Those about the connection, such as
+//! The queued data commands go to the leader as one run. Local commands, such as
 //! `SELECT`, are answered here afterwards, each in its place among the replies.
 
-use std::collections::BTreeMap;
 use std::time::Instant;
 
 use bytes::{Bytes, BytesMut};
-use cluster::{Transacted, Transaction, Watch};
-use commands::connection::ConnectionCommand;
+use cluster::{Transacted, Transaction};
 use commands::limits::MAX_OUTPUT_BYTES;
-use commands::table::{self, Command, Handler};
+use commands::table::{Access, Command, Flags, Keys};
 use commands::{Args, Error};
-use resp::{MAX_ARGUMENT_BYTES, MAX_REQUEST_BYTES, Request, Requests};
+use resp::Requests;
 
-use super::local::Refusal;
-use super::{Connection, data_command};
-use crate::slow_log::SlowLog;
+use crate::connection::{Answered, Connection, Failure, QueuedCommands, Watches};
 
-/// What a watch takes beside its key.
+/// The memory that a watch takes beside its key.
 const WATCH_BYTES: usize = 64;
 const MAX_WATCHED_BYTES: usize = 16 << 20;
 
-#[derive(Default)]
-pub(super) struct Queue {
-    frames: BytesMut,
-    len: usize,
-    /// A command was refused, so `EXEC` will be.
-    failed: bool,
+pub(super) const COMMANDS: &[Command] = &[
+    Command {
+        name: "multi",
+        arity: 1,
+        flags: Flags::FAST.union(Flags::NOT_QUEUED),
+        summary: "Queues the commands that follow.",
+        handler: local!(multi),
+        ..Command::DEFAULT
+    },
+    Command {
+        name: "exec",
+        arity: 1,
+        flags: Flags::NOT_QUEUED.union(Flags::ENDS_TRANSACTION),
+        summary: "Runs the queued commands as one, unless a watched key has changed.",
+        handler: local!(async exec),
+        ..Command::DEFAULT
+    },
+    Command {
+        name: "discard",
+        arity: 1,
+        flags: Flags::FAST.union(Flags::NOT_QUEUED),
+        summary: "Drops the queued commands, and the watches.",
+        handler: local!(discard),
+        ..Command::DEFAULT
+    },
+    Command {
+        name: "watch",
+        arity: -2,
+        flags: Flags::FAST.union(Flags::NOT_QUEUED),
+        keys: Keys::From(1),
+        access: Access::Metadata,
+        syntax: "key [key ...]",
+        summary: "Makes the next EXEC fail if any of these keys changes.",
+        handler: local!(async watch),
+        ..Command::DEFAULT
+    },
+    Command {
+        name: "unwatch",
+        arity: 1,
+        flags: Flags::FAST,
+        summary: "Drops the watches.",
+        handler: local!(unwatch),
+        ..Command::DEFAULT
+    },
+];
+
+fn multi(conn: &mut Connection, _: Args) -> commands::Result<()> {
+    if conn.queue.is_some() {
+        return Err(Error::new("ERR MULTI calls can not be nested"));
+    }
+    conn.queue = Some(QueuedCommands::default());
+    conn.reply.ok();
+    Ok(())
 }
 
-#[derive(Default)]
-pub(super) struct Watches {
-    by_key: BTreeMap<(u8, Bytes), Watch>,
-    bytes: usize,
-    /// A `WATCH` failed. Its client may have sent the transaction already, which must not run.
-    broken: bool,
+fn discard(conn: &mut Connection, _: Args) -> commands::Result<()> {
+    conn.queue.take().ok_or_else(|| Error::new("ERR DISCARD without MULTI"))?;
+    conn.watches = Watches::default();
+    conn.reply.ok();
+    Ok(())
 }
 
-impl Queue {
-    pub(super) fn len(&self) -> usize {
-        self.len
+async fn watch(conn: &mut Connection, args: Args<'_>) -> Answered {
+    if conn.queue.is_some() {
+        return Err(Error::new("ERR WATCH inside MULTI is not allowed").into());
     }
+    let (db, watches) = (conn.session.db, &mut conn.watches);
+    let mut keys: Vec<Bytes> = args.rest().iter().map(|key| Bytes::copy_from_slice(key)).collect();
+    keys.retain(|key| !watches.by_key.contains_key(&(db, key.clone())));
+    let was_broken = std::mem::replace(&mut watches.broken, true);
+    watches.bytes += keys.iter().map(|key| key.len() + WATCH_BYTES).sum::<usize>();
+    if watches.bytes > MAX_WATCHED_BYTES {
+        let limit = MAX_WATCHED_BYTES >> 20;
+        return Err(Error::new(format!("ERR the watched keys may be at most {limit} MiB")).into());
+    }
+    let started = conn.shared.node.watch(db, keys.clone()).await?;
+    watches.by_key.extend(keys.into_iter().map(|key| (db, key)).zip(started));
+    watches.broken = was_broken;
+    conn.reply.ok();
+    Ok(())
 }
 
-impl Watches {
-    pub(super) fn len(&self) -> usize {
-        self.by_key.len()
-    }
+fn unwatch(conn: &mut Connection, _: Args) -> commands::Result<()> {
+    conn.watches = Watches::default();
+    conn.reply.ok();
+    Ok(())
 }
 
-impl Connection {
-    pub(super) fn multi(&mut self) -> commands::Result<()> {
-        if self.queue.is_some() {
-            return Err(Error::new("ERR MULTI calls can not be nested"));
-        }
-        self.queue = Some(Queue::default());
-        self.reply.ok();
-        Ok(())
+async fn exec(conn: &mut Connection, _: Args<'_>) -> Answered {
+    let queue = conn.queue.take().ok_or_else(|| Error::new("ERR EXEC without MULTI"))?;
+    let watches = std::mem::take(&mut conn.watches);
+    if queue.failed {
+        return Err(
+            Error::new("EXECABORT Transaction discarded because of previous errors.").into()
+        );
+    }
+    if watches.broken {
+        conn.reply.null_array();
+        return Ok(());
     }
 
-    pub(super) fn discard(&mut self) -> commands::Result<()> {
-        self.queue.take().ok_or_else(|| Error::new("ERR DISCARD without MULTI"))?;
-        self.watches = Watches::default();
-        self.reply.ok();
-        Ok(())
-    }
-
-    /// Whether `command` is to wait for `EXEC`.
-    pub(super) fn queues(&self, command: &Command) -> bool {
-        use ConnectionCommand::{Discard, Exec, Multi, Quit, Reset, Watch};
-        self.queue.is_some()
-            && !matches!(
-                command.handler,
-                Handler::Connection(Discard | Exec | Multi | Quit | Reset | Watch)
-            )
-    }
-
-    pub(super) fn enqueue(&mut self, request: &Request) -> Result<(), Refusal> {
-        let queue = self.queue.get_or_insert_default();
-        if queue.frames.len() + request.frame().len() > MAX_REQUEST_BYTES {
-            *queue = Queue { failed: true, ..Queue::default() };
-            let limit = MAX_ARGUMENT_BYTES >> 20;
-            return Err(Error::new(format!("ERR a transaction may be at most {limit} MiB")).into());
-        }
-        if !queue.failed {
-            queue.frames.extend_from_slice(request.frame());
-            queue.len += 1;
-        }
-        self.reply.simple("QUEUED");
-        Ok(())
-    }
-
-    /// Notes that a command was refused before it could be queued. Returns the error to give.
-    pub(super) fn fail_transaction(&mut self, words: &[&[u8]], error: Error) -> Error {
-        self.queue.iter_mut().for_each(|queue| queue.failed = true);
-        if !words.first().is_some_and(|name| name.eq_ignore_ascii_case(b"EXEC")) {
-            return error;
-        }
-        (self.queue, self.watches) = Default::default();
-        let message = error.message();
-        let cause = message.strip_prefix(b"ERR ").unwrap_or(&message);
-        Error::quoting("EXECABORT Transaction discarded because of: {}", &[cause])
-    }
-
-    pub(super) async fn watch(&mut self, args: Args<'_>) -> Result<(), Refusal> {
-        if self.queue.is_some() {
-            return Err(Error::new("ERR WATCH inside MULTI is not allowed").into());
-        }
-        let (db, watches) = (self.session.db, &mut self.watches);
-        let mut keys: Vec<Bytes> =
-            args.rest().iter().map(|key| Bytes::copy_from_slice(key)).collect();
-        keys.retain(|key| !watches.by_key.contains_key(&(db, key.clone())));
-        let was_broken = std::mem::replace(&mut watches.broken, true);
-        watches.bytes += keys.iter().map(|key| key.len() + WATCH_BYTES).sum::<usize>();
-        if watches.bytes > MAX_WATCHED_BYTES {
-            let limit = MAX_WATCHED_BYTES >> 20;
-            return Err(
-                Error::new(format!("ERR the watched keys may be at most {limit} MiB")).into()
-            );
-        }
-        let started = self.shared.node.watch(db, keys.clone()).await?;
-        watches.by_key.extend(keys.into_iter().map(|key| (db, key)).zip(started));
-        watches.broken = was_broken;
-        self.reply.ok();
-        Ok(())
-    }
-
-    pub(super) async fn exec(&mut self) -> Result<(), Refusal> {
-        let queue = self.queue.take().ok_or_else(|| Error::new("ERR EXEC without MULTI"))?;
-        let watches = std::mem::take(&mut self.watches);
-        if queue.failed {
-            return Err(
-                Error::new("EXECABORT Transaction discarded because of previous errors.").into()
-            );
-        }
-        if watches.broken {
-            self.reply.null_array();
-            return Ok(());
-        }
-
-        let transaction = self.transaction(&queue.frames, watches);
-        let mut replies = Vec::new().into_iter();
-        if !transaction.commands.is_empty() || !transaction.watches.is_empty() {
-            let started = Instant::now();
-            let transacted = self.shared.node.transact(transaction).await;
-            let transacted = transacted.inspect_err(|it| self.shared.meters.failed(*it))?;
-            self.shared.meters.answered(true, started.elapsed());
-            SlowLog::record(
-                &self.shared,
-                &self.session.card,
-                Requests::new(&queue.frames),
-                started.elapsed(),
-            );
-            match transacted {
-                Transacted::Executed(executed) => replies = executed.into_iter(),
-                Transacted::Aborted(reply) => {
-                    self.reply.raw(&reply);
-                    return Ok(());
-                }
+    let transaction = transaction(conn, &queue.frames, watches);
+    let mut replies = Vec::new().into_iter();
+    if !transaction.commands.is_empty() || !transaction.watches.is_empty() {
+        let started = Instant::now();
+        let transacted = conn.shared.node.transact(transaction).await;
+        let transacted = transacted.inspect_err(|it| conn.shared.meters.failed(*it))?;
+        conn.shared.meters.answered(true, started.elapsed());
+        conn.shared.slow_log.record(
+            &conn.session.client,
+            Requests::new(&queue.frames),
+            started.elapsed(),
+        );
+        match transacted {
+            Transacted::Executed(executed) => replies = executed.into_iter(),
+            Transacted::Aborted(reply) => {
+                conn.reply.raw(&reply);
+                return Ok(());
             }
         }
-
-        self.reply.array(queue.len);
-        let mut ending = Ok(());
-        for words in Requests::new(&queue.frames) {
-            let (command, args) = table::lookup(&words)?;
-            if matches!(command.handler, Handler::Data(_) | Handler::Blocking(_)) {
-                self.reply.raw(&replies.next().unwrap_or_default());
-                continue;
-            }
-            if self.reply.len() > MAX_OUTPUT_BYTES {
-                self.reply.error(Error::output_too_large().message());
-                continue;
-            }
-            let denial = self.rights().and_then(|rights| {
-                rights.check(command, &words).map_err(|denial| denial.error_in_transaction())
-            });
-            if let Err(error) = denial {
-                self.reply.error(error.message());
-                continue;
-            }
-            match Box::pin(self.dispatch(command, args, false)).await {
-                Ok(()) => {}
-                Err(Refusal::Error(error)) => self.reply.error(error.message()),
-                Err(Refusal::Unavailable(cause)) => {
-                    let message = self.refuse(cause)?;
-                    self.reply.error(message);
-                }
-                end @ Err(Refusal::End(_)) => ending = end,
-            }
-        }
-        ending
     }
 
-    /// The queued data commands, each with the database that the `SELECT`s before it leave.
-    fn transaction(&self, frames: &[u8], watches: Watches) -> Transaction {
-        let (mut commands, mut databases, mut db) = (BytesMut::new(), Vec::new(), self.session.db);
-        let mut requests = Requests::new(frames);
-        while let (before, Some(words)) = (requests.rest(), requests.next()) {
-            if data_command(&words).is_some() {
-                commands.extend_from_slice(&before[..before.len() - requests.rest().len()]);
-                databases.push(db);
-            } else if let [name, index] = words[..]
-                && name.eq_ignore_ascii_case(b"SELECT")
-            {
-                db = commands::parse_database(index).unwrap_or(db);
+    conn.reply.array(queue.len);
+    let mut ending = Ok(());
+    for words in Requests::new(&queue.frames) {
+        let (command, args) = conn.shared.table.lookup(&words)?;
+        if command.is_data_command() {
+            conn.reply.raw(&replies.next().unwrap_or_default());
+            continue;
+        }
+        if conn.reply.len() > MAX_OUTPUT_BYTES {
+            conn.reply.error(Error::output_too_large().message());
+            continue;
+        }
+        let denial = conn.rights().and_then(|rights| {
+            rights.check(command, &words).map_err(|denial| denial.error_in_transaction())
+        });
+        if let Err(error) = denial {
+            conn.reply.error(error.message());
+            continue;
+        }
+        conn.in_exec = true;
+        let answered = conn.dispatch(command, args).await;
+        conn.in_exec = false;
+        match answered {
+            Ok(()) => {}
+            Err(Failure::Error(error)) => conn.reply.error(error.message()),
+            Err(Failure::Unavailable(cause)) => {
+                let message = conn.refuse(cause)?;
+                conn.reply.error(message);
             }
+            end @ Err(Failure::End(_)) => ending = end,
         }
-        let (protocol, watches) = (self.reply.protocol(), watches.by_key.into_values().collect());
-        Transaction {
-            caller: self.session.caller(),
-            protocol,
-            commands: commands.freeze(),
-            databases,
-            watches,
+    }
+    ending
+}
+
+/// The queued data commands, each with the database that the `SELECT`s before it leave.
+fn transaction(conn: &Connection, frames: &[u8], watches: Watches) -> Transaction {
+    let (mut commands, mut databases, mut db) = (BytesMut::new(), Vec::new(), conn.session.db);
+    let mut requests = Requests::new(frames);
+    while let (before, Some(words)) = (requests.rest(), requests.next()) {
+        let Ok((command, args)) = conn.shared.table.lookup(&words) else { continue };
+        if command.is_data_command() {
+            commands.extend_from_slice(&before[..before.len() - requests.rest().len()]);
+            databases.push(db);
+        } else if command.flags.contains(Flags::SELECTS_DATABASE)
+            && let [index] = args.rest()
+        {
+            db = commands::parse_database(index).unwrap_or(db);
         }
+    }
+    let (protocol, watches) = (conn.reply.protocol(), watches.by_key.into_values().collect());
+    Transaction {
+        principal: conn.session.principal(),
+        protocol,
+        commands: commands.freeze(),
+        databases,
+        watches,
     }
 }

@@ -1,6 +1,5 @@
 //! `/metrics`. All but the [`Meters`] is read when it is asked for, and none of it needs a leader.
 
-mod meters;
 mod page;
 
 use axum::http::header::CONTENT_TYPE;
@@ -9,9 +8,9 @@ use cluster::{Measurements, PeerProgress, Role, Status};
 use commands::GivenBack;
 use commands::queues::{Group, Queue, Queues};
 
-pub(crate) use self::meters::Meters;
 use self::page::{Labels, Page};
-use crate::info;
+use crate::meters::Meters;
+use crate::process::memory_bytes;
 use crate::shared::Shared;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
@@ -19,7 +18,7 @@ const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset
 pub(crate) async fn scrape(shared: &Shared) -> Result<impl IntoResponse + use<>, cluster::Error> {
     let mut page = Page::new();
     process(&mut page, shared);
-    shared.meters.show(&mut page);
+    requests(&mut page, &shared.meters);
     let measured = shared.node.measure()?;
     raft(&mut page, &shared.node.status(), &measured);
     disk(&mut page, &measured);
@@ -36,7 +35,7 @@ fn process(page: &mut Page, shared: &Shared) {
     let version = vec![("version", env!("CARGO_PKG_VERSION").to_owned())];
     page.gauges("build_info", "Always 1; the label has the version", [(version, 1.0)]);
     page.gauge("uptime_seconds", "Time since the start", shared.started.elapsed().as_secs());
-    let resident = info::memory_bytes("VmRSS:").unwrap_or(0);
+    let resident = memory_bytes("VmRSS:").unwrap_or(0);
     page.gauge("resident_memory_bytes", "Memory in use, which is known on Linux only", resident);
     for (name, help, clients) in [
         ("clients", "Connected clients", shared.node.connected_clients().get()),
@@ -52,6 +51,24 @@ fn process(page: &mut Page, shared: &Shared) {
     );
     page.counter("connections", "Connections accepted", shared.connections_received.get());
     page.counter("connections_rejected", "Connections refused", shared.connections_rejected.get());
+}
+
+fn requests(page: &mut Page, meters: &Meters) {
+    let counts = meters.commands.iter().map(|(name, counter)| (*name, counter.get()));
+    let mut counts: Vec<_> = counts.filter(|(_, count)| *count > 0).collect();
+    counts.sort_unstable();
+    page.counters("commands", "Commands that this node's clients sent", "command", counts);
+    page.add(
+        "request_duration_seconds",
+        "How long the cluster took to answer a command or a pipeline that did not block",
+        meters.durations.clone(),
+    );
+    page.counters(
+        "requests_failed",
+        "Commands or pipelines that failed for want of a majority",
+        "error",
+        [("clusterdown", meters.cluster_down.get()), ("timeout", meters.timeouts.get())],
+    );
 }
 
 fn raft(page: &mut Page, status: &Status, measured: &Measurements) {

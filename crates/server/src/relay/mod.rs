@@ -1,53 +1,144 @@
-//! What the nodes' servers ask each other, so that a command covers the whole cluster.
-//!
-//! A question is a client's own command where there is one. The others have names that no command
-//! has.
+//! Calls between the nodes' servers, so that a command such as `CLIENT KILL` covers the whole
+//! cluster. They go from server to server, not through the log, and a node that does not answer in
+//! time is left out.
+
+mod messages;
+
+use std::sync::Arc;
 
 use bytes::Bytes;
-use commands::connection::ConnectionCommand;
-use commands::table::{self, Handler};
 use resp::Requests;
 
-use crate::clients::Order;
-use crate::monitor::Traffic;
+use self::messages::{Answer, ClientList, Count, Question, ScriptsKilled, SlowLogEntries};
+pub(crate) use self::messages::{Cursors, NodeAddress, TrafficReport};
+use crate::clients::{Client, Filter, Unblock};
 use crate::shared::Shared;
 
-/// Asks where clients can reach a node.
-pub(crate) const ADDRESS: &str = "node|address";
-/// Asks for a node's recent commands.
-pub(crate) const TRAFFIC: &str = "node|traffic";
-/// Has a node catch up with the leader before it answers.
-pub(crate) const CATCH_UP: &str = "node|catch-up";
-
-/// This node's answer. A question that it does not know gets an empty one.
-pub(crate) async fn respond(shared: &Shared, frame: &[u8]) -> Bytes {
-    let words = Requests::new(frame).next().unwrap_or_default();
-    match &words[..] {
-        [name] if *name == ADDRESS.as_bytes() => crate::sentinel::introduce(shared),
-        [name, cursors @ ..] if *name == TRAFFIC.as_bytes() => Traffic::report(shared, cursors),
-        [name] if *name == CATCH_UP.as_bytes() => {
-            shared.node.catch_up().await.ok();
-            Bytes::new()
+/// Has this node answer the other nodes' questions from now on.
+pub(crate) fn serve(shared: &Arc<Shared>) {
+    let weak = Arc::downgrade(shared);
+    shared.node.respond_with(move |frame| {
+        let shared = weak.upgrade();
+        async move {
+            let words = Requests::new(&frame).next().unwrap_or_default();
+            match (shared, Question::decode(&words)) {
+                (Some(shared), Some(question)) => respond(&shared, &question).await,
+                _ => Bytes::new(),
+            }
         }
-        words => match table::lookup(words).map(|(command, args)| (command.handler, args)) {
-            Ok((Handler::Connection(ConnectionCommand::SlowLog(what)), _)) => {
-                shared.slow_log.report(what)
-            }
-            Ok((Handler::Connection(ConnectionCommand::ScriptKill), _)) => {
-                Bytes::from(if shared.node.watchdog().kill() { "killed" } else { "" })
-            }
-            Ok((Handler::Connection(command), args)) => match Order::parse(command, args) {
-                Ok(order) => order.carry_out(shared, None).await.into(),
-                Err(_) => Bytes::new(),
-            },
-            _ => Bytes::new(),
-        },
-    }
+    });
+}
+
+/// Where clients can reach the other nodes.
+pub(crate) async fn other_addresses(shared: &Shared) -> Vec<NodeAddress> {
+    ask_others(shared, &Question::Address).await
+}
+
+/// Waits until every node has applied all the writes that have been acknowledged.
+pub(crate) async fn catch_up(shared: &Shared) {
+    ask_all::<()>(shared, &Question::CatchUp).await;
+}
+
+/// The lines of `CLIENT LIST`.
+pub(crate) async fn list_clients(shared: &Shared, filter: Filter<'_>) -> String {
+    let lists = ask_all(shared, &Question::ListClients(filter)).await;
+    lists.into_iter().map(|ClientList(lines)| lines).collect()
+}
+
+/// Closes the connections that match, except that of `caller`. Returns how many.
+pub(crate) async fn kill_clients(shared: &Shared, filter: Filter<'_>, caller: &Client) -> usize {
+    let own = kill_own_clients(shared, &filter, Some(caller.id)).await;
+    own + total(ask_others(shared, &Question::KillClients(filter)).await)
+}
+
+/// Returns 1 if the client was blocked, and otherwise 0.
+pub(crate) async fn unblock_client(shared: &Shared, id: u64, mode: Unblock) -> usize {
+    total(ask_all(shared, &Question::UnblockClient(id, mode)).await)
+}
+
+/// Returns whether any script was running.
+pub(crate) async fn kill_scripts(shared: &Shared) -> bool {
+    ask_all(shared, &Question::KillScripts).await.into_iter().any(|ScriptsKilled(any)| any)
+}
+
+pub(crate) async fn slow_log_entries(shared: &Shared) -> Vec<Bytes> {
+    let logs = ask_all(shared, &Question::ReadSlowLog).await;
+    logs.into_iter().flat_map(|SlowLogEntries(entries)| entries).collect()
+}
+
+pub(crate) async fn reset_slow_logs(shared: &Shared) {
+    ask_all::<SlowLogEntries>(shared, &Question::ResetSlowLog).await;
+}
+
+/// Each node's `MONITOR` lines since its cursor.
+pub(crate) async fn traffic(shared: &Shared, cursors: &Cursors) -> Vec<TrafficReport> {
+    ask_all(shared, &Question::Traffic(cursors.clone())).await
 }
 
 /// Every node's answer, this one's first.
-pub(crate) async fn ask_all(shared: &Shared, question: &Bytes) -> Vec<Bytes> {
-    let mut answers = vec![respond(shared, question).await];
-    answers.extend(shared.node.ask_others(question.clone()).await);
-    answers
+async fn ask_all<A: Answer>(shared: &Shared, question: &Question<'_>) -> Vec<A> {
+    let own = A::decode(&respond(shared, question).await);
+    own.into_iter().chain(ask_others(shared, question).await).collect()
+}
+
+async fn ask_others<A: Answer>(shared: &Shared, question: &Question<'_>) -> Vec<A> {
+    shared.node.ask_others(question.encode()).await.iter().filter_map(A::decode).collect()
+}
+
+fn total(counts: Vec<Count>) -> usize {
+    counts.into_iter().map(|Count(count)| count).sum()
+}
+
+/// This node's encoded answer.
+async fn respond(shared: &Shared, question: &Question<'_>) -> Bytes {
+    match question {
+        Question::Address => own_address(shared).encode(),
+        Question::CatchUp => {
+            shared.node.catch_up().await.ok();
+            ().encode()
+        }
+        Question::ListClients(filter) => ClientList(shared.clients.list(filter)).encode(),
+        Question::KillClients(filter) => {
+            Count(kill_own_clients(shared, filter, None).await).encode()
+        }
+        Question::UnblockClient(id, mode) => {
+            Count(shared.clients.unblock(*id, *mode).into()).encode()
+        }
+        Question::KillScripts => ScriptsKilled(shared.node.watchdog().kill()).encode(),
+        Question::ReadSlowLog => SlowLogEntries(shared.slow_log.entries()).encode(),
+        Question::ResetSlowLog => {
+            shared.slow_log.reset();
+            SlowLogEntries(Vec::new()).encode()
+        }
+        Question::Traffic(cursors) => {
+            let (count, lines) = shared.traffic.since(cursors.get(&shared.run_id).copied());
+            TrafficReport { run_id: shared.run_id.clone(), count, lines }.encode()
+        }
+    }
+}
+
+/// Returns only once the leader has dropped the killed clients' waiters. Otherwise an element that
+/// is pushed right after `CLIENT KILL` could go to one of them.
+async fn kill_own_clients(shared: &Shared, filter: &Filter<'_>, spared: Option<u64>) -> usize {
+    let killed = shared.clients.kill(filter, spared);
+    let blocked: Vec<_> = killed.iter().filter(|client| client.state.lock().blocked).collect();
+    for client in &blocked {
+        client.ended.cancelled().await;
+    }
+    if !blocked.is_empty() {
+        // An error means that there is no leader, and then there is no waiter either.
+        shared.node.settle().await.ok();
+    }
+    killed.len()
+}
+
+fn own_address(shared: &Shared) -> NodeAddress {
+    let (host, port) = match &shared.config.client_address {
+        Some(address) => address.clone(),
+        None if shared.address.ip().is_unspecified() => {
+            (shared.config.cluster_host.clone(), shared.address.port())
+        }
+        None => (shared.address.ip().to_string(), shared.address.port()),
+    };
+    NodeAddress { run_id: shared.run_id.clone(), host, port }
 }

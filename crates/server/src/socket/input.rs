@@ -12,25 +12,25 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::sync::{Mutex, OwnedMutexGuard};
 use tokio::time::sleep;
 
-use crate::wire::Lost;
+use super::Disconnect;
 
 /// The most input that a connection holds ahead of what it has executed.
 const MAX_READ_AHEAD_BYTES: usize = 256 << 20;
 const MAX_UNAUTHENTICATED_READ_AHEAD_BYTES: usize = 256 << 10;
-/// A client that makes no progress for this long is not just slow.
+/// A client that makes no progress for this long counts as stuck.
 const STUCK_AFTER: Duration = Duration::from_secs(10);
 
 pub(crate) const SMALL_READ_BYTES: usize = 8 << 10;
 const LARGE_READ_BYTES: usize = 64 << 10;
-/// A buffer that has held more than this counts against the node's room, and is given back once it
+/// A buffer that has held more than this counts against the node's budget, and is given back once it
 /// is nearly empty. Only a client that has authenticated can get there.
 const OVERSIZED_BYTES: usize = MAX_UNAUTHENTICATED_READ_AHEAD_BYTES;
 
-/// The node's room for large input.
+/// The node's memory budget for large requests.
 #[derive(Clone)]
-pub(crate) struct InputRoom {
-    budget: Budget,
-    /// Its holder reads on when the budget is used up. Otherwise half-read requests could fill
+pub(crate) struct InputBudget {
+    bytes: Budget,
+    /// The one client that holds this lock may read on when the budget is used up. Otherwise half-read requests could fill
     /// the budget, and none would ever be finished.
     overdraft: Arc<Mutex<()>>,
 }
@@ -41,84 +41,87 @@ pub(crate) struct Input {
     pub authenticated: bool,
     /// The last read filled the buffer, so more is probably waiting.
     streaming: bool,
-    room: InputRoom,
+    budget: InputBudget,
     /// Held while it is oversized. `bytes` cannot tell, since its capacity leaves out what has
     /// been taken from it.
     share: Option<Share>,
     overdraft: Option<OwnedMutexGuard<()>>,
 }
 
-impl InputRoom {
+impl InputBudget {
     pub fn new(bytes: usize) -> Self {
-        Self { budget: Budget::new(bytes), overdraft: Arc::default() }
+        Self { bytes: Budget::new(bytes), overdraft: Arc::default() }
     }
 }
 
 impl Input {
-    pub fn new(room: InputRoom) -> Self {
+    pub fn new(budget: InputBudget) -> Self {
         let (bytes, exhausted, authenticated, streaming, share, overdraft) = Default::default();
-        Self { bytes, exhausted, authenticated, streaming, room, share, overdraft }
+        Self { bytes, exhausted, authenticated, streaming, budget, share, overdraft }
     }
 
-    pub async fn read_from(&mut self, socket: &mut (impl AsyncRead + Unpin)) -> Result<(), Lost> {
+    pub async fn read_from(
+        &mut self,
+        socket: &mut (impl AsyncRead + Unpin),
+    ) -> Result<(), Disconnect> {
         if self.share.is_some() {
-            Box::pin(self.make_room()).await;
+            Box::pin(self.shrink_or_wait()).await;
         }
         let wanted = if self.streaming { LARGE_READ_BYTES } else { SMALL_READ_BYTES };
         let read = tokio::select! {
             biased;
             read = read(socket, &mut self.bytes, wanted) => read,
-            () = stalls_others(&self.room.budget), if self.overdraft.is_some() => {
-                return Err(Lost::Hoarding);
+            () = stalls_others(&self.budget.bytes), if self.overdraft.is_some() => {
+                return Err(Disconnect::HoldsMemory);
             }
         };
         match read {
             Ok(1..) => {}
             // Few clients end TLS before they close, and no request can be cut short unnoticed.
             Err(error) if error.kind() != io::ErrorKind::UnexpectedEof => return Err(error.into()),
-            _ => return Err(Lost::HungUp),
+            _ => return Err(Disconnect::HungUp),
         }
         self.exhausted = false;
         self.streaming = self.bytes.len() == self.bytes.capacity();
         if self.bytes.len() > OVERSIZED_BYTES && self.authenticated {
             self.share
-                .get_or_insert_with(|| self.room.budget.empty_share())
+                .get_or_insert_with(|| self.budget.bytes.empty_share())
                 .resize(self.bytes.len());
         }
         Ok(())
     }
 
     /// Reads until that fails, or until the limit has been reached for too long.
-    pub async fn read_ahead(&mut self, socket: &mut (impl AsyncRead + Unpin)) -> Lost {
+    pub async fn read_ahead(&mut self, socket: &mut (impl AsyncRead + Unpin)) -> Disconnect {
         let limit = match self.authenticated {
             true => MAX_READ_AHEAD_BYTES,
             false => MAX_UNAUTHENTICATED_READ_AHEAD_BYTES,
         };
-        while let Some(room @ 1..) = limit.checked_sub(self.bytes.len()) {
-            if let Err(lost) = self.read_from(&mut socket.take(room as u64)).await {
-                return lost;
+        while let Some(remaining @ 1..) = limit.checked_sub(self.bytes.len()) {
+            if let Err(cause) = self.read_from(&mut socket.take(remaining as u64)).await {
+                return cause;
             }
         }
         sleep(STUCK_AFTER).await;
-        Lost::Stuck
+        Disconnect::Stuck
     }
 
     /// Gives back what an oversized buffer no longer needs, or waits until it may grow.
-    async fn make_room(&mut self) {
+    async fn shrink_or_wait(&mut self) {
         if self.bytes.len() <= OVERSIZED_BYTES {
             self.bytes = BytesMut::from(&self.bytes[..]);
             (self.share, self.overdraft, self.streaming) = (None, None, false);
         } else if self.overdraft.is_none() {
             tokio::select! {
                 biased;
-                _ = self.room.budget.take(0) => {}
-                turn = self.room.overdraft.clone().lock_owned() => self.overdraft = Some(turn),
+                _ = self.budget.bytes.take(0) => {}
+                turn = self.budget.overdraft.clone().lock_owned() => self.overdraft = Some(turn),
             }
         }
     }
 }
 
-/// Reads into room for at least `wanted` bytes. No empty buffer is kept while the client is silent.
+/// Reads into space for at least `wanted` bytes. No empty buffer is kept while the client is silent.
 async fn read(
     socket: &mut (impl AsyncRead + Unpin),
     bytes: &mut BytesMut,
@@ -135,7 +138,8 @@ async fn read(
     .await
 }
 
-/// For a client that holds part of `budget`, to race against its next bit of progress.
+/// Resolves once a client that holds part of `budget` has been stuck for too long, and another is
+/// waiting for that memory. Race it against the client's next read or write.
 pub(crate) async fn stalls_others(budget: &Budget) {
     sleep(STUCK_AFTER).await;
     while !budget.is_wanted() {
@@ -149,8 +153,8 @@ mod tests {
 
     use super::*;
 
-    async fn filled(room: &InputRoom, bytes: u64) -> Input {
-        let mut input = Input { authenticated: true, ..Input::new(room.clone()) };
+    async fn filled(budget: &InputBudget, bytes: u64) -> Input {
+        let mut input = Input { authenticated: true, ..Input::new(budget.clone()) };
         let mut socket = tokio::io::repeat(b'x').take(bytes);
         while input.read_from(&mut socket).await.is_ok() {}
         input
@@ -158,7 +162,7 @@ mod tests {
 
     #[tokio::test]
     async fn the_buffer_shrinks_after_a_large_request() {
-        let mut input = filled(&InputRoom::new(64 << 20), 8 << 20).await;
+        let mut input = filled(&InputBudget::new(64 << 20), 8 << 20).await;
         drop(input.bytes.split());
 
         input.read_from(&mut b"PING\r\n".as_slice()).await.unwrap();
@@ -168,7 +172,7 @@ mod tests {
 
     #[tokio::test]
     async fn a_silent_client_has_no_buffer() {
-        let mut input = filled(&InputRoom::new(1 << 20), 100_000).await;
+        let mut input = filled(&InputBudget::new(1 << 20), 100_000).await;
         input.bytes.clear();
 
         let (_client, mut socket) = tokio::io::duplex(1);
@@ -178,11 +182,11 @@ mod tests {
 
     #[tokio::test]
     async fn one_client_at_a_time_reads_past_the_budget_and_small_input_never_waits() {
-        let room = InputRoom::new(1 << 20);
-        let first = filled(&room, 8 << 20).await;
-        let mut second = Box::pin(filled(&room, 8 << 20));
-        assert!(timeout(Duration::ZERO, &mut second).await.is_err() && room.budget.is_wanted());
-        assert_eq!(filled(&room, 1000).await.bytes.len(), 1000);
+        let budget = InputBudget::new(1 << 20);
+        let first = filled(&budget, 8 << 20).await;
+        let mut second = Box::pin(filled(&budget, 8 << 20));
+        assert!(timeout(Duration::ZERO, &mut second).await.is_err() && budget.bytes.is_wanted());
+        assert_eq!(filled(&budget, 1000).await.bytes.len(), 1000);
 
         drop(first);
         assert_eq!(second.await.bytes.len(), 8 << 20);

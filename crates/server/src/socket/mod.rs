@@ -3,6 +3,8 @@
 //! Many clients write a whole pipeline before they read any reply. If we stopped reading while
 //! our write is stalled, both sides would wait for ever, so we read ahead, up to a limit.
 
+mod input;
+
 use std::io;
 use std::time::Duration;
 
@@ -15,52 +17,53 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_util::either::Either;
 
-use crate::input::{Input, InputRoom, SMALL_READ_BYTES, stalls_others};
+pub(crate) use self::input::InputBudget;
+use self::input::{Input, SMALL_READ_BYTES, stalls_others};
 
 const MAX_LINGER: Duration = Duration::from_secs(20);
-/// How long a client that has closed its socket gets to refuse a byte: a generous round trip.
+/// How long to wait for the TCP reset with which a closed socket answers a byte: a generous round trip.
 const RESET_WAIT: Duration = Duration::from_millis(50);
 
 /// Plain, or under TLS.
-pub(crate) type Socket = Either<TcpStream, Box<tls::Accepted>>;
+pub(crate) type Stream = Either<TcpStream, Box<tls::Accepted>>;
 
-/// Why a socket is of no more use.
+/// Why a socket is closed.
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum Lost {
+pub(crate) enum Disconnect {
     #[error("the client hung up")]
     HungUp,
     #[error("the client is too far ahead of the replies that it has read")]
     Stuck,
     #[error("the client has stalled with a large buffer, and others are waiting for the memory")]
-    Hoarding,
+    HoldsMemory,
     #[error(transparent)]
     Io(#[from] io::Error),
 }
 
-pub(crate) struct Wire {
-    stream: Socket,
+pub(crate) struct ClientSocket {
+    stream: Stream,
     decoder: Decoder,
     input: Input,
-    reply_room: Budget,
+    reply_budget: Budget,
     /// The client has stopped sending, and has been found to be still listening.
     is_half_closed: bool,
 }
 
-impl Wire {
-    pub fn new(stream: Socket, input_room: InputRoom, reply_room: Budget) -> Self {
+impl ClientSocket {
+    pub fn new(stream: Stream, input_budget: InputBudget, reply_budget: Budget) -> Self {
         Self {
             stream,
             decoder: Decoder::default(),
-            input: Input::new(input_room),
-            reply_room,
+            input: Input::new(input_budget),
+            reply_budget,
             is_half_closed: false,
         }
     }
 
     pub fn tcp(&self) -> &TcpStream {
         match &self.stream {
-            Socket::Left(plain) => plain,
-            Socket::Right(secured) => secured.get_ref().0,
+            Stream::Left(plain) => plain,
+            Stream::Right(secured) => secured.get_ref().0,
         }
     }
 
@@ -87,23 +90,27 @@ impl Wire {
     }
 
     /// Waits for more input.
-    pub async fn read(&mut self) -> Result<(), Lost> {
+    pub async fn read(&mut self) -> Result<(), Disconnect> {
         self.input.read_from(&mut self.stream).await
     }
 
-    pub async fn write(&mut self, bytes: &[u8]) -> Result<(), Lost> {
+    pub async fn write(&mut self, bytes: &[u8]) -> Result<(), Disconnect> {
         self.write_rest(bytes, &mut 0).await
     }
 
     /// Writes replies that must not be lost to a client that has gone. However this ends, `sent`
     /// is at least the number of bytes that can have reached the client.
-    pub async fn write_counting(&mut self, bytes: &[u8], sent: &mut usize) -> Result<(), Lost> {
+    pub async fn write_counting(
+        &mut self,
+        bytes: &[u8],
+        sent: &mut usize,
+    ) -> Result<(), Disconnect> {
         // A client that has gone looks like one that has only stopped sending, until it is sent
-        // something. One byte tells them apart, and gives nothing away.
+        // something. So one byte goes first, which holds no part of any popped element.
         if !self.is_half_closed && self.has_stopped_sending() {
             self.write_rest(&bytes[..bytes.len().min(1)], sent).await?;
             if timeout(RESET_WAIT, self.tcp().ready(Interest::ERROR)).await.is_ok() {
-                return Err(Lost::HungUp);
+                return Err(Disconnect::HungUp);
             }
             self.is_half_closed = true;
         }
@@ -116,14 +123,14 @@ impl Wire {
     }
 
     /// Writes the bytes from `sent` on, and moves `sent` along.
-    async fn write_rest(&mut self, bytes: &[u8], sent: &mut usize) -> Result<(), Lost> {
-        let (input, room) = (&mut self.input, &self.reply_room);
+    async fn write_rest(&mut self, bytes: &[u8], sent: &mut usize) -> Result<(), Disconnect> {
+        let (input, budget) = (&mut self.input, &self.reply_budget);
         match &mut self.stream {
-            Socket::Left(plain) => write(plain.split(), bytes, sent, input, room).await,
-            Socket::Right(secured) => {
-                let written = write(tokio::io::split(secured), bytes, sent, input, room).await;
+            Stream::Left(plain) => write(plain.split(), bytes, sent, input, budget).await,
+            Stream::Right(secured) => {
+                let written = write(tokio::io::split(secured), bytes, sent, input, budget).await;
                 // A TLS write that fails may have sent any number of records first.
-                if let Err(Lost::Io(_)) = written {
+                if let Err(Disconnect::Io(_)) = written {
                     *sent = bytes.len();
                 }
                 written
@@ -132,7 +139,7 @@ impl Wire {
     }
 
     /// Resolves when the client goes. Whatever it sends meanwhile is kept.
-    pub async fn lost(&mut self) -> Lost {
+    pub async fn disconnected(&mut self) -> Disconnect {
         self.input.read_ahead(&mut self.stream).await
     }
 
@@ -157,8 +164,8 @@ async fn write(
     all: &[u8],
     sent: &mut usize,
     input: &mut Input,
-    room: &Budget,
-) -> Result<(), Lost> {
+    budget: &Budget,
+) -> Result<(), Disconnect> {
     let is_large = all.len() >= LARGE_BYTES;
     // A client that has only closed its sending half still wants its replies.
     let mut sending = true;
@@ -176,14 +183,14 @@ async fn write(
             biased;
             written = step => match written? {
                 0 if bytes.is_empty() => return Ok(()),
-                0 => return Err(Lost::HungUp),
+                0 => return Err(Disconnect::HungUp),
                 written => *sent += written,
             },
-            lost = input.read_ahead(&mut reader), if sending => match lost {
-                Lost::HungUp => sending = false,
-                lost => return Err(lost),
+            cause = input.read_ahead(&mut reader), if sending => match cause {
+                Disconnect::HungUp => sending = false,
+                cause => return Err(cause),
             },
-            () = stalls_others(room), if is_large => return Err(Lost::Hoarding),
+            () = stalls_others(budget), if is_large => return Err(Disconnect::HoldsMemory),
         }
     }
 }

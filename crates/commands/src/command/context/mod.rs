@@ -1,34 +1,31 @@
-//! Runs one command: all of it, or none of it.
+//! What a handler is given: the state, the time, the principal's rights and the selected database.
+
+mod attempt;
+mod database;
+mod execute;
+mod notices;
 
 use std::cell::Cell;
+use std::sync::Arc;
 
-use bytes::Bytes;
-use resp::Reply;
+use foldhash::HashMap;
+use lua::Watchdog;
 use store::{Format, Overlay, Txn};
 
-use crate::acl::{self, Acl, Guard};
-use crate::connection::ConnectionCommand;
-use crate::inconsistency::catch_panic;
-use crate::keyspace::Database;
-use crate::limits::check_sizes;
-use crate::notify::Events;
-use crate::pop::Popped;
-use crate::pubsub::{Audience, Message};
-use crate::table::{self, Flags, Handler};
-use crate::{Error, Flow, Millis, Result, Watchdog};
-
-/// Something that a command changed, which wakes whoever waits on it.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Touched {
-    pub db: u8,
-    /// `None` stands for every key in the database.
-    pub key: Option<Bytes>,
-    /// The key was deleted after its deadline, so to commands nothing has changed.
-    pub expired: bool,
-}
+pub use self::database::DATABASES;
+pub(crate) use self::database::Database;
+pub(crate) use self::execute::{check_effects, check_sizes};
+pub use self::notices::Touched;
+pub(crate) use self::notices::{Popped, Source};
+use super::{Events, Rights, Table};
+use crate::printable::printable;
+use crate::time::Millis;
+use crate::topics::{Audience, Message};
+use crate::user::{self, EncodedCaller, Principal, User};
 
 /// Everything that a command may read or change.
 pub struct Context<'a> {
+    pub(crate) table: &'static Table,
     pub(crate) txn: Txn<'a>,
     pub(crate) now: Millis,
     pub(crate) random: fastrand::Rng,
@@ -39,7 +36,9 @@ pub struct Context<'a> {
     pub(crate) notifications: Option<Events>,
     pub(crate) audience: Option<&'a Audience>,
     pub(crate) watchdog: Option<&'a Watchdog>,
-    pub(crate) guard: Guard,
+    pub(crate) rights: Rights,
+    /// The rights of the callers so far, so that each user is read once per context.
+    pub(crate) cached_rights: HashMap<EncodedCaller, Rights>,
     pub(crate) disk_full: bool,
     pub(crate) format: Format,
     /// The time of the last batch.
@@ -50,20 +49,22 @@ pub struct Context<'a> {
     pub(crate) touched: Vec<Touched>,
     pub(crate) published: Vec<Message>,
     pub(crate) popped: Option<Popped>,
-    /// What those two take in a log entry. Add to them only through [`crate::notices`].
+    /// What those three take in a log entry. Add to them only through [`notices`].
     pub(crate) notice_bytes: usize,
     /// Whether it has seen an expiry that `logged_time` has not reached.
     pub(crate) ahead_of_log: Cell<bool>,
     /// Whether it is a script that had to be stopped, or has met an inconsistent record.
     pub(crate) stopped: bool,
     retrying: bool,
-    /// The sizes of the open layer and of the reply before it.
+    /// The size of the effects and of the reply before the command began.
     pub(crate) output_before: usize,
 }
 
 impl<'a> Context<'a> {
-    pub fn new(txn: Txn<'a>, now: Millis, random_seed: u64) -> Self {
+    /// It refuses every command until it is [given a principal](Self::set_principal).
+    pub fn new(table: &'static Table, txn: Txn<'a>, now: Millis, random_seed: u64) -> Self {
         Self {
+            table,
             txn,
             now,
             random: fastrand::Rng::with_seed(random_seed),
@@ -72,7 +73,8 @@ impl<'a> Context<'a> {
             notifications: None,
             audience: None,
             watchdog: None,
-            guard: Guard::default(),
+            rights: Rights::None,
+            cached_rights: HashMap::default(),
             logged_time: now,
             earliest_new_deadline: None,
             touched: Vec::new(),
@@ -86,6 +88,35 @@ impl<'a> Context<'a> {
             retrying: false,
             output_before: 0,
         }
+    }
+
+    /// Sets whose rights the next commands have.
+    pub fn set_principal(&mut self, principal: &Principal) -> store::Result<()> {
+        self.rights = match principal {
+            Principal::Node => Rights::All,
+            Principal::Nobody => Rights::None,
+            Principal::Client(encoded) => match self.cached_rights.get(encoded) {
+                Some(rights) => rights.clone(),
+                None => {
+                    let caller = encoded.decode();
+                    let user = caller.resolve(self.stored_user(&caller.name)?);
+                    let rights = Rights::of(&Arc::new(user));
+                    self.cached_rights.insert(encoded.clone(), rights.clone());
+                    rights
+                }
+            },
+        };
+        Ok(())
+    }
+
+    pub(crate) fn stored_user(&self, name: &[u8]) -> store::Result<Option<User>> {
+        user::read(&self.txn, name, || {
+            self.report("acl", &[], format_args!("user {} is malformed", printable(name)));
+        })
+    }
+
+    pub fn now(&self) -> Millis {
+        self.now
     }
 
     /// While this is set, commands that add data are refused.
@@ -123,106 +154,18 @@ impl<'a> Context<'a> {
         self.txn.overlay()
     }
 
-    /// What the last command changed.
-    pub fn touched(&self) -> &[Touched] {
-        &self.touched
+    /// Whether the deadline has passed, so that its key or field must be hidden.
+    ///
+    /// Until the log holds a later time than the deadline, a new leader with a slower clock could
+    /// still find it. So a command that sees such an expiry needs a batch.
+    pub(crate) fn has_passed(&self, deadline: Option<Millis>) -> bool {
+        let Some(deadline) = deadline.filter(|deadline| *deadline < self.now) else { return false };
+        self.ahead_of_log.update(|ahead| ahead || deadline >= self.logged_time);
+        true
     }
 
-    /// Takes what the last command published.
-    pub fn take_published(&mut self) -> impl Iterator<Item = Message> {
-        self.published.drain(..)
-    }
-
-    /// Runs a command. A command that fails leaves an error reply and nothing else.
-    pub fn execute(&mut self, arguments: &[&[u8]], reply: &mut Reply) -> store::Result<Flow> {
-        let reply_start = reply.len();
-        self.begin_command(reply_start);
-        let result = catch_panic(|| self.dispatch(arguments, reply));
-        let flow = match result.map_err(|error| self.contain(error, arguments)) {
-            Ok(flow) => flow,
-            Err(Error::Store(error)) => return Err(error),
-            Err(Error::Reply(message)) => {
-                self.undo();
-                reply.truncate(reply_start);
-                reply.error(message);
-                Flow::Done
-            }
-        };
-        if self.ahead_of_log.take() {
-            self.overlay().require_batch();
-        }
-        Ok(flow)
-    }
-
-    /// Makes an inconsistency the command's own error. It stops a transaction or a script as a
-    /// limit does, since half a transfer would lose a message.
-    fn contain(&mut self, error: Error, arguments: &[&[u8]]) -> Error {
-        let Error::Store(store::Error::Inconsistent(cause)) = &error else { return error };
-        if let Ok((command, _)) = table::lookup(arguments) {
-            self.report(command.name, &command.keys.among(arguments), cause);
-        }
-        self.stopped = true;
-        Error::new(error.message())
-    }
-
-    /// Runs a blocked command again.
-    pub fn retry(&mut self, arguments: &[&[u8]], reply: &mut Reply) -> store::Result<Flow> {
-        self.retrying = true;
-        let flow = self.execute(arguments, reply);
-        self.retrying = false;
-        flow
-    }
-
-    /// Whether the current command has blocked before.
-    pub(crate) fn is_retry(&self) -> bool {
-        self.retrying
-    }
-
-    /// Takes back the effects of the last command.
-    pub fn undo(&mut self) {
-        self.overlay().rollback();
-        self.clear_notices();
-        (self.database, self.notifications) = (None, None);
-    }
-
-    pub(crate) fn begin_command(&mut self, reply_start: usize) {
-        self.overlay().savepoint();
-        self.clear_notices();
-        self.stopped = false;
-        self.output_before = self.txn.open_bytes() + reply_start;
-    }
-
-    /// How many bytes of effects and reply the current command has produced.
-    pub(crate) fn output_bytes(&self, reply: &Reply) -> usize {
-        (self.txn.open_bytes() + reply.len()).saturating_sub(self.output_before)
-    }
-
-    /// A handler whose output has no bound calls this as it goes, to stop in good time.
-    pub(crate) fn check_output(&self, reply: &Reply) -> Result<()> {
-        check_sizes(self.output_bytes(reply), self.notice_bytes)
-    }
-
-    fn dispatch(&mut self, arguments: &[&[u8]], reply: &mut Reply) -> Result<Flow> {
-        let (command, args) = table::lookup(arguments)?;
-        self.guard.rights.check(command, arguments).map_err(|denial| denial.error())?;
-        if self.disk_full && command.flags.contains(Flags::ADDS_DATA) {
-            return Err(Error::disk_full());
-        }
-        let flow = match command.handler {
-            Handler::Data(handler) => handler(self, args, reply).map(|()| Flow::Done),
-            Handler::Blocking(handler) => handler(self, args, reply),
-            Handler::Pure(handler) => handler(args, reply).map(|()| Flow::Done),
-            Handler::Connection(ConnectionCommand::Acl(Acl::SetUser)) => {
-                acl::set_user(self, args, reply).map(|()| Flow::Done)
-            }
-            Handler::Connection(ConnectionCommand::Acl(Acl::DelUser)) => {
-                acl::delete_users(self, args, reply).map(|()| Flow::Done)
-            }
-            Handler::Connection(_) | Handler::Subcommands(_) => {
-                Err(Error::new(format!("ERR '{}' is not allowed here", command.name)))
-            }
-        }?;
-        self.check_output(reply)?;
-        Ok(flow)
+    /// The earliest deadline that has been given to anything through this context.
+    pub fn earliest_new_deadline(&self) -> Option<Millis> {
+        self.earliest_new_deadline
     }
 }

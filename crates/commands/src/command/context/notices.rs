@@ -1,15 +1,27 @@
-//! What a command puts in the log beside its effects and its reply: the names of the keys that it
-//! touched or popped from, and the messages that it published.
+//! A command's *notices* are what it puts in the log beside its effects and its reply: the names of
+//! the keys that it touched or popped from, and the messages and notifications that it published.
 //!
-//! Once those alone pass the limit, they are counted but not kept. The command is sure to be
-//! refused by then, so no loop has to check for itself that it is not filling the memory.
+//! Once the notices alone pass the size limit, further ones are counted but not kept. The command
+//! is then sure to be refused, so a handler's loop need not check their memory itself.
 
 use bytes::Bytes;
+use prost::Message as _;
+use store::layout;
 
+use super::Context;
+use crate::command::Events;
 use crate::limits::{MAX_LOGGED_BYTES, NOTICE_OVERHEAD_BYTES};
-use crate::pop::Popped;
-use crate::pubsub::Message;
-use crate::{Context, Touched};
+use crate::topics::{MAX_NAME_BYTES, Message};
+
+/// Something that a command changed, which wakes whoever waits on it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Touched {
+    pub db: u8,
+    /// `None` stands for every key in the database.
+    pub key: Option<Bytes>,
+    /// The key was deleted after its deadline, so to commands nothing has changed.
+    pub expired: bool,
+}
 
 impl Touched {
     /// The most that it takes in a log entry.
@@ -18,14 +30,100 @@ impl Touched {
     }
 }
 
-impl Message {
-    /// The most that it takes in a log entry.
-    pub fn logged_bytes(&self) -> usize {
-        self.channel.len() + self.payload.len() + NOTICE_OVERHEAD_BYTES
-    }
+/// Where a pop's elements came from. Receipts store it.
+#[derive(prost::Message)]
+pub(crate) struct Popped {
+    /// The database's id and not its number, so that this follows `SWAPDB` and `FLUSHDB`.
+    #[prost(uint64, tag = "1")]
+    pub(crate) database_id: u64,
+    #[prost(bytes = "vec", tag = "2")]
+    pub(crate) key: Vec<u8>,
+    #[prost(enumeration = "Source", tag = "3")]
+    pub(crate) source: i32,
+    #[prost(uint64, tag = "4")]
+    pub(crate) deadline: u64,
+    /// Where the elements begin in the reply. Nothing else follows them.
+    #[prost(uint64, tag = "5")]
+    pub(crate) elements_at: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, prost::Enumeration)]
+pub(crate) enum Source {
+    Head = 0,
+    Tail = 1,
+    SortedSet = 2,
 }
 
 impl Context<'_> {
+    /// What the last command changed.
+    pub fn touched(&self) -> &[Touched] {
+        &self.touched
+    }
+
+    /// Takes what the last command published.
+    pub fn take_published(&mut self) -> impl Iterator<Item = Message> {
+        self.published.drain(..)
+    }
+
+    /// Takes what the last command popped, if it was a plain pop that got something. `reply_start`
+    /// is where that command's reply began.
+    pub fn take_popped(&mut self, reply_start: usize) -> Option<Vec<u8>> {
+        let mut popped = self.popped.take()?;
+        popped.elements_at -= reply_start as u64;
+        Some(popped.encode_to_vec())
+    }
+
+    /// Wakes whoever waits on a key, and fails whoever watches it. Saving or removing a key
+    /// does this already.
+    pub(crate) fn touch(&mut self, name: &[u8]) {
+        let key = Some(Bytes::copy_from_slice(name));
+        self.add_touched(Touched { db: self.db, key, expired: false });
+    }
+
+    /// Publishes that `event`, of the given class, has happened to a key of the selected database.
+    /// Only a command that writes calls this.
+    pub(crate) fn notify(&mut self, class: Events, event: &str, key: &[u8]) -> store::Result<()> {
+        let on = self.notifications()?;
+        if !on.contains(class) || !self.has_room_for_notices() {
+            return Ok(());
+        }
+        let (db, event) = (self.db, event.as_bytes());
+        let forms =
+            [(Events::BY_KEY, "keyspace", key, event), (Events::BY_EVENT, "keyevent", event, key)];
+        for (_, prefix, subject, payload) in
+            forms.into_iter().filter(|(form, ..)| on.contains(*form))
+        {
+            if subject.len() <= MAX_NAME_BYTES {
+                let channel = [format!("__{prefix}@{db}__:").as_bytes(), subject].concat().into();
+                self.add_message(Message {
+                    sharded: false,
+                    channel,
+                    payload: Bytes::copy_from_slice(payload),
+                });
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn notifications(&mut self) -> store::Result<Events> {
+        if self.notifications.is_none() {
+            let stored = self.txn.get(&layout::notifications())?.unwrap_or_default();
+            self.notifications = Some(Events::from_bits_retain(
+                u32::decode(stored).map_err(store::Error::inconsistent)?,
+            ));
+        }
+        Ok(self.notifications.unwrap_or(Events::empty()))
+    }
+
+    pub(crate) fn set_notifications(&mut self, events: Events) -> store::Result<()> {
+        let old = self.notifications();
+        if self.tolerate("config|set", &[], old)? != Some(events) {
+            self.txn.put(&layout::notifications(), events.bits().encode_to_vec());
+            self.notifications = Some(events);
+        }
+        Ok(())
+    }
+
     pub(crate) fn add_touched(&mut self, touched: Touched) {
         // An entry names a key once, so a loop over one key must not use up the limit.
         if self.touched.last() != Some(&touched) && self.count_notice(touched.logged_bytes()) {
@@ -60,7 +158,7 @@ impl Context<'_> {
         (self.popped, self.notice_bytes) = (None, 0);
     }
 
-    /// Returns whether to keep it.
+    /// Adds a notice to the total, and returns whether there is room to keep it.
     fn count_notice(&mut self, bytes: usize) -> bool {
         self.notice_bytes += bytes;
         self.has_room_for_notices()

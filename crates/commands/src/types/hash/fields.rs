@@ -4,10 +4,10 @@
 
 use super::layout::{self, Field, Header, Large};
 use super::records::{Records, Slot};
-use crate::keyspace::{FieldDeadlines, Object};
-use crate::limits::check_effects;
-use crate::notify::Events;
-use crate::{Context, Millis, Result};
+use crate::command::{Context, Events, check_effects};
+use crate::error::Result;
+use crate::keyspace::{self, FieldDeadlines, Object};
+use crate::time::Millis;
 
 /// Changes last once it is saved.
 pub(super) struct Hash<'k> {
@@ -23,17 +23,17 @@ enum Fields {
 
 impl<'k> Hash<'k> {
     pub fn open(ctx: &mut Context, name: &'k [u8]) -> Result<Option<Self>> {
-        Ok(ctx.open(name)?.map(Self::decode).transpose()?)
+        Ok(keyspace::open(ctx, name)?.map(Self::decode).transpose()?)
     }
 
     /// As [`Self::open`], but a key of another type counts as missing.
     pub fn open_if_hash(ctx: &mut Context, name: &'k [u8]) -> store::Result<Option<Self>> {
-        ctx.open_if_of_kind(name)?.map(Self::decode).transpose()
+        keyspace::open_if_of_kind(ctx, name)?.map(Self::decode).transpose()
     }
 
     /// The hash that [`Self::open`] found, or else a new and empty one.
     pub fn or_create(found: Option<Self>, ctx: &mut Context, name: &'k [u8]) -> Result<Self> {
-        found.map_or_else(|| Ok(Self::decode(ctx.create(name)?)?), Ok)
+        found.map_or_else(|| Ok(Self::decode(keyspace::create(ctx, name)?)?), Ok)
     }
 
     fn decode(object: Object<'k, Header>) -> store::Result<Self> {
@@ -130,7 +130,7 @@ impl<'k> Hash<'k> {
             Fields::Large(records) => records.meta.len == 0,
         };
         if is_empty {
-            ctx.remove(self.object.name)?;
+            keyspace::remove(ctx, self.object.name)?;
             ctx.notify(Events::GENERIC, "del", self.object.name)?;
         }
         Ok(())
@@ -179,8 +179,8 @@ impl<'k> Hash<'k> {
         };
         self.object.meta = header;
         let deadline = self.object.deadline();
-        ctx.set_deadlines(&mut self.object, deadline, field_deadlines)?;
-        ctx.save(&self.object);
+        keyspace::set_deadlines(ctx, &mut self.object, deadline, field_deadlines)?;
+        keyspace::save(ctx, &self.object);
         Ok(())
     }
 }

@@ -16,8 +16,8 @@ use bytes::Bytes;
 use prost::Message;
 use store::varint;
 
-use crate::Millis;
 use crate::keyspace::{Kind, Meta};
+use crate::time::Millis;
 
 /// Every change to a small hash rewrites all of it, and that travels through the log.
 const MAX_SMALL_BYTES: usize = 4 << 10;

@@ -7,10 +7,11 @@ mod layout;
 mod records;
 
 use bytes::Bytes;
-pub(crate) use handlers::COMMANDS;
 
 use self::fields::Hash;
-use crate::{Context, Result};
+use crate::command::Context;
+use crate::error::Result;
+pub(crate) use handlers::COMMANDS;
 
 /// A field of the hash called `key`. A key of another type counts as missing.
 pub(crate) fn field_of(ctx: &mut Context, key: &[u8], field: &[u8]) -> Result<Option<Bytes>> {

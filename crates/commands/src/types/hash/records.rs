@@ -4,8 +4,8 @@ use sha2::{Digest, Sha256};
 use store::{Direction, Key, Result, Tree, Txn};
 
 use super::layout::{self, Field, Large};
-use crate::Millis;
 use crate::keyspace::FieldDeadlines;
+use crate::time::Millis;
 
 const SLOT_BYTES: usize = 16;
 

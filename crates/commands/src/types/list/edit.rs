@@ -10,8 +10,8 @@ use super::elements::List;
 use super::end::End;
 use super::layout::{MAX_PAGE_PARTS, Part};
 use super::records::{Elements, Records};
-use crate::Result;
-use crate::limits::check_effects;
+use crate::command::check_effects;
+use crate::error::Result;
 
 /// Where a new element goes, with regard to the one at some index.
 #[derive(Clone, Copy)]

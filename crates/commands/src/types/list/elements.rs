@@ -9,10 +9,10 @@ use super::end::End;
 use super::layout::{Header, Part, total_len};
 use super::records::{Elements, Records, Sweep};
 use super::spine;
+use crate::command::{Context, Events};
+use crate::error::Result;
 use crate::inconsistency::check_count;
-use crate::keyspace::Object;
-use crate::notify::Events;
-use crate::{Context, Result};
+use crate::keyspace::{self, Object};
 
 /// Changes last once it is saved.
 pub(super) struct List<'k> {
@@ -30,21 +30,21 @@ impl<'k> From<Object<'k, Header>> for List<'k> {
 
 impl<'k> List<'k> {
     pub(super) fn open(ctx: &mut Context, name: &'k [u8]) -> Result<Option<Self>> {
-        Ok(ctx.open(name)?.map(Self::from))
+        Ok(keyspace::open(ctx, name)?.map(Self::from))
     }
 
     pub(super) fn open_or_create(ctx: &mut Context, name: &'k [u8]) -> Result<Self> {
-        Self::open(ctx, name)?.map_or_else(|| ctx.create(name).map(Self::from), Ok)
+        Self::open(ctx, name)?.map_or_else(|| keyspace::create(ctx, name).map(Self::from), Ok)
     }
 
     /// Announces `event`, and stores the header or deletes the key if the list is empty.
     pub(super) fn save(mut self, ctx: &mut Context, event: &str) -> Result<()> {
         ctx.notify(Events::LIST, event, self.name())?;
         if self.spine.is_empty() {
-            return ctx.delete(self.name()).map(drop);
+            return keyspace::delete(ctx, self.name()).map(drop);
         }
         self.object.meta = Header { spine: self.spine, last_numbers: self.records.last_numbers };
-        ctx.save(&self.object);
+        keyspace::save(ctx, &self.object);
         Ok(())
     }
 

@@ -1,7 +1,7 @@
 //! The two ends of a list, so that each operation is written once for both.
 
-use crate::args::is_keyword;
-use crate::{Error, Result};
+use crate::command::args::is_keyword;
+use crate::error::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum End {

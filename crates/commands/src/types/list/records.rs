@@ -9,8 +9,8 @@ use store::{Key, Txn, varint};
 
 use super::end::End;
 use super::layout::{Page, Part, stored_size, total_len};
-use crate::Result;
-use crate::limits::check_effects;
+use crate::command::check_effects;
+use crate::error::Result;
 
 /// Shorter runs of records are deleted one by one, without the scan that `delete_range` starts.
 const MIN_RANGE_DELETE: u64 = 256;

@@ -18,7 +18,7 @@ use store::Txn;
 use super::end::End;
 use super::layout::Part;
 use super::records::Records;
-use crate::Result;
+use crate::error::Result;
 
 /// Gives a spine its shape again, after parts were added to it or taken from it.
 pub(super) fn restore(records: &mut Records, txn: &mut Txn, spine: &mut Vec<Part>) -> Result<()> {

@@ -7,8 +7,10 @@ use store::Direction;
 
 use super::elements::List;
 use super::end::End;
-use crate::selection::Budget;
-use crate::{Context, Result};
+use crate::command::Context;
+use crate::error::Result;
+use crate::keyspace;
+use crate::types::selection::Budget;
 
 pub(crate) fn length_of(ctx: &mut Context, key: &[u8]) -> Result<Option<u64>> {
     Ok(List::open(ctx, key)?.map(|list| list.len()))
@@ -34,10 +36,10 @@ pub(crate) fn elements_of(
 /// Replaces whatever `key` holds with `elements`.
 pub(crate) fn store(ctx: &mut Context, key: &[u8], elements: &[Bytes], event: &str) -> Result<()> {
     if elements.is_empty() {
-        return ctx.delete(key).map(drop);
+        return keyspace::delete(ctx, key).map(drop);
     }
     let elements: Vec<&[u8]> = elements.iter().map(AsRef::as_ref).collect();
-    let mut list = List::from(ctx.replace(key)?);
+    let mut list = List::from(keyspace::replace(ctx, key)?);
     list.push(&mut ctx.txn, End::Right, &elements)?;
     list.save(ctx, event)
 }

@@ -6,9 +6,10 @@ use resp::parse_integer;
 use store::Txn;
 
 use super::Set;
-use crate::member::Handle;
-use crate::selection::Budget;
-use crate::{Context, Result};
+use crate::command::Context;
+use crate::error::Result;
+use crate::types::member::Handle;
+use crate::types::selection::Budget;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Operation {

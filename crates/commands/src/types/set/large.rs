@@ -6,7 +6,7 @@
 use store::{Direction, Result, Txn, varint};
 
 use super::layout::{Layout, missing};
-use crate::member::Handle;
+use crate::types::member::Handle;
 
 pub(super) struct Large<'s> {
     pub layout: &'s Layout,

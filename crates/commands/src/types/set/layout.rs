@@ -1,6 +1,6 @@
 //! What a set stores. Changing any of this changes the data format.
 //!
-//! Members are named by their [handles](crate::member::Handle), and have *positions* from zero up, with no gaps.
+//! Members are named by their [handles](crate::types::member::Handle), and have *positions* from zero up, with no gaps.
 //! A small set is its [`Header`] alone, which lists the handles. Once it has outgrown that, and
 //! until it is deleted, it keeps these under its object's prefix:
 //!
@@ -21,7 +21,7 @@ use prost::Message;
 use store::Key;
 
 use crate::keyspace::{Kind, Meta};
-pub(super) use crate::member::Layout;
+pub(super) use crate::types::member::Layout;
 
 #[derive(Clone, PartialEq, Message)]
 pub(super) struct Header {

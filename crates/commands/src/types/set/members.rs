@@ -7,12 +7,11 @@ use store::{Direction, Txn};
 
 use super::large::Large;
 use super::layout::{Header, Layout, Small, missing};
-use crate::keyspace::Object;
-use crate::limits::check_effects;
-use crate::member::{Handle, Member};
-use crate::notify::Events;
-use crate::selection::Budget;
-use crate::{Context, Result};
+use crate::command::{Context, Events, check_effects};
+use crate::error::Result;
+use crate::keyspace::{self, Object};
+use crate::types::member::{Handle, SetMember};
+use crate::types::selection::Budget;
 
 /// Up to this many members, a scan sorts them itself rather than step over tombstones.
 const MAX_SCANNED_IN_MEMORY: u64 = 128;
@@ -27,26 +26,26 @@ pub(crate) struct Set<'k> {
 
 impl<'k> Set<'k> {
     pub fn open(ctx: &mut Context, key: &'k [u8]) -> Result<Option<Self>> {
-        Ok(ctx.open(key)?.map(Self::from_object))
+        Ok(keyspace::open(ctx, key)?.map(Self::from_object))
     }
 
     pub fn open_or_create(ctx: &mut Context, key: &'k [u8]) -> Result<Self> {
         if let Some(set) = Self::open(ctx, key)? {
             return Ok(set);
         }
-        let object = ctx.create(key)?;
+        let object = keyspace::create(ctx, key)?;
         Ok(Self::empty(ctx, object))
     }
 
     /// Replaces whatever `key` holds with `members`, which are distinct.
     pub fn store(ctx: &mut Context, key: &'k [u8], members: &[Bytes], event: &str) -> Result<()> {
         if members.is_empty() {
-            return ctx.delete(key).map(drop);
+            return keyspace::delete(ctx, key).map(drop);
         }
-        let object = ctx.replace(key)?;
+        let object = keyspace::replace(ctx, key)?;
         let mut set = Self::empty(ctx, object);
         for member in members {
-            set.insert(&mut ctx.txn, &Member::new(member))?;
+            set.insert(&mut ctx.txn, &SetMember::new(member))?;
         }
         set.save(ctx, event)
     }
@@ -55,9 +54,9 @@ impl<'k> Set<'k> {
     pub fn save(self, ctx: &mut Context, event: &str) -> Result<()> {
         ctx.notify(Events::SET, event, self.object.name)?;
         if self.len() == 0 {
-            return ctx.delete(self.object.name).map(drop);
+            return keyspace::delete(ctx, self.object.name).map(drop);
         }
-        ctx.save(&self.object);
+        keyspace::save(ctx, &self.object);
         Ok(())
     }
 
@@ -111,7 +110,7 @@ impl<'k> Set<'k> {
     }
 
     /// Returns whether the member is new.
-    pub fn add(&mut self, txn: &mut Txn, member: &Member) -> Result<bool> {
+    pub fn add(&mut self, txn: &mut Txn, member: &SetMember) -> Result<bool> {
         let is_new = !self.contains(txn, &member.handle)?;
         if is_new {
             self.insert(txn, member)?;
@@ -170,7 +169,7 @@ impl<'k> Set<'k> {
     }
 
     /// Adds a member that is not in the set.
-    fn insert(&mut self, txn: &mut Txn, member: &Member) -> Result<()> {
+    fn insert(&mut self, txn: &mut Txn, member: &SetMember) -> Result<()> {
         if let Some(digest) = member.handle.digest() {
             txn.put(&self.layout.body(digest), member.bytes.to_vec());
         }

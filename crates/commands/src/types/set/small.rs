@@ -9,7 +9,7 @@ use resp::parse_integer;
 use store::{Result, varint};
 
 use super::layout::{Small, missing};
-use crate::member::Handle;
+use crate::types::member::Handle;
 
 /// Every change rewrites the header, and the header travels through the log.
 const MAX_BYTES: usize = 2048;

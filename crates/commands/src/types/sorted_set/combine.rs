@@ -8,8 +8,8 @@ use super::index::Entry;
 use super::input::{Input, Source};
 use super::score::Score;
 use super::selection::{Scored, gather};
-use crate::Result;
-use crate::selection::Budget;
+use crate::error::Result;
+use crate::types::selection::Budget;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Operation {

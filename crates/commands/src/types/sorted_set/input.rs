@@ -6,10 +6,11 @@ use super::index::Entry;
 use super::score::Score;
 use super::selection::Scored;
 use super::set::SortedSet;
-use crate::keyspace::Kind;
-use crate::member::Handle;
-use crate::set::Set;
-use crate::{Context, Result};
+use crate::command::Context;
+use crate::error::Result;
+use crate::keyspace::{self, Kind};
+use crate::types::member::Handle;
+use crate::types::set::Set;
 
 /// One of the keys to combine.
 pub(super) struct Input<'k> {
@@ -26,7 +27,7 @@ pub(super) enum Source<'k> {
 
 impl<'k> Input<'k> {
     pub fn open(ctx: &mut Context, key: &'k [u8]) -> Result<Self> {
-        let source = match ctx.kind_of(key)? {
+        let source = match keyspace::kind_of(ctx, key)? {
             Some(Kind::Set) => Set::open(ctx, key)?.map(Source::Plain),
             _ => SortedSet::open(ctx, key)?.map(Source::Sorted),
         };

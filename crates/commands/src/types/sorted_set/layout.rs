@@ -29,7 +29,7 @@ use prost::Message;
 use store::Key;
 
 use crate::keyspace::{Kind, Meta};
-pub(super) use crate::member::Layout;
+pub(super) use crate::types::member::Layout;
 
 #[derive(Clone, PartialEq, Message)]
 pub(super) struct Header {

@@ -6,8 +6,8 @@ use store::{Direction, Txn};
 
 use super::score::Score;
 use super::set::SortedSet;
-use crate::args::integer;
-use crate::{Error, Result};
+use crate::command::args::integer;
+use crate::error::{Error, Result};
 
 /// What the ends of a range are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,6 +1,6 @@
 use std::cmp::Ordering;
 
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// A double that is not NaN. The two zeros are equal.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

@@ -8,8 +8,9 @@ use store::Direction;
 use super::range::Limit;
 use super::score::Score;
 use super::set::SortedSet;
-use crate::selection::Budget;
-use crate::{Context, Result};
+use crate::command::Context;
+use crate::error::Result;
+use crate::types::selection::Budget;
 
 /// A member and its score. These sort as a set does.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

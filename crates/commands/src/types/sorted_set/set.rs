@@ -9,12 +9,11 @@ use super::index::{Entry, Index, bisect};
 use super::layout::{Header, Layout};
 use super::score::Score;
 use super::selection::Scored;
-use crate::keyspace::Object;
-use crate::limits::check_effects;
-use crate::member::{Handle, Member};
-use crate::notify::Events;
-use crate::selection::MAX_SELECTED;
-use crate::{Context, Error, Result};
+use crate::command::{Context, Events, check_effects};
+use crate::error::{Error, Result};
+use crate::keyspace::{self, Object};
+use crate::types::member::{Handle, SetMember};
+use crate::types::selection::MAX_SELECTED;
 
 /// Up to this many members, a scan reads the index rather than the records and their tombstones.
 const MAX_SCANNED_IN_INDEX: u64 = 128;
@@ -39,11 +38,11 @@ impl<'k> From<Object<'k, Header>> for SortedSet<'k> {
 
 impl<'k> SortedSet<'k> {
     pub fn open(ctx: &mut Context, key: &'k [u8]) -> Result<Option<Self>> {
-        Ok(ctx.open::<Header>(key)?.map(Self::from))
+        Ok(keyspace::open::<Header>(ctx, key)?.map(Self::from))
     }
 
     pub fn create(ctx: &mut Context, key: &'k [u8]) -> Result<Self> {
-        let object = ctx.create(key)?;
+        let object = keyspace::create(ctx, key)?;
         Ok(Self::empty(ctx, object))
     }
 
@@ -60,12 +59,12 @@ impl<'k> SortedSet<'k> {
         event: &str,
     ) -> Result<()> {
         if members.is_empty() {
-            return ctx.delete(key).map(drop);
+            return keyspace::delete(ctx, key).map(drop);
         }
-        let object = ctx.replace(key)?;
+        let object = keyspace::replace(ctx, key)?;
         let mut set = Self::empty(ctx, object);
         let entries = members.into_iter().map(|Scored { score, member }| {
-            let member = Member::new(&member);
+            let member = SetMember::new(&member);
             set.put_body(&mut ctx.txn, &member);
             Entry { score, handle: member.handle }
         });
@@ -81,10 +80,10 @@ impl<'k> SortedSet<'k> {
     pub fn save(mut self, ctx: &mut Context, event: &str) -> Result<()> {
         ctx.notify(Events::SORTED_SET, event, self.key())?;
         if self.len() == 0 {
-            return ctx.delete(self.key()).map(drop);
+            return keyspace::delete(ctx, self.key()).map(drop);
         }
         self.object.meta = self.index.header;
-        ctx.save(&self.object);
+        keyspace::save(ctx, &self.object);
         Ok(())
     }
 
@@ -111,19 +110,19 @@ impl<'k> SortedSet<'k> {
     }
 
     /// How many members come before `member` if it has `score`.
-    pub fn rank(&self, txn: &Txn, score: Score, member: &Member) -> Result<u64> {
+    pub fn rank(&self, txn: &Txn, score: Score, member: &SetMember) -> Result<u64> {
         Ok(self.index.rank(txn, score, member)?)
     }
 
     /// How many members have less than `score`.
     pub fn rank_of_score(&self, txn: &Txn, score: Score) -> Result<u64> {
-        self.rank(txn, score, &Member::new(b""))
+        self.rank(txn, score, &SetMember::new(b""))
     }
 
     /// How many members are less than `bytes`. That has a meaning only if their scores are equal,
     /// or rise with them.
     pub fn rank_of_bytes(&self, txn: &Txn, bytes: &[u8]) -> Result<u64> {
-        let (index, member) = (&self.index, Member::new(bytes));
+        let (index, member) = (&self.index, SetMember::new(bytes));
         let lowest = index.get(txn, 0)?.score;
         if lowest == index.get(txn, self.len() - 1)?.score {
             return self.rank(txn, lowest, &member);
@@ -190,7 +189,7 @@ impl<'k> SortedSet<'k> {
     pub fn put(
         &mut self,
         txn: &mut Txn,
-        member: &Member,
+        member: &SetMember,
         old: Option<Score>,
         score: Score,
     ) -> Result<()> {
@@ -210,7 +209,7 @@ impl<'k> SortedSet<'k> {
     }
 
     /// Returns whether it was in the set.
-    pub fn remove(&mut self, txn: &mut Txn, member: &Member) -> Result<bool> {
+    pub fn remove(&mut self, txn: &mut Txn, member: &SetMember) -> Result<bool> {
         let Some(score) = self.score(txn, &member.handle)? else { return Ok(false) };
         let rank = self.rank(txn, score, member)?;
         self.remove_range(txn, rank..rank + 1)?;
@@ -243,7 +242,7 @@ impl<'k> SortedSet<'k> {
         Ok(())
     }
 
-    fn put_body(&self, txn: &mut Txn, member: &Member) {
+    fn put_body(&self, txn: &mut Txn, member: &SetMember) {
         if let Some(digest) = member.handle.digest() {
             txn.put(&self.index.layout.body(digest), member.bytes.to_vec());
         }

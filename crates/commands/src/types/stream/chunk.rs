@@ -18,7 +18,7 @@ use store::varint;
 
 use super::id::StreamId;
 use super::span::Place;
-use crate::Result;
+use crate::error::Result;
 
 /// Reading one entry costs its whole chunk, so chunks are small.
 pub const MAX_CHUNK_BYTES: usize = 4096;

@@ -17,8 +17,8 @@ use super::header::{Stream, increment};
 use super::id::{IdRange, StreamId};
 use super::span::{Place, Span};
 use super::{failed_or, flatten};
-use crate::limits::check_effects;
-use crate::{Error, Result};
+use crate::command::check_effects;
+use crate::error::{Error, Result};
 
 /// An entry this near is found by reading up to it, and one farther away by bisection.
 const MAX_WALK_ENTRIES: u64 = 512;

@@ -4,20 +4,22 @@ use super::group::Group;
 use super::header::Stream;
 use super::id::StreamId;
 use super::lag::Extent;
-use crate::queues::{self, GroupBudget, Queue};
-use crate::{Context, Result, printable};
+use crate::command::Context;
+use crate::error::Result;
+use crate::printable::printable;
+use crate::types::figures::{self, GroupBudget, Queue};
 
 /// A stream's figures, less its name.
 pub fn measure(ctx: &mut Context, name: &[u8], budget: &mut GroupBudget) -> Result<Option<Queue>> {
     let Some(stream) = Stream::open(ctx, name)? else { return Ok(None) };
     let extent = stream.extent(&ctx.txn)?;
     let mut groups = Vec::new();
-    for item in stream.keys().group_names().items_from(&ctx.txn, b"").take(budget.room) {
+    for item in stream.keys().group_names().items_from(&ctx.txn, b"").take(budget.remaining) {
         if let Some(group) = stream.group(&ctx.txn, &item?.0)? {
             groups.push(measure_group(ctx, &stream, &extent, &group)?);
         }
     }
-    budget.room -= groups.len();
+    budget.remaining -= groups.len();
     budget.omitted += stream.meta.groups.saturating_sub(groups.len() as u64);
     let (length, scheduled) = (stream.meta.length, stream.meta.scheduled);
     let overdue_ms = stream.next_scheduled(&ctx.txn)?.map_or(0, |at| ctx.now.since(at));
@@ -29,14 +31,14 @@ fn measure_group(
     stream: &Stream,
     extent: &Extent,
     group: &Group,
-) -> Result<queues::Group> {
+) -> Result<figures::Group> {
     // `XINFO` gives up where entries were deleted, but an alert must not go blind then.
     let lag = match (extent.lag(&group.state), group.state.last_delivered.next()) {
         (Some(lag), _) => lag,
         (None, Some(next)) => stream.count(&ctx.txn, next..=StreamId::MAX, u64::MAX)?,
         (None, None) => 0,
     };
-    Ok(queues::Group {
+    Ok(figures::Group {
         name: printable(&group.name),
         consumers: group.state.consumers,
         lag,

@@ -8,7 +8,7 @@ use super::chunk::{Entry, Slot};
 use super::group::Group;
 use super::header::Stream;
 use super::id::StreamId;
-use crate::Result;
+use crate::error::Result;
 
 /// Passing over about this many entries costs what starting a new scan does.
 const MAX_STEPS: usize = 16;

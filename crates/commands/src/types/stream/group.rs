@@ -9,7 +9,8 @@ use super::id::StreamId;
 use super::layout::GroupKeys;
 use super::mq::{Policy, Revisits};
 use super::record::Rank;
-use crate::{Error, Millis, Result};
+use crate::error::{Error, Result};
+use crate::time::Millis;
 
 #[derive(Clone, Copy, PartialEq, Message)]
 pub struct GroupState {
@@ -41,7 +42,7 @@ pub struct GroupState {
     pub examined: Option<Rank>,
     /// When to look for idle consumers next.
     #[prost(uint64, optional, tag = "10")]
-    pub roll_call_at: Option<u64>,
+    pub idle_scan_at: Option<u64>,
     /// How many of the released entries wait for the dead-letter stream to take them.
     #[prost(uint64, tag = "11")]
     pub spent: u64,
@@ -62,7 +63,7 @@ pub struct Group {
     pub state: GroupState,
     pub keys: GroupKeys,
     /// When the changes made since it was opened need its alarm to go off.
-    pub wanted_alarm: Option<Millis>,
+    pub requested_alarm: Option<Millis>,
     pub revisits: Option<Revisits>,
     saved: Option<GroupState>,
 }
@@ -98,7 +99,7 @@ impl Stream<'_> {
 
     fn group_from(&self, name: &[u8], keys: GroupKeys, saved: Option<GroupState>) -> Group {
         let (name, state) = (Bytes::copy_from_slice(name), saved.unwrap_or_default());
-        Group { name, state, keys, wanted_alarm: None, revisits: self.revisits(), saved }
+        Group { name, state, keys, requested_alarm: None, revisits: self.revisits(), saved }
     }
 
     /// All groups, in order of name.
@@ -163,7 +164,7 @@ impl Group {
         let consumer = Consumer { seen_at: now.0, ..Consumer::default() };
         txn.put(&self.keys.consumer(name), consumer.encode_to_vec());
         self.state.consumers += 1;
-        self.plan_roll_call(now);
+        self.plan_idle_scan(now);
         Ok(self.keys.consumer_names().put(txn, name, b"")?)
     }
 

@@ -9,8 +9,9 @@ use super::idempotence::Idempotence;
 use super::layout::StreamKeys;
 use super::mq::Retention;
 use super::span::Span;
-use crate::keyspace::{Kind, Meta, Object};
-use crate::{Context, Error, Result};
+use crate::command::Context;
+use crate::error::{Error, Result};
+use crate::keyspace::{self, Kind, Meta, Object};
 
 /// All that an append needs to know, so that it reads nothing else.
 #[derive(Clone, PartialEq, Message)]
@@ -59,16 +60,16 @@ impl Meta for Header {
     const KIND: Kind = Kind::Stream;
 }
 
-/// An open stream. Whoever changes its header must pass it to [`Context::save`].
+/// An open stream. Whoever changes its header must pass it to [`save`].
 pub type Stream<'k> = Object<'k, Header>;
 
 impl<'k> Stream<'k> {
     pub(super) fn open(ctx: &mut Context, name: &'k [u8]) -> Result<Option<Self>> {
-        ctx.open(name)
+        keyspace::open(ctx, name)
     }
 
     pub(super) fn open_existing(ctx: &mut Context, name: &'k [u8]) -> Result<Self> {
-        ctx.open(name)?.ok_or_else(Error::no_such_key)
+        keyspace::open(ctx, name)?.ok_or_else(Error::no_such_key)
     }
 
     pub(super) fn keys(&self) -> StreamKeys {

@@ -5,7 +5,8 @@ use std::ops::RangeInclusive;
 use prost::Message;
 use resp::Reply;
 
-use crate::{Error, Millis, Result};
+use crate::error::{Error, Result};
+use crate::time::Millis;
 
 /// Redis refuses longer ids, however many of their digits are leading zeros.
 const MAX_ID_BYTES: usize = 127;

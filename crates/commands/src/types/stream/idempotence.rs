@@ -16,7 +16,8 @@ use super::failed_or;
 use super::header::Stream;
 use super::id::StreamId;
 use super::layout::name_and_id;
-use crate::{Error, Millis, Result};
+use crate::error::{Error, Result};
+use crate::time::Millis;
 
 const DEFAULT_SECONDS: u64 = 100;
 const DEFAULT_MAX_MESSAGES: u64 = 100;

@@ -9,7 +9,7 @@ use store::Txn;
 use super::group::GroupState;
 use super::header::{Stream, increment};
 use super::id::StreamId;
-use crate::Result;
+use crate::error::Result;
 
 /// What the rules know of a stream.
 #[derive(Clone, Copy, Debug)]

@@ -33,12 +33,12 @@ mod rewind;
 mod span;
 mod trim;
 
+use crate::error::Result;
 pub(crate) use figures::measure;
 pub(crate) use handlers::{COMMANDS, MQ_COMMANDS};
-pub(crate) use mq::take_turn;
-pub use mq::{Attendance, GroupMember};
-
-use crate::Result;
+pub(crate) use mq::run_timer;
+pub use mq::{BlockedConsumers, record_unblocked_consumer};
+pub use rewind::{begin_rewind, continue_rewind};
 
 /// The items of an iterator that could fail to be made, or else that failure.
 fn flatten<T>(items: Result<impl Iterator<Item = Result<T>>>) -> impl Iterator<Item = Result<T>> {

@@ -15,8 +15,9 @@ use super::id::{IdRange, StreamId};
 use super::layout::name_and_id;
 use super::record::{Delivery, Pending, Record};
 use super::{failed_or, flatten};
-use crate::limits::check_effects;
-use crate::{Millis, Result};
+use crate::command::check_effects;
+use crate::error::Result;
+use crate::time::Millis;
 
 /// Acknowledging one entry rewrites its record.
 const MAX_RECORD_ENTRIES: usize = 128;

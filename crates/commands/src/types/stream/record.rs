@@ -7,7 +7,8 @@ use store::Key;
 use super::header::increment;
 use super::id::StreamId;
 use super::layout::name_and_id;
-use crate::{Millis, Result};
+use crate::error::Result;
+use crate::time::Millis;
 
 /// Above the tier of any time.
 const SPENT_TIER: u64 = 1 << 63;

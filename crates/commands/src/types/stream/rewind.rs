@@ -10,8 +10,10 @@ use store::layout;
 
 use super::group::Group;
 use super::header::Stream;
-use crate::keyspace::Kind;
-use crate::{Context, DATABASES, Millis, Result};
+use crate::command::{Context, DATABASES};
+use crate::error::Result;
+use crate::keyspace::{self, Kind};
+use crate::time::Millis;
 
 const MAX_BYTES_AT_A_TIME: usize = 1 << 20;
 
@@ -29,43 +31,41 @@ struct Rewind {
     group: Vec<u8>,
 }
 
-impl Context<'_> {
-    /// Notes that the time is about to go back from now to `time`.
-    pub fn begin_rewind(&mut self, time: Millis) {
-        let rewind = Rewind { milliseconds: self.now.since(time), ..Rewind::default() };
-        self.txn.put(&layout::rewind(), rewind.encode_to_vec());
-    }
+/// Notes that the time is about to go back from now to `time`.
+pub fn begin_rewind(ctx: &mut Context, time: Millis) {
+    let rewind = Rewind { milliseconds: ctx.now.since(time), ..Rewind::default() };
+    ctx.txn.put(&layout::rewind(), rewind.encode_to_vec());
+}
 
-    /// Takes up to `steps` of the adjustments that a rewind calls for. Returns whether more remain.
-    pub fn continue_rewind(&mut self, steps: usize) -> store::Result<bool> {
-        let Some(stored) = self.txn.get(&layout::rewind())? else { return Ok(false) };
-        let mut rewind = Rewind::decode(stored).map_err(store::Error::damaged)?;
-        self.begin_command(0);
-        for _ in 0..steps {
-            if rewind.db >= DATABASES.into() {
-                self.txn.delete(&layout::rewind());
-                return Ok(false);
-            }
-            self.select(rewind.db as u8);
-            let name = self.queue_from(Kind::Stream, &rewind.stream);
-            let Some(name) = self.tolerate("rewind", &[], name)?.flatten() else {
-                (rewind.db, rewind.stream, rewind.group) = (rewind.db + 1, Vec::new(), Vec::new());
-                continue;
-            };
-            if name != rewind.stream {
-                (rewind.stream, rewind.group) = (name.to_vec(), Vec::new());
-            }
-            if self.attempt("rewind", &name, |ctx| step(ctx, &name, &mut rewind))? != Some(true) {
-                rewind.stream.push(0);
-                rewind.group.clear();
-            }
-            if self.logged_bytes() >= MAX_BYTES_AT_A_TIME {
-                break;
-            }
+/// Takes up to `steps` of the adjustments that a rewind calls for. Returns whether more remain.
+pub fn continue_rewind(ctx: &mut Context, steps: usize) -> store::Result<bool> {
+    let Some(stored) = ctx.txn.get(&layout::rewind())? else { return Ok(false) };
+    let mut rewind = Rewind::decode(stored).map_err(store::Error::damaged)?;
+    ctx.begin_command(0);
+    for _ in 0..steps {
+        if rewind.db >= DATABASES.into() {
+            ctx.txn.delete(&layout::rewind());
+            return Ok(false);
         }
-        self.txn.put(&layout::rewind(), rewind.encode_to_vec());
-        Ok(true)
+        ctx.select(rewind.db as u8);
+        let name = keyspace::queue_from(ctx, Kind::Stream, &rewind.stream);
+        let Some(name) = ctx.tolerate("rewind", &[], name)?.flatten() else {
+            (rewind.db, rewind.stream, rewind.group) = (rewind.db + 1, Vec::new(), Vec::new());
+            continue;
+        };
+        if name != rewind.stream {
+            (rewind.stream, rewind.group) = (name.to_vec(), Vec::new());
+        }
+        if ctx.attempt("rewind", &name, |ctx| step(ctx, &name, &mut rewind))? != Some(true) {
+            rewind.stream.push(0);
+            rewind.group.clear();
+        }
+        if ctx.logged_bytes() >= MAX_BYTES_AT_A_TIME {
+            break;
+        }
     }
+    ctx.txn.put(&layout::rewind(), rewind.encode_to_vec());
+    Ok(true)
 }
 
 /// Adjusts one record of a group, the timers of a group, or those of the stream. Returns whether
@@ -77,9 +77,9 @@ fn step(ctx: &mut Context, name: &[u8], rewind: &mut Rewind) -> Result<bool> {
         return stream.plan_retention(ctx).map(|()| false);
     };
     if !redate_one(ctx, &mut group, rewind.milliseconds)? {
-        group.restart_roll_call(&mut ctx.txn, ctx.now);
+        group.restart_idle_scan(&mut ctx.txn, ctx.now);
         if group.state.alarm.is_some() {
-            group.want_alarm(ctx.now);
+            group.request_alarm(ctx.now);
         }
         rewind.group = [&group.name[..], &[0]].concat();
     }

@@ -7,7 +7,7 @@ use super::group::Group;
 use super::header::Stream;
 use super::id::{IdRange, StreamId};
 use super::record::Pending;
-use crate::Result;
+use crate::error::Result;
 
 /// Approximate trimming waits until this much can go, which is when Redis would free a node.
 const WORTHWHILE_ENTRIES: u64 = 100;

@@ -3,8 +3,9 @@
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::text::Text;
-use crate::args::is_keyword;
-use crate::{Context, Error, Result};
+use crate::command::Context;
+use crate::command::args::is_keyword;
+use crate::error::{Error, Result};
 
 const DIGEST_DIGITS: usize = 16;
 

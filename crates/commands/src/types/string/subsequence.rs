@@ -1,6 +1,6 @@
 //! The longest subsequence that two strings share, by the usual table of their prefixes.
 
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// Bounds the time, and the memory at 32 MiB. The shorter string's length then fits a cell.
 const MAX_CELLS: usize = 1 << 24;

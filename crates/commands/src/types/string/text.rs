@@ -13,11 +13,12 @@ use bytes::Bytes;
 use prost::Message;
 use store::Key;
 
+use crate::command::{Context, Events};
+use crate::error::{Error, Result};
 use crate::keyspace::{self, Kind, Meta, Object};
-use crate::lifetime::Lifetime;
-use crate::long_double::MAX_NUMBER_BYTES;
-use crate::notify::Events;
-use crate::{Context, Error, Millis, Result};
+use crate::time::Millis;
+use crate::types::lifetime::Lifetime;
+use crate::types::long_double::MAX_NUMBER_BYTES;
 
 const MAX_INLINE_BYTES: usize = 4 << 10;
 const CHUNK_BYTES: usize = 16 << 10;
@@ -52,12 +53,12 @@ impl<'k> From<Object<'k, Header>> for Text<'k> {
 
 impl<'k> Text<'k> {
     pub fn open(ctx: &mut Context, name: &'k [u8]) -> Result<Option<Self>> {
-        Ok(ctx.open(name)?.map(Self))
+        Ok(keyspace::open(ctx, name)?.map(Self))
     }
 
     /// The string that [`Self::open`] found, or else a new and empty one.
     pub fn or_create(found: Option<Self>, ctx: &mut Context, name: &'k [u8]) -> Result<Self> {
-        found.map_or_else(|| ctx.create(name).map(Self), Ok)
+        found.map_or_else(|| keyspace::create(ctx, name).map(Self), Ok)
     }
 
     /// Saves `value` in place of the key, of any type, whose header is `old`.
@@ -69,8 +70,8 @@ impl<'k> Text<'k> {
         lifetime: Lifetime,
     ) -> Result<()> {
         let mut text = Self(match old {
-            Some(old) => ctx.overwrite(name, old)?,
-            None => ctx.create(name)?,
+            Some(old) => keyspace::overwrite(ctx, name, old)?,
+            None => keyspace::create(ctx, name)?,
         });
         text.replace(ctx, value)?;
         text.set_lifetime(ctx, lifetime)?;
@@ -146,11 +147,11 @@ impl<'k> Text<'k> {
 
     pub fn set_lifetime(&mut self, ctx: &mut Context, lifetime: Lifetime) -> Result<()> {
         let deadline = lifetime.applied_to(self.deadline());
-        Ok(ctx.set_deadlines(&mut self.0, deadline, None)?)
+        Ok(keyspace::set_deadlines(ctx, &mut self.0, deadline, None)?)
     }
 
     pub fn save(&self, ctx: &mut Context) {
-        ctx.save(&self.0);
+        keyspace::save(ctx, &self.0);
     }
 
     /// Saves it, and announces the change as `event`.

@@ -2,9 +2,11 @@
 
 use mlua::{Table, Value};
 
-use super::{ARRAY_MARK, Settings};
-use crate::scripting::libraries::fail;
-use crate::scripting::lua::{Call, MAX_DEPTH, Returned, descend};
+use super::ARRAY_MARK;
+use crate::json_settings::JsonSettings;
+use crate::libraries::fail;
+use crate::limits::MAX_DEPTH;
+use crate::native::{Call, Returned, descend};
 
 pub(super) fn decode(call: &Call) -> Returned {
     let text = call.string(1)?;
@@ -50,7 +52,7 @@ impl Token {
 
 struct Decoder<'a> {
     call: &'a Call<'a>,
-    settings: Settings,
+    settings: JsonSettings,
     text: &'a [u8],
     at: usize,
     /// Where the last token began, or where it went wrong.

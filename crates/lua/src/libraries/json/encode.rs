@@ -2,9 +2,12 @@
 
 use mlua::{Table, Value};
 
-use super::{ARRAY_MARK, Settings};
-use crate::scripting::libraries::fail;
-use crate::scripting::lua::{Call, MAX_DEPTH, Returned, Session, descend, number};
+use super::ARRAY_MARK;
+use crate::json_settings::JsonSettings;
+use crate::libraries::fail;
+use crate::limits::MAX_DEPTH;
+use crate::native::{Call, Returned, descend, number};
+use crate::session::Session;
 
 pub(super) fn encode(call: &Call) -> Returned {
     let session = call.session;
@@ -15,7 +18,7 @@ pub(super) fn encode(call: &Call) -> Returned {
 
 struct Encoder<'a> {
     session: &'a Session,
-    settings: Settings,
+    settings: JsonSettings,
     output: Vec<u8>,
 }
 
@@ -58,7 +61,7 @@ impl Encoder<'_> {
             }
             items += 1;
         }
-        let Settings { sparse_as_object, sparse_ratio, sparse_safe, .. } = self.settings;
+        let JsonSettings { sparse_as_object, sparse_ratio, sparse_safe, .. } = self.settings;
         let too_sparse = sparse_ratio > 0 && length > sparse_safe.max(items * sparse_ratio);
         if too_sparse && !sparse_as_object {
             return fail("Cannot serialise table: excessively sparse array");
@@ -91,11 +94,11 @@ impl Encoder<'_> {
 
     fn number(&mut self, number: f64) -> mlua::Result<()> {
         match self.settings {
-            Settings { precision, .. } if number.is_finite() => {
+            JsonSettings { precision, .. } if number.is_finite() => {
                 self.put(general(number, precision))
             }
-            Settings { invalid_numbers_as_null: true, .. } => self.put("null"),
-            Settings { encode_invalid_numbers: true, .. } => {
+            JsonSettings { invalid_numbers_as_null: true, .. } => self.put("null"),
+            JsonSettings { encode_invalid_numbers: true, .. } => {
                 self.put(number.to_string().to_lowercase())
             }
             _ => fail("Cannot serialise number: must not be NaN or Inf"),

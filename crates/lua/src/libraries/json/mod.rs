@@ -8,7 +8,8 @@ use std::ops::RangeInclusive;
 
 use mlua::Value;
 
-use crate::scripting::lua::{Call, Library, MAX_DEPTH, Returned};
+use crate::json_settings::JsonSettings;
+use crate::native::{Call, Library, Returned};
 
 /// The field of a metatable which says that even an empty table is an array.
 const ARRAY_MARK: &str = "__is_cjson_array";
@@ -28,48 +29,11 @@ pub(super) const LIBRARY: Library = &[
     ("encode_sparse_array", encode_sparse_array),
 ];
 
-/// They last until the script ends.
-#[derive(Clone, Copy)]
-pub(in crate::scripting) struct Settings {
-    mark_arrays: bool,
-    decode_invalid_numbers: bool,
-    decode_depth: usize,
-    encode_invalid_numbers: bool,
-    invalid_numbers_as_null: bool,
-    encode_depth: usize,
-    /// It is only remembered.
-    keep_buffer: bool,
-    precision: usize,
-    /// An array is too sparse if it is longer than `sparse_safe`, and than `sparse_ratio` times
-    /// the number of its items. It is then an object, or an error.
-    sparse_as_object: bool,
-    sparse_ratio: usize,
-    sparse_safe: usize,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self {
-            mark_arrays: false,
-            decode_invalid_numbers: true,
-            decode_depth: MAX_DEPTH,
-            encode_invalid_numbers: false,
-            invalid_numbers_as_null: false,
-            encode_depth: MAX_DEPTH,
-            keep_buffer: true,
-            precision: 14,
-            sparse_as_object: false,
-            sparse_ratio: 2,
-            sparse_safe: 10,
-        }
-    }
-}
-
 fn with_one_argument<'a>(call: &'a Call<'a>) -> mlua::Result<&'a Call<'a>> {
     if call.count == 1 { Ok(call) } else { Err(call.bad_argument(1, "expected 1 argument")) }
 }
 
-type Field<T> = fn(&mut Settings) -> &mut T;
+type Field<T> = fn(&mut JsonSettings) -> &mut T;
 
 /// Changes a setting if there is a `new` value, and returns what it now is.
 fn update<T: Copy>(call: &Call, field: Field<T>, new: Option<T>) -> T {

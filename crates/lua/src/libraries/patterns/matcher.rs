@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
-use crate::error::until_nul;
-use crate::scripting::libraries::fail;
-use crate::scripting::lua::Session;
+use resp::until_nul;
+
+use crate::libraries::fail;
+use crate::session::Session;
 
 const MAX_CAPTURES: usize = 32;
 /// Each capture and each repetition in a pattern takes one level.

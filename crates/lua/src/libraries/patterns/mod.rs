@@ -6,10 +6,10 @@ mod matcher;
 use std::ops::Range;
 
 use mlua::{MultiValue, Value};
+use resp::until_nul;
 
 use self::matcher::{Capture, Matcher};
-use crate::error::until_nul;
-use crate::scripting::lua::{Call, Library, Returned};
+use crate::native::{Call, Library, Returned};
 
 const SPECIAL: &[u8] = b"^$*+?.([%-";
 

@@ -4,10 +4,11 @@ use resp::Reply;
 
 use super::options::{Expire, Write, trailing_fields};
 use super::{get, write_value};
-use crate::hash::fields::Hash;
-use crate::hash::layout::Field;
-use crate::lifetime::{Lifetime, Unit};
-use crate::{Args, Context, Result};
+use crate::command::{Args, Context};
+use crate::error::Result;
+use crate::types::hash::fields::Hash;
+use crate::types::hash::layout::Field;
+use crate::types::lifetime::{Lifetime, Unit};
 
 /// What a reply says of each field.
 const NO_FIELD: i8 = -2;

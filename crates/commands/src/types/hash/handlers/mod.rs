@@ -8,11 +8,12 @@ mod sample;
 mod write;
 
 use resp::Reply;
-pub(crate) use rows::COMMANDS;
 
 use super::fields::Hash;
 use super::layout::Field;
-use crate::{Context, Result};
+use crate::command::Context;
+use crate::error::Result;
+pub(crate) use rows::COMMANDS;
 
 /// A hash that does not exist has no fields.
 fn get(ctx: &Context, hash: Option<&Hash>, name: &[u8]) -> Result<Option<Field>> {

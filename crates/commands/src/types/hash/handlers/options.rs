@@ -1,9 +1,11 @@
 //! The arguments of the commands that take `FIELDS numfields field [field ...]`. Redis has three
 //! grammars for them, each with its own errors.
 
-use crate::args::is_keyword;
-use crate::lifetime::{Lifetime, Unit, invalid_time};
-use crate::{Args, Error, Millis, Result};
+use crate::command::Args;
+use crate::command::args::is_keyword;
+use crate::error::{Error, Result};
+use crate::time::Millis;
+use crate::types::lifetime::{Lifetime, Unit, invalid_time};
 
 /// The latest that Redis lets a field expire, in the year 4199.
 const MAX_DEADLINE: Millis = Millis((1 << 46) - 1);

@@ -3,11 +3,12 @@
 use resp::Reply;
 
 use super::{get, write_value};
-use crate::hash::fields::Hash;
-use crate::hash::layout::Field;
+use crate::command::{Args, Context};
+use crate::error::Result;
 use crate::inconsistency::check_count;
-use crate::scan::Scan;
-use crate::{Args, Context, Result};
+use crate::types::hash::fields::Hash;
+use crate::types::hash::layout::Field;
+use crate::types::scan::Scan;
 
 pub(super) fn hget(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
     let field = named_field(ctx, args)?;

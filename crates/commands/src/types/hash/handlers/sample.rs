@@ -9,12 +9,13 @@ use fastrand::Rng;
 use foldhash::HashMap;
 use resp::{Protocol, Reply};
 
-use crate::args::integer;
-use crate::hash::fields::Hash;
-use crate::hash::layout::Field;
+use crate::command::args::integer;
+use crate::command::{Args, Context};
+use crate::error::{Error, Result};
 use crate::inconsistency::check_count;
 use crate::limits::MAX_OUTPUT_BYTES;
-use crate::{Args, Context, Error, Result};
+use crate::types::hash::fields::Hash;
+use crate::types::hash::layout::Field;
 
 /// With these, a window takes in the whole of any small hash.
 const SPARE_FIELDS: u64 = 128;

@@ -4,11 +4,12 @@ use resp::Reply;
 
 use super::options::{Write, trailing_fields};
 use super::{get, write_value};
-use crate::hash::fields::Hash;
-use crate::hash::layout::Field;
-use crate::lifetime::Lifetime;
-use crate::long_double::LongDouble;
-use crate::{Args, Context, Error, Result};
+use crate::command::{Args, Context};
+use crate::error::{Error, Result};
+use crate::types::hash::fields::Hash;
+use crate::types::hash::layout::Field;
+use crate::types::lifetime::Lifetime;
+use crate::types::long_double::LongDouble;
 
 pub(super) fn hset(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
     reply.integer(set_pairs(ctx, args)?);

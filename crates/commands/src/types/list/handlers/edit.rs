@@ -5,11 +5,12 @@ use std::ops::ControlFlow;
 use resp::Reply;
 
 use super::index::{Span, directed_count, index_in, or_unlimited};
-use crate::list::edit::Placement;
-use crate::list::elements::List;
-use crate::list::end::End;
-use crate::notify::Events;
-use crate::{Args, Context, Error, Result};
+use crate::command::{Args, Context, Events};
+use crate::error::{Error, Result};
+use crate::keyspace;
+use crate::types::list::edit::Placement;
+use crate::types::list::elements::List;
+use crate::types::list::end::End;
 
 pub(super) fn lset(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
     let mut list = List::open(ctx, args.take()?)?.ok_or_else(Error::no_such_key)?;
@@ -68,7 +69,7 @@ pub(super) fn ltrim(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Res
         let kept = span.within(len);
         if kept.is_empty() {
             ctx.notify(Events::LIST, "ltrim", key)?;
-            ctx.delete(key)?;
+            keyspace::delete(ctx, key)?;
         } else if kept == (0..len) {
             // Redis announces even a trim that removes nothing.
             ctx.notify(Events::LIST, "ltrim", key)?;

@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
-use crate::args::integer;
-use crate::list::end::End;
-use crate::{Args, Error, Result};
+use crate::command::Args;
+use crate::command::args::integer;
+use crate::error::{Error, Result};
+use crate::types::list::end::End;
 
 /// The index that `argument` names in a list of `len` elements, if there is one.
 pub(super) fn index_in(len: u64, argument: &[u8]) -> Result<Option<u64>> {

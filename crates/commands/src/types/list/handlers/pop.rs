@@ -2,11 +2,12 @@
 
 use resp::Reply;
 
+use crate::command::{Args, Context, Flow, Source};
+use crate::error::{Error, Result};
 use crate::keyspace::Kind;
-use crate::list::elements::List;
-use crate::list::end::End;
-use crate::pop::{MultiPop, Source, Timeout, first_existing, note, parse_count, wait};
-use crate::{Args, Context, Error, Flow, Result};
+use crate::types::list::elements::List;
+use crate::types::list::end::End;
+use crate::types::pop::{MultiPop, Timeout, first_existing, note, parse_count, wait};
 
 pub(super) fn pop(ctx: &mut Context, mut args: Args, reply: &mut Reply, end: End) -> Result<()> {
     let key = args.take()?;

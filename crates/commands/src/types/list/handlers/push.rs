@@ -2,9 +2,10 @@
 
 use resp::Reply;
 
-use crate::list::elements::List;
-use crate::list::end::End;
-use crate::{Args, Context, Result};
+use crate::command::{Args, Context};
+use crate::error::Result;
+use crate::types::list::elements::List;
+use crate::types::list::end::End;
 
 pub(super) fn push(ctx: &mut Context, mut args: Args, reply: &mut Reply, end: End) -> Result<()> {
     let list = List::open_or_create(ctx, args.take()?)?;

@@ -5,9 +5,10 @@ use std::ops::ControlFlow;
 use resp::Reply;
 
 use super::index::{Span, count_or, directed_count, index_in, or_unlimited};
-use crate::list::elements::List;
-use crate::list::end::End;
-use crate::{Args, Context, Error, Result};
+use crate::command::{Args, Context};
+use crate::error::{Error, Result};
+use crate::types::list::elements::List;
+use crate::types::list::end::End;
 
 pub(super) fn llen(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
     reply.integer(List::open(ctx, args.take()?)?.map_or(0, |list| list.len()));

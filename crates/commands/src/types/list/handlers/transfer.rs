@@ -2,12 +2,12 @@
 
 use resp::Reply;
 
+use crate::command::{Args, Context, Events, Flow};
+use crate::error::Result;
 use crate::keyspace::Kind;
-use crate::list::elements::List;
-use crate::list::end::End;
-use crate::notify::Events;
-use crate::pop::{Timeout, first_existing, wait};
-use crate::{Args, Context, Flow, Result};
+use crate::types::list::elements::List;
+use crate::types::list::end::End;
+use crate::types::pop::{Timeout, first_existing, wait};
 
 pub(super) fn lmove(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
     Transfer::parse(&mut args)?.run_or_null(ctx, reply)

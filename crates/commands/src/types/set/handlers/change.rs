@@ -3,15 +3,17 @@
 use resp::Reply;
 
 use super::write_each;
-use crate::member::{Handle, Member};
-use crate::set::Set;
-use crate::{Args, Context, Result, pop};
+use crate::command::{Args, Context};
+use crate::error::Result;
+use crate::types::member::{Handle, SetMember};
+use crate::types::pop;
+use crate::types::set::Set;
 
 pub(super) fn sadd(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
     let mut set = Set::open_or_create(ctx, args.take()?)?;
     let mut added = 0;
     for member in args.rest() {
-        added += u64::from(set.add(&mut ctx.txn, &Member::new(member))?);
+        added += u64::from(set.add(&mut ctx.txn, &SetMember::new(member))?);
     }
     if added > 0 {
         set.save(ctx, "sadd")?;
@@ -35,13 +37,13 @@ pub(super) fn srem(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Resu
 }
 
 pub(super) fn smove(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
-    let (from, to, member) = (args.take()?, args.take()?, Member::new(args.take()?));
+    let (from, to, member) = (args.take()?, args.take()?, SetMember::new(args.take()?));
     reply.integer(u8::from(transfer(ctx, from, to, &member)?));
     Ok(())
 }
 
 /// Returns whether the source had the member.
-fn transfer(ctx: &mut Context, from: &[u8], to: &[u8], member: &Member) -> Result<bool> {
+fn transfer(ctx: &mut Context, from: &[u8], to: &[u8], member: &SetMember) -> Result<bool> {
     let Some(mut source) = Set::open(ctx, from)? else { return Ok(false) };
     if from == to {
         return source.contains(&ctx.txn, &member.handle);

@@ -3,10 +3,11 @@
 use resp::Reply;
 
 use super::write_each;
-use crate::set::Set;
-use crate::set::combine::Combination;
-use crate::set::combine::Operation::{self, Difference, Intersection, Union};
-use crate::{Args, Context, Error, Result};
+use crate::command::{Args, Context};
+use crate::error::{Error, Result};
+use crate::types::set::Set;
+use crate::types::set::combine::Combination;
+use crate::types::set::combine::Operation::{self, Difference, Intersection, Union};
 
 pub(super) fn sunion(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
     list(ctx, args, Union, reply)

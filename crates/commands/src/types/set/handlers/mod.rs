@@ -7,10 +7,11 @@ mod rows;
 
 use bytes::Bytes;
 use resp::Reply;
-pub(crate) use rows::COMMANDS;
 
+use crate::command::Context;
+use crate::error::Result;
 use crate::inconsistency::check_count;
-use crate::{Context, Result};
+pub(crate) use rows::COMMANDS;
 
 /// Writes the items of an array or a set whose length has been written.
 /// Writes the `count` members that the reply has announced.

@@ -3,11 +3,12 @@
 use resp::Reply;
 
 use super::write_each;
-use crate::member::Handle;
-use crate::scan::Scan;
-use crate::selection::Sample;
-use crate::set::Set;
-use crate::{Args, Context, Result};
+use crate::command::{Args, Context};
+use crate::error::Result;
+use crate::types::member::Handle;
+use crate::types::scan::Scan;
+use crate::types::selection::Sample;
+use crate::types::set::Set;
 
 pub(super) fn scard(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
     reply.integer(Set::open(ctx, args.take()?)?.map_or(0, |set| set.len()));

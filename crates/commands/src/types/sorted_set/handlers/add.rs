@@ -3,10 +3,11 @@
 use resp::Reply;
 
 use super::write_score;
-use crate::member::Member;
-use crate::sorted_set::score::Score;
-use crate::sorted_set::set::SortedSet;
-use crate::{Args, Context, Error, Result};
+use crate::command::{Args, Context};
+use crate::error::{Error, Result};
+use crate::types::member::SetMember;
+use crate::types::sorted_set::score::Score;
+use crate::types::sorted_set::set::SortedSet;
 
 #[derive(Clone, Copy, Default)]
 struct Options {
@@ -89,7 +90,7 @@ impl<'a> Add<'a> {
             None => SortedSet::create(ctx, self.key)?,
         };
         for &(given, member) in &self.members {
-            let member = Member::new(member);
+            let member = SetMember::new(member);
             let old = set.score(&ctx.txn, &member.handle)?;
             outcome.last_score = self.options.decide(old, given)?;
             if let Some(new) = outcome.last_score.filter(|new| old != Some(*new)) {

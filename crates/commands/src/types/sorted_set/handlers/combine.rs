@@ -3,12 +3,13 @@
 use resp::Reply;
 
 use super::Listing;
-use crate::args::is_keyword;
-use crate::sorted_set::combine::Operation::{self, Difference, Intersection, Union};
-use crate::sorted_set::combine::{Aggregate, Combination};
-use crate::sorted_set::input::Input;
-use crate::sorted_set::set::SortedSet;
-use crate::{Args, Context, Error, Result};
+use crate::command::args::is_keyword;
+use crate::command::{Args, Context};
+use crate::error::{Error, Result};
+use crate::types::sorted_set::combine::Operation::{self, Difference, Intersection, Union};
+use crate::types::sorted_set::combine::{Aggregate, Combination};
+use crate::types::sorted_set::input::Input;
+use crate::types::sorted_set::set::SortedSet;
 
 pub(super) fn zunion(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
     list(ctx, args, Union, reply)

@@ -4,10 +4,11 @@ use resp::Reply;
 use store::Direction;
 
 use super::write_score;
-use crate::member::{Handle, Member};
-use crate::sorted_set::score::Score;
-use crate::sorted_set::set::SortedSet;
-use crate::{Args, Context, Error, Result};
+use crate::command::{Args, Context};
+use crate::error::{Error, Result};
+use crate::types::member::{Handle, SetMember};
+use crate::types::sorted_set::score::Score;
+use crate::types::sorted_set::set::SortedSet;
 
 pub(super) fn zcard(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
     reply.integer(SortedSet::open(ctx, args.take()?)?.map_or(0, |set| set.len()));
@@ -44,7 +45,7 @@ fn rank(
     command: &str,
     reply: &mut Reply,
 ) -> Result<()> {
-    let (key, member) = (args.take()?, Member::new(args.take()?));
+    let (key, member) = (args.take()?, SetMember::new(args.take()?));
     if args.rest().len() > 1 {
         return Err(Error::arity(command));
     }

@@ -9,13 +9,14 @@ mod remove;
 mod rows;
 mod sample;
 
-pub(crate) use pop::give_back;
 use resp::{Protocol, Reply};
-pub(crate) use rows::COMMANDS;
 
 use super::score::Score;
 use super::selection::Scored;
-use crate::{Context, Result};
+use crate::command::Context;
+use crate::error::Result;
+pub(crate) use pop::give_back;
+pub(crate) use rows::COMMANDS;
 
 /// How a reply lists members.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

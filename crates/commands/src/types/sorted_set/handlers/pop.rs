@@ -4,15 +4,16 @@ use resp::Reply;
 use store::Direction::{self, Backward, Forward};
 
 use super::Listing;
-use crate::args::is_keyword;
+use crate::command::args::is_keyword;
+use crate::command::{Args, Context, Flow, Source};
+use crate::error::{Error, Result};
 use crate::keyspace::Kind;
-use crate::member::Member;
-use crate::pop::{self, MultiPop, Source, Timeout};
-use crate::sorted_set::layout::Header;
-use crate::sorted_set::range::Limit;
-use crate::sorted_set::score::Score;
-use crate::sorted_set::set::SortedSet;
-use crate::{Args, Context, Error, Flow, Result};
+use crate::types::member::SetMember;
+use crate::types::pop::{self, MultiPop, Timeout};
+use crate::types::sorted_set::layout::Header;
+use crate::types::sorted_set::range::Limit;
+use crate::types::sorted_set::score::Score;
+use crate::types::sorted_set::set::SortedSet;
 
 pub(super) fn zpopmin(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
     zpop(ctx, args, Forward, reply)
@@ -113,7 +114,7 @@ pub(crate) fn give_back(ctx: &mut Context, key: &[u8], words: &[Vec<u8>]) -> Res
     let mut set = SortedSet::open(ctx, key)?.map_or_else(|| SortedSet::create(ctx, key), Ok)?;
     let len_before = set.len();
     for [member, score] in words.as_chunks().0 {
-        let member = Member::new(member);
+        let member = SetMember::new(member);
         if set.score(&ctx.txn, &member.handle)?.is_none() {
             set.put(&mut ctx.txn, &member, None, Score::parse(score)?)?;
         }

@@ -6,11 +6,12 @@ use resp::Reply;
 use store::Direction::{self, Backward, Forward};
 
 use super::Listing;
-use crate::args::integer;
-use crate::sorted_set::range::{By, Interval, Limit};
-use crate::sorted_set::selection::gather;
-use crate::sorted_set::set::SortedSet;
-use crate::{Args, Context, Error, Result};
+use crate::command::args::integer;
+use crate::command::{Args, Context};
+use crate::error::{Error, Result};
+use crate::types::sorted_set::range::{By, Interval, Limit};
+use crate::types::sorted_set::selection::gather;
+use crate::types::sorted_set::set::SortedSet;
 
 /// The count that stands for no `LIMIT`.
 const NO_LIMIT: i64 = -1;

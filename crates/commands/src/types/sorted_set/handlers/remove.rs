@@ -3,16 +3,17 @@
 use resp::Reply;
 
 use super::range;
-use crate::member::Member;
-use crate::sorted_set::range::By;
-use crate::sorted_set::set::SortedSet;
-use crate::{Args, Context, Result};
+use crate::command::{Args, Context};
+use crate::error::Result;
+use crate::types::member::SetMember;
+use crate::types::sorted_set::range::By;
+use crate::types::sorted_set::set::SortedSet;
 
 pub(super) fn zrem(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
     let mut removed = 0;
     if let Some(mut set) = SortedSet::open(ctx, args.take()?)? {
         for member in args.rest() {
-            removed += u64::from(set.remove(&mut ctx.txn, &Member::new(member))?);
+            removed += u64::from(set.remove(&mut ctx.txn, &SetMember::new(member))?);
         }
         if removed > 0 {
             set.save(ctx, "zrem")?;

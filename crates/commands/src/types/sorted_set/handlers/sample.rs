@@ -3,10 +3,11 @@
 use resp::{DoubleText, Reply};
 
 use super::Listing;
-use crate::scan::Scan;
-use crate::selection::Sample;
-use crate::sorted_set::set::SortedSet;
-use crate::{Args, Context, Error, Result};
+use crate::command::{Args, Context};
+use crate::error::{Error, Result};
+use crate::types::scan::Scan;
+use crate::types::selection::Sample;
+use crate::types::sorted_set::set::SortedSet;
 
 pub(super) fn zrandmember(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
     let key = args.take()?;

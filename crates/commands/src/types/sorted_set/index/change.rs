@@ -9,8 +9,8 @@ use store::{Result, Txn};
 
 use super::page::{Branch, Child, Entry, Page};
 use super::{INLINE, Index};
-use crate::member::Member;
-use crate::sorted_set::score::Score;
+use crate::types::member::SetMember;
+use crate::types::sorted_set::score::Score;
 
 /// What a removal made of one page.
 struct Removal {
@@ -21,7 +21,7 @@ struct Removal {
 
 impl Index {
     /// Adds an entry that is not there.
-    pub fn insert(&mut self, txn: &mut Txn, score: Score, member: &Member) -> Result<()> {
+    pub fn insert(&mut self, txn: &mut Txn, score: Score, member: &SetMember) -> Result<()> {
         let parts = self.insert_under(txn, self.root(), score, member)?;
         self.set_root(txn, parts);
         Ok(())
@@ -52,7 +52,7 @@ impl Index {
         txn: &mut Txn,
         at: Child,
         score: Score,
-        member: &Member,
+        member: &SetMember,
     ) -> Result<Vec<Child>> {
         let mut page = self.read(txn, &at)?;
         let changed = match &mut page {

@@ -13,13 +13,13 @@ use std::cmp::Ordering;
 use std::ops::Range;
 
 use bytes::Bytes;
-pub(super) use page::Entry;
 use page::{Branch, Child, Fence, Page, malformed};
 use store::{Direction, Result, Txn};
 
 use super::layout::{Header, Layout};
 use super::score::Score;
-use crate::member::{Handle, Member};
+use crate::types::member::{Handle, SetMember};
+pub(super) use page::Entry;
 
 /// The number of the page that lies in the header.
 const INLINE: u64 = 0;
@@ -41,7 +41,7 @@ impl Index {
     }
 
     /// How many entries come before this score and member, which need not be in the set.
-    pub fn rank(&self, txn: &Txn, score: Score, member: &Member) -> Result<u64> {
+    pub fn rank(&self, txn: &Txn, score: Score, member: &SetMember) -> Result<u64> {
         let (mut at, mut rank) = (self.root(), 0);
         loop {
             match self.read(txn, &at)? {
@@ -82,7 +82,7 @@ impl Index {
     }
 
     /// Orders two members, reading a long one only if its prefix leaves that open.
-    pub fn compare(&self, txn: &Txn, handle: &Handle, member: &Member) -> Result<Ordering> {
+    pub fn compare(&self, txn: &Txn, handle: &Handle, member: &SetMember) -> Result<Ordering> {
         if *handle == member.handle {
             return Ok(Ordering::Equal);
         }
@@ -116,7 +116,13 @@ impl Index {
         }
     }
 
-    fn order(&self, txn: &Txn, entry: &Entry, score: Score, member: &Member) -> Result<Ordering> {
+    fn order(
+        &self,
+        txn: &Txn,
+        entry: &Entry,
+        score: Score,
+        member: &SetMember,
+    ) -> Result<Ordering> {
         match entry.score.cmp(&score) {
             Ordering::Equal => self.compare(txn, &entry.handle, member),
             order => Ok(order),
@@ -128,7 +134,7 @@ impl Index {
         txn: &Txn,
         entries: &[Entry],
         score: Score,
-        member: &Member,
+        member: &SetMember,
     ) -> Result<usize> {
         let is_before = |at| Ok(self.order(txn, &entries[at as usize], score, member)?.is_lt());
         Ok(bisect(0..entries.len() as u64, is_before)? as usize)
@@ -140,7 +146,7 @@ impl Index {
         txn: &Txn,
         branch: &Branch,
         score: Score,
-        member: &Member,
+        member: &SetMember,
     ) -> Result<usize> {
         let starts_in_time = |position| {
             let child = &branch.children[position as usize];

@@ -5,8 +5,8 @@ use std::ops::Range;
 use bytes::Bytes;
 use store::{Error, Result, varint};
 
-use crate::member::{Handle, PREFIX_BYTES};
-use crate::sorted_set::score::Score;
+use crate::types::member::{Handle, PREFIX_BYTES};
+use crate::types::sorted_set::score::Score;
 
 const LEAF: u8 = 0;
 const BRANCH: u8 = 1;

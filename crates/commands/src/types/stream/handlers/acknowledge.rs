@@ -3,13 +3,14 @@
 use resp::Reply;
 
 use super::{at_least_zero, count_or_all, find_group, open_group, write_array};
-use crate::args::{integer, is_keyword};
-use crate::stream::failed_or;
-use crate::stream::finder::Finder;
-use crate::stream::group::Group;
-use crate::stream::id::{IdRange, StreamId};
-use crate::stream::record::{Delivery, Pending};
-use crate::{Args, Context, Error, Result};
+use crate::command::args::{integer, is_keyword};
+use crate::command::{Args, Context};
+use crate::error::{Error, Result};
+use crate::types::stream::failed_or;
+use crate::types::stream::finder::Finder;
+use crate::types::stream::group::Group;
+use crate::types::stream::id::{IdRange, StreamId};
+use crate::types::stream::record::{Delivery, Pending};
 
 const MAX_NACK_IDS: i64 = i32::MAX as i64;
 const FATAL_COUNT: u64 = i64::MAX as u64;

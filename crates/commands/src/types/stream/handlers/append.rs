@@ -3,13 +3,14 @@
 use resp::Reply;
 
 use super::delete::TrimOptions;
-use crate::args::{integer, is_keyword};
-use crate::notify::Events;
-use crate::stream::header::Stream;
-use crate::stream::id::{NewId, StreamId};
-use crate::stream::idempotence::Identity;
-use crate::stream::trim::Trim;
-use crate::{Args, Context, Error, Result};
+use crate::command::args::{integer, is_keyword};
+use crate::command::{Args, Context, Events};
+use crate::error::{Error, Result};
+use crate::keyspace;
+use crate::types::stream::header::Stream;
+use crate::types::stream::id::{NewId, StreamId};
+use crate::types::stream::idempotence::Identity;
+use crate::types::stream::trim::Trim;
 
 const MAX_IDMP_SECONDS: u64 = 86_400;
 const MAX_IDMP_MESSAGES: u64 = 10_000;
@@ -34,7 +35,7 @@ pub fn xadd(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
     let add = Add::parse(args)?;
     let mut stream = match Stream::open(ctx, add.key)? {
         Some(stream) => stream,
-        None if add.make_stream => ctx.create(add.key)?,
+        None if add.make_stream => keyspace::create(ctx, add.key)?,
         None => {
             reply.null();
             return Ok(());
@@ -59,7 +60,7 @@ pub fn xadd(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
             ctx.notify(Events::STREAM, "xtrim", add.key)?;
         }
     }
-    ctx.save(&stream);
+    keyspace::save(ctx, &stream);
     id.write(reply);
     Ok(())
 }
@@ -143,7 +144,7 @@ pub fn xcfgset(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<(
         }
     }
     if stream.configure_idempotence(&mut ctx.txn, seconds, max_messages)? {
-        ctx.save(&stream);
+        keyspace::save(ctx, &stream);
     }
     reply.ok();
     Ok(())
@@ -176,7 +177,7 @@ pub fn xsetid(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()
     if stream.meta != before {
         stream.rewind_retention(&mut ctx.txn, last_id)?;
         stream.plan_retention(ctx)?;
-        ctx.save(&stream);
+        keyspace::save(ctx, &stream);
     }
     ctx.notify(Events::STREAM, "xsetid", key)?;
     reply.ok();

@@ -4,13 +4,15 @@ use bytes::Bytes;
 use resp::Reply;
 
 use super::{at_least_zero, count_or_all, greet, open_group};
-use crate::args::integer_or;
+use crate::command::args::integer_or;
+use crate::command::{Args, Context};
+use crate::error::{Error, Result};
 use crate::limits::{MAX_REDELIVERED_ENTRIES, READ_BUDGET_BYTES};
-use crate::stream::finder::Finder;
-use crate::stream::group::Group;
-use crate::stream::id::StreamId;
-use crate::stream::record::{Delivery, Pending};
-use crate::{Args, Context, Error, Millis, Result};
+use crate::time::Millis;
+use crate::types::stream::finder::Finder;
+use crate::types::stream::group::Group;
+use crate::types::stream::id::StreamId;
+use crate::types::stream::record::{Delivery, Pending};
 
 const DEFAULT_AUTOCLAIM_COUNT: usize = 100;
 const MAX_AUTOCLAIM_COUNT: i64 = i64::MAX / 16;

@@ -5,12 +5,13 @@ use std::collections::HashMap;
 use resp::Reply;
 
 use super::{count_or_all, find_group};
-use crate::args::integer;
-use crate::notify::Events;
-use crate::stream::header::Stream;
-use crate::stream::id::StreamId;
-use crate::stream::trim::{Deletion, References, Threshold, Trim};
-use crate::{Args, Context, Error, Result};
+use crate::command::args::integer;
+use crate::command::{Args, Context, Events};
+use crate::error::{Error, Result};
+use crate::keyspace;
+use crate::types::stream::header::Stream;
+use crate::types::stream::id::StreamId;
+use crate::types::stream::trim::{Deletion, References, Threshold, Trim};
 
 /// How many entries `~` removes at most, unless `LIMIT` says otherwise.
 const DEFAULT_APPROXIMATE_LIMIT: u64 = 10_000;
@@ -29,7 +30,7 @@ pub fn xtrim(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()>
     if let Some(mut stream) = Stream::open(ctx, key)? {
         removed = stream.trim(&mut ctx.txn, trim)?;
         if removed > 0 {
-            ctx.save(&stream);
+            keyspace::save(ctx, &stream);
             ctx.notify(Events::STREAM, "xtrim", key)?;
         }
     }
@@ -91,7 +92,7 @@ fn delete(
 ) -> Result<Vec<Deletion>> {
     let outcomes = stream.delete(&mut ctx.txn, ids, references)?;
     if outcomes.contains(&Deletion::Deleted) {
-        ctx.save(&stream);
+        keyspace::save(ctx, &stream);
         ctx.notify(Events::STREAM, "xdel", stream.name)?;
     }
     Ok(outcomes)

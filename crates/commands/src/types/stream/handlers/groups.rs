@@ -3,12 +3,13 @@
 use resp::Reply;
 
 use super::{group_of, subcommand_syntax};
-use crate::args::integer;
-use crate::notify::Events;
-use crate::stream::group::Group;
-use crate::stream::header::Stream;
-use crate::stream::id::StreamId;
-use crate::{Args, Context, Error, Result};
+use crate::command::args::integer;
+use crate::command::{Args, Context, Events};
+use crate::error::{Error, Result};
+use crate::keyspace;
+use crate::types::stream::group::Group;
+use crate::types::stream::header::Stream;
+use crate::types::stream::id::StreamId;
 
 /// The arguments of `CREATE` and `SETID`.
 struct Placement<'a> {
@@ -53,7 +54,7 @@ impl<'a> Placement<'a> {
         group.state.entries_read =
             self.entries_read.map(|read| read.min(stream.meta.entries_added));
         if stream.rewind_retention(&mut ctx.txn, id)? {
-            ctx.save_unnoticed(stream);
+            keyspace::save_unnoticed(ctx, stream);
         }
         stream.save_group(ctx, group)
     }
@@ -63,7 +64,7 @@ pub fn create(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
     let placement = Placement::parse(args, true)?;
     let mut stream = match Stream::open(ctx, placement.key)? {
         Some(stream) => stream,
-        None if placement.make_stream => ctx.create(placement.key)?,
+        None if placement.make_stream => keyspace::create(ctx, placement.key)?,
         None => return Err(missing_key()),
     };
     if placement.option_words > 3 {
@@ -75,7 +76,7 @@ pub fn create(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
     };
     let mut group = stream.create_group(&mut ctx.txn, placement.group)?;
     placement.apply(ctx, &mut stream, &mut group, id)?;
-    ctx.save(&stream);
+    keyspace::save(ctx, &stream);
     ctx.notify(Events::STREAM, "xgroup-create", stream.name)?;
     reply.ok();
     Ok(())
@@ -108,7 +109,7 @@ pub fn destroy(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<(
     if let Some(group) = group {
         stream.destroy_group(&mut ctx.txn, group)?;
         stream.plan_retention(ctx)?;
-        ctx.save(&stream);
+        keyspace::save(ctx, &stream);
         ctx.notify(Events::STREAM, "xgroup-destroy", stream.name)?;
     }
     Ok(())

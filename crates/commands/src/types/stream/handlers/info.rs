@@ -5,13 +5,14 @@ use resp::Reply;
 use store::Direction;
 
 use super::{count_or_all, group_of, subcommand_syntax, write_array};
-use crate::args::{integer, is_keyword};
-use crate::stream::group::{Consumer, Group};
-use crate::stream::header::Stream;
-use crate::stream::id::StreamId;
-use crate::stream::lag::Extent;
-use crate::stream::record::Pending;
-use crate::{Args, Context, Result};
+use crate::command::args::{integer, is_keyword};
+use crate::command::{Args, Context};
+use crate::error::Result;
+use crate::types::stream::group::{Consumer, Group};
+use crate::types::stream::header::Stream;
+use crate::types::stream::id::StreamId;
+use crate::types::stream::lag::Extent;
+use crate::types::stream::record::Pending;
 
 /// How many entries each list in `XINFO STREAM FULL` has, unless `COUNT` says otherwise.
 const DEFAULT_FULL_COUNT: usize = 10;

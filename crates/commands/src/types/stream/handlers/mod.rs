@@ -13,14 +13,14 @@ mod read;
 mod read_group;
 mod rows;
 
-pub(crate) use mq::COMMANDS as MQ_COMMANDS;
 use resp::Reply;
-pub(crate) use rows::COMMANDS;
 
 use super::group::Group;
 use super::header::Stream;
-use crate::notify::Events;
-use crate::{Args, Context, Error, Result};
+use crate::command::{Args, Context, Events};
+use crate::error::{Error, Result};
+pub(crate) use mq::COMMANDS as MQ_COMMANDS;
+pub(crate) use rows::COMMANDS;
 
 /// A stream and one of its groups, if both exist.
 fn find_group<'k>(

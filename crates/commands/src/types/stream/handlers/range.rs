@@ -4,10 +4,11 @@ use resp::Reply;
 use store::Direction;
 
 use super::{count_or_all, write_array};
-use crate::args::integer;
-use crate::stream::header::Stream;
-use crate::stream::id::StreamId;
-use crate::{Args, Context, Result};
+use crate::command::args::integer;
+use crate::command::{Args, Context};
+use crate::error::Result;
+use crate::types::stream::header::Stream;
+use crate::types::stream::id::StreamId;
 
 pub fn xlen(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
     reply.integer(Stream::open(ctx, args.take()?)?.map_or(0, |stream| stream.meta.length));

@@ -7,19 +7,25 @@ use resp::{OpenArray, Protocol, Reply, Request};
 use store::Direction;
 
 use super::count_or_all;
-use crate::args::{integer, integer_or};
+use crate::command::args::{integer, integer_or};
+use crate::command::{Args, ConsumerName, Context, Flow, Wait};
+use crate::error::{Error, Result};
+use crate::keyspace;
 use crate::limits::{MAX_READ_ENTRIES, MAX_REDELIVERED_ENTRIES, READ_BUDGET_BYTES};
-use crate::stream::header::Stream;
-use crate::stream::id::StreamId;
-use crate::{Args, Context, Error, Flow, GroupMember, Millis, Result, Wait};
+use crate::time::Millis;
+use crate::types::stream::header::Stream;
+use crate::types::stream::id::StreamId;
 
 pub fn xread(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<Flow> {
     let read = Read::parse(args, false, ctx.now)?;
     let mut sources = Vec::with_capacity(read.keys.len());
     for (key, id) in read.keys.iter().zip(read.ids) {
         // A reader that is already blocked goes on waiting while the key is of another type.
-        let stream =
-            if ctx.is_retry() { ctx.open_if_of_kind(key)? } else { Stream::open(ctx, key)? };
+        let stream = if ctx.is_retry() {
+            keyspace::open_if_of_kind(ctx, key)?
+        } else {
+            Stream::open(ctx, key)?
+        };
         let after = resolve(ctx, stream.as_ref(), id)?;
         sources.push((stream, after));
     }
@@ -124,8 +130,8 @@ impl<'a> Read<'a> {
     pub fn wait(&self, class: Bytes, wake_at: Option<Millis>, retry: Request) -> Flow {
         let keys = self.keys.iter().map(|key| Bytes::copy_from_slice(key)).collect();
         let timeout = self.block.filter(|timeout| !timeout.is_zero());
-        let member = self.group_and_consumer.map(|(group, name)| GroupMember::new(group, name));
-        Flow::Wait(Box::new(Wait { keys, class, member, timeout, wake_at, retry }))
+        let consumer = self.group_and_consumer.map(|(group, name)| ConsumerName::new(group, name));
+        Flow::Wait(Box::new(Wait { keys, class, consumer, timeout, wake_at, retry }))
     }
 }
 

@@ -8,14 +8,16 @@ use store::{Direction, Txn};
 
 use super::read::{Answer, Read};
 use super::{find_group, greet};
+use crate::command::{Args, Context, Flow};
+use crate::error::{Error, Result};
 use crate::limits::MAX_REDELIVERED_ENTRIES;
-use crate::stream::chunk::Entry;
-use crate::stream::finder::Finder;
-use crate::stream::group::Group;
-use crate::stream::header::Stream;
-use crate::stream::id::StreamId;
-use crate::stream::record::{Delivery, Pending};
-use crate::{Args, Context, Error, Flow, Millis, Result};
+use crate::time::Millis;
+use crate::types::stream::chunk::Entry;
+use crate::types::stream::finder::Finder;
+use crate::types::stream::group::Group;
+use crate::types::stream::header::Stream;
+use crate::types::stream::id::StreamId;
+use crate::types::stream::record::{Delivery, Pending};
 
 /// How often at most a blocked `CLAIM` looks for entries delivered to others since it blocked.
 const MIN_CLAIM_RECHECK: Duration = Duration::from_secs(1);

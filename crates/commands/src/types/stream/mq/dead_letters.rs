@@ -10,16 +10,17 @@ use bytes::Bytes;
 use store::Txn;
 
 use super::timers::{RETRY_AFTER, Work};
-use crate::keyspace::Kind;
+use crate::command::{Context, Events};
+use crate::error::{Error, Result};
+use crate::keyspace::{self, Kind};
 use crate::limits::{MAX_REDELIVERED_ENTRIES, READ_BUDGET_BYTES};
-use crate::notify::Events;
-use crate::stream::chunk::{self, Entry};
-use crate::stream::finder::Finder;
-use crate::stream::group::Group;
-use crate::stream::header::Stream;
-use crate::stream::id::StreamId;
-use crate::stream::record::{Delivery, Rank, Record};
-use crate::{Context, Error, Millis, Result};
+use crate::time::Millis;
+use crate::types::stream::chunk::{self, Entry};
+use crate::types::stream::finder::Finder;
+use crate::types::stream::group::Group;
+use crate::types::stream::header::Stream;
+use crate::types::stream::id::StreamId;
+use crate::types::stream::record::{Delivery, Rank, Record};
 
 /// What a dead letter has after its own fields.
 const LABELS: [&[u8]; 4] = [b"mq.source", b"mq.id", b"mq.group", b"mq.deliveries"];
@@ -79,7 +80,7 @@ impl Stream<'_> {
     fn usable_dead_letter_key(&self, ctx: &mut Context, group: &Group) -> Result<Option<Bytes>> {
         let Some(key) = group.settings(&ctx.txn)?.dead_letter_key else { return Ok(None) };
         let is_usable = !ctx.disk_full
-            && ctx.kind_of(&key)?.is_none_or(|kind| kind == Kind::Stream)
+            && keyspace::kind_of(ctx, &key)?.is_none_or(|kind| kind == Kind::Stream)
             && !self.is_fed_by(ctx, &key)?;
         Ok(is_usable.then_some(key))
     }
@@ -101,11 +102,12 @@ impl Stream<'_> {
             let mut words = entry.words()?;
             words.extend(LABELS.into_iter().zip(values).flat_map(<[_; 2]>::from));
 
-            let mut target = Stream::open(ctx, key)?.map_or_else(|| ctx.create(key), Ok)?;
+            let mut target =
+                Stream::open(ctx, key)?.map_or_else(|| keyspace::create(ctx, key), Ok)?;
             if !target.push(ctx, &words)? {
                 return Ok(false);
             }
-            ctx.save(&target);
+            keyspace::save(ctx, &target);
             ctx.notify(Events::STREAM, "mq-deadletter", self.name)?;
             group.state.dead_letters += 1;
         }
@@ -121,7 +123,7 @@ impl Stream<'_> {
             if key == self.name {
                 return Ok(true);
             }
-            let stream: Option<Stream> = ctx.open_if_of_kind(&key)?;
+            let stream: Option<Stream> = keyspace::open_if_of_kind(ctx, &key)?;
             let Some(stream) = stream.filter(|stream| stream.meta.groups > 0) else { continue };
             for item in stream.keys().group_names().items_from(&ctx.txn, b"").take(groups_left) {
                 groups_left -= 1;

@@ -1,7 +1,7 @@
 //! `CONSUMERTTL`: removing consumers that have gone.
 //!
-//! Every poll moves a consumer's time, so an index by time would make polls costly. Instead a
-//! *roll call* goes through the group's consumers, when the first of them may have been idle for
+//! Every poll moves a consumer's time, so an index by time would make polls costly. Instead an
+//! *idle scan* goes through the group's consumers, when the first of them may have been idle for
 //! long enough.
 
 use std::collections::hash_map::Entry;
@@ -11,108 +11,104 @@ use foldhash::HashMap;
 use store::Txn;
 
 use super::timers::{Work, after};
-use crate::notify::Events;
-use crate::stream::group::Group;
-use crate::stream::header::Stream;
-use crate::{Context, Millis, Result};
+use crate::command::{ConsumerName, Context, Events};
+use crate::error::Result;
+use crate::keyspace;
+use crate::time::Millis;
+use crate::types::stream::group::Group;
+use crate::types::stream::header::Stream;
 
-/// However the consumers' times are spread, there are no more roll calls than this.
-const MAX_ROLL_CALLS_PER_TTL: u64 = 10;
-const MIN_ROLL_CALL_INTERVAL_MS: u64 = 50;
-
-/// A consumer, as `XREADGROUP` names it.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct GroupMember {
-    group: Bytes,
-    consumer: Bytes,
-}
-
-impl GroupMember {
-    pub(crate) fn new(group: &[u8], consumer: &[u8]) -> Self {
-        Self { group: Bytes::copy_from_slice(group), consumer: Bytes::copy_from_slice(consumer) }
-    }
-}
+/// However the consumers' times are spread, there are no more idle scans than this.
+const MAX_IDLE_SCANS_PER_TTL: u64 = 10;
+const MIN_IDLE_SCAN_INTERVAL_MS: u64 = 50;
 
 /// A consumer of one stream.
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct Seat {
+struct StreamConsumer {
     db: u8,
     key: Bytes,
-    member: GroupMember,
+    name: ConsumerName,
 }
 
-/// What only the leader knows of consumers: which are blocked. It lasts for one reign.
+/// The consumers that are blocked in `XREADGROUP`, and so are not idle. Only the leader knows them,
+/// and it keeps this for one reign.
 #[derive(Debug, Default)]
-pub struct Attendance {
+pub struct BlockedConsumers {
     /// Polls before this were another leader's, and may have gone unrecorded.
     since: Option<Millis>,
-    /// How many waiters each has.
-    blocked: HashMap<Seat, usize>,
-    /// Those that have stopped waiting without being served, until their time is noted.
-    left: Vec<Seat>,
+    /// How many waiters each consumer has.
+    blocked: HashMap<StreamConsumer, usize>,
+    /// The consumers that stopped waiting unserved, and whose idle time is yet to be restarted.
+    unblocked: Vec<StreamConsumer>,
 }
 
-impl Attendance {
-    pub fn arrive(&mut self, db: u8, keys: &[Bytes], member: &GroupMember) {
+impl BlockedConsumers {
+    /// Notes that a consumer has begun to wait on `keys`.
+    pub fn block(&mut self, db: u8, keys: &[Bytes], name: &ConsumerName) {
         for key in keys {
-            let seat = Seat { db, key: key.clone(), member: member.clone() };
-            *self.blocked.entry(seat).or_default() += 1;
+            let consumer = StreamConsumer { db, key: key.clone(), name: name.clone() };
+            *self.blocked.entry(consumer).or_default() += 1;
         }
     }
 
-    /// One that was `served` has just been seen by its own command.
-    pub fn leave(&mut self, db: u8, keys: &[Bytes], member: &GroupMember, served: bool) {
+    /// Notes that a consumer has stopped waiting. If it was `served`, its command has already
+    /// restarted its idle time.
+    pub fn unblock(&mut self, db: u8, keys: &[Bytes], name: &ConsumerName, served: bool) {
         for key in keys {
-            let seat = Seat { db, key: key.clone(), member: member.clone() };
-            let Entry::Occupied(mut waiters) = self.blocked.entry(seat) else { continue };
+            let consumer = StreamConsumer { db, key: key.clone(), name: name.clone() };
+            let Entry::Occupied(mut waiters) = self.blocked.entry(consumer) else { continue };
             *waiters.get_mut() -= 1;
             if *waiters.get() == 0 {
-                let (seat, _) = waiters.remove_entry();
-                self.left.extend((!served).then_some(seat));
+                let (consumer, _) = waiters.remove_entry();
+                self.unblocked.extend((!served).then_some(consumer));
             }
         }
     }
 }
 
-impl Context<'_> {
-    /// Starts the clock of a consumer that has stopped waiting, and returns whether there was one.
-    /// A sweep must come only after this has returned false.
-    pub fn note_attendance(&mut self, attendance: &mut Attendance) -> store::Result<bool> {
-        attendance.since = Some(attendance.since.map_or(self.now, |since| since.min(self.now)));
-        let Some(Seat { db, key, member }) = attendance.left.pop() else { return Ok(false) };
-        self.begin_command(0);
-        self.in_database(db, |ctx| {
-            ctx.attempt("xreadgroup", &key, |ctx| see_off(ctx, &key, &member))
-        })?;
-        // No reply depends on an expiry that this has met.
-        self.ahead_of_log.set(false);
-        Ok(true)
-    }
+/// Restarts the idle time of one consumer that has stopped waiting, and returns whether there was
+/// one. Call it until it returns false before each sweep, which might remove that consumer.
+pub fn record_unblocked_consumer(
+    ctx: &mut Context,
+    blocked_consumers: &mut BlockedConsumers,
+) -> store::Result<bool> {
+    blocked_consumers.since =
+        Some(blocked_consumers.since.map_or(ctx.now, |since| since.min(ctx.now)));
+    let Some(StreamConsumer { db, key, name }) = blocked_consumers.unblocked.pop() else {
+        return Ok(false);
+    };
+    ctx.begin_command(0);
+    ctx.in_database(db, |ctx| {
+        ctx.attempt("xreadgroup", &key, |ctx| restart_idle_time(ctx, &key, &name))
+    })?;
+    // No reply depends on an expiry that this has met.
+    ctx.ahead_of_log.set(false);
+    Ok(true)
 }
 
-fn see_off(ctx: &mut Context, key: &[u8], member: &GroupMember) -> Result<()> {
-    let stream: Option<Stream> = ctx.open_if_of_kind(key)?;
+fn restart_idle_time(ctx: &mut Context, key: &[u8], name: &ConsumerName) -> Result<()> {
+    let stream: Option<Stream> = keyspace::open_if_of_kind(ctx, key)?;
     // A group that has both a time to live and a consumer has an alarm set.
     if let Some(stream) = stream.filter(|stream| stream.timer().is_some())
-        && let Some(mut group) = stream.group(&ctx.txn, &member.group)?
+        && let Some(mut group) = stream.group(&ctx.txn, &name.group)?
         && group.policy().consumer_ttl.is_some()
-        && group.consumer(&ctx.txn, &member.consumer)?.is_some()
+        && group.consumer(&ctx.txn, &name.consumer)?.is_some()
     {
-        group.mark_seen(&mut ctx.txn, &member.consumer, ctx.now)?;
+        group.mark_seen(&mut ctx.txn, &name.consumer, ctx.now)?;
     }
     Ok(())
 }
 
 impl Stream<'_> {
     /// Removes idle consumers if it is time to look for them, and returns when it next is.
-    pub(super) fn call_roll(
+    pub(super) fn remove_idle_consumers(
         &self,
         ctx: &mut Context,
         group: &mut Group,
-        attendance: &Attendance,
+        blocked_consumers: &BlockedConsumers,
         work: &mut Work,
     ) -> Result<Option<Millis>> {
-        let (now, planned) = (ctx.now, group.state.roll_call_at.map(Millis));
+        let (now, planned) = (ctx.now, group.state.idle_scan_at.map(Millis));
         let (Some(ttl), Some(at)) = (group.policy().consumer_ttl, planned) else { return Ok(None) };
         if at > now {
             return Ok(planned);
@@ -128,16 +124,19 @@ impl Stream<'_> {
                 stopped_at = Some(name);
                 break;
             }
-            let member = GroupMember { group: group.name.clone(), consumer: name.clone() };
-            let seat = Seat { db: ctx.db, key: Bytes::copy_from_slice(self.name), member };
-            if attendance.blocked.contains_key(&seat) {
+            let consumer = StreamConsumer {
+                db: ctx.db,
+                key: Bytes::copy_from_slice(self.name),
+                name: ConsumerName { group: group.name.clone(), consumer: name.clone() },
+            };
+            if blocked_consumers.blocked.contains_key(&consumer) {
                 continue;
             }
             let consumer = group.known_consumer(&ctx.txn, &name)?;
             if consumer.last_seen() > now {
                 seen_in_future.push(name.clone());
             }
-            let seen = consumer.last_seen().max(attendance.since.unwrap_or(now)).min(now);
+            let seen = consumer.last_seen().max(blocked_consumers.since.unwrap_or(now)).min(now);
             let expiry = after(seen, ttl);
             if expiry <= now && consumer.pending == 0 {
                 idle.push(name);
@@ -162,29 +161,29 @@ impl Stream<'_> {
         if resumed_at.is_some() {
             ctx.txn.delete(&group.keys.next_consumer());
         }
-        let soonest = after(now, (ttl / MAX_ROLL_CALLS_PER_TTL).max(MIN_ROLL_CALL_INTERVAL_MS));
+        let soonest = after(now, (ttl / MAX_IDLE_SCANS_PER_TTL).max(MIN_IDLE_SCAN_INTERVAL_MS));
         let next = (group.state.consumers > 0).then_some(first_expiry.max(soonest));
-        group.state.roll_call_at = next.map(|at| at.0);
+        group.state.idle_scan_at = next.map(|at| at.0);
         Ok(next)
     }
 }
 
 impl Group {
-    /// Sees that there will be a roll call, if the group needs one.
-    pub fn plan_roll_call(&mut self, now: Millis) {
-        if let (Some(ttl), None) = (self.policy().consumer_ttl, self.state.roll_call_at)
+    /// Schedules an idle scan, if the group needs one.
+    pub fn plan_idle_scan(&mut self, now: Millis) {
+        if let (Some(ttl), None) = (self.policy().consumer_ttl, self.state.idle_scan_at)
             && self.state.consumers > 0
         {
-            self.state.roll_call_at = Some(after(now, ttl).0);
-            self.want_alarm(after(now, ttl));
+            self.state.idle_scan_at = Some(after(now, ttl).0);
+            self.request_alarm(after(now, ttl));
         }
     }
 
     /// Gives every consumer the whole of a new time to live.
-    pub fn restart_roll_call(&mut self, txn: &mut Txn, now: Millis) {
-        if self.state.roll_call_at.take().is_some() {
+    pub fn restart_idle_scan(&mut self, txn: &mut Txn, now: Millis) {
+        if self.state.idle_scan_at.take().is_some() {
             txn.delete(&self.keys.next_consumer());
         }
-        self.plan_roll_call(now);
+        self.plan_idle_scan(now);
     }
 }

@@ -4,27 +4,26 @@
 //! - [`policy`]: a group's settings, which the next three carry out.
 //! - [`timeouts`]: releasing what was not acknowledged in time.
 //! - [`dead_letters`]: moving what has failed too often to another stream, and back.
-//! - [`roll_call`]: removing idle consumers.
+//! - [`idle_consumers`]: removing idle consumers.
 //! - [`schedule`]: messages that are appended later.
 //! - [`retention`]: removing entries that no group needs.
 
 mod dead_letters;
+mod idle_consumers;
 mod policy;
 mod retention;
-mod roll_call;
 mod schedule;
 mod timeouts;
 mod timers;
 
-pub use policy::{Policy, Settings};
-pub use retention::{Retention, Revisits, Rules};
-pub use roll_call::{Attendance, GroupMember};
-pub(crate) use timers::take_turn;
-
 use super::header::Stream;
 use super::id::NewId;
-use crate::notify::Events;
-use crate::{Context, Result};
+use crate::command::{Context, Events};
+use crate::error::Result;
+pub use idle_consumers::{BlockedConsumers, record_unblocked_consumer};
+pub use policy::{Policy, Settings};
+pub use retention::{Retention, Revisits, Rules};
+pub(crate) use timers::run_timer;
 
 impl Stream<'_> {
     /// Appends an entry as `XADD *` does, unless the ids have run out. Returns whether it did. The

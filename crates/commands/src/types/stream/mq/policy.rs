@@ -4,11 +4,12 @@ use bytes::Bytes;
 use prost::Message;
 use store::Txn;
 
-use crate::keyspace::Kind;
-use crate::stream::group::Group;
-use crate::stream::header::Stream;
-use crate::stream::record::Delivery;
-use crate::{Context, Error, Result};
+use crate::command::Context;
+use crate::error::{Error, Result};
+use crate::keyspace::{self, Kind};
+use crate::types::stream::group::Group;
+use crate::types::stream::header::Stream;
+use crate::types::stream::record::Delivery;
 
 /// The numbers, which are part of a group's state. Times are in milliseconds.
 #[derive(Clone, Copy, PartialEq, Eq, Message)]
@@ -108,16 +109,16 @@ impl Stream<'_> {
         group.restart_timeouts(&mut ctx.txn)?;
         group.state.policy = Some(new.policy).filter(|policy| *policy != Policy::default());
         if new.policy.consumer_ttl != old.policy.consumer_ttl {
-            group.restart_roll_call(&mut ctx.txn, ctx.now);
+            group.restart_idle_scan(&mut ctx.txn, ctx.now);
         }
-        group.want_alarm(ctx.now);
+        group.request_alarm(ctx.now);
         self.save_group(ctx, group).map(|()| true)
     }
 
     fn check_dead_letter_key(&self, ctx: &mut Context, key: &[u8]) -> Result<()> {
         let template = if key == self.name {
             "ERR DEADLETTER '{}' is the stream itself"
-        } else if ctx.kind_of(key)?.is_some_and(|kind| kind != Kind::Stream) {
+        } else if keyspace::kind_of(ctx, key)?.is_some_and(|kind| kind != Kind::Stream) {
             "WRONGTYPE DEADLETTER '{}' holds something other than a stream"
         } else if self.is_fed_by(ctx, key)? {
             "ERR DEADLETTER '{}' would make a cycle, since its own dead letters come to this stream"

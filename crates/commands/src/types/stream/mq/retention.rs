@@ -10,11 +10,12 @@ use prost::Message;
 use store::{Direction, Key, Tree, Txn};
 
 use super::timers::{Work, after};
-use crate::notify::Events;
-use crate::stream::group::Group;
-use crate::stream::header::Stream;
-use crate::stream::id::{IdRange, StreamId};
-use crate::{Context, Millis, Result};
+use crate::command::{Context, Events};
+use crate::error::Result;
+use crate::time::Millis;
+use crate::types::stream::group::Group;
+use crate::types::stream::header::Stream;
+use crate::types::stream::id::{IdRange, StreamId};
 
 /// Entries are removed this long after a change lets them go, so that many go together.
 const DELAY: Duration = Duration::from_millis(250);

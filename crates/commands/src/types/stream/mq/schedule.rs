@@ -6,11 +6,13 @@
 use store::Txn;
 
 use super::timers::{RETRY_AFTER, Work};
-use crate::stream::chunk::{self, Entry};
-use crate::stream::failed_or;
-use crate::stream::header::Stream;
-use crate::stream::id::{IdRange, StreamId};
-use crate::{Context, Millis, Result};
+use crate::command::Context;
+use crate::error::Result;
+use crate::time::Millis;
+use crate::types::stream::chunk::{self, Entry};
+use crate::types::stream::failed_or;
+use crate::types::stream::header::Stream;
+use crate::types::stream::id::{IdRange, StreamId};
 
 impl Stream<'_> {
     /// Returns the message's handle. The caller must save the stream.

@@ -8,10 +8,12 @@
 use store::{Key, Tree, Txn};
 
 use super::timers::{Work, after};
-use crate::stream::group::Group;
-use crate::stream::header::Stream;
-use crate::stream::record::{Delivery, Record};
-use crate::{Context, Millis, Result};
+use crate::command::Context;
+use crate::error::Result;
+use crate::time::Millis;
+use crate::types::stream::group::Group;
+use crate::types::stream::header::Stream;
+use crate::types::stream::record::{Delivery, Record};
 
 impl Stream<'_> {
     /// Releases what has timed out, and returns when there may be more.
@@ -45,7 +47,7 @@ impl Group {
     /// Sees that the alarm goes off in time for a new delivery.
     pub fn plan_timeout(&mut self, delivery: &Delivery) {
         if let Some(at) = delivery.spent.then_some(Millis(0)).or_else(|| self.deadline(delivery)) {
-            self.want_alarm(at);
+            self.request_alarm(at);
         }
     }
 

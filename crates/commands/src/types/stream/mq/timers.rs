@@ -9,10 +9,13 @@ use std::time::Duration;
 
 use store::{Key, Txn};
 
-use super::Attendance;
-use crate::stream::group::Group;
-use crate::stream::header::Stream;
-use crate::{Context, Millis, Result};
+use super::BlockedConsumers;
+use crate::command::Context;
+use crate::error::Result;
+use crate::keyspace;
+use crate::time::Millis;
+use crate::types::stream::group::Group;
+use crate::types::stream::header::Stream;
 
 /// What each of a turn's tasks may do, so that none holds up the others, or clients.
 const TASK_STEPS: usize = 128;
@@ -59,15 +62,19 @@ impl Work {
 }
 
 /// Does some of what is due in a stream, and sets its timer anew. Returns how many steps it took.
-pub(crate) fn take_turn(ctx: &mut Context, key: &[u8], attendance: &Attendance) -> Result<usize> {
+pub(crate) fn run_timer(
+    ctx: &mut Context,
+    key: &[u8],
+    blocked_consumers: &BlockedConsumers,
+) -> Result<usize> {
     let (mut stream, mut work) = (Stream::open_existing(ctx, key)?, Work::default());
     let next = [
         stream.append_due(ctx, &mut work)?,
-        stream.answer_alarm(ctx, attendance, &mut work)?,
+        stream.run_alarm(ctx, blocked_consumers, &mut work)?,
         stream.apply_retention(ctx, &mut work)?,
     ];
-    ctx.set_timer(&mut stream, next.into_iter().flatten().min())?;
-    ctx.save_unnoticed(&stream);
+    keyspace::set_timer(ctx, &mut stream, next.into_iter().flatten().min())?;
+    keyspace::save_unnoticed(ctx, &stream);
     if !work.changed {
         ctx.overlay().defer();
     }
@@ -77,7 +84,7 @@ pub(crate) fn take_turn(ctx: &mut Context, key: &[u8], attendance: &Attendance) 
 impl Stream<'_> {
     /// Saves a group, and sets the timers that its changes call for.
     pub fn save_group(&mut self, ctx: &mut Context, group: &mut Group) -> Result<()> {
-        if let Some(at) = group.wanted_alarm.take().map(|at| at.max(ctx.now))
+        if let Some(at) = group.requested_alarm.take().map(|at| at.max(ctx.now))
             && group.state.alarm.is_none_or(|alarm| at.0 < alarm)
         {
             self.set_alarm(&mut ctx.txn, group, Some(at))?;
@@ -104,18 +111,18 @@ impl Stream<'_> {
     /// Sees that the stream gets a turn by this time, and stores its header.
     pub(super) fn wake_by(&mut self, ctx: &mut Context, at: Millis) -> Result<()> {
         if self.timer().is_none_or(|timer| at.max(ctx.now) < timer) {
-            ctx.set_timer(self, Some(at))?;
+            keyspace::set_timer(ctx, self, Some(at))?;
         }
-        ctx.save_unnoticed(self);
+        keyspace::save_unnoticed(ctx, self);
         Ok(())
     }
 
     /// Carries out the policy of the group whose alarm is first, if that has gone off. Returns the
     /// time of the alarm that is first then.
-    fn answer_alarm(
+    fn run_alarm(
         &mut self,
         ctx: &mut Context,
-        attendance: &Attendance,
+        blocked_consumers: &BlockedConsumers,
         work: &mut Work,
     ) -> Result<Option<Millis>> {
         let name = match self.first_alarm(&ctx.txn)? {
@@ -128,7 +135,12 @@ impl Stream<'_> {
         let next = [
             self.time_out(ctx, &mut group, work.begin_task(&ctx.txn))?,
             self.move_dead_letters(ctx, &mut group, work.begin_task(&ctx.txn))?,
-            self.call_roll(ctx, &mut group, attendance, work.begin_task(&ctx.txn))?,
+            self.remove_idle_consumers(
+                ctx,
+                &mut group,
+                blocked_consumers,
+                work.begin_task(&ctx.txn),
+            )?,
         ];
         self.set_alarm(&mut ctx.txn, &mut group, next.into_iter().flatten().min())?;
         group.save(&mut ctx.txn);
@@ -146,8 +158,8 @@ impl Stream<'_> {
 }
 
 impl Group {
-    pub fn want_alarm(&mut self, at: Millis) {
-        self.wanted_alarm = Some(self.wanted_alarm.map_or(at, |wanted| wanted.min(at)));
+    pub fn request_alarm(&mut self, at: Millis) {
+        self.requested_alarm = Some(self.requested_alarm.map_or(at, |wanted| wanted.min(at)));
     }
 }
 

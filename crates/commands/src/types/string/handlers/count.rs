@@ -2,9 +2,10 @@
 
 use resp::Reply;
 
-use crate::long_double::LongDouble;
-use crate::string::text::Text;
-use crate::{Args, Context, Error, Result};
+use crate::command::{Args, Context};
+use crate::error::{Error, Result};
+use crate::types::long_double::LongDouble;
+use crate::types::string::text::Text;
 
 pub(super) fn incr(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
     add(ctx, args.take()?, 1, reply)

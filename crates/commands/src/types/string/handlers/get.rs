@@ -4,10 +4,10 @@ use resp::Reply;
 
 use super::options::{Expiry, Options};
 use super::{delete, lifetime_event, write_value};
-use crate::notify::Events;
-use crate::string::text::Text;
-use crate::string::{condition, value_of};
-use crate::{Args, Context, Result};
+use crate::command::{Args, Context, Events};
+use crate::error::Result;
+use crate::types::string::text::Text;
+use crate::types::string::{condition, value_of};
 
 pub(super) fn get(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
     let text = Text::open(ctx, args.take()?)?;

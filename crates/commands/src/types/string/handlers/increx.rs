@@ -7,12 +7,12 @@ use resp::Reply;
 use super::count::{float_in, integer_in};
 use super::options::Expiry;
 use super::{delete, lifetime_event};
-use crate::args::is_keyword;
-use crate::lifetime::Lifetime;
-use crate::long_double::LongDouble;
-use crate::notify::Events;
-use crate::string::text::Text;
-use crate::{Args, Context, Error, Result};
+use crate::command::args::is_keyword;
+use crate::command::{Args, Context, Events};
+use crate::error::{Error, Result};
+use crate::types::lifetime::Lifetime;
+use crate::types::long_double::LongDouble;
+use crate::types::string::text::Text;
 
 pub(super) fn increx(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
     let request = Request::parse(args)?;

@@ -2,11 +2,12 @@
 
 use resp::Reply;
 
-use crate::args::integer;
-use crate::keyspace::Kind;
-use crate::string::subsequence::{Match, check_lengths, longest_common};
-use crate::string::text::Text;
-use crate::{Args, Context, Error, Result};
+use crate::command::args::integer;
+use crate::command::{Args, Context};
+use crate::error::{Error, Result};
+use crate::keyspace::{self, Kind};
+use crate::types::string::subsequence::{Match, check_lengths, longest_common};
+use crate::types::string::text::Text;
 
 pub(super) fn lcs(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
     let texts = [open(ctx, args.take()?)?, open(ctx, args.take()?)?];
@@ -33,7 +34,7 @@ pub(super) fn lcs(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Resul
 }
 
 fn open<'k>(ctx: &mut Context, key: &'k [u8]) -> Result<Option<Text<'k>>> {
-    if ctx.kind_of(key)?.is_some_and(|kind| kind != Kind::String) {
+    if keyspace::kind_of(ctx, key)?.is_some_and(|kind| kind != Kind::String) {
         return Err(Error::new("ERR The specified keys must contain string values"));
     }
     Text::open(ctx, key)

@@ -10,12 +10,14 @@ mod rows;
 mod set;
 
 use resp::Reply;
-pub(crate) use rows::COMMANDS;
 
 use super::text::Text;
-use crate::lifetime::Lifetime;
-use crate::notify::Events;
-use crate::{Context, Millis, Result};
+use crate::command::{Context, Events};
+use crate::error::Result;
+use crate::keyspace;
+use crate::time::Millis;
+use crate::types::lifetime::Lifetime;
+pub(crate) use rows::COMMANDS;
 
 fn write_value(ctx: &Context, text: Option<&Text>, reply: &mut Reply) -> Result<()> {
     match text {
@@ -27,7 +29,7 @@ fn write_value(ctx: &Context, text: Option<&Text>, reply: &mut Reply) -> Result<
 
 /// Deletes a key of any type, and returns whether it existed.
 fn delete(ctx: &mut Context, key: &[u8]) -> Result<bool> {
-    let existed = ctx.remove(key)?;
+    let existed = keyspace::remove(ctx, key)?;
     if existed {
         ctx.notify(Events::GENERIC, "del", key)?;
     }

@@ -1,9 +1,11 @@
 //! The options of `SET`, some of which `GETEX`, `MSETEX` and `INCREX` have too.
 
-use crate::args::{integer, is_keyword};
-use crate::lifetime::{Lifetime, Unit, invalid_time};
-use crate::string::condition::Comparison;
-use crate::{Args, Error, Millis, Result};
+use crate::command::Args;
+use crate::command::args::{integer, is_keyword};
+use crate::error::{Error, Result};
+use crate::time::Millis;
+use crate::types::lifetime::{Lifetime, Unit, invalid_time};
+use crate::types::string::condition::Comparison;
 
 /// A lifetime as it was sent. Redis reads the number only once the syntax is known to be right.
 #[derive(Clone, Copy, Debug)]

@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use resp::Reply;
 
-use crate::string::text::Text;
-use crate::{Args, Context, Error, Result};
+use crate::command::{Args, Context};
+use crate::error::{Error, Result};
+use crate::types::string::text::Text;
 
 pub(super) fn append(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
     let (key, more) = (args.take()?, args.take()?);

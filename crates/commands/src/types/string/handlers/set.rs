@@ -4,13 +4,12 @@ use resp::Reply;
 
 use super::options::{Expiry, Options};
 use super::{delete, write_value};
-use crate::keyspace::Kind;
-use crate::lifetime::{Lifetime, Unit};
-use crate::limits::check_sizes;
-use crate::notify::Events;
-use crate::string::condition::Comparison;
-use crate::string::text::Text;
-use crate::{Args, Context, Error, Result};
+use crate::command::{Args, Context, Events, check_sizes};
+use crate::error::{Error, Result};
+use crate::keyspace::{self, Kind};
+use crate::types::lifetime::{Lifetime, Unit};
+use crate::types::string::condition::Comparison;
+use crate::types::string::text::Text;
 
 pub(super) fn set(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
     let (key, value) = (args.take()?, args.take()?);
@@ -96,7 +95,7 @@ fn exists_and_matches(
     option: &[u8],
     operand: &[u8],
 ) -> Result<bool> {
-    let Some(kind) = ctx.kind_of(key)? else { return Ok(false) };
+    let Some(kind) = keyspace::kind_of(ctx, key)? else { return Ok(false) };
     if kind != Kind::String {
         return Err(Error::new("ERR Key should be of string type if conditions are specified"));
     }
@@ -115,7 +114,7 @@ fn set_one(
     options: Options,
     lifetime: Lifetime,
 ) -> Result<bool> {
-    let old = ctx.header(key)?;
+    let old = keyspace::header_of(ctx, key)?;
     if options.must_exist == Some(old.is_none()) {
         return Ok(false);
     }
@@ -146,13 +145,13 @@ fn set_all(
 ) -> Result<bool> {
     if let Some(must_exist) = must_exist {
         for [key, _] in pairs {
-            if ctx.kind_of(key)?.is_some() != must_exist {
+            if keyspace::kind_of(ctx, key)?.is_some() != must_exist {
                 return Ok(false);
             }
         }
     }
     for [key, value] in pairs {
-        let old = ctx.header(key)?;
+        let old = keyspace::header_of(ctx, key)?;
         // Unlike `SET`, this stores a key whose time is over, and announces the deadline first.
         Text::store(ctx, key, old.as_ref(), value, lifetime)?;
         if let Lifetime::Until(_) = lifetime {

@@ -4,13 +4,14 @@ use resp::Reply;
 use store::Direction;
 
 use super::parse_page;
+use crate::command::{Args, Context, Events};
+use crate::error::{Error, Result};
+use crate::keyspace;
 use crate::limits::{MAX_REDELIVERED_ENTRIES, READ_BUDGET_BYTES};
-use crate::notify::Events;
-use crate::stream::handlers::open_group;
-use crate::stream::header::Stream;
-use crate::stream::id::StreamId;
-use crate::stream::trim::References;
-use crate::{Args, Context, Error, Result};
+use crate::types::stream::handlers::open_group;
+use crate::types::stream::header::Stream;
+use crate::types::stream::id::StreamId;
+use crate::types::stream::trim::References;
 
 const DEFAULT_COUNT: usize = 1000;
 
@@ -49,7 +50,7 @@ pub fn replay(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()
     }
     if !replayed.is_empty() {
         source.delete(&mut ctx.txn, &replayed, References::Keep)?;
-        ctx.save(&source);
+        keyspace::save(ctx, &source);
         ctx.notify(Events::STREAM, "xdel", from)?;
         stream.save_group(ctx, &mut group)?;
         ctx.touch(key);

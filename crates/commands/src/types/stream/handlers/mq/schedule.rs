@@ -3,11 +3,13 @@
 use resp::Reply;
 
 use super::{at_least, parse_page};
-use crate::notify::Events;
-use crate::stream::handlers::write_array;
-use crate::stream::header::Stream;
-use crate::stream::id::{NewId, StreamId};
-use crate::{Args, Context, Error, Millis, Result};
+use crate::command::{Args, Context, Events};
+use crate::error::{Error, Result};
+use crate::keyspace;
+use crate::time::Millis;
+use crate::types::stream::handlers::write_array;
+use crate::types::stream::header::Stream;
+use crate::types::stream::id::{NewId, StreamId};
 
 pub fn schedule(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
     let key = args.take()?;
@@ -22,11 +24,11 @@ pub fn schedule(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<
         return Err(Error::new("ERR IN is out of range"));
     }
     let words = args.pairs()?.as_flattened();
-    let mut stream = Stream::open(ctx, key)?.map_or_else(|| ctx.create(key), Ok)?;
+    let mut stream = Stream::open(ctx, key)?.map_or_else(|| keyspace::create(ctx, key), Ok)?;
     // A stream that has run out of ids could never take it.
     NewId::Generated.resolve(stream.meta.last_id, ctx.now)?;
     stream.schedule(ctx, Millis(at), words)?.write(reply);
-    ctx.save(&stream);
+    keyspace::save(ctx, &stream);
     Ok(ctx.notify(Events::STREAM, "mq-schedule", key)?)
 }
 
@@ -40,7 +42,7 @@ pub fn cancel(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()
         && stream.cancel(&mut ctx.txn, handle)?
     {
         cancelled = true;
-        ctx.save(&stream);
+        keyspace::save(ctx, &stream);
         ctx.notify(Events::STREAM, "mq-cancel", key)?;
     }
     reply.integer(u8::from(cancelled));

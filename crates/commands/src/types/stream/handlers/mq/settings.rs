@@ -4,12 +4,13 @@ use bytes::Bytes;
 use resp::Reply;
 
 use super::at_least;
-use crate::args::is_keyword;
-use crate::notify::Events;
-use crate::stream::handlers::open_group;
-use crate::stream::header::Stream;
-use crate::stream::mq::{Rules, Settings};
-use crate::{Args, Context, Error, Result};
+use crate::command::args::is_keyword;
+use crate::command::{Args, Context, Events};
+use crate::error::{Error, Result};
+use crate::keyspace;
+use crate::types::stream::handlers::open_group;
+use crate::types::stream::header::Stream;
+use crate::types::stream::mq::{Rules, Settings};
 
 const POLICY: &[&str] = &["ACKWAIT", "BACKOFF", "MAXDELIVER", "DEADLETTER", "CONSUMERTTL"];
 const RETENTION: &[&str] = &["ACKED", "MAXAGE", "MAXLEN"];
@@ -68,7 +69,7 @@ pub fn retention(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result
     }
     if rules != stream.retention_rules() {
         stream.set_retention(ctx, rules)?;
-        ctx.save(&stream);
+        keyspace::save(ctx, &stream);
         ctx.notify(Events::STREAM, "mq-retention", key)?;
     }
     reply.ok();

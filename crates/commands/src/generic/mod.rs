@@ -1,0 +1,6 @@
+//! Commands on keys of any type, and on whole databases.
+
+pub(crate) mod databases;
+pub(crate) mod expiry;
+pub(crate) mod keys;
+pub(crate) mod sort;

@@ -1,0 +1,45 @@
+//! Puts the rows of all modules together, with those of the server, into the process's one table.
+
+use std::sync::OnceLock;
+
+pub use crate::command::{
+    Access, Categories, Command, DataHandler, Family, Flags, Handler, Keys, Row, Secrets, Table,
+};
+use crate::generic::{databases, expiry, keys, sort};
+use crate::types::{hash, list, set, sorted_set, stream, string};
+use crate::{config, introspection, pubsub, scripting};
+
+const FAMILIES: &[Family] = &[
+    Family::new("server", Categories::CONNECTION, introspection::COMMANDS),
+    Family::new("server", Categories::empty(), config::COMMANDS),
+    Family::new("server", Categories::KEYSPACE, databases::COMMANDS),
+    Family::new("generic", Categories::KEYSPACE, keys::COMMANDS),
+    Family::new("generic", Categories::KEYSPACE, expiry::COMMANDS),
+    Family::new("generic", Categories::empty(), sort::COMMANDS),
+    Family::new("scripting", Categories::SCRIPTING, scripting::COMMANDS),
+    Family::new("string", Categories::STRING, string::COMMANDS),
+    Family::new("hash", Categories::HASH, hash::COMMANDS),
+    Family::new("set", Categories::SET, set::COMMANDS),
+    Family::new("pubsub", Categories::PUBSUB, pubsub::COMMANDS),
+    Family::new("stream", Categories::STREAM, stream::COMMANDS),
+    Family::new("stream", Categories::STREAM, stream::MQ_COMMANDS),
+    Family::new("list", Categories::LIST, list::COMMANDS),
+    Family::new("sorted-set", Categories::SORTEDSET, sorted_set::COMMANDS),
+];
+
+static TABLE: OnceLock<Table> = OnceLock::new();
+
+/// Builds the table with the server's `local` families in it. The executor needs their rows too,
+/// since ACL rules and scripts can name them.
+///
+/// Panics if the table exists already, so it must be called once, before the node starts.
+pub fn install(local: &[Family]) -> &'static Table {
+    let table = Table::new(FAMILIES.iter().chain(local).copied());
+    assert!(TABLE.set(table).is_ok(), "the command table was used before it was installed");
+    get()
+}
+
+/// The table. In a process that has no server, it has only the commands of this crate.
+pub fn get() -> &'static Table {
+    TABLE.get_or_init(|| Table::new(FAMILIES.iter().copied()))
+}

@@ -1,0 +1,38 @@
+//! The server's settings.
+
+use std::time::Duration;
+
+use cluster::SubscriberLimits;
+use commands::acl::PasswordHash;
+use tls::Tls;
+
+/// The version of Redis whose commands and replies this server follows.
+pub(crate) const REDIS_VERSION: &str = "8.8.0";
+
+pub struct Config {
+    /// The default user's password on this node. Without one, that user may need none.
+    pub password: Option<PasswordHash>,
+    /// Whether to give the default user all its rights back, for an operator who is locked out.
+    pub reset_default_user: bool,
+    /// With this, the port speaks only TLS.
+    pub tls: Option<Tls>,
+    /// How long a client has for its handshake, and then to authenticate.
+    pub login_timeout: Duration,
+    pub max_clients: usize,
+    /// Whether a command that the cluster does not answer gets an error, or ends its connection.
+    pub outage_errors: bool,
+    /// The memory budget for the large requests of all clients together.
+    pub input_bytes: usize,
+    pub subscriber_limits: SubscriberLimits,
+    pub slow_log_threshold: Duration,
+    /// The most queues, and the most groups, that `/metrics` shows.
+    pub max_queue_metrics: usize,
+    /// The master's name for clients that use Sentinel.
+    pub sentinel_name: String,
+    /// The host and port to send such clients to, if not those that they came to.
+    pub client_address: Option<(String, u16)>,
+    /// The host at which other nodes reach this one.
+    pub cluster_host: String,
+    /// How long connections get, at shutdown, to finish the commands that have arrived.
+    pub drain_timeout: Duration,
+}

@@ -1,0 +1,180 @@
+//! Gathers data commands into runs, has the cluster execute them, and writes their replies.
+
+use std::time::Instant;
+
+use bytes::Bytes;
+use cluster::{LARGE_BYTES, Outcome, Run, Unavailable};
+use commands::table::{Command, Handler, Table};
+use resp::{ProtocolError, Request, Requests};
+
+use super::{Connection, End, Replies, blocking};
+use crate::clients::Unblock;
+
+/// A run ends with the command that takes it past this size.
+const RUN_BYTES: usize = 64 << 10;
+
+/// Data commands, in order.
+#[derive(Default)]
+pub(super) struct Commands<Frames = Bytes> {
+    frames: Frames,
+    pub count: usize,
+    /// Whether any of them needs the leader.
+    on_leader: bool,
+}
+
+impl Commands<Vec<u8>> {
+    pub fn freeze(self) -> Commands {
+        Commands { frames: self.frames.into(), count: self.count, on_leader: self.on_leader }
+    }
+}
+
+/// What comes after the commands gathered into a run.
+pub(super) enum Next {
+    /// The run is full, or the input is used up.
+    Nothing,
+    /// A data command that is a run by itself: its reply is skipped, or it is too large to copy.
+    Alone(Commands),
+    /// A request that is answered, or refused, without the cluster.
+    Local(Request),
+    Malformed(ProtocolError),
+}
+
+impl Connection {
+    /// Moves data commands from the input to the run, until something else comes.
+    pub(super) fn gather(&mut self, run: &mut Commands<Vec<u8>>) -> Next {
+        let executes = self.session.is_authenticated()
+            && self.queue.is_none()
+            && !self.is_in_subscriber_mode();
+        while run.frames.len() < RUN_BYTES {
+            let request = match self.socket.next_request() {
+                Ok(Some(request)) => request,
+                Ok(None) => break,
+                Err(error) => return Next::Malformed(error),
+            };
+            let words = request.arguments();
+            let Some(command) = data_command(self.shared.table, &words).filter(|_| executes) else {
+                drop(words);
+                return Next::Local(request);
+            };
+            let on_leader = command.runs_on_leader();
+            self.record_command(command, &words);
+            if request.frame().len() > RUN_BYTES || self.replies == Replies::SkipNext {
+                return Next::Alone(Commands {
+                    frames: request.frame().clone(),
+                    count: 1,
+                    on_leader,
+                });
+            }
+            if run.count == 0 {
+                run.frames
+                    .reserve(request.frame().len() + self.socket.buffer().len().min(RUN_BYTES));
+            }
+            run.frames.extend_from_slice(request.frame());
+            run.count += 1;
+            run.on_leader |= on_leader;
+        }
+        Next::Nothing
+    }
+
+    /// Has the cluster execute `commands`, in as many runs as it takes, and writes the replies.
+    pub(super) async fn execute(&mut self, commands: Commands) -> Result<(), End> {
+        let Commands { frames: mut commands, mut count, mut on_leader } = commands;
+        let wants_reply = self.wants_next_reply();
+        let table = self.shared.table;
+        loop {
+            self.flush().await?;
+            let (db, protocol) = (self.session.db, self.reply.protocol());
+            let run = match blocking_read(table, &commands).filter(|_| on_leader) {
+                Some(commands) => Run { db, protocol, commands, on_leader: false },
+                None => Run { db, protocol, commands: commands.clone(), on_leader },
+            };
+            let node = self.shared.node.clone();
+            // Once a write has executed, its replies need memory whether or not there is any. So the
+            // memory is reserved first, with the size of the previous replies as the estimate.
+            let reserved = match self.last_reply_bytes {
+                bytes @ LARGE_BYTES.. if run.on_leader => {
+                    Some(Box::pin(node.reply_room().take(bytes)).await)
+                }
+                _ => None,
+            };
+            let blocked = blocking::while_blocked(self.session.client.clone(), reserved);
+            let (started, is_pop) =
+                (Instant::now(), count == 1 && is_blocking_write(table, &commands));
+            let execution = node.execute(self.session.principal(), run, blocked);
+            let (outcome, waited) = self.await_command(execution, is_pop).await?;
+            let mut outcome = match outcome {
+                Ok(outcome) if outcome.timed_out && self.draining.is_cancelled() => {
+                    return Err(End::Draining);
+                }
+                Ok(outcome) => outcome,
+                Err(unavailable) => {
+                    self.shared.meters.failed(unavailable);
+                    let (message, refused) = (self.refuse(unavailable)?, Requests::new(&commands));
+                    refused.take_while(|_| wants_reply).for_each(|_| self.reply.error(&message));
+                    return Ok(self.flush().await?);
+                }
+            };
+            self.last_reply_bytes = outcome.replies.len();
+            self.shared.commands_processed.add(outcome.executed);
+            if waited.is_none() {
+                let executed = Requests::new(&commands).take(outcome.executed);
+                let took = started.elapsed();
+                self.shared.meters.answered(on_leader, took);
+                self.shared.slow_log.record(&self.session.client, executed, took);
+            }
+            match waited {
+                // A client that has asked for no replies means to discard what it pops.
+                _ if !wants_reply => {
+                    outcome.pops.iter_mut().for_each(|pops| pops.sent = usize::MAX)
+                }
+                Some(Unblock::Error) if outcome.timed_out => self.reply.error(blocking::UNBLOCKED),
+                _ => self.write_replies(&mut outcome).await?,
+            }
+            if outcome.interrupted {
+                return Err(End::Outage(Unavailable::CutOff));
+            }
+            self.write_deliveries();
+
+            count = count.saturating_sub(outcome.executed);
+            if count == 0 {
+                return Ok(());
+            }
+            let mut rest = Requests::new(&commands);
+            rest.by_ref().take(outcome.executed).for_each(drop);
+            let rest_start = commands.len() - rest.rest().len();
+            on_leader = on_leader
+                && rest
+                    .any(|words| data_command(table, &words).is_some_and(Command::runs_on_leader));
+            commands = commands.slice(rest_start..);
+        }
+    }
+
+    async fn write_replies(&mut self, outcome: &mut Outcome) -> Result<(), End> {
+        self.flush().await?;
+        match &mut outcome.pops {
+            Some(pops) => self.socket.write_counting(&outcome.replies, &mut pops.sent).await?,
+            None => self.socket.write(&outcome.replies).await?,
+        }
+        Ok(())
+    }
+}
+
+/// The row of a well-formed command that the cluster executes.
+fn data_command<'t>(table: &'t Table, words: &[&[u8]]) -> Option<&'t Command> {
+    let (command, _) = table.lookup(words).ok()?;
+    command.is_data_command().then_some(command)
+}
+
+/// The first command, if it is a read that may block. That must wait on this node, which remembers
+/// where `$` stood, even if writes follow it: a new leader would take `$` afresh.
+fn blocking_read(table: &Table, commands: &Bytes) -> Option<Bytes> {
+    let mut requests = Requests::new(commands);
+    let command = data_command(table, &requests.next()?)?;
+    let is_one = matches!(command.handler, Handler::Blocking(_)) && !command.runs_on_leader();
+    is_one.then(|| commands.slice(..commands.len() - requests.rest().len()))
+}
+
+fn is_blocking_write(table: &Table, frame: &[u8]) -> bool {
+    let command = Requests::new(frame).next().and_then(|words| data_command(table, &words));
+    command.is_some_and(|it| it.may_block() && it.runs_on_leader())
+}

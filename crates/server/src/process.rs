@@ -1,0 +1,15 @@
+//! What the operating system says about this process.
+
+use std::fs;
+use std::time::{Duration, SystemTime};
+
+pub(crate) fn unix_time() -> Duration {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
+}
+
+/// A size from `/proc/self/status`, such as `VmRSS:`. It is known on Linux only.
+pub(crate) fn memory_bytes(field: &str) -> Option<u64> {
+    let status = fs::read_to_string("/proc/self/status").ok()?;
+    let size = status.lines().find_map(|line| line.strip_prefix(field))?;
+    Some(size.strip_suffix("kB")?.trim().parse::<u64>().ok()? << 10)
+}
