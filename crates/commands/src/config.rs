@@ -41,7 +41,7 @@ pub(crate) const COMMANDS: &[Command] = &[Command {
     ..Command::DEFAULT
 }];
 
-/// Redis's settings that have a true value here, on every node.
+/// The settings of Redis for which raftmq has a truthful value, the same on every node.
 fn settings(notifications: Events) -> [(&'static str, Vec<u8>); 10] {
     [
         ("appendfsync", "always".into()),

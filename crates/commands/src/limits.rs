@@ -22,8 +22,9 @@ pub const READ_BUDGET_BYTES: usize = 32 << 20;
 /// waiting long before they used up the bytes.
 pub const MAX_READ_ENTRIES: usize = 100_000;
 
-/// The most pending entries that one `XREADGROUP` or `XAUTOCLAIM` takes. It is lower because each
-/// may have a record of its own to replace, in three trees, while new entries share records.
+/// The most pending entries that one `XREADGROUP` or `XAUTOCLAIM` takes. It is lower than the limit
+/// above because each such entry may have its own record to replace, in three trees, while new
+/// entries share records.
 pub const MAX_REDELIVERED_ENTRIES: usize = 10_000;
 
 /// How many of the scripts sent with `EVAL` are kept for `EVALSHA`, and their total size.

@@ -1,4 +1,4 @@
-//! Pub/Sub. The leader executes `PUBLISH`, and the message then rides in the log, so that every
+//! Pub/Sub. The leader executes `PUBLISH`, and the message then travels in the log, so that every
 //! node delivers the same messages in the same order. The server keeps each client's subscriptions.
 
 use bytes::Bytes;
@@ -99,8 +99,8 @@ pub fn parse_name(name: &[u8]) -> Result<Bytes> {
     Ok(Bytes::copy_from_slice(name))
 }
 
-/// A message is logged even if no one is known to listen: after a failover, some may not have
-/// told the new leader yet.
+/// A message is logged even if it has no known subscriber: after a failover, some nodes may not
+/// have sent their subscriptions to the new leader yet.
 fn publish<const SHARDED: bool>(
     ctx: &mut Context,
     mut args: Args,

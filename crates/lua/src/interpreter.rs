@@ -17,7 +17,8 @@ use crate::script::{self, Digest, Shebang};
 use crate::session::Session;
 use crate::{exceptions, libraries};
 
-/// The timeout is checked this often. It is low, since one instruction can copy or compare a very long string.
+/// The timeout is checked this often. It is low, since one instruction can copy or compare a very
+/// long string.
 const INSTRUCTIONS_BETWEEN_CHECKS: u32 = 200;
 
 /// An interpreter that has grown past either of these is dropped, with its compiled scripts.

@@ -74,7 +74,8 @@ impl Session {
             .map_err(|cause| self.stop(cause))
     }
 
-    /// Lua checks the timeout only between its own instructions, so every loop in a library calls this.
+    /// Lua checks the timeout only between its own instructions, so every loop in a library calls
+    /// this.
     pub fn spend(&self, steps: usize) -> mlua::Result<()> {
         self.steps.set(self.steps.get() + steps);
         if self.steps.get() < STEPS_BETWEEN_CHECKS {

@@ -113,7 +113,7 @@ impl Connections {
         if shared.node.connected_clients().get() >= shared.config.max_clients {
             shared.connections_rejected.add(1);
             if shared.config.tls.is_some() {
-                // Saying why would take a handshake.
+                // Sending the error would need a TLS handshake, so the connection is just closed.
                 return Ok(());
             }
             // A new socket has room for this, so a client that is refused costs no task.

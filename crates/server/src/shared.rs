@@ -79,8 +79,9 @@ impl Shared {
         })
     }
 
-    /// Whether Sentinel clients should be disconnected after an outage error. Such a client looks for
-    /// another master only when it loses its connection, and it cannot be told from other clients.
+    /// Whether Sentinel clients should be disconnected after an outage error. Such a client looks
+    /// for another master only when it loses its connection, and it cannot be told from other
+    /// clients.
     pub fn should_disconnect_sentinel_clients(&self) -> bool {
         self.has_sentinel_clients.load(Relaxed) && !self.node.status().ready
     }

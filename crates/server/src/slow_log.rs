@@ -11,7 +11,7 @@ use resp::{Protocol, Reply, Request};
 use crate::clients::Client;
 use crate::process::unix_time;
 
-/// These three are Redis's.
+/// These three limits are the same as in Redis.
 const MAX_ENTRIES: usize = 128;
 const MAX_WORDS: usize = 32;
 const MAX_WORD_BYTES: usize = 128;
@@ -49,7 +49,7 @@ impl SlowLog {
 
         let (now, mut entry) = (unix_time(), Reply::new(Protocol::Resp2));
         entry.array(6);
-        // The time makes an id that grows, and that no node has to ask another for.
+        // The time serves as the id, since it grows and needs no coordination between nodes.
         entry.integer(now.as_micros());
         entry.integer(now.as_secs());
         entry.integer(took.as_micros());

@@ -1,4 +1,5 @@
-//! This node's latest commands, which it records while a `MONITOR` client on any node polls for them.
+//! This node's latest commands, which it records while a `MONITOR` client on any node polls for
+//! them.
 
 use std::collections::VecDeque;
 use std::io::Write;
@@ -15,7 +16,8 @@ use crate::process::unix_time;
 
 /// A node stops keeping commands when no one has asked for this long.
 const RECORDING_TIMEOUT: Duration = Duration::from_secs(5);
-/// A monitor that falls further behind than this misses lines. It never slows anyone.
+/// A `MONITOR` client that falls further behind than this misses lines, instead of slowing other
+/// clients.
 const KEPT_BYTES: usize = 4 << 20;
 const MAX_LINE_BYTES: usize = 64 << 10;
 
@@ -51,8 +53,8 @@ impl Traffic {
         }
     }
 
-    /// The total number of lines so far, and the lines after the first `seen`. Without `seen`, there
-    /// are none yet. Asking keeps the recording on.
+    /// The total number of lines so far, and the lines after the first `seen`. Without `seen`,
+    /// there are none yet. Asking keeps the recording on.
     pub fn since(&self, seen: Option<usize>) -> (usize, Vec<Bytes>) {
         let mut lines = self.lines.lock();
         lines.asked_at = Some(Instant::now());

@@ -9,7 +9,8 @@ use crate::error::{Error, Result};
 use crate::limits::{MAX_USER_BYTES, MAX_USERS};
 use crate::user::{self, DEFAULT_USER, User};
 
-/// `ACL SETUSER`. It is a run by itself, so nothing follows it under the old rights.
+/// `ACL SETUSER`. It is always a run by itself, so no later command of that run can use the old
+/// rights.
 pub fn set_user(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
     let too_large =
         || Error::new(format!("ERR a user may be at most {} KiB", MAX_USER_BYTES >> 10));

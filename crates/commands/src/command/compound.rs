@@ -7,7 +7,8 @@ use crate::error::{Error, Result};
 use crate::topics::Message;
 
 /// As in Redis, a command that fails leaves the others standing, and none blocks. But if a limit
-/// stops one, it stops them all: half a transfer would lose a message.
+/// stops one command, all of them are rolled back. Otherwise a message could be taken from one key
+/// and never added to the next.
 ///
 /// Once the compound command is dropped, the context is as if one command had done it all, and
 /// [`Context::undo`] takes it all back.
@@ -17,7 +18,7 @@ pub(crate) struct Compound<'g, 'c> {
     is_nested: bool,
     stopped: bool,
     output_before: usize,
-    /// Some writes touch no key: that of `XACK`, for one.
+    /// It does not follow from `touched`, since some writes, such as `XACK`, touch no key.
     has_written: bool,
     touched: Vec<Touched>,
     published: Vec<Message>,
@@ -41,7 +42,8 @@ impl<'g, 'c> Compound<'g, 'c> {
         }
     }
 
-    /// Runs a command, whose reply may be an error. After an `Err`, the compound command must be undone.
+    /// Runs a command, whose reply may be an error. After an `Err`, the compound command must be
+    /// undone.
     pub(crate) fn execute(&mut self, words: &[&[u8]], reply: &mut Reply) -> Result<()> {
         let (start, writes_before) = (reply.len(), self.ctx.overlay().urgent_writes());
         match self.ctx.execute(words, reply)? {
@@ -52,7 +54,8 @@ impl<'g, 'c> Compound<'g, 'c> {
         }
         self.has_written |= self.ctx.overlay().urgent_writes() > writes_before;
         self.notice_bytes += self.ctx.notice_bytes;
-        // An entry names a key once, so a loop over one key must not use up the limit.
+        // A log entry names each key once, so touching the same key again does not count against
+        // the limit.
         if let Some(repeated) = self.touched.pop_if(|it| self.ctx.touched.first() == Some(it)) {
             self.notice_bytes -= repeated.logged_bytes();
         }

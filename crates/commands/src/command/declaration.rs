@@ -39,7 +39,8 @@ bitflags::bitflags! {
         const READ = 1 << 1;
         /// It is refused when the disk is nearly full.
         const ADDS_DATA = 1 << 2;
-        /// It is not a write, yet needs the leader: for its lazy writes, for a script or for Pub/Sub.
+        /// It is not a write, yet needs the leader: for its lazy writes, for a script or for
+        /// Pub/Sub.
         const ON_LEADER = 1 << 3;
         /// Redis counts it as fast.
         const FAST = 1 << 4;

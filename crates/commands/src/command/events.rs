@@ -1,6 +1,7 @@
 //! The classes of keyspace notifications, which commands publish about the keys that they change.
 //!
-//! Which classes are on is part of the state, so it holds for the whole cluster and outlasts a restart.
+//! Which classes are on is part of the state, so it holds for the whole cluster and outlasts a
+//! restart.
 
 use crate::error::Result;
 
@@ -72,7 +73,7 @@ impl Events {
 
     pub(crate) fn letters(self) -> Vec<u8> {
         let (mut letters, rest) = match self.contains(Self::USUAL) {
-            // Redis then leaves out the three that `A` does not stand for.
+            // With `A`, Redis does not print `n`, `o` or `c`, although `A` does not include them.
             true => (vec![b'A'], self.intersection(Self::CHANNELS)),
             false => (Vec::new(), self),
         };

@@ -24,7 +24,8 @@ pub enum Keys {
     DestinationAndCounted,
     /// Word 1, and all that follow it as sources.
     DestinationAndRest,
-    /// Word 1, those that its elements point to, and if it `stores`, the word after the last `STORE`.
+    /// For `SORT`: word 1, the keys that its patterns lead to, and if it `stores`, the word after
+    /// the last `STORE`.
     Sorted {
         stores: bool,
     },
@@ -91,7 +92,8 @@ impl Keys {
     }
 }
 
-/// It steps over the names of the group and the consumer, which may be spelled `STREAMS` too.
+/// The words after `STREAMS`. The names of the group and the consumer are skipped, since they may
+/// be spelled `STREAMS` too.
 fn after_streams<'w, 'a>(mut options: &'w [&'a [u8]]) -> Option<&'w [&'a [u8]]> {
     loop {
         let (word, rest) = options.split_first()?;
@@ -102,7 +104,8 @@ fn after_streams<'w, 'a>(mut options: &'w [&'a [u8]]) -> Option<&'w [&'a [u8]]> 
     }
 }
 
-/// It steps over the other options' values, which may be spelled `STORE` too.
+/// The word after the last `STORE`. The other options' values are skipped, since they may be
+/// spelled `STORE` too.
 fn sort_destination<'a>(mut options: &[&'a [u8]]) -> Option<&'a [u8]> {
     let mut destination = None;
     while let [word, rest @ ..] = options {

@@ -11,7 +11,8 @@ pub enum Secrets {
     /// Any word that looks like a password rule. If a client leaves out a user's name, its first
     /// rule stands in the place of the name.
     PasswordRules,
-    /// All that follow the user's name in word 2, and that word too if it looks like a password rule.
+    /// All that follow the user's name in word 2, and that word too if it looks like a password
+    /// rule.
     AfterUserName,
 }
 

@@ -4,7 +4,7 @@ use prost::Message;
 use store::layout;
 
 use crate::command::{Context, DATABASES, Database, Touched};
-use crate::error::Error;
+use crate::error::{Error, Result};
 
 /// As in Redis, a key counts until it is deleted, which is a moment after it expires.
 #[derive(Clone, Copy, Debug)]
@@ -15,7 +15,7 @@ pub struct KeyCount {
 }
 
 /// Reads a database's number, as `SELECT` does.
-pub fn parse_database(text: &[u8]) -> crate::Result<u8> {
+pub fn parse_database(text: &[u8]) -> Result<u8> {
     let number = resp::parse_integer(text).ok_or_else(Error::not_an_integer)?;
     if i32::try_from(number).is_err() {
         return Err(Error::new(
@@ -41,10 +41,11 @@ pub(crate) fn database_number(ctx: &Context, id: u64) -> store::Result<Option<u8
     Ok(None)
 }
 
-/// Empties database `db`. Its next key gives it a new id, away from the tombstones. One that
-/// has no keys left loses its id too, so that no pop is given back to it.
+/// Empties database `db`. Its next key gives it a new id, away from the tombstones. A database that
+/// has no keys loses its id too, so that no earlier pop is given back to it.
 pub(crate) fn flush(ctx: &mut Context, db: u8) -> store::Result<()> {
-    // It does not go by the count of keys, so that it also clears what a bug has left behind.
+    // The count of keys is not consulted, so that this also clears records that a bug has left
+    // behind.
     let database = ctx.tolerate("flushdb", &[], ctx.read_database(db))?;
     if database != Some(Database::default()) {
         if let Some(Database { id, .. }) = database {

@@ -1,9 +1,10 @@
 //! The index of deadlines: keys and hash fields that expire, and streams' timers.
 //!
-//! A key or a field is gone, for every command, from the millisecond after its deadline. The leader's
-//! [sweep](super::sweep) deletes it soon afterwards. Each database has a tree of deadline and object
-//! id to name, which holds a key once: under the earliest of its own deadline, those of its fields
-//! and its timer. All three are in its header, so they follow it when it is renamed or copied.
+//! A key or a field is gone, for every command, from the millisecond after its deadline. The
+//! leader's [sweep](super::sweep) deletes it soon afterwards. Each database has a tree of deadline
+//! and object id to name, which holds a key once: under the earliest of its own deadline, those of
+//! its fields and its timer. All three are in its header, so they follow it when it is renamed or
+//! copied.
 
 use store::{Key, Tree, layout};
 
@@ -25,7 +26,7 @@ impl Header {
         earliest(self.deadline, self.field_deadlines.and_then(|fields| fields.last))
     }
 
-    /// The deadline after which the leader next has something to do for it.
+    /// The deadline after which the sweep next has work to do on this key.
     pub(super) fn due(&self) -> Option<Millis> {
         let timer = self.timer.map(|at| Millis(at.0.saturating_sub(1)));
         earliest(earliest(self.deadline, timer), self.field_deadlines.map(|fields| fields.first))

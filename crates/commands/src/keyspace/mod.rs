@@ -43,7 +43,7 @@ pub(crate) trait Meta: Message + Default {
     }
 }
 
-/// A key of a known type. Changes to `meta` last once it is passed to [`save`].
+/// A key of a known type. Changes to `meta` are stored only when it is passed to [`save`].
 #[derive(Debug)]
 pub(crate) struct Object<'k, M> {
     pub(crate) name: &'k [u8],

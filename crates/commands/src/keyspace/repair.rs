@@ -20,8 +20,8 @@ pub(crate) fn delete_in_any_state(ctx: &mut Context, name: &[u8]) -> Result<bool
             let database = unregister_key(ctx, name, header.kind)?;
             delete_elements(ctx, &database, &header)?;
         }
-        // Its elements stay until the database is flushed. An object id read from such a header
-        // could be another key's.
+        // The header is malformed, so its object id could be another key's. The elements therefore
+        // stay until the database is flushed.
         None => {
             let kind = listed_kind(ctx, name)?.unwrap_or(Kind::String);
             unregister_key(ctx, name, kind)?;

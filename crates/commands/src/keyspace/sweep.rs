@@ -65,7 +65,7 @@ pub(crate) fn sweep(
         limit -= steps.unwrap_or(1).clamp(1, limit);
         firsts[usize::from(db)] = first_item(ctx, postponed)?;
     };
-    // The deletions need a batch anyway, so there is no need to ask for one.
+    // Whatever the sweep saw expire it has also deleted, and those deletions make a batch anyway.
     ctx.ahead_of_log.set(false);
     Ok(remaining.into_iter().chain(postponed.next_retry()).min())
 }
@@ -117,8 +117,8 @@ fn process(
     }
 }
 
-/// Drops an item that does not match the `header` of its name, and inserts the right one if
-/// there is any. The database's counts stay as they are, since too low a count would hide deadlines.
+/// Drops an item that does not match the `header` of its name, and inserts the right one if there
+/// is any. The database's counts stay as they are, since too low a count would hide deadlines.
 fn drop_orphan(ctx: &mut Context, item: &Item, header: Option<Header>) -> store::Result<()> {
     ctx.report("sweep", &[&item.name], "a deadline has no key, and is dropped");
     let index = tree(item.database_id);

@@ -56,7 +56,8 @@ fn parse_inputs(mut args: Args<'_>) -> Result<Inputs<'_>> {
     Ok(Inputs { keys, arguments: args.rest() })
 }
 
-/// What a script may do. One with a shebang is taken to write unless it says otherwise.
+/// Whether a script may write. A script with a shebang counts as writing, unless it has the
+/// `no-writes` flag.
 fn allowed_mode(ctx: &Context, shebang: Option<Shebang>, mode: Mode) -> Result<Mode> {
     match shebang {
         Some(Shebang { no_writes: true, .. }) => Ok(Mode::Read),
@@ -74,7 +75,8 @@ pub(super) fn load(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Resu
     Interpreter::with(|interpreter| {
         interpreter.compile(digest, || Result::<_>::Ok(source)).map(drop)
     })?;
-    // Workers need their scripts to drain a full disk, and the cache cannot fill it further.
+    // Workers need their scripts to drain a full disk. So the script is accepted, but only into the
+    // cache, whose size is bounded.
     let persistence = if ctx.disk_full { Persistence::Cached } else { Persistence::Loaded };
     registry::add(&mut ctx.txn, digest, source, persistence)?;
     reply.bulk(digest.as_bytes());

@@ -56,12 +56,14 @@ impl<'g, 'c> ScriptHost<'g, 'c> {
     }
 
     fn execute(&mut self, command: &Command, words: &[&[u8]], reply: &mut Reply) -> Result<()> {
-        // Failing this call alone could leave a job taken from one key and put in no other.
+        // The whole script is refused. Failing only this call could leave a job removed from one
+        // key and added to no other.
         let is_refused = self.compound.ctx.disk_full && command.flags.contains(Flags::ADDS_DATA);
         if is_refused && (self.compound.has_changed_anything() || self.compound.is_nested()) {
             return Err(Error::disk_full());
         }
-        // A read that asks for a batch is sent to the leader, which alone has an audience.
+        // Only the leader has an audience, so this is another node. Asking for a batch makes that
+        // node send the run to the leader.
         if self.mode == Mode::Read
             && command.runs_on_leader()
             && self.compound.ctx.audience.is_none()

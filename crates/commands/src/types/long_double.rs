@@ -1,5 +1,6 @@
-//! The numbers of `INCRBYFLOAT` and its kin. Redis uses C's `long double`, which on x86-64 has a
-//! 64-bit significand. That format is emulated here, so the digits are the same on every processor.
+//! The numbers of `INCRBYFLOAT` and the other commands that add floats. Redis uses C's `long
+//! double`, which on x86-64 has a 64-bit significand. That format is emulated here, so the digits
+//! are the same on every processor.
 
 use std::fmt;
 use std::ops::Neg;
@@ -9,7 +10,7 @@ use rustc_apfloat::{Float, Round, Status, StatusAnd};
 
 use crate::error::{Error, Result};
 
-/// No longer text is a number.
+/// Redis refuses a number whose text is longer than this.
 pub(crate) const MAX_NUMBER_BYTES: usize = 5 * 1024 - 1;
 
 const DECIMALS: usize = 17;
@@ -47,7 +48,7 @@ impl LongDouble {
         Self((self.0 + other.0).value)
     }
 
-    /// The sum, which must be fit to store.
+    /// The sum, or an error if it is not finite.
     pub(crate) fn incremented(self, increment: Self) -> Result<Self> {
         let sum = Some(self.plus(increment)).filter(|sum| sum.is_finite());
         sum.ok_or_else(|| Error::new("ERR increment would produce NaN or Infinity"))

@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::keyspace::{self, Kind, Meta, Object};
 use crate::time::Millis;
 
-/// Redis takes no longer number for a timeout.
+/// Redis refuses a timeout whose text is longer than this.
 const MAX_TIMEOUT_BYTES: usize = 5119;
 
 /// How long a blocking pop may wait. `None` is for ever.

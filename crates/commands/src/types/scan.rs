@@ -1,4 +1,4 @@
-//! What `SCAN` and its kin share.
+//! What `SCAN`, `HSCAN`, `SSCAN` and `ZSCAN` share.
 //!
 //! Names are stored in the order of a seeded 64-bit hash, and a cursor is the first bits of the
 //! hash to go on from. So it needs no state, and means the same on every node.
@@ -18,7 +18,8 @@ use crate::limits::MAX_OUTPUT_BYTES;
 const DEFAULT_COUNT: u64 = 10;
 
 /// Clients keep cursors in doubles, and Lua prints only 14 digits of those. That would allow 46
-/// bits, but among millions of names the first pages end at whole hashes which are that low.
+/// bits. But an older node uses the whole hash as its cursor, and among millions of names its first
+/// cursors are below 2^46, so they would be mistaken for short ones.
 const CURSOR_BITS: u32 = 31;
 const DROPPED_BITS: u32 = u64::BITS - CURSOR_BITS;
 

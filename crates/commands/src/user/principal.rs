@@ -85,8 +85,8 @@ impl Caller {
         Self { is_provisional: true, password: password.map(|hash| hash.0), ..Self::new(user) }
     }
 
-    /// The user whose rights apply, given the one that is `stored` under this caller's name. If that
-    /// user has been deleted or replaced, it is one with no permissions.
+    /// The user whose rights apply, given the one that is `stored` under this caller's name. If
+    /// that user has been deleted or replaced, it is one with no permissions.
     pub(crate) fn resolve(&self, stored: Option<User>) -> User {
         stored.filter(|user| self.is(user)).unwrap_or_else(|| User::new(&self.name, self.id))
     }

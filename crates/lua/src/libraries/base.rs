@@ -1,4 +1,4 @@
-//! Stand-ins for standard functions that would load bytecode, or share state between scripts.
+//! Replacements for standard functions that would load bytecode, or share state between scripts.
 
 use mlua::Value;
 

@@ -24,7 +24,7 @@ pub(crate) struct Filter<'a> {
 enum Kind {
     Normal,
     Subscriber,
-    /// Nodes are not each other's clients, so there are none.
+    /// Masters and replicas. No client matches, since nodes do not use each other's client ports.
     Replication,
 }
 

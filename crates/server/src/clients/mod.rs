@@ -58,7 +58,8 @@ pub(crate) struct ClientState {
     pub login: Option<Login>,
     /// A task is waiting to confirm a provisional login.
     pub awaits_confirmation: bool,
-    /// It is running `ACL SETUSER` or `DELUSER`, and must get its reply even if it deletes its own user.
+    /// It is running `ACL SETUSER` or `DELUSER`, and must get its reply even if it deletes its own
+    /// user.
     pub is_changing_users: bool,
     pub activity: Activity,
     pub blocked: bool,

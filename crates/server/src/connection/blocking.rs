@@ -11,11 +11,12 @@ use super::{Connection, End, deliveries};
 use crate::clients::{Client, Unblock};
 
 pub(crate) const UNBLOCKED: &str = "UNBLOCKED client unblocked via CLIENT UNBLOCK";
-/// At shutdown, how long to wait for a blocked command to be cancelled, or for what it has just popped.
+/// At shutdown, how long to wait for a blocked command to be cancelled, or for what it has just
+/// popped.
 const CANCEL_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// A blocking pop that has had no answer for this long, as in a failover, is cancelled if its client
-/// hangs up. Until then, a client that has only closed its sending half gets its reply.
+/// A blocking pop that has had no answer for this long, as in a failover, is cancelled if its
+/// client hangs up. Until then, a client that has only closed its sending half gets its reply.
 const HANG_UP_GRACE: Duration = Duration::from_millis(50);
 
 /// A command polls this once it is blocked. It marks the client as blocked, releases the memory
@@ -29,8 +30,9 @@ pub(crate) async fn while_blocked(client: Arc<Client>, reserved: Option<Share>) 
 }
 
 impl Connection {
-    /// Waits for a command's outcome. If the command blocks, this gives up when the client disconnects
-    /// or the node stops. For a command that blocked, it also returns how to reply if it got nothing.
+    /// Waits for a command's outcome. If the command blocks, this gives up when the client
+    /// disconnects or the node stops. For a command that blocked, it also returns how to reply if
+    /// it got nothing.
     pub(crate) async fn await_command<T>(
         &mut self,
         command: impl Future<Output = T>,
@@ -68,7 +70,8 @@ impl Connection {
                 () = deliveries::delivery_for(&self.subscriber) => { self.write_deliveries(); }
             }
         }
-        // Dropping it here would lose an element that is already on its way.
+        // The command is unblocked and awaited, since dropping it could lose an element that it has
+        // just popped.
         self.session.client.unblocked.notify_waiters();
         timeout(CANCEL_TIMEOUT, command).await.map_err(|_| End::Draining)
     }

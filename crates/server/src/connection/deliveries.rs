@@ -29,8 +29,8 @@ impl Connection {
         self.subscriber.as_ref().map_or(0, |subscriber| subscriber.names(kind).len())
     }
 
-    /// Lets `PING` serve a subscriber as a fence, as it does in Redis: the reply comes after every
-    /// message that was published before.
+    /// For `PING`. As in Redis, a subscriber gets that reply after every message that was published
+    /// before it.
     pub async fn deliver_earlier_messages(&mut self) -> Result<(), End> {
         if let Some(subscriber) = self.subscriber.as_ref().filter(|_| self.is_subscribed()) {
             subscriber.catch_up().await;

@@ -11,7 +11,8 @@ use resp::Request;
 use super::{Connection, End, HELD_REPLY_BYTES};
 use crate::login::{self, LoginError};
 
-/// What a local command's row holds as its [`Handler::Local`]. It writes to the connection's `reply`.
+/// What a local command's row holds as its [`Handler::Local`]. It writes to the connection's
+/// `reply`.
 pub(crate) enum LocalHandler {
     Sync(fn(&mut Connection, Args) -> commands::Result<()>),
     Async(for<'a> fn(&'a mut Connection, Args<'a>) -> BoxFuture<'a, Answered>),
@@ -37,7 +38,7 @@ impl Connection {
         }
         let wants_reply = self.wants_next_reply();
         if !wants_reply {
-            // Then all that is in the buffer afterwards is this command's.
+            // The buffer will then hold only this command's reply, which can be discarded.
             self.flush().await?;
         }
         let mut always_replies = false;

@@ -33,7 +33,7 @@ use crate::clients::Activity;
 use crate::shared::Shared;
 use crate::socket::{ClientSocket, Disconnect, Stream};
 
-/// Replies made here are held back, to share a write, up to this size.
+/// Local replies are buffered up to this size, so that several share one write.
 const HELD_REPLY_BYTES: usize = 64 << 10;
 /// A closing connection discards input until the client has been silent for this long.
 const LINGER: Duration = Duration::from_secs(2);
@@ -70,7 +70,7 @@ pub(crate) enum Replies {
 pub(crate) struct Connection {
     socket: ClientSocket,
     pub session: Session,
-    /// Replies made here and not yet written. It also holds the client's choice of protocol.
+    /// Local replies that have not been written yet. It also holds the client's choice of protocol.
     pub reply: Reply,
     pub replies: Replies,
     last_command: Option<&'static str>,
@@ -156,7 +156,7 @@ impl Connection {
             }
             End::Disconnect(_) | End::Killed | End::Unauthenticated => {}
             End::Http => {
-                // A page can try again and again, so the log says it once.
+                // A web page can retry without end, so this is logged only once.
                 static WARNED: Once = Once::new();
                 WARNED.call_once(|| warn!(%peer, "refused an HTTP request on the client port"));
             }
@@ -224,7 +224,8 @@ impl Connection {
     }
 
     /// The error for a command that the cluster did not answer, with `--outage-errors`. By default
-    /// the connection ends instead, since Redis clients retry after a disconnect but not after an error.
+    /// the connection ends instead, since Redis clients retry after a disconnect but not after an
+    /// error.
     pub fn refuse(&mut self, cause: Unavailable) -> Result<String, End> {
         if !self.shared.config.outage_errors || cause == Unavailable::CutOff {
             return Err(End::Outage(cause));

@@ -89,8 +89,8 @@ impl Connection {
                 None => Run { db, protocol, commands: commands.clone(), on_leader },
             };
             let node = self.shared.node.clone();
-            // Once a write has executed, its replies need memory whether or not there is any. So the
-            // memory is reserved first, with the size of the previous replies as the estimate.
+            // Once a write has executed, its replies need memory whether or not there is any. So
+            // the memory is reserved first, with the size of the previous replies as the estimate.
             let reserved = match self.last_reply_bytes {
                 bytes @ LARGE_BYTES.. if run.on_leader => {
                     Some(Box::pin(node.reply_room().take(bytes)).await)
@@ -165,8 +165,9 @@ fn data_command<'t>(table: &'t Table, words: &[&[u8]]) -> Option<&'t Command> {
     command.is_data_command().then_some(command)
 }
 
-/// The first command, if it is a read that may block. That must wait on this node, which remembers
-/// where `$` stood, even if writes follow it: a new leader would take `$` afresh.
+/// The first command, if it is a read that may block. Such a read waits on this node even if writes
+/// follow it in the run. This node remembers which id `$` stood for, while a new leader would
+/// resolve `$` again and could skip entries.
 fn blocking_read(table: &Table, commands: &Bytes) -> Option<Bytes> {
     let mut requests = Requests::new(commands);
     let command = data_command(table, &requests.next()?)?;

@@ -164,8 +164,7 @@ async fn delete_users(conn: &mut Connection, args: Args<'_>) -> Answered {
     change_users(conn, args, "deleted", args.rest()).await
 }
 
-/// Has the leader execute the command. The log then says that the users with these `names` were
-/// `verb`.
+/// Has the leader execute the command, and logs the change with `verb` and the users' `names`.
 async fn change_users(
     conn: &mut Connection,
     args: Args<'_>,
@@ -193,7 +192,7 @@ async fn change_users(
     if conn.is_still_authorized() { Ok(()) } else { Err(End::Quit.into()) }
 }
 
-/// Refuses the rules that would seem to take `--password` away, and would not.
+/// Refuses the rules that seem to remove the default user's `--password`, which no rule can do.
 fn check_own_password_stays(words: &[&[u8]]) -> commands::Result<()> {
     let [DEFAULT_USER, rules @ ..] = words else { return Ok(()) };
     let drops_passwords = |rule: &&&[u8]| {

@@ -138,7 +138,8 @@ async fn sentinels(conn: &mut Connection, args: Args<'_>) -> Answered {
     Ok(())
 }
 
-/// Fails if the arguments name another master. Otherwise it notes that this node has Sentinel clients.
+/// Fails if the arguments name another master. Otherwise it notes that this node has Sentinel
+/// clients.
 fn check_name(shared: &Shared, mut args: Args) -> commands::Result<()> {
     if args.take_optional().is_some_and(|name| name != shared.config.sentinel_name.as_bytes()) {
         return Err(Error::new("ERR No such master with that name"));

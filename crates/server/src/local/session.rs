@@ -144,11 +144,11 @@ async fn hello(conn: &mut Connection, mut args: Args<'_>) -> Answered {
         session.client.state.lock().name = name;
     }
     reply.set_protocol(protocol);
-    greet(&session.client, reply);
+    describe_server(&session.client, reply);
     Ok(())
 }
 
-fn greet(client: &Client, reply: &mut Reply) {
+fn describe_server(client: &Client, reply: &mut Reply) {
     reply.map(7);
     // Clients check for this name. `INFO server` says what is really here.
     for word in ["server", "redis", "version", REDIS_VERSION] {

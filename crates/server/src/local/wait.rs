@@ -57,7 +57,8 @@ async fn wait_aof(conn: &mut Connection, mut args: Args<'_>) -> Answered {
     Ok(())
 }
 
-/// How many nodes, beside the first, have the writes so far. It does not block inside a transaction.
+/// How many nodes, beside the first, have the writes so far. It does not block inside a
+/// transaction.
 async fn wait_for_replicas(
     conn: &mut Connection,
     wanted: i64,

@@ -22,16 +22,16 @@ const STUCK_AFTER: Duration = Duration::from_secs(10);
 
 pub(crate) const SMALL_READ_BYTES: usize = 8 << 10;
 const LARGE_READ_BYTES: usize = 64 << 10;
-/// A buffer that has held more than this counts against the node's budget, and is given back once it
-/// is nearly empty. Only a client that has authenticated can get there.
+/// A buffer that has held more than this counts against the node's budget, and is given back once
+/// it is nearly empty. Only a client that has authenticated can get there.
 const OVERSIZED_BYTES: usize = MAX_UNAUTHENTICATED_READ_AHEAD_BYTES;
 
 /// The node's memory budget for large requests.
 #[derive(Clone)]
 pub(crate) struct InputBudget {
     bytes: Budget,
-    /// The one client that holds this lock may read on when the budget is used up. Otherwise half-read requests could fill
-    /// the budget, and none would ever be finished.
+    /// The one client that holds this lock may read on when the budget is used up. Otherwise
+    /// half-read requests could fill the budget, and none would ever be finished.
     overdraft: Arc<Mutex<()>>,
 }
 
@@ -42,8 +42,8 @@ pub(crate) struct Input {
     /// The last read filled the buffer, so more is probably waiting.
     streaming: bool,
     budget: InputBudget,
-    /// Held while it is oversized. `bytes` cannot tell, since its capacity leaves out what has
-    /// been taken from it.
+    /// The buffer's share of the budget, while it is oversized. `bytes.capacity()` cannot show
+    /// that, since it leaves out the requests that have been split off.
     share: Option<Share>,
     overdraft: Option<OwnedMutexGuard<()>>,
 }
@@ -77,7 +77,8 @@ impl Input {
         };
         match read {
             Ok(1..) => {}
-            // Few clients end TLS before they close, and no request can be cut short unnoticed.
+            // A TLS connection that closes without `close_notify` counts as a plain hang-up. Most
+            // clients do that, and a truncated request is never executed.
             Err(error) if error.kind() != io::ErrorKind::UnexpectedEof => return Err(error.into()),
             _ => return Err(Disconnect::HungUp),
         }
@@ -121,7 +122,8 @@ impl Input {
     }
 }
 
-/// Reads into space for at least `wanted` bytes. No empty buffer is kept while the client is silent.
+/// Reads into space for at least `wanted` bytes. No empty buffer is kept while the client is
+/// silent.
 async fn read(
     socket: &mut (impl AsyncRead + Unpin),
     bytes: &mut BytesMut,

@@ -21,7 +21,8 @@ pub(crate) use self::input::InputBudget;
 use self::input::{Input, SMALL_READ_BYTES, stalls_others};
 
 const MAX_LINGER: Duration = Duration::from_secs(20);
-/// How long to wait for the TCP reset with which a closed socket answers a byte: a generous round trip.
+/// How long to wait for the TCP reset with which a closed socket answers a byte: a generous round
+/// trip.
 const RESET_WAIT: Duration = Duration::from_millis(50);
 
 /// Plain, or under TLS.

@@ -31,8 +31,8 @@ impl Context<'_> {
         Ok(flow)
     }
 
-    /// Turns an inconsistency into the command's error reply. It stops a transaction or a script as a
-    /// limit does, since half a transfer would lose a message.
+    /// Turns an inconsistency into the command's error reply. As with a limit, a transaction or a
+    /// script around the command is rolled back whole.
     fn contain(&mut self, error: Error, arguments: &[&[u8]]) -> Error {
         let Error::Store(store::Error::Inconsistent(cause)) = &error else { return error };
         if let Ok((command, _)) = self.table.lookup(arguments) {

@@ -51,9 +51,9 @@ pub struct Context<'a> {
     pub(crate) popped: Option<Popped>,
     /// What those three take in a log entry. Add to them only through [`notices`].
     pub(crate) notice_bytes: usize,
-    /// Whether it has seen an expiry that `logged_time` has not reached.
+    /// Whether the command has seen an expiry that `logged_time` has not reached.
     pub(crate) ahead_of_log: Cell<bool>,
-    /// Whether it is a script that had to be stopped, or has met an inconsistent record.
+    /// Whether the command is a script that had to be stopped, or has met an inconsistent record.
     pub(crate) stopped: bool,
     retrying: bool,
     /// The size of the effects and of the reply before the command began.
@@ -167,5 +167,44 @@ impl<'a> Context<'a> {
     /// The earliest deadline that has been given to anything through this context.
     pub fn earliest_new_deadline(&self) -> Option<Millis> {
         self.earliest_new_deadline
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use resp::{Protocol, Reply};
+    use store::Store;
+
+    use super::*;
+    use crate::command::{Categories, Command, Family, Handler};
+
+    const COMMANDS: &[Command] = &[Command {
+        name: "noop",
+        arity: 1,
+        handler: Handler::Data(|_, _, reply| {
+            reply.ok();
+            Ok(())
+        }),
+        ..Command::DEFAULT
+    }];
+
+    #[test]
+    fn a_context_has_no_rights_until_it_is_given_a_principal() {
+        let directory = tempfile::tempdir().unwrap();
+        let state = Store::open(directory.path(), 16 << 20).unwrap().state();
+        let (view, mut overlay) = (state.view(), Overlay::default());
+        let table = Table::new([Family::new("test", Categories::empty(), COMMANDS)]);
+        let txn = Txn::new(&view, &mut overlay);
+        let mut ctx = Context::new(Box::leak(Box::new(table)), txn, Millis(1), 0);
+        let is_allowed = |ctx: &mut Context| {
+            let mut reply = Reply::new(Protocol::Resp2);
+            let _ = ctx.execute(&[b"NOOP"], &mut reply).unwrap();
+            !reply.as_bytes().starts_with(b"-NOPERM")
+        };
+        assert!(!is_allowed(&mut ctx));
+        ctx.set_principal(&Principal::Node).unwrap();
+        assert!(is_allowed(&mut ctx));
+        ctx.set_principal(&Principal::from_wire(&Principal::Nobody.into_wire())).unwrap();
+        assert!(!is_allowed(&mut ctx));
     }
 }

@@ -125,7 +125,8 @@ impl Context<'_> {
     }
 
     pub(crate) fn add_touched(&mut self, touched: Touched) {
-        // An entry names a key once, so a loop over one key must not use up the limit.
+        // A log entry names each key once, so touching the same key again does not count against
+        // the limit.
         if self.touched.last() != Some(&touched) && self.count_notice(touched.logged_bytes()) {
             self.touched.push(touched);
         }

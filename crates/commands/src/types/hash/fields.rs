@@ -1,6 +1,6 @@
 //! A hash, small or large, as commands see it: without the fields that have expired.
 //!
-//! A key goes with its last field, so a hash that can be opened has at least one.
+//! A key is deleted with its last field, so a hash that can be opened has at least one field.
 
 use super::layout::{self, Field, Header, Large};
 use super::records::{Records, Slot};
@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::keyspace::{self, FieldDeadlines, Object};
 use crate::time::Millis;
 
-/// Changes last once it is saved.
+/// Changes are stored only when it is saved.
 pub(super) struct Hash<'k> {
     object: Object<'k, Header>,
     fields: Fields,
@@ -63,8 +63,8 @@ impl<'k> Hash<'k> {
         Ok(stored.filter(|field| is_live(ctx, field)))
     }
 
-    /// The fields from `cursor` on, each after its own cursor. A small hash gives all of them, in
-    /// the order in which they came, and with the same cursor.
+    /// The fields from `cursor` on, each paired with its own cursor. A small hash gives all of
+    /// them, in the order in which they came, and with the same cursor.
     pub fn scan<'a>(
         &'a self,
         ctx: &'a Context<'a>,
@@ -87,7 +87,8 @@ impl<'k> Hash<'k> {
                 Some(at) if is_live(ctx, &fields[at]) => {
                     Some(std::mem::replace(&mut fields[at], field))
                 }
-                // It goes last, whether or not the leader has yet deleted an expired namesake.
+                // The field goes last, whether or not the sweep has yet deleted an expired field of
+                // that name.
                 at => {
                     fields.push(field);
                     at.map(|at| fields.remove(at))
@@ -120,7 +121,8 @@ impl<'k> Hash<'k> {
 
     /// Saves it, or deletes it if it is empty, and announces the change as `events`.
     pub fn save_as(mut self, ctx: &mut Context, events: &[&str]) -> Result<()> {
-        // Even an empty one is saved first, since deleting goes by what the header says it has.
+        // An empty hash is saved before it is deleted, since the stored header decides which
+        // records are deleted.
         self.save(ctx)?;
         for event in events {
             ctx.notify(Events::HASH, event, self.object.name)?;

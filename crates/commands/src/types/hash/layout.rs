@@ -8,9 +8,9 @@
 //! x …           the fields that expire, in a tree of deadline and slot
 //! ```
 //!
-//! A *field* is its deadline as a varint, zero for none, and then its name and its value, each after
-//! its length. A *slot* is the first 16 bytes of the SHA-256 of the seed and the name. So keys are
-//! short whatever the names, and the first 8 bytes can be `HSCAN`'s cursor.
+//! A *field* is its deadline as a varint, zero for none, and then its name and its value, each
+//! after its length. A *slot* is the first 16 bytes of the SHA-256 of the seed and the name. So
+//! keys are short whatever the names, and the first 8 bytes can be `HSCAN`'s cursor.
 
 use bytes::Bytes;
 use prost::Message;

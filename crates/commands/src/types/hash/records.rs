@@ -51,7 +51,7 @@ impl Records {
         self.reschedule(txn, slot, deadline, None)
     }
 
-    /// The fields whose cursor is at least `cursor`, in order, each after its own.
+    /// The fields whose cursor is at least `cursor`, in order, each paired with its own cursor.
     pub fn scan<'a>(
         &'a self,
         txn: &'a Txn<'a>,

@@ -13,7 +13,7 @@ use super::records::{Elements, Records};
 use crate::command::check_effects;
 use crate::error::Result;
 
-/// Where a new element goes, with regard to the one at some index.
+/// Where a new element goes, relative to the element at some index.
 #[derive(Clone, Copy)]
 pub(super) enum Placement {
     Instead,
@@ -126,7 +126,7 @@ struct Removal<'a> {
     records: &'a Records,
     element: &'a [u8],
     from: End,
-    /// How many more copies may go.
+    /// How many more copies may be removed.
     wanted: u64,
 }
 

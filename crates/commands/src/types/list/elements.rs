@@ -7,14 +7,14 @@ use store::Txn;
 
 use super::end::End;
 use super::layout::{Header, Part, total_len};
-use super::records::{Elements, Records, Sweep};
+use super::records::{BulkDelete, Elements, Records};
 use super::spine;
 use crate::command::{Context, Events};
 use crate::error::Result;
 use crate::inconsistency::check_count;
 use crate::keyspace::{self, Object};
 
-/// Changes last once it is saved.
+/// Changes are stored only when it is saved.
 pub(super) struct List<'k> {
     pub(super) object: Object<'k, Header>,
     pub(super) spine: Vec<Part>,
@@ -64,7 +64,7 @@ impl<'k> List<'k> {
         distances: Range<u64>,
         mut each: impl FnMut(&[u8]) -> Result<()>,
     ) -> Result<()> {
-        // A key goes with its last element, so callers rely on there being one.
+        // A key is deleted with its last element, so callers rely on a stored list having one.
         let counted = distances.end.min(self.len().max(1)).saturating_sub(distances.start);
         let mut found = 0;
         let mut visit = |chunk: &Part| {
@@ -175,13 +175,13 @@ impl<'k> List<'k> {
 
     /// Drops up to `count` elements at `end`, without reading them.
     pub(super) fn trim(&mut self, txn: &mut Txn, end: End, mut count: u64) -> Result<()> {
-        let mut sweep = Sweep::new(&self.records, end);
+        let mut bulk_delete = BulkDelete::new(&self.records, end);
         while count > 0
             && let Some(part) = end.outermost_mut(&mut self.spine)
         {
             if part.len <= count {
                 count -= part.len;
-                sweep.add(txn, part)?;
+                bulk_delete.add(txn, part)?;
                 end.pop(&mut self.spine);
             } else if part.is_chunk() {
                 part.narrow(end, mem::take(&mut count));
@@ -189,7 +189,7 @@ impl<'k> List<'k> {
                 spine::peel(&self.records, txn, &mut self.spine, end)?;
             }
         }
-        sweep.finish(txn)?;
+        bulk_delete.finish(txn)?;
         self.restore_spine(txn)
     }
 

@@ -54,8 +54,9 @@ pub(super) struct Part {
     /// How many of the list's elements it holds.
     #[prost(uint64, tag = "3")]
     pub(super) len: u64,
-    /// How many elements at the start of a chunk have left the list. So have any after the next
-    /// `len`. This is why a pop need not rewrite its chunk.
+    /// How many elements at the start of a chunk's record have been removed from the list. The next
+    /// `len` are live, and any after those have been removed too. So a pop need not rewrite its
+    /// chunk.
     #[prost(uint64, tag = "4")]
     pub(super) skipped: u64,
     /// The bytes in a chunk's record, or the parts in a page's.
@@ -87,14 +88,15 @@ impl Part {
         elements.iter().take(places).take_while(fits).count()
     }
 
-    /// False if this chunk's size rules `element` out, which spares a search the large ones.
+    /// False if this chunk's size shows that it cannot hold `element`. A search can then skip large
+    /// chunks without reading them.
     pub(super) fn may_hold(&self, element: &[u8]) -> bool {
         let size = stored_size(element);
         size == self.size || (size < self.size && self.size <= MAX_CHUNK_BYTES)
     }
 
     /// Whether this is a page that could take `part`.
-    pub(super) fn can_adopt(&self, part: &Part) -> bool {
+    pub(super) fn can_take(&self, part: &Part) -> bool {
         self.height == part.height + 1 && self.size < MAX_PAGE_PARTS as u64
     }
 }

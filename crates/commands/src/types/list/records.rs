@@ -27,11 +27,11 @@ pub(super) struct Chunk {
     bytes: Bytes,
 }
 
-/// The elements of one chunk. Those of a typical one need no allocation.
+/// The elements of one chunk. A typical chunk's fit without an allocation.
 pub(super) type Elements<'a> = SmallVec<[&'a [u8]; 32]>;
 
 impl Chunk {
-    /// Those that are still in the list, from left to right.
+    /// The chunk's elements that are still in the list, from left to right.
     pub(super) fn elements(&self) -> Result<Elements<'_>> {
         let (mut rest, mut elements) = (&*self.bytes, Elements::new());
         for _ in 0..self.part.skipped {
@@ -99,16 +99,16 @@ impl Records {
     }
 }
 
-/// Deletes whole parts without reading their chunks. Parts that were pushed one after another
-/// have consecutive numbers, so any amount of them goes in one range for each height.
-pub(super) struct Sweep<'a> {
+/// Deletes whole parts without reading their chunks. Parts that were pushed one after another have
+/// consecutive numbers, so any number of them is deleted with one range for each height.
+pub(super) struct BulkDelete<'a> {
     records: &'a Records,
     from: End,
-    /// The numbers whose deletion is put off, by height.
+    /// For each height, the range of numbers that is yet to be deleted.
     runs: SmallVec<[Range<u64>; 8]>,
 }
 
-impl<'a> Sweep<'a> {
+impl<'a> BulkDelete<'a> {
     pub(super) fn new(records: &'a Records, from: End) -> Self {
         Self { records, from, runs: SmallVec::new() }
     }

@@ -9,9 +9,9 @@
 //! chunk                          chunk
 //! ```
 //!
-//! So a push or a pop finds its chunk in the header. Only when that chunk fills or empties does
-//! the page beside it change, and only when that page does, the next, as digits carry in a
-//! counter. This is the idea of a finger tree.
+//! So a push or a pop finds its chunk in the header. The page beside that chunk changes only when
+//! the chunk fills or empties, and each higher page only when the one below it fills or empties, as
+//! digits carry in a counter. This is the idea of a finger tree.
 
 use store::Txn;
 
@@ -57,9 +57,9 @@ pub(super) fn peel(
 /// Moves the part at `index`, which has two neighbours, into one of them or else into a new page.
 fn raise(records: &mut Records, txn: &mut Txn, spine: &mut Vec<Part>, index: usize) -> Result<()> {
     let part = spine.remove(index);
-    let (index, side) = if spine[index - 1].can_adopt(&part) {
+    let (index, side) = if spine[index - 1].can_take(&part) {
         (index - 1, End::Right)
-    } else if spine[index].can_adopt(&part) {
+    } else if spine[index].can_take(&part) {
         (index, End::Left)
     } else {
         spine.insert(index, records.new_part(part.height + 1));

@@ -21,7 +21,7 @@ pub(super) enum Operation {
 
 pub(super) struct Combination<'k> {
     operation: Operation,
-    /// Those that exist, or none if a missing one makes the result empty.
+    /// The sets that exist. It is empty if a missing key makes the result empty.
     sets: Vec<Set<'k>>,
 }
 
@@ -46,13 +46,17 @@ impl<'k> Combination<'k> {
             return self.union(txn);
         }
         let mut budget = Budget::default();
-        self.sift(txn, first).map(|handle| budget.keep(&first.load(txn, &handle?)?)).collect()
+        self.filter_first(txn, first)
+            .map(|handle| budget.keep(&first.load(txn, &handle?)?))
+            .collect()
     }
 
     /// How many members an intersection or a difference has, if that is at most `limit`.
     pub fn count(&self, txn: &Txn, limit: usize) -> Result<u64> {
         let Some(first) = self.sets.first() else { return Ok(0) };
-        self.sift(txn, first).take(limit).try_fold(0, |count, handle| handle.map(|_| count + 1))
+        self.filter_first(txn, first)
+            .take(limit)
+            .try_fold(0, |count, handle| handle.map(|_| count + 1))
     }
 
     fn union(&self, txn: &Txn) -> Result<Vec<Bytes>> {
@@ -74,7 +78,7 @@ impl<'k> Combination<'k> {
     }
 
     /// The handles of the `first` set that belong in the result.
-    fn sift<'a>(
+    fn filter_first<'a>(
         &'a self,
         txn: &'a Txn<'a>,
         first: &'a Set<'a>,

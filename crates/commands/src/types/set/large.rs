@@ -1,7 +1,7 @@
 //! A set with records of its own: an array of handles, and a map back to their positions.
 //!
-//! The last member fills the place of one that leaves, so the array has no gaps. A random member is
-//! then one point read, exactly uniform, and no slower for the tombstones of those that have left.
+//! When a member is removed, the last member takes its position, so the array has no gaps. Picking
+//! a random member is then one point read, is exactly uniform, and is not slowed by tombstones.
 
 use store::{Direction, Result, Txn, varint};
 
@@ -20,7 +20,8 @@ impl<'s> Large<'s> {
         txn.scan(range, Direction::Forward).map(|record| Handle::from_stored(record?.1))
     }
 
-    /// In order of hash, from `hash` on. This alone steps over tombstones.
+    /// In order of hash, from `hash` on. This is the only read of a set that has to step over
+    /// tombstones.
     pub fn iter_by_hash(
         self,
         txn: &'s Txn,

@@ -1,8 +1,8 @@
 //! What a set stores. Changing any of this changes the data format.
 //!
-//! Members are named by their [handles](crate::types::member::Handle), and have *positions* from zero up, with no gaps.
-//! A small set is its [`Header`] alone, which lists the handles. Once it has outgrown that, and
-//! until it is deleted, it keeps these under its object's prefix:
+//! Members are named by their [handles](crate::types::member::Handle), and have *positions* from
+//! zero up, with no gaps. A small set is its [`Header`] alone, which lists the handles. Once it has
+//! outgrown that, and until it is deleted, it keeps these under its object's prefix:
 //!
 //! ```text
 //! p position        the handle at that position

@@ -18,7 +18,7 @@ const MAX_SCANNED_IN_MEMORY: u64 = 128;
 
 type Items<'a, T> = Box<dyn Iterator<Item = Result<T>> + 'a>;
 
-/// Changes last once it is [saved](Self::save).
+/// Changes are stored only when it is [saved](Self::save).
 pub(crate) struct Set<'k> {
     object: Object<'k, Header>,
     layout: Layout,
@@ -92,7 +92,8 @@ impl<'k> Set<'k> {
     }
 
     /// The members whose hash is at least `cursor`, in the order of their hashes. As in Redis, a
-    /// small set of short members comes whole and in its own order: they count as having one hash.
+    /// small set of short members comes whole and in its own order: its members count as having the
+    /// same hash.
     pub fn scan<'a>(&'a self, txn: &'a Txn<'a>, cursor: u64) -> Result<Items<'a, (u64, Bytes)>> {
         let hashed = |handle: Handle| Ok((self.layout.hash(&handle), self.load(txn, &handle)?));
         let small = self.object.meta.small.as_ref();

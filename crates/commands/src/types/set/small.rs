@@ -75,7 +75,7 @@ impl Small {
         self.items().nth(position as usize).ok_or_else(missing)?
     }
 
-    /// Each handle, after the span that it and its length take.
+    /// Each handle, paired with the range of bytes that it and its length take.
     fn items(&self) -> impl Iterator<Item = Result<(Range<usize>, &[u8])>> {
         let (mut rest, total) = (&*self.handles, self.handles.len());
         std::iter::from_fn(move || {

@@ -57,7 +57,9 @@ impl Combination<'_> {
         self.put_smallest_first();
         let mut members = match (self.operation, self.first_set()) {
             (Operation::Union, _) => self.union(txn)?,
-            (_, Some(first)) => gather(self.sift(txn, first).map(|it| first.load(txn, &it?)))?,
+            (_, Some(first)) => {
+                gather(self.filter_first(txn, first).map(|it| first.load(txn, &it?)))?
+            }
             (_, None) => Vec::new(),
         };
         members.sort_unstable();
@@ -68,7 +70,9 @@ impl Combination<'_> {
     pub fn count(mut self, txn: &Txn, limit: usize) -> Result<u64> {
         self.put_smallest_first();
         let Some(first) = self.first_set() else { return Ok(0) };
-        self.sift(txn, first).take(limit).try_fold(0, |count, entry| entry.map(|_| count + 1))
+        self.filter_first(txn, first)
+            .take(limit)
+            .try_fold(0, |count, entry| entry.map(|_| count + 1))
     }
 
     /// An intersection then visits the fewest members. It is also the order in which Redis adds
@@ -101,7 +105,7 @@ impl Combination<'_> {
     }
 
     /// The entries of the `first` input that belong in the result, with their scores there.
-    fn sift<'a>(
+    fn filter_first<'a>(
         &'a self,
         txn: &'a Txn<'a>,
         first: &'a Source<'a>,

@@ -98,7 +98,7 @@ impl Cut {
             [b'-'] | [b'-', 0, ..] => Ok(Self::BeforeAll),
             [b'+'] | [b'+', 0, ..] => Ok(Self::AfterAll),
             [bracket @ (b'[' | b'('), member @ ..] => {
-                // The next member that there could be is this one with a zero after it.
+                // The smallest possible member after this one is the same bytes followed by a zero.
                 let suffix: &[u8] = if end.cuts_after(*bracket == b'(') { &[0] } else { &[] };
                 Ok(Self::BeforeMember([member, suffix].concat()))
             }

@@ -21,7 +21,7 @@ const MAX_SCANNED_IN_INDEX: u64 = 128;
 /// What a scan yields: a hash, a member and its score.
 type Hashed = (u64, Bytes, Score);
 
-/// Changes last once it is [saved](Self::save).
+/// Changes are stored only when it is [saved](Self::save).
 #[derive(Debug)]
 pub(super) struct SortedSet<'k> {
     pub object: Object<'k, Header>,
@@ -160,7 +160,8 @@ impl<'k> SortedSet<'k> {
     }
 
     /// The members whose hash is at least `cursor`, in the order of their hashes. As in Redis, a
-    /// small set of short members comes whole and by score: they all count as having one hash.
+    /// small set of short members comes whole and by score: its members count as having the same
+    /// hash.
     pub fn scan<'a>(
         &'a self,
         txn: &'a Txn<'a>,
@@ -194,7 +195,8 @@ impl<'k> SortedSet<'k> {
         score: Score,
     ) -> Result<()> {
         let was_inline = self.index.is_inline();
-        // In this order the index is never empty, which would make it inline again.
+        // The new entry is inserted before the old is removed, since an index that became empty
+        // would go back into the header.
         self.index.insert(txn, score, member)?;
         match old {
             Some(old) => drop(self.index.remove_some(txn, self.rank(txn, old, member)?, 1)?),

@@ -112,7 +112,7 @@ pub struct Chunk {
 
 impl Chunk {
     /// The entries whose places are `wanted`, oldest first. Deleted entries stay in a chunk until
-    /// all of it goes, so the caller must tell them apart.
+    /// the whole chunk is deleted, so `wanted` must leave them out.
     pub fn slots<F: Fn(&Place) -> bool>(
         self,
         wanted: F,

@@ -2,7 +2,7 @@
 //!
 //! The live entries form *spans*: stretches in which nothing has been deleted. Most streams are one
 //! span, kept in the header. Trimming moves a span's start, and deleting from the middle cuts it in
-//! two. No chunk is rewritten: one goes when no span reaches into it.
+//! two. No chunk is rewritten, and a chunk is deleted when no span overlaps it any more.
 //!
 //! Every scan stays within a span, so it meets no tombstone however much was deleted around it.
 
@@ -160,7 +160,8 @@ impl Stream<'_> {
         Ok(Some(gone))
     }
 
-    /// Deletes the chunks of entries just removed, but for one at either end that is still in use.
+    /// Deletes the chunks of the entries just removed, except a chunk at either end that still has
+    /// live entries.
     fn free_chunks(&mut self, txn: &mut Txn, Span { first, last }: Span) -> Result<()> {
         let before = self.nearest_span(txn, first.id, Backward)?;
         let after = self.nearest_span(txn, last.id, Forward)?;
@@ -279,7 +280,7 @@ impl Stream<'_> {
 
     /// The entry at `position` in `span`.
     fn place_at(&self, txn: &Txn, span: Span, position: u64) -> Result<Place> {
-        // It lies from `low` to `high`.
+        // The entry lies between `low` and `high`, inclusive.
         let (mut low, mut high) = (span.first, u128::from(span.last.id));
         if (1..=MAX_WALK_ENTRIES).contains(&(position - low.position)) {
             let mut bytes = 0;

@@ -32,7 +32,8 @@ fn measure_group(
     extent: &Extent,
     group: &Group,
 ) -> Result<figures::Group> {
-    // `XINFO` gives up where entries were deleted, but an alert must not go blind then.
+    // `XINFO` reports no lag where entries were deleted, but alerts need a figure, so the entries
+    // are counted.
     let lag = match (extent.lag(&group.state), group.state.last_delivered.next()) {
         (Some(lag), _) => lag,
         (None, Some(next)) => stream.count(&ctx.txn, next..=StreamId::MAX, u64::MAX)?,

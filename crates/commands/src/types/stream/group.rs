@@ -34,7 +34,7 @@ pub struct GroupState {
     // The rest is unset in a group that never had a policy.
     #[prost(message, optional, tag = "7")]
     pub policy: Option<Policy>,
-    /// Its time among the stream's alarms.
+    /// When its alarm is due. The stream's tree of alarms has it under this time.
     #[prost(uint64, optional, tag = "8")]
     pub alarm: Option<u64>,
     /// How far the search for deliveries that have timed out has got.
@@ -84,7 +84,7 @@ impl Consumer {
         Millis(self.seen_at)
     }
 
-    /// When it last took charge of any.
+    /// When entries were last delivered to it, or claimed by it.
     pub fn last_active(&self) -> Option<Millis> {
         self.active_at.map(Millis)
     }
@@ -193,7 +193,7 @@ impl Group {
         Ok(found.is_none())
     }
 
-    /// Notes that a consumer has taken charge of entries.
+    /// Notes that entries were delivered to a consumer, or claimed by it.
     pub fn mark_active(&self, txn: &mut Txn, name: &[u8], now: Millis) -> Result<()> {
         self.update_consumer(txn, name, |consumer| consumer.active_at = Some(now.0))
     }

@@ -2,7 +2,7 @@
 //!
 //! A stream remembers each producer's latest messages, until their entries' ids are older than the
 //! configured duration. Nothing runs in the background: an expired message is ignored at once, and
-//! later appends sweep it away.
+//! later appends delete it.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -21,8 +21,9 @@ use crate::time::Millis;
 
 const DEFAULT_SECONDS: u64 = 100;
 const DEFAULT_MAX_MESSAGES: u64 = 100;
-/// More than the one that an append adds, so that sweeping always catches up.
-const SWEEP_PER_APPEND: usize = 8;
+/// How many expired messages an append forgets. An append adds only one, so the expired ones cannot
+/// pile up.
+const FORGET_PER_APPEND: usize = 8;
 
 /// The part of a stream's header that concerns idempotent messages.
 #[derive(Clone, Copy, PartialEq, Message)]
@@ -117,7 +118,7 @@ impl Stream<'_> {
         let key = self.keys().idempotence().message(identity.producer, &identity.message);
         let Some(id) = txn.get(&key)?.map(StreamId::decode).transpose()? else { return Ok(None) };
         if self.meta.idempotence.has_expired(id.ms, now) {
-            // Sweeping has not got this far.
+            // The message has expired, but no append has deleted it yet.
             self.forget_message(txn, identity.producer, id)?;
             return Ok(None);
         }
@@ -153,7 +154,7 @@ impl Stream<'_> {
     }
 
     /// Forgets a few expired messages, or all if none is left to keep.
-    pub(super) fn sweep_messages(&mut self, txn: &mut Txn, now: Millis) -> Result<()> {
+    pub(super) fn forget_expired(&mut self, txn: &mut Txn, now: Millis) -> Result<()> {
         let state = self.meta.idempotence;
         if state.messages == 0 {
             return Ok(());
@@ -161,7 +162,7 @@ impl Stream<'_> {
         if state.has_expired(state.newest_ms, now) {
             return self.forget_all_messages(txn);
         }
-        let expired = self.expired_messages(txn, now).take(SWEEP_PER_APPEND);
+        let expired = self.expired_messages(txn, now).take(FORGET_PER_APPEND);
         for (id, producer) in expired.collect::<Result<Vec<_>>>()? {
             self.forget_message(txn, &producer, id)?;
         }

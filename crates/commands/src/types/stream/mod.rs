@@ -40,7 +40,7 @@ pub(crate) use mq::run_timer;
 pub use mq::{BlockedConsumers, record_unblocked_consumer};
 pub use rewind::{begin_rewind, continue_rewind};
 
-/// The items of an iterator that could fail to be made, or else that failure.
+/// Flattens a result that holds an iterator: yields the iterator's items, or else the error.
 fn flatten<T>(items: Result<impl Iterator<Item = Result<T>>>) -> impl Iterator<Item = Result<T>> {
     let (items, failure) = match items {
         Ok(items) => (Some(items), None),
@@ -49,8 +49,8 @@ fn flatten<T>(items: Result<impl Iterator<Item = Result<T>>>) -> impl Iterator<I
     items.into_iter().flatten().chain(failure)
 }
 
-/// Turns a test of items into one of results that lets failures through, so that `filter` and
-/// `take_while` do not swallow them.
+/// Turns a predicate on items into a predicate on results that is true for errors, so that `filter`
+/// and `take_while` do not swallow them.
 fn failed_or<T>(test: impl Fn(&T) -> bool) -> impl Fn(&Result<T>) -> bool {
     move |item| item.as_ref().map_or(true, &test)
 }

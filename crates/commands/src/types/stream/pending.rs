@@ -1,9 +1,9 @@
 //! A group's pending list: the entries that were delivered and not yet acknowledged.
 //!
 //! Entries delivered together share one record, so reading or acknowledging a batch costs about
-//! what one entry does. Records never interleave: each covers a range of ids that no other
-//! reaches into, and is split when an entry inside it changes hands. So the record that may hold
-//! an id is the first whose last id is not below it.
+//! what one entry does. Records never interleave: each covers a range of ids that no other reaches
+//! into, and is split when an entry inside it gets another owner. So the record that may hold an id
+//! is the first whose last id is not below it.
 //!
 //! Two indexes order the same records by owner and by delivery time.
 

@@ -10,7 +10,7 @@ use super::layout::name_and_id;
 use crate::error::Result;
 use crate::time::Millis;
 
-/// Above the tier of any time.
+/// Spent entries are ranked from here on, which is above any delivery time.
 const SPENT_TIER: u64 = 1 << 63;
 
 /// What is known of a pending entry.
@@ -20,7 +20,8 @@ pub struct Delivery {
     pub owner: Option<Bytes>,
     pub at: Millis,
     pub count: u64,
-    /// How often it was really delivered, once `XNACK` has overwritten `count` to give it up.
+    /// The true delivery count, if `XNACK` has overwritten `count` to mark the entry as failed for
+    /// good.
     pub real_count: Option<u64>,
     /// It is released, and is to be a dead letter.
     pub spent: bool,

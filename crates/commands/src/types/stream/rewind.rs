@@ -2,8 +2,8 @@
 //!
 //! Deadlines and scheduled messages keep their times, as keys do in Redis. But a delivery, or a
 //! timer, that is now dated in the future would wait for the clock to get there. So the leader goes
-//! through all streams, a few steps at a time, and moves those back too. Its place is in the state,
-//! so the next leader carries on.
+//! through all streams, a few steps at a time, and moves those back too. The progress is stored, so
+//! the next leader carries on from there.
 
 use prost::Message;
 use store::layout;

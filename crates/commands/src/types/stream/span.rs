@@ -1,4 +1,5 @@
-//! Where entries are: one, and a stretch in which none has been deleted.
+//! Where entries are stored: a *place* locates one entry, and a *span* a stretch in which none has
+//! been deleted.
 //!
 //! Every append decodes and encodes a span, so it is stored in a form that is quick for that:
 //! fourteen little-endian numbers of eight bytes. A later version may add more after them.
@@ -7,8 +8,8 @@ use super::id::{IdRange, StreamId};
 
 const PLACE_NUMBERS: usize = 7;
 
-/// Positions and chunk numbers count up by one within a span, so the amount between two places is
-/// a subtraction.
+/// Positions and chunk numbers count up by one within a span, so the number of entries or chunks
+/// between two places is a subtraction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Place {
     pub id: StreamId,
@@ -16,7 +17,8 @@ pub struct Place {
     /// The first id of its chunk.
     pub chunk: StreamId,
     pub chunk_number: u64,
-    /// Its body has a key of its own. It is then alone in its chunk, so the two go together.
+    /// Its body has a key of its own. The entry is then alone in its chunk, so the body and the
+    /// chunk are deleted together.
     pub large: bool,
 }
 

@@ -9,11 +9,12 @@ use super::id::{IdRange, StreamId};
 use super::record::Pending;
 use crate::error::Result;
 
-/// Approximate trimming waits until this much can go, which is when Redis would free a node.
+/// Approximate trimming waits until this much can be removed, which is when Redis would free a
+/// node.
 const WORTHWHILE_ENTRIES: u64 = 100;
 const WORTHWHILE_BYTES: u64 = 4096;
 
-/// What to do about groups when an entry is to go.
+/// What deleting an entry means for the groups that refer to it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum References {
     /// `KEEPREF`: its id stays in their pending lists.
@@ -104,7 +105,8 @@ impl Stream<'_> {
         if references == References::Keep { Ok(Vec::new()) } else { self.groups(txn) }
     }
 
-    /// `excess` entries of `range` are past the threshold, of which `limit` may go at once.
+    /// `excess` entries of `range` are past the threshold, and `limit` of them may be removed at
+    /// once.
     fn is_worth_trimming(
         &self,
         txn: &Txn,

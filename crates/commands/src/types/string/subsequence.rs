@@ -2,7 +2,8 @@
 
 use crate::error::{Error, Result};
 
-/// Bounds the time, and the memory at 32 MiB. The shorter string's length then fits a cell.
+/// Bounds the time, and the memory at 32 MiB. The length of the shorter string then fits in a cell
+/// of the table.
 const MAX_CELLS: usize = 1 << 24;
 
 /// A stretch of the subsequence that is unbroken in both strings.

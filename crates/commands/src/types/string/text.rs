@@ -42,7 +42,7 @@ impl Meta for Header {
     }
 }
 
-/// A string. Changes last once it is saved.
+/// A string. Changes are stored only when it is saved.
 pub(super) struct Text<'k>(Object<'k, Header>);
 
 impl<'k> From<Object<'k, Header>> for Text<'k> {

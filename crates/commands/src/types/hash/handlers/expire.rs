@@ -64,7 +64,8 @@ pub(super) fn hgetex(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Re
     })
 }
 
-/// Shows `choose` the field that every name has, and gives `lifetime` to those that it chooses.
+/// Calls `choose` with the field of each name, and applies `lifetime` to the fields that it
+/// chooses.
 fn change_each(
     ctx: &mut Context,
     mut found: Option<Hash>,

@@ -56,7 +56,7 @@ impl Condition {
     }
 }
 
-/// What follows the key in `HEXPIRE` and its kin.
+/// What follows the key in `HEXPIRE` and its variants.
 pub(super) struct Expire<'a> {
     pub deadline: Millis,
     pub condition: Option<Condition>,
@@ -111,7 +111,8 @@ impl<'a> Write<'a> {
     }
 
     fn parse(mut args: Args<'a>, now: Millis, sets_values: bool) -> Result<Self> {
-        // Each has one option without a time, which does the opposite of the default.
+        // Each of the two commands has one option that takes no time, and does the opposite of that
+        // command's default.
         let (default, untimed_option, untimed) = match sets_values {
             true => (Lifetime::Forever, "KEEPTTL", Lifetime::Keep),
             false => (Lifetime::Keep, "PERSIST", Lifetime::Forever),

@@ -1,4 +1,4 @@
-//! Commands that give fields.
+//! Commands that read fields.
 
 use resp::Reply;
 

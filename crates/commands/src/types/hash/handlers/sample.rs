@@ -17,7 +17,7 @@ use crate::limits::MAX_OUTPUT_BYTES;
 use crate::types::hash::fields::Hash;
 use crate::types::hash::layout::Field;
 
-/// With these, a window takes in the whole of any small hash.
+/// A window has this many fields more than the sample, so it covers the whole of any small hash.
 const SPARE_FIELDS: u64 = 128;
 /// The most that a negative count may ask for.
 const MAX_DRAWS: u64 = 1 << 20;
@@ -36,7 +36,8 @@ pub(super) fn hrandfield(ctx: &mut Context, mut args: Args, reply: &mut Reply) -
     let mut sample = asked.unwrap_or(Sample { count: 1, may_repeat: false, with_values: false });
     let (len, mut random) = (hash.len(ctx)?, ctx.random.fork());
     if !sample.may_repeat {
-        // A key goes with its last field, so the lack of one is found out below.
+        // A stored hash always has a field. If this one has none, the code below reports the
+        // inconsistency.
         sample.count = sample.count.min(len.max(1));
     } else if sample.count > MAX_DRAWS {
         return Err(Error::output_too_large());
@@ -79,7 +80,8 @@ impl Sample {
         Ok(Self { count: count.unsigned_abs(), may_repeat: count < 0, with_values })
     }
 
-    /// Takes each field with the chance that leaves exactly enough.
+    /// Selection sampling: takes each field with the probability that yields exactly the count
+    /// asked for.
     fn write_distinct(
         self,
         ctx: &Context,
@@ -103,7 +105,7 @@ impl Sample {
         check_count(self.count, self.count - wanted)
     }
 
-    /// Draws places first, so that it keeps only the fields that it will give.
+    /// Draws the positions first, so that only the fields in the reply are kept in memory.
     fn write_draws(
         self,
         ctx: &Context,

@@ -134,7 +134,7 @@ pub(super) fn hgetdel(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> R
     delete_each(ctx, found, names, |ctx, field| write_value(ctx, field, reply)).map(drop)
 }
 
-/// Shows `each` the field that every name had, and returns how many there were.
+/// Deletes the named fields, calls `each` with what each name held, and returns how many existed.
 fn delete_each(
     ctx: &mut Context,
     mut found: Option<Hash>,

@@ -20,7 +20,7 @@ pub(super) fn pop(ctx: &mut Context, mut args: Args, reply: &mut Reply, end: End
         (None, None) => reply.null(),
         (None, Some(_)) => reply.null_array(),
         (Some(_), Some(0)) => reply.array(0),
-        (Some(list), None) => hand_over(ctx, list, end, 1, reply)?,
+        (Some(list), None) => pop_into_reply(ctx, list, end, 1, reply)?,
         (Some(list), Some(count)) => hand_over_array(ctx, list, end, count, reply)?,
     }
     Ok(())
@@ -34,7 +34,7 @@ pub(super) fn bpop(ctx: &mut Context, args: Args, reply: &mut Reply, end: End) -
     };
     reply.array(2);
     reply.bulk(list.name());
-    hand_over(ctx, list, end, 1, reply)?;
+    pop_into_reply(ctx, list, end, 1, reply)?;
     Ok(Flow::Done)
 }
 
@@ -70,11 +70,11 @@ fn hand_over_array(
     reply: &mut Reply,
 ) -> Result<()> {
     reply.array(count.min(list.len()) as usize);
-    hand_over(ctx, list, end, count, reply)
+    pop_into_reply(ctx, list, end, count, reply)
 }
 
 /// Moves up to `count` elements from the list to the reply.
-fn hand_over(
+fn pop_into_reply(
     ctx: &mut Context,
     mut list: List,
     end: End,

@@ -13,8 +13,7 @@ use crate::error::Result;
 use crate::inconsistency::check_count;
 pub(crate) use rows::COMMANDS;
 
-/// Writes the items of an array or a set whose length has been written.
-/// Writes the `count` members that the reply has announced.
+/// Writes the `count` members of an array or a set whose length has been written already.
 fn write_each(
     ctx: &Context,
     count: u64,

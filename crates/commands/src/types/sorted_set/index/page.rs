@@ -40,7 +40,7 @@ impl Fence {
         Self { score: right.score, prefix: Bytes::copy_from_slice(&prefix[..len]) }
     }
 
-    /// Whether members that begin with its prefix may lie on both sides of it.
+    /// Whether members that begin with the fence's prefix may lie on both sides of the fence.
     pub fn is_cut_short(&self) -> bool {
         self.prefix.len() == PREFIX_BYTES
     }
@@ -49,7 +49,7 @@ impl Fence {
 /// A page, as the branch above it knows it.
 #[derive(Clone, Debug)]
 pub struct Child {
-    /// Means nothing for a branch's first child, so that there is a child for every entry.
+    /// It is ignored for a branch's first child, so that every entry belongs in some child.
     pub fence: Fence,
     pub number: u64,
     /// How many entries are under it.
@@ -59,8 +59,9 @@ pub struct Child {
 #[derive(Debug)]
 pub struct Branch {
     pub children: Vec<Child>,
-    /// The child that changed last. Its count is not stored, but is what the others leave of the
-    /// branch's own. So while changes go to one place, as a queue's do, no branch is rewritten.
+    /// The child that changed last. Its count is not stored, but is the branch's count less those
+    /// of the other children. So while changes go to one place, as a queue's do, no branch is
+    /// rewritten.
     hot: usize,
 }
 

@@ -31,7 +31,8 @@ pub fn xnack(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()>
     let (mut stream, mut group) = open_group(ctx, args.take()?, args.take()?)?;
     let nack = Nack::parse(args)?;
     let mut total = 0;
-    // An id given twice must see what the first mention did.
+    // The ids are applied in ascending stretches, so that an id that is given twice sees the effect
+    // of its first occurrence.
     for ids in nack.ids.chunk_by(|a, b| a < b) {
         let mut released = Vec::new();
         let (mut finder, mut delivery_of) =

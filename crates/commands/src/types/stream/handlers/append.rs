@@ -42,7 +42,7 @@ pub fn xadd(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
         }
     };
     let (txn, now) = (&mut ctx.txn, ctx.now);
-    stream.sweep_messages(txn, now)?;
+    stream.forget_expired(txn, now)?;
     let earlier = match &add.identity {
         Some(identity) => stream.recognise(txn, identity, now)?,
         None => None,

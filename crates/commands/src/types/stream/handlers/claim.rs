@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use resp::Reply;
 
-use super::{at_least_zero, count_or_all, greet, open_group};
+use super::{at_least_zero, count_or_all, open_group, register_poll};
 use crate::command::args::integer_or;
 use crate::command::{Args, Context};
 use crate::error::{Error, Result};
@@ -27,9 +27,10 @@ pub fn xclaim(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()
     let options = claim.parse_options(args, ctx.now)?;
 
     group.state.last_delivered = group.state.last_delivered.max(options.last_id);
-    greet(ctx, &stream, &mut group, &claim.consumer)?;
+    register_poll(ctx, &stream, &mut group, &claim.consumer)?;
     let (array, mut total) = (reply.open_array(), 0);
-    // An id given twice must see what the first mention did.
+    // The ids are applied in ascending stretches, so that an id that is given twice sees the effect
+    // of its first occurrence.
     for ids in ids.chunk_by(|a, b| a < b) {
         let mut found = Found::default();
         let (mut finder, mut delivery_of) =
@@ -46,7 +47,8 @@ pub fn xclaim(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()
     }
     stream.save_group(ctx, &mut group)?;
     if total > 0 && claim.delivered_at < ctx.now {
-        // The entries become idle sooner than a blocked `CLAIM` expects.
+        // The entries now become idle sooner than a blocked `XREADGROUP CLAIM` expects, so it is
+        // woken.
         ctx.touch(stream.name);
     }
     reply.close_array(array, total);
@@ -70,7 +72,7 @@ pub fn xautoclaim(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Resul
         }
     }
     let (mut stream, mut group) = open_group(ctx, key, name)?;
-    greet(ctx, &stream, &mut group, &claim.consumer)?;
+    register_poll(ctx, &stream, &mut group, &claim.consumer)?;
 
     // Stopping early loses nothing, since the cursor says where to go on.
     let count = count.min(MAX_REDELIVERED_ENTRIES);

@@ -47,7 +47,12 @@ fn group_of(ctx: &Context, stream: &Stream, name: &[u8]) -> Result<Group> {
 }
 
 /// Notes that a consumer asks for entries, and announces one that is new.
-fn greet(ctx: &mut Context, stream: &Stream, group: &mut Group, consumer: &[u8]) -> Result<()> {
+fn register_poll(
+    ctx: &mut Context,
+    stream: &Stream,
+    group: &mut Group,
+    consumer: &[u8],
+) -> Result<()> {
     if group.mark_seen(&mut ctx.txn, consumer, ctx.now)? {
         ctx.notify(Events::STREAM, "xgroup-createconsumer", stream.name)?;
     }

@@ -8,7 +8,7 @@ use store::Direction;
 
 use super::count_or_all;
 use crate::command::args::{integer, integer_or};
-use crate::command::{Args, ConsumerName, Context, Flow, Wait};
+use crate::command::{Args, ConsumerName, Context, Flow, Wait, parse_timeout_ms};
 use crate::error::{Error, Result};
 use crate::keyspace;
 use crate::limits::{MAX_READ_ENTRIES, MAX_REDELIVERED_ENTRIES, READ_BUDGET_BYTES};
@@ -101,7 +101,7 @@ impl<'a> Read<'a> {
             if let Some(count) = args.option("COUNT") {
                 read.count = count_or_all(integer(count)?);
             } else if let Some(timeout) = args.option("BLOCK") {
-                read.block = Some(crate::parse_timeout_ms(timeout, now)?);
+                read.block = Some(parse_timeout_ms(timeout, now)?);
             } else if args.rest().len() >= 3 && args.flag("GROUP") {
                 group_only("GROUP")?;
                 read.group_and_consumer = Some((args.take()?, args.take()?));
@@ -151,7 +151,7 @@ pub struct Answer<'r> {
     /// In the current section, and in all of them.
     entries: usize,
     total_entries: usize,
-    /// How many of them all were pending already.
+    /// How many of all the entries were pending already.
     redelivered: usize,
 }
 

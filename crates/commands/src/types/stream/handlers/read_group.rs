@@ -7,7 +7,7 @@ use resp::{Reply, Request};
 use store::{Direction, Txn};
 
 use super::read::{Answer, Read};
-use super::{find_group, greet};
+use super::{find_group, register_poll};
 use crate::command::{Args, Context, Flow};
 use crate::error::{Error, Result};
 use crate::limits::MAX_REDELIVERED_ENTRIES;
@@ -19,7 +19,8 @@ use crate::types::stream::header::Stream;
 use crate::types::stream::id::StreamId;
 use crate::types::stream::record::{Delivery, Pending};
 
-/// How often at most a blocked `CLAIM` looks for entries delivered to others since it blocked.
+/// The shortest interval at which a blocked `CLAIM` looks for entries that were delivered to other
+/// consumers after it blocked.
 const MIN_CLAIM_RECHECK: Duration = Duration::from_secs(1);
 
 pub fn xreadgroup(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<Flow> {
@@ -41,7 +42,7 @@ pub fn xreadgroup(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<Fl
         let found = find_group(ctx, key, group_name)?;
         let (mut stream, mut group) = found.ok_or_else(|| no_group(key, group_name))?;
         let history_after = parse_id(id)?;
-        greet(ctx, &stream, &mut group, consumer)?;
+        register_poll(ctx, &stream, &mut group, consumer)?;
         let txn = &mut ctx.txn;
         answer.section(key, history_after.is_some(), |section| {
             if let Some(after) = history_after {
@@ -129,7 +130,8 @@ impl Reader {
         Ok(())
     }
 
-    /// Under `ACKWAIT`, delivers the entries that were released, and returns when there may be more.
+    /// Under `ACKWAIT`, delivers the entries that were released, and returns when there may be
+    /// more.
     fn redeliver(
         &self,
         txn: &mut Txn,
@@ -147,7 +149,8 @@ impl Reader {
             if delivery.owner.is_some() || !section.has_room() {
                 break;
             }
-            // It was released under another policy, and the timer has yet to get to it.
+            // The entry was released under an earlier policy, and the timer has not processed it
+            // yet.
             if group.is_spent(delivery.count) {
                 spent.push(Pending { id, delivery: group.release(&delivery) });
                 continue;
@@ -181,7 +184,8 @@ impl Reader {
         section: &mut Answer,
     ) -> Result<Option<Millis>> {
         let wait = Duration::from_millis(min_idle);
-        // A delivery to another consumer wakes nobody, but takes this long to become idle.
+        // A later delivery to another consumer does not wake this reader. It cannot become idle
+        // sooner than this, so the reader checks again then.
         let mut due = self.now + wait.max(MIN_CLAIM_RECHECK);
         let (mut claimed, mut gone) = (Vec::new(), Vec::new());
         let (mut finder, redelivers) = (Finder::new(stream, group, txn), group.has_redeliveries());
@@ -200,7 +204,8 @@ impl Reader {
                 claimed.push(Pending { id, delivery: self.delivery_after(&delivery) });
             } else if redelivers && delivery.owner.is_none() && gone.len() < MAX_REDELIVERED_ENTRIES
             {
-                // Redis keeps it pending. Under `ACKWAIT`, no one is expected to clean up.
+                // Redis keeps a deleted entry pending. Under `ACKWAIT` it is dropped, since no
+                // client is expected to clean it up.
                 gone.push(id);
             }
         }
@@ -231,7 +236,8 @@ impl Reader {
             let (Pending { id, delivery }, reply) = (pending?, section.add_redelivered());
             if let Some(entry) = finder.entry(id)? {
                 entry.write(reply)?;
-                // A worker that crashes on it at every start must not put off its last timeout.
+                // The last delivery keeps its time. Otherwise a worker that crashes on the entry at
+                // every start would postpone its last timeout for ever.
                 let at = if group.is_spent(delivery.count) { delivery.at } else { self.now };
                 let delivery = delivery.repeated_to(&self.consumer, at);
                 repeated.push(Pending { id, delivery });

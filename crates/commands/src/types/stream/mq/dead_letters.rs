@@ -29,8 +29,8 @@ const LABELS: [&[u8]; 4] = [b"mq.source", b"mq.id", b"mq.group", b"mq.deliveries
 const MAX_CYCLE_GROUPS: usize = 64;
 
 impl Stream<'_> {
-    /// For the command that has just released `count` entries. It leaves to the timer only what is
-    /// past the limits of a read.
+    /// Moves spent entries at once, for a command that has just released `count` entries. Whatever
+    /// exceeds the limits of a read is left to the timer.
     pub fn move_dead_letters_now(
         &self,
         ctx: &mut Context,
@@ -67,7 +67,7 @@ impl Stream<'_> {
                     return Ok(Some(ctx.now + RETRY_AFTER));
                 }
             } else {
-                // The policy has changed while they waited.
+                // The policy changed while these entries waited, and they are no longer spent.
                 group.assign(&mut ctx.txn, &ids, &group.release(&delivery))?;
                 ctx.touch(self.name);
             }
@@ -76,7 +76,8 @@ impl Stream<'_> {
         Ok(None)
     }
 
-    /// What was checked when the key was set may have changed since, as by `SET` or `RENAME`.
+    /// Checks the dead-letter key again, since a `SET` or a `RENAME` may have made it unusable
+    /// after the policy was set.
     fn usable_dead_letter_key(&self, ctx: &mut Context, group: &Group) -> Result<Option<Bytes>> {
         let Some(key) = group.settings(&ctx.txn)?.dead_letter_key else { return Ok(None) };
         let is_usable = !ctx.disk_full
@@ -94,7 +95,7 @@ impl Stream<'_> {
         deliveries: u64,
         key: &[u8],
     ) -> Result<bool> {
-        // Nothing is left to move of an entry that a client has deleted.
+        // If a client has deleted the entry, there is nothing to move.
         let entry = Finder::new(self, group, &ctx.txn).entry(id)?;
         if let Some(entry) = entry {
             let (id, deliveries) = (id.to_string(), deliveries.to_string());
@@ -147,7 +148,7 @@ impl Stream<'_> {
             return Ok(false);
         };
 
-        // One id cannot stand for two messages, now or later.
+        // The replay is refused if its id names another message in the stream, or could come to.
         let body = chunk::encode_body(own);
         let present = Finder::new(self, group, txn).entry(id)?;
         if id > self.meta.last_id || present.is_some_and(|entry| entry.body != body) {

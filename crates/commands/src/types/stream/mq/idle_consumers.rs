@@ -34,7 +34,8 @@ struct StreamConsumer {
 /// and it keeps this for one reign.
 #[derive(Debug, Default)]
 pub struct BlockedConsumers {
-    /// Polls before this were another leader's, and may have gone unrecorded.
+    /// When this reign began. Earlier polls went to another leader and may not have been stored, so
+    /// no consumer counts as idle for longer than this.
     since: Option<Millis>,
     /// How many waiters each consumer has.
     blocked: HashMap<StreamConsumer, usize>,
@@ -81,7 +82,7 @@ pub fn record_unblocked_consumer(
     ctx.in_database(db, |ctx| {
         ctx.attempt("xreadgroup", &key, |ctx| restart_idle_time(ctx, &key, &name))
     })?;
-    // No reply depends on an expiry that this has met.
+    // No client gets a reply from this, so an expiry that it has seen needs no batch.
     ctx.ahead_of_log.set(false);
     Ok(true)
 }
@@ -100,7 +101,7 @@ fn restart_idle_time(ctx: &mut Context, key: &[u8], name: &ConsumerName) -> Resu
 }
 
 impl Stream<'_> {
-    /// Removes idle consumers if it is time to look for them, and returns when it next is.
+    /// If an idle scan is due, removes the idle consumers. Returns when the next scan is due.
     pub(super) fn remove_idle_consumers(
         &self,
         ctx: &mut Context,
@@ -114,7 +115,8 @@ impl Stream<'_> {
             return Ok(planned);
         }
         let resumed_at = ctx.txn.get(&group.keys.next_consumer())?;
-        // Nothing is remembered of the consumers that earlier turns saw.
+        // A scan that is resumed knows nothing of the consumers before that point, so it assumes
+        // that one is about to expire.
         let mut first_expiry = if resumed_at.is_some() { now } else { after(now, ttl) };
         let (mut idle, mut seen_in_future, mut stopped_at) = (Vec::new(), Vec::new(), None);
         let from = resumed_at.clone().unwrap_or_default();

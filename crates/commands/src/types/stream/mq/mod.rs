@@ -1,6 +1,6 @@
 //! What a queue needs and Redis's streams lack. None of it costs anything until it is set.
 //!
-//! - [`timers`]: how a stream gets a turn when no command asks for one.
+//! - [`timers`]: how a stream does background work, with no command to start it.
 //! - [`policy`]: a group's settings, which the next three carry out.
 //! - [`timeouts`]: releasing what was not acknowledged in time.
 //! - [`dead_letters`]: moving what has failed too often to another stream, and back.

@@ -85,8 +85,9 @@ impl Group {
 }
 
 impl Stream<'_> {
-    /// Changes a group's settings, and returns whether they differ. What is pending already comes
-    /// under them too, but that is left to the timer, so this costs the same however much it is.
+    /// Changes a group's settings, and returns whether they differ. The new settings also apply to
+    /// the entries that are pending already. The timer does that, so the cost of this call does not
+    /// depend on their number.
     pub fn set_policy(
         &mut self,
         ctx: &mut Context,

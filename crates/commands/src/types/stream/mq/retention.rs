@@ -17,12 +17,12 @@ use crate::types::stream::group::Group;
 use crate::types::stream::header::Stream;
 use crate::types::stream::id::{IdRange, StreamId};
 
-/// Entries are removed this long after a change lets them go, so that many go together.
+/// Entries are removed this long after they become removable, so that many are removed together.
 const DELAY: Duration = Duration::from_millis(250);
 /// How many pending entries one step passes over.
 const MAX_PASSED_ENTRIES: usize = 128;
 
-/// An entry may go if any one of these says so.
+/// An entry may be removed if any one of these rules allows it.
 #[derive(Clone, Copy, PartialEq, Eq, Message)]
 pub struct Rules {
     #[prost(bool, tag = "1")]
@@ -46,7 +46,7 @@ pub struct Retention {
     check_at: Option<u64>,
 }
 
-/// Where a group notes the entries that it lets go.
+/// Where a group notes the entries that leave its pending list, for retention to look at again.
 #[derive(Debug)]
 pub struct Revisits {
     examined: StreamId,
@@ -70,7 +70,8 @@ enum Step {
     /// Entries through this id were removed, or found to be pending.
     Through(StreamId),
     Empty,
-    /// It must stay for now, and so must all later ones. With a time, age alone lets it go then.
+    /// The entry must stay for now, and so must all later ones. If there is a time, the entry
+    /// becomes old enough to remove then.
     Stop(Option<Millis>),
 }
 
@@ -90,7 +91,8 @@ impl Stream<'_> {
         self.plan_retention(ctx)
     }
 
-    /// For any change that may let an entry go. If that changes the header, it is stored.
+    /// Schedules retention after a change that may have made an entry removable. It stores the
+    /// header if that changes.
     pub fn plan_retention(&mut self, ctx: &mut Context) -> Result<()> {
         let Some(retention) = &mut self.meta.retention else { return Ok(()) };
         let at = ctx.now + DELAY;
@@ -101,7 +103,8 @@ impl Stream<'_> {
         self.wake_by(ctx, at)
     }
 
-    /// For when the entries after `id` may be unread again. Returns whether the header has changed.
+    /// Moves the cursor back, because the entries after `id` may be unread again. Returns whether
+    /// the header has changed.
     pub fn rewind_retention(&mut self, txn: &mut Txn, id: StreamId) -> Result<bool> {
         let is_past = self.meta.retention.is_some_and(|retention| retention.examined > id);
         if is_past {
@@ -122,7 +125,7 @@ impl Stream<'_> {
         Some(Revisits { examined, tree: Tree::at(self.keys().revisits()) })
     }
 
-    /// Removes what may go if it is time to look, and returns when it next is.
+    /// If retention is due, removes the entries that the rules allow. Returns when it is next due.
     pub(super) fn apply_retention(
         &mut self,
         ctx: &mut Context,

@@ -1,7 +1,7 @@
 //! Messages that wait on disk for their time, and are then appended.
 //!
-//! A *handle* has the form of an id: the message's time, and a number that no other has had. So
-//! handles sort in the order of delivery, and an old one never names a new message.
+//! A *handle* has the form of an id: the message's time, and a number that no other message has
+//! had. So handles sort in the order of delivery, and an old one never names a new message.
 
 use store::Txn;
 
@@ -33,7 +33,7 @@ impl Stream<'_> {
         Ok(is_waiting)
     }
 
-    /// The messages whose handles are in `range`, each with its handle for an id.
+    /// The messages whose handles are in `range`, each with its handle in place of an id.
     pub fn scheduled<'a>(
         &'a self,
         txn: &'a Txn<'a>,

@@ -44,7 +44,7 @@ impl Stream<'_> {
 }
 
 impl Group {
-    /// Sees that the alarm goes off in time for a new delivery.
+    /// Requests the group's alarm for when a new delivery would time out.
     pub fn plan_timeout(&mut self, delivery: &Delivery) {
         if let Some(at) = delivery.spent.then_some(Millis(0)).or_else(|| self.deadline(delivery)) {
             self.request_alarm(at);
@@ -55,7 +55,8 @@ impl Group {
         Tree::at(self.keys.backing_off())
     }
 
-    /// A record's key in that tree, which has all those with an owner that the cursor has passed.
+    /// A record's key in the tree by deadline. That tree holds every record that has an owner and
+    /// that the cursor has passed.
     pub fn backoff_key(&self, record: &Record) -> Option<Key> {
         self.state.examined.filter(|examined| record.rank() <= *examined)?;
         let deadline = self.deadline(&record.delivery)?;

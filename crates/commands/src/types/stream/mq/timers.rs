@@ -1,9 +1,10 @@
-//! A stream has one timer, in the index of deadlines that it shares with key expiry. That stands for
-//! the earliest of its first scheduled message, the first of its groups' alarms, and its next look
-//! at retention.
+//! A stream has one timer, in the index of deadlines that it shares with key expiry. The timer is
+//! set to the earliest of its first scheduled message, the first of its groups' alarms, and its
+//! next look at retention.
 //!
-//! Commands only ever bring a timer or an alarm forward, so `XACK` need not touch either. One that
-//! goes off for nothing just moves itself, and that is not worth a batch.
+//! Commands only ever bring a timer or an alarm forward, so `XACK` need not touch either. A timer
+//! that fires with nothing to do only reschedules itself, and that write waits until something else
+//! needs a batch.
 
 use std::time::Duration;
 
@@ -17,14 +18,15 @@ use crate::time::Millis;
 use crate::types::stream::group::Group;
 use crate::types::stream::header::Stream;
 
-/// What each of a turn's tasks may do, so that none holds up the others, or clients.
+/// The most that each task may do when the timer fires, so that it delays neither the other tasks
+/// nor clients.
 const TASK_STEPS: usize = 128;
 const TASK_BYTES: usize = 256 << 10;
 
-/// How soon to offer a message again to a stream that could not take it.
+/// How soon to retry appending a message to a stream that could not take it.
 pub(super) const RETRY_AFTER: Duration = Duration::from_secs(1);
 
-/// What a stream has done in one turn, and what it still may.
+/// The work that one firing of the timer has done, and the limits of its current task.
 #[derive(Default)]
 pub(super) struct Work {
     steps: usize,
@@ -55,7 +57,7 @@ impl Work {
         allowed
     }
 
-    /// For a step that has cost as much as several.
+    /// Counts extra steps, for one that has cost as much as several.
     pub fn charge(&mut self, steps: usize) {
         self.steps += steps;
     }
@@ -108,7 +110,7 @@ impl Stream<'_> {
         Ok(())
     }
 
-    /// Sees that the stream gets a turn by this time, and stores its header.
+    /// Makes the stream's timer fire no later than `at`, and stores its header.
     pub(super) fn wake_by(&mut self, ctx: &mut Context, at: Millis) -> Result<()> {
         if self.timer().is_none_or(|timer| at.max(ctx.now) < timer) {
             keyspace::set_timer(ctx, self, Some(at))?;

@@ -145,7 +145,7 @@ trait Number: Copy + PartialOrd + Display {
     fn parse(text: &[u8], what: &str) -> Result<Self>;
     fn read(ctx: &Context, text: Option<&Text>) -> Result<Self>;
     fn checked_add(self, increment: Self) -> Option<Self>;
-    /// The increment that leads here from `old`.
+    /// The increment that takes `old` to this number.
     fn applied_since(self, old: Self) -> Result<Self>;
     fn write(self, reply: &mut Reply);
 }

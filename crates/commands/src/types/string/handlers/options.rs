@@ -46,7 +46,8 @@ impl<'a> Expiry<'a> {
     }
 }
 
-/// An option may be repeated, and then the last counts, but may not follow one of its rivals.
+/// An option may be repeated, and then the last counts, but may not follow an option that excludes
+/// it.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Options<'a> {
     /// True for `XX`, and false for `NX`.

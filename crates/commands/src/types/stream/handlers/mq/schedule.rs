@@ -25,7 +25,7 @@ pub fn schedule(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<
     }
     let words = args.pairs()?.as_flattened();
     let mut stream = Stream::open(ctx, key)?.map_or_else(|| keyspace::create(ctx, key), Ok)?;
-    // A stream that has run out of ids could never take it.
+    // A stream that has run out of ids could never append the message.
     NewId::Generated.resolve(stream.meta.last_id, ctx.now)?;
     stream.schedule(ctx, Millis(at), words)?.write(reply);
     keyspace::save(ctx, &stream);

@@ -41,7 +41,8 @@ pub fn policy(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()
         }
     }
     if stream.set_policy(ctx, &mut group, settings)? {
-        // Entries that were released earlier may now be for blocked readers.
+        // Under the new policy, blocked readers may be able to take entries that were released
+        // earlier.
         ctx.touch(key);
         ctx.notify(Events::STREAM, "mq-policy", key)?;
     }
@@ -123,7 +124,7 @@ fn write_policy(Settings { policy, dead_letter_key }: &Settings, reply: &mut Rep
     }
 }
 
-/// Begins a map with those that are set. So many `more` pairs must follow.
+/// Begins a map with the numbers that are set. The caller must write `more` pairs after them.
 fn write_numbers(numbers: &[(&str, Option<u64>)], more: usize, reply: &mut Reply) {
     let set = numbers.iter().filter_map(|(name, number)| Some((name, (*number)?)));
     reply.map(set.clone().count() + more);
