@@ -1,6 +1,7 @@
 //! Applies committed entries. This is all that a follower does with a write.
 
 use bytes::Bytes;
+use commands::acl::Users;
 use commands::{GivenBack, Touched, pubsub};
 use prost::Message;
 use store::{Effect, Format, Store, View, layout};
@@ -84,8 +85,6 @@ pub(crate) fn apply(
             Some(proposal::Kind::Batch(batch)) => {
                 progress.rewinds += u64::from(batch.rewinds);
                 (progress.sequence, progress.time) = (batch.sequence, batch.time);
-                let users = layout::users();
-                applied.users_changed |= batch.effects.iter().any(|it| it.key.starts_with(&users));
                 effects.extend(batch.effects.into_iter().map(Effect::from));
                 for touched in batch.touched.into_iter().map(Touched::from) {
                     changes.record(&touched, Position::of(progress));
@@ -113,6 +112,7 @@ pub(crate) fn apply(
             }
         }
     }
+    applied.users_changed = Users::are_changed_by(&effects);
     effects.push(Effect::put(&layout::progress(), progress.encode_to_vec()));
     store.write(effects)?;
     Ok(applied)

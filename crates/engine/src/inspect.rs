@@ -6,15 +6,17 @@ use store::{Overlay, State, Txn};
 
 /// How many keys each database holds.
 pub fn key_counts(state: &State) -> store::Result<Vec<KeyCount>> {
-    inspect(state, Millis::default(), |ctx| (0..DATABASES).map(|db| ctx.key_count(db)).collect())
+    inspect(state, Millis::default(), |ctx| {
+        (0..DATABASES).map(|db| commands::key_count(ctx, db)).collect()
+    })
 }
 
 /// The first `limit` queues, with ages as of `now`.
 pub fn queues(state: &State, limit: usize, now: Millis) -> commands::Result<Queues> {
-    inspect(state, now, |ctx| ctx.queues(limit))
+    inspect(state, now, |ctx| commands::queues::measure(ctx, limit))
 }
 
 fn inspect<T>(state: &State, now: Millis, read: impl FnOnce(&mut Context) -> T) -> T {
     let (view, mut overlay) = (state.view(), Overlay::default());
-    read(&mut Context::new(Txn::new(&view, &mut overlay), now, 0))
+    read(&mut Context::new(commands::table::get(), Txn::new(&view, &mut overlay), now, 0))
 }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use commands::Watchdog;
-use commands::acl::Users;
+use commands::acl::{Principal, Users};
 use store::Store;
 use tokio::sync::watch;
 use tokio::task::spawn_blocking;
@@ -66,7 +66,7 @@ impl Node {
         Ok(Self(Arc::new(start::start(config).await?)))
     }
 
-    /// Executes a run, holding it through a change of leader. It may end early, at a size limit or
+    /// Executes a run with the rights of `principal`, holding it through a change of leader. It may end early, at a size limit or
     /// around a command that blocks; the caller then sends the rest as its next run.
     ///
     /// `while_blocked` is polled only if the first command begins to wait. If it resolves, the
@@ -74,22 +74,14 @@ impl Node {
     /// too. What it has popped is then given back, and whether any other has executed is unknown.
     pub async fn execute(
         &self,
-        run: Run,
-        while_blocked: impl Future<Output = ()>,
-    ) -> Result<Outcome, Unavailable> {
-        self.execute_as(Bytes::new(), run, while_blocked).await
-    }
-
-    /// The same for a client, with only the rights of its encoded [`commands::acl::Caller`].
-    pub async fn execute_as(
-        &self,
-        caller: Bytes,
+        principal: Principal,
         run: Run,
         while_blocked: impl Future<Output = ()>,
     ) -> Result<Outcome, Unavailable> {
         if self.0.tasks.has_failed() {
             return Err(Unavailable::CutOff);
         }
+        let caller = principal.into_wire();
         let (on_leader, run) = (run.on_leader, engine::proto::Run { caller, ..run.into() });
         if !on_leader {
             return Ok(Answered::from(self.0.reader.execute(run, while_blocked).await?).into());
@@ -160,7 +152,7 @@ impl Node {
     pub async fn settle(&self) -> Result<(), Unavailable> {
         let run =
             Run { db: 0, protocol: Default::default(), commands: Bytes::new(), on_leader: true };
-        self.execute(run, std::future::pending()).await.map(drop)
+        self.execute(Principal::Nobody, run, std::future::pending()).await.map(drop)
     }
 
     /// The answers of the other members, less those that give none in good time.

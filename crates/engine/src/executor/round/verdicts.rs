@@ -54,7 +54,7 @@ impl Round<'_, '_> {
             let reply = answer.replies.get(pop.reply_start as usize..pop.reply_end as usize);
             (&pop.popped[..], reply.unwrap_or_default())
         });
-        self.runs.batch.count(self.ctx.give_back(pops)?);
+        self.runs.batch.count(commands::give_back(&mut self.ctx, pops)?);
         self.wake_touched();
         self.judge(run, Verdict::GivenBack);
         Ok(())

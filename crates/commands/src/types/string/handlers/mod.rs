@@ -1,0 +1,46 @@
+//! The string commands, and the steps that they share.
+
+mod count;
+mod get;
+mod increx;
+mod lcs;
+mod options;
+mod range;
+mod rows;
+mod set;
+
+use resp::Reply;
+
+use super::text::Text;
+use crate::command::{Context, Events};
+use crate::error::Result;
+use crate::keyspace;
+use crate::time::Millis;
+use crate::types::lifetime::Lifetime;
+pub(crate) use rows::COMMANDS;
+
+fn write_value(ctx: &Context, text: Option<&Text>, reply: &mut Reply) -> Result<()> {
+    match text {
+        Some(text) => reply.bulk(text.value(ctx)?),
+        None => reply.null(),
+    }
+    Ok(())
+}
+
+/// Deletes a key of any type, and returns whether it existed.
+fn delete(ctx: &mut Context, key: &[u8]) -> Result<bool> {
+    let existed = keyspace::remove(ctx, key)?;
+    if existed {
+        ctx.notify(Events::GENERIC, "del", key)?;
+    }
+    Ok(existed)
+}
+
+/// How `lifetime` is announced for a key whose deadline was `old`, if it is a change.
+fn lifetime_event(lifetime: Lifetime, old: Option<Millis>) -> Option<&'static str> {
+    match lifetime {
+        Lifetime::Until(_) => Some("expire"),
+        Lifetime::Forever if old.is_some() => Some("persist"),
+        Lifetime::Forever | Lifetime::Keep => None,
+    }
+}
