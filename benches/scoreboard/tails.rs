@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use futures::future::try_join_all;
 use hdrhistogram::Histogram;
-use testkit::{ValueExt, files_under};
+use testkit::{ValueExt, files_with_extension};
 use tokio::time::{sleep, sleep_until};
 
 use crate::Options;
@@ -44,10 +44,7 @@ pub async fn measure(options: &Options) -> Result<String> {
     };
     let (cluster, target) = raftmq();
     target.connect().await?.run(streams::CREATE_GROUP).await?;
-    let files = |kind: &'static str| {
-        let files = files_under(cluster.nodes[0].data_dir()).into_iter();
-        files.filter(move |file| file.extension().is_some_and(|it| it == kind))
-    };
+    let files = |kind| files_with_extension(cluster.nodes[0].data_dir(), kind).into_iter();
     let title = format!("Milliseconds, at {} messages per second", rate(peak / 2.0));
     let mut table = Table::new(&[&title, "Median", "p99", "p99.9", "Longest"]);
     for (title, neighbour, messages) in [

@@ -142,7 +142,6 @@ impl World {
                 old == new || self.may_be_replaced.contains(&node),
                 "node {node} gave up sound data"
             );
-            assert!(!self.cluster.nodes[node].log().contains("panicked"), "node {node} panicked");
         }
         self.ids = ids;
         self.may_exit.clear();

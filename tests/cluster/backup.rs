@@ -6,8 +6,8 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use testkit::{
-    Cluster, FlippedBit, Node, Producers, Scratch, Signal, ValueExt, files_under, raftmq_command,
-    wait_until,
+    Cluster, FlippedBit, Node, Producers, Scratch, Signal, ValueExt, files_under,
+    files_with_extension, raftmq_command, wait_until,
 };
 
 use crate::support::{
@@ -176,8 +176,7 @@ fn a_backup_that_breaks_off_fails_and_cannot_be_restored() {
 #[test]
 fn a_node_does_not_pass_its_own_damage_on_as_a_backup() {
     let (cluster, scratch) = backed_up();
-    let files = files_under(cluster.nodes[0].data_dir()).into_iter();
-    let tables = files.filter(|path| path.extension().is_some_and(|it| it == "sst"));
+    let tables = files_with_extension(cluster.nodes[0].data_dir(), "sst").into_iter();
     let largest = tables.max_by_key(|path| path.metadata().map_or(0, |it| it.len())).unwrap();
     FlippedBit::at(&largest, 1 << 19);
     assert_refuses(&mut backup(&cluster.nodes[0], scratch.join("second")), "broke off");

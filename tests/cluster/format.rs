@@ -7,7 +7,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use testkit::{Client, Cluster, Value, ValueExt, files_under, wait_until};
+use testkit::{Client, Cluster, Value, ValueExt, files_under, files_with_extension, wait_until};
 
 use crate::support::{BINARY, assert_refuses, one_node, one_node_with};
 
@@ -63,11 +63,6 @@ fn writes(p: &str) -> Vec<String> {
 fn blob_value() -> String {
     let numbers = (0..500u32).map(|n| format!("{:08x}", n.wrapping_mul(0x9e37_79b9)));
     format!("{BLOB_MARK}{}", numbers.collect::<String>())
-}
-
-fn blob_files(directory: &Path) -> Vec<PathBuf> {
-    let is_blob = |file: &PathBuf| file.extension().is_some_and(|it| it == "blob");
-    files_under(directory).into_iter().filter(is_blob).collect()
 }
 
 fn script(p: &str) -> String {
@@ -163,7 +158,10 @@ fn a_stored_blob_file_is_read() {
     let has_mark = |file| {
         fs::read(file).unwrap().windows(BLOB_MARK.len()).any(|it| it == BLOB_MARK.as_bytes())
     };
-    assert!(blob_files(&stored(FORMAT)).into_iter().any(has_mark), "no blob file has the value");
+    assert!(
+        files_with_extension(&stored(FORMAT), "blob").into_iter().any(has_mark),
+        "no blob file has the value"
+    );
     let mut old = Cluster::new(BINARY, 1);
     copy(&stored(FORMAT), old.nodes[0].data_dir());
     old.start_all();
@@ -194,7 +192,7 @@ fn store_the_current_format() {
     run(&mut cluster.client(0), &format!("XADD blob:stream 1-1 n {}", blob_value()));
     // Each stop flushes a table, and a few tables bring on the compaction that makes blob files.
     wait_until("there is a blob file", || {
-        let has_blobs = !blob_files(cluster.nodes[0].data_dir()).is_empty();
+        let has_blobs = !files_with_extension(cluster.nodes[0].data_dir(), "blob").is_empty();
         assert!(cluster.nodes[0].terminate().success());
         cluster.start_all();
         has_blobs

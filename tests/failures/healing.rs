@@ -5,7 +5,10 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
 
-use testkit::{FaultyCluster, FlippedBit, Value, ValueExt, files_under, wait_for, wait_until};
+use testkit::{
+    FaultyCluster, FlippedBit, Value, ValueExt, files_under, files_with_extension, wait_for,
+    wait_until,
+};
 
 use crate::support::{
     BINARY, SMALL_LOG, add_noise, assert_backlog_on_every_node, fill, has_purged, patient_cluster,
@@ -38,19 +41,22 @@ fn assert_replaced(harm: impl FnOnce(&mut FaultyCluster, usize)) {
     assert_backlog_on_every_node(&cluster, &backlog);
 }
 
-fn files(cluster: &FaultyCluster, node: usize, suffix: &str) -> impl Iterator<Item = PathBuf> {
-    let files = files_under(cluster.nodes[node].data_dir()).into_iter();
-    files.filter(move |file| file.to_string_lossy().ends_with(suffix))
+fn files(
+    cluster: &FaultyCluster,
+    node: usize,
+    extension: &str,
+) -> impl Iterator<Item = PathBuf> + use<> {
+    files_with_extension(cluster.nodes[node].data_dir(), extension).into_iter()
 }
 
-/// Flips a bit in the largest file that ends with `suffix`.
-fn flip(cluster: &FaultyCluster, node: usize, suffix: &str) {
-    let file = files(cluster, node, suffix).max_by_key(|file| fs::metadata(file).unwrap().len());
+/// Flips a bit in the largest file that has this extension.
+fn flip(cluster: &FaultyCluster, node: usize, extension: &str) {
+    let file = files(cluster, node, extension).max_by_key(|file| fs::metadata(file).unwrap().len());
     FlippedBit::at(&file.unwrap(), 100);
 }
 
-fn flip_all(cluster: &FaultyCluster, node: usize, suffix: &str) {
-    files(cluster, node, suffix).for_each(|file| drop(FlippedBit::at(&file, 100)));
+fn flip_all(cluster: &FaultyCluster, node: usize, extension: &str) {
+    files(cluster, node, extension).for_each(|file| drop(FlippedBit::at(&file, 100)));
 }
 
 /// Runs a stopped node until a compaction has put the backlog in a blob file, which it returns.
@@ -60,10 +66,10 @@ fn make_blob_file(cluster: &mut FaultyCluster, node: usize) -> PathBuf {
     // The first file is sure to be in use once the next is begun.
     wait_until("there are two blob files", || {
         client.call(&[b"RPUSH".as_slice(), b"ballast", &[0; 64 << 10]]).integer();
-        files(cluster, node, ".blob").count() > 1
+        files(cluster, node, "blob").count() > 1
     });
     cluster.nodes[node].terminate();
-    files(cluster, node, ".blob").min().unwrap()
+    files(cluster, node, "blob").min().unwrap()
 }
 
 #[test]
@@ -73,7 +79,7 @@ fn a_node_with_an_empty_disk_replaces_itself() {
 
 #[test]
 fn a_node_with_a_damaged_log_replaces_itself() {
-    assert_replaced(|cluster, node| flip(cluster, node, ".log"));
+    assert_replaced(|cluster, node| flip(cluster, node, "log"));
 }
 
 #[test]
@@ -83,7 +89,7 @@ fn a_node_with_a_damaged_identity_replaces_itself() {
 
 #[test]
 fn a_node_that_finds_damage_in_its_state_replaces_itself() {
-    assert_replaced(|cluster, node| flip_all(cluster, node, ".sst"));
+    assert_replaced(|cluster, node| flip_all(cluster, node, "sst"));
 }
 
 #[test]
@@ -140,7 +146,7 @@ fn a_damaged_node_keeps_its_data_until_a_majority_lives() {
     let mut cluster = patient_cluster(&[]);
     let backlog = fill(&cluster, 1);
     cluster.kill_all();
-    flip(&cluster, 0, ".log");
+    flip(&cluster, 0, "log");
     cluster.nodes[1].start();
     cluster.nodes[0].spawn();
     wait_until("it says why it waits", || {
@@ -232,7 +238,7 @@ fn a_leader_whose_state_is_damaged_spreads_none_of_it() {
     let (leader, empty, before) =
         (cluster.leader(), cluster.followers()[0], cluster.wait_until_whole());
     wait_until("the log is purged", || has_purged(&cluster, leader));
-    flip_all(&cluster, leader, ".sst");
+    flip_all(&cluster, leader, "sst");
 
     cluster.nodes[empty].kill();
     cluster.nodes[empty].wipe();

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use testkit::{FaultyCluster, FlippedBit, Node, Value, ValueExt, files_under, wait_until};
+use testkit::{FaultyCluster, FlippedBit, Node, Value, ValueExt, files_with_extension, wait_until};
 
 use crate::support::{assert_backlog_on_every_node, fill, patient_cluster};
 
@@ -23,8 +23,7 @@ fn cluster_with_flushed_backlog(mebibytes: usize) -> (FaultyCluster, Value) {
 }
 
 fn largest(node: &Node, extension: &str) -> (PathBuf, u64) {
-    let files = files_under(node.data_dir()).into_iter();
-    let files = files.filter(|file| file.extension().is_some_and(|it| it == extension));
+    let files = files_with_extension(node.data_dir(), extension).into_iter();
     let sized = files.map(|file| (file.clone(), fs::metadata(file).unwrap().len()));
     sized.max_by_key(|(_, bytes)| *bytes).unwrap()
 }

@@ -34,7 +34,7 @@ macro_rules! frameworks {
             }
 
             #[test]
-            #[ignore = "doubles the suite's time; run it with --ignored"]
+            #[ignore = "doubles the suite's time, so scripts/soak runs it"]
             fn runs_given_sentinels() {
                 start(Address::Sentinel, $producer, $workers).0.finish();
             }

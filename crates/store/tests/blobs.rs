@@ -56,8 +56,7 @@ fn blob_files(directory: &TempDir) -> BTreeSet<PathBuf> {
 }
 
 fn files(directory: &TempDir, kind: &str) -> BTreeSet<PathBuf> {
-    let files = fs::read_dir(directory.path().join("0")).unwrap().map(|it| it.unwrap().path());
-    files.filter(|file| file.extension().is_some_and(|it| it == kind)).collect()
+    testkit::files_with_extension(&directory.path().join("0"), kind).into_iter().collect()
 }
 
 /// One call works for a limited time, so a busy machine may need several.

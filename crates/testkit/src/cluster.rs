@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
-use std::{env, fs};
+use std::{env, fs, thread};
 
 use crate::{Client, Port, Process, Scratch, Signal, ValueExt, wait_for, wait_until};
 
@@ -118,6 +118,20 @@ impl Cluster {
     }
 }
 
+/// No test may leave a panic in a node's log, whatever else it checks.
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        if thread::panicking() {
+            return;
+        }
+        for (index, node) in self.nodes.iter().enumerate() {
+            let log = node.log();
+            let panic = log.lines().find(|line| line.contains("panicked"));
+            assert!(panic.is_none(), "node {index} panicked: {}", panic.unwrap_or_default());
+        }
+    }
+}
+
 /// One `raftmq serve`. Its ports and its data stay the same across restarts.
 #[derive(Debug)]
 pub struct Node {
@@ -186,7 +200,7 @@ impl Node {
 
     /// What it has printed, over all its starts.
     pub fn log(&self) -> String {
-        fs::read_to_string(self.log_path()).unwrap_or_default()
+        String::from_utf8_lossy(&fs::read(self.log_path()).unwrap_or_default()).into_owned()
     }
 
     /// The command that [`start`](Self::start) runs.
@@ -292,5 +306,20 @@ impl Node {
 
     fn log_path(&self) -> PathBuf {
         self.data_dir.with_extension("log")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_panic_in_a_log_fails_the_test() {
+        let cluster = Cluster::new("raftmq", 2);
+        let directory = cluster._scratch.path().to_owned();
+        fs::write(cluster.nodes[1].log_path(), "thread 'engine' panicked at lib.rs").unwrap();
+        let dropped = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| drop(cluster)));
+        fs::remove_dir_all(directory).unwrap();
+        assert!(dropped.is_err());
     }
 }

@@ -10,6 +10,7 @@ use bytes::Buf;
 use rustix::io::Errno;
 
 use crate::Node;
+use crate::files::files_under;
 
 /// The least that a disk writes whole.
 const SECTOR_BYTES: u64 = 512;
@@ -210,14 +211,4 @@ impl FlippedBit {
         self.file.read_exact_at(&mut byte, self.offset).expect("cannot read the file");
         self.file.write_all_at(&[byte[0] ^ 0x10], self.offset).expect("cannot write the file");
     }
-}
-
-/// Every file in a directory and below it, in order. Files may come and go meanwhile.
-pub fn files_under(directory: &Path) -> Vec<PathBuf> {
-    let paths = fs::read_dir(directory).into_iter().flatten().flatten().map(|entry| entry.path());
-    let mut files: Vec<_> = paths
-        .flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] })
-        .collect();
-    files.sort();
-    files
 }
