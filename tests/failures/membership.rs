@@ -98,7 +98,7 @@ fn status_lists_every_member_and_needs_the_secret() {
     };
     assert!(table.starts_with("ADDRESS ") && table.lines().count() == 4, "{table}");
     assert_eq!([row(leader)[2], row(others[1])[2]], ["leader", "follower"]);
-    assert_eq!(row(others[0])[2..], ["unreachable", "yes", "-", "-", "-", "-", "-"]);
+    assert_eq!(row(others[0])[2..], ["unreachable", "yes", "-", "-", "-", "-", "-", "-"]);
 
     cluster.nodes[leader].kill();
     assert_fails(&cluster.operate(&["status", "--cluster-secret=hush"]), "no leader");

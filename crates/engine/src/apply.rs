@@ -1,13 +1,15 @@
 //! Applies committed entries. This is all that a follower does with a write.
 
 use bytes::Bytes;
+use commands::acl::Users;
 use commands::{GivenBack, Touched, pubsub};
 use prost::Message;
 use store::{Effect, Format, Store, View, layout};
 
 use crate::changes::{Changes, Position};
-use crate::proto::{self, Progress, Receipt, Receipts, proposal};
-use crate::{NodeId, decode};
+use crate::ids::NodeId;
+use crate::outbox::OwnRuns;
+use crate::proto::{self, Progress, Receipts, decode, proposal};
 
 /// A log entry that holds an encoded [`proto::Proposal`].
 #[derive(Clone, Debug)]
@@ -43,13 +45,10 @@ fn readable(format: u32) -> store::Result<Format> {
 /// What some entries mean for this node's clients.
 #[derive(Debug, Default)]
 pub struct Applied {
-    /// The receipts of this node's runs.
-    pub receipts: Vec<Receipt>,
-    /// On the leader: those of the runs whose pops need no claim, in ascending order.
-    pub granted: Vec<u64>,
+    pub own_runs: OwnRuns,
     pub given_back: GivenBack,
     pub touched: Vec<Touched>,
-    /// The last of these has the number that the progress gives, less one.
+    /// In order. They are the last of the `Progress::messages` that have been published so far.
     pub messages: Vec<pubsub::Message>,
     pub users_changed: bool,
     pub(crate) openings: Vec<proto::Opening>,
@@ -86,8 +85,6 @@ pub(crate) fn apply(
             Some(proposal::Kind::Batch(batch)) => {
                 progress.rewinds += u64::from(batch.rewinds);
                 (progress.sequence, progress.time) = (batch.sequence, batch.time);
-                let users = layout::users();
-                applied.users_changed |= batch.effects.iter().any(|it| it.key.starts_with(&users));
                 effects.extend(batch.effects.into_iter().map(Effect::from));
                 for touched in batch.touched.into_iter().map(Touched::from) {
                     changes.record(&touched, Position::of(progress));
@@ -99,7 +96,10 @@ pub(crate) fn apply(
                 applied.messages.extend(batch.published.into_iter().map(Into::into));
                 if !batch.receipts.is_empty() {
                     let receipts = decode::<Receipts>(batch.receipts.clone())?.receipts;
-                    applied.receipts.extend(receipts.into_iter().filter(|it| it.node == node));
+                    applied
+                        .own_runs
+                        .receipts
+                        .extend(receipts.into_iter().filter(|it| it.node == node));
                     let slot = layout::receipts().number(batch.receipt_slot);
                     effects.push(Effect::put(&slot, batch.receipts));
                 }
@@ -112,6 +112,7 @@ pub(crate) fn apply(
             }
         }
     }
+    applied.users_changed = Users::are_changed_by(&effects);
     effects.push(Effect::put(&layout::progress(), progress.encode_to_vec()));
     store.write(effects)?;
     Ok(applied)

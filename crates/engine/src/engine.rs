@@ -3,53 +3,18 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use bytes::Bytes;
 use commands::Watchdog;
 use store::{Effect, Store};
 
 use crate::apply::{self, Applied, Committed};
 use crate::changes::{Changes, Position};
+use crate::event::{Event, Now, Output};
 use crate::executor::Executor;
-use crate::proto::{self, Hello, Progress, ToLeader, ToNode, Ungranted, proposal};
-use crate::{LinkId, NodeId, Now, RunId};
+use crate::ids::{NodeId, RunId};
+use crate::proto::{self, Progress, Ungranted, proposal};
 
 /// How long to wait before proposing another opening, when Raft has refused one.
 const REOPEN_DELAY: Duration = Duration::from_millis(5);
-
-#[derive(Debug)]
-pub enum Event {
-    /// Whether this node leads, with a majority in touch. A wrong belief costs time, not safety.
-    Leading(bool),
-    /// An [`Output::Propose`] or an [`Output::Confirm`] failed, or may have.
-    Failed {
-        nonce: u64,
-    },
-    /// The outstanding [`Output::Confirm`] succeeded.
-    Confirmed {
-        nonce: u64,
-    },
-    LinkOpened(LinkId, Hello),
-    LinkMessage(LinkId, ToLeader),
-    LinkClosed(LinkId),
-    /// The members as of the entries applied. Any other node's receipts go, so it may not link.
-    Members(BTreeSet<NodeId>),
-    DiskFull(bool),
-}
-
-#[derive(Debug)]
-pub enum Output {
-    /// Append this to the log, after what was proposed before. `nonce` names the attempt to reign.
-    Propose {
-        nonce: u64,
-        proposal: Bytes,
-    },
-    /// Have a majority confirm that this node leads, and apply all that was committed by then.
-    Confirm {
-        nonce: u64,
-    },
-    Send(LinkId, ToNode),
-    Close(LinkId),
-}
 
 enum Role {
     Following,
@@ -69,6 +34,7 @@ pub struct Engine {
     disk_full: bool,
     watchdog: Watchdog,
     members: BTreeSet<NodeId>,
+    /// What this node's last executor had not granted, until the next apply passes it on.
     ungranted: Vec<Ungranted>,
     outputs: Vec<Output>,
 }
@@ -100,11 +66,6 @@ impl Engine {
 
     pub fn progress(&self) -> Progress {
         self.progress
-    }
-
-    /// The pops that this node's last executor left ungranted, for its next links to report.
-    pub fn ungranted(&self) -> &[Ungranted] {
-        &self.ungranted
     }
 
     pub fn take_outputs(&mut self) -> Vec<Output> {
@@ -200,18 +161,19 @@ impl Engine {
             (Role::Opening { nonce }, _) if opened(*nonce) => self.abdicate(),
             (Role::Reigning(executor), None) if !applied.broken_chain => {
                 executor.applied(&self.progress, &mut self.outputs);
-                for proto::Receipt { node, boot, answer } in &applied.receipts {
+                for proto::Receipt { node, boot, answer } in &applied.own_runs.receipts {
                     if let Some(answer) = answer.as_ref().filter(|answer| answer.pops.is_some())
                         && executor.grant(RunId { node: *node, boot: *boot, sequence: answer.run })
                     {
-                        applied.granted.push(answer.run);
+                        applied.own_runs.granted.push(answer.run);
                     }
                 }
-                applied.granted.sort_unstable();
+                applied.own_runs.granted.sort_unstable();
             }
             (Role::Reigning(_), _) => self.abdicate(),
             (Role::Following | Role::Opening { .. }, _) => {}
         }
+        applied.own_runs.ungranted = std::mem::take(&mut self.ungranted);
         Ok(applied)
     }
 
@@ -226,10 +188,7 @@ impl Engine {
     fn abdicate(&mut self) {
         if let Role::Reigning(executor) = std::mem::replace(&mut self.role, Role::Following) {
             self.outputs.extend(executor.open_links().map(Output::Close));
-            // A brief reign must not displace a report that no executor has had yet.
-            if let ungranted @ [_, ..] = &executor.ungranted()[..] {
-                self.ungranted = ungranted.to_vec();
-            }
+            self.ungranted.extend(executor.ungranted());
         }
     }
 }
@@ -241,11 +200,5 @@ impl Role {
             Role::Opening { nonce } => Some(*nonce),
             Role::Reigning(executor) => Some(executor.nonce()),
         }
-    }
-}
-
-impl Output {
-    pub(crate) fn propose(nonce: u64, kind: proposal::Kind) -> Self {
-        Self::Propose { nonce, proposal: kind.into_bytes() }
     }
 }

@@ -1,0 +1,210 @@
+//! What a handler is given: the state, the time, the principal's rights and the selected database.
+
+mod attempt;
+mod database;
+mod execute;
+mod notices;
+
+use std::cell::Cell;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use lua::Watchdog;
+use store::{Format, Overlay, Txn};
+
+pub use self::database::DATABASES;
+pub(crate) use self::database::Database;
+pub(crate) use self::execute::{check_effects, check_sizes};
+pub use self::notices::Touched;
+pub(crate) use self::notices::{Popped, Source};
+use super::{Events, Rights, Table};
+use crate::printable::printable;
+use crate::time::Millis;
+use crate::topics::{Audience, Message};
+use crate::user::{self, EncodedCaller, Principal, User};
+
+/// Everything that a command may read or change.
+pub struct Context<'a> {
+    pub(crate) table: &'static Table,
+    pub(crate) txn: Txn<'a>,
+    pub(crate) now: Millis,
+    pub(crate) random: fastrand::Rng,
+    /// The selected database, and its record once that has been read.
+    pub(crate) db: u8,
+    pub(crate) database: Option<Database>,
+    /// Which notifications are on, once that has been read.
+    pub(crate) notifications: Option<Events>,
+    pub(crate) audience: Option<&'a Audience>,
+    pub(crate) watchdog: Option<&'a Watchdog>,
+    pub(crate) rights: Rights,
+    /// The rights of the callers so far, so that each user is read once per context.
+    pub(crate) cached_rights: HashMap<EncodedCaller, Rights>,
+    pub(crate) disk_full: bool,
+    pub(crate) format: Format,
+    /// The time of the last batch.
+    pub(crate) logged_time: Millis,
+    pub(crate) earliest_new_deadline: Option<Millis>,
+
+    // The rest is about the current command.
+    pub(crate) touched: Vec<Touched>,
+    pub(crate) published: Vec<Message>,
+    pub(crate) popped: Option<Popped>,
+    /// What those three take in a log entry. Add to them only through [`notices`].
+    pub(crate) notice_bytes: usize,
+    /// Whether the command has seen an expiry that `logged_time` has not reached.
+    pub(crate) ahead_of_log: Cell<bool>,
+    /// Whether the command is a script that had to be stopped, or has met an inconsistent record.
+    pub(crate) stopped: bool,
+    retrying: bool,
+    /// The size of the effects and of the reply before the command began.
+    pub(crate) output_before: usize,
+}
+
+impl<'a> Context<'a> {
+    /// It refuses every command until it is [given a principal](Self::set_principal).
+    pub fn new(table: &'static Table, txn: Txn<'a>, now: Millis, random_seed: u64) -> Self {
+        Self {
+            table,
+            txn,
+            now,
+            random: fastrand::Rng::with_seed(random_seed),
+            db: 0,
+            database: None,
+            notifications: None,
+            audience: None,
+            watchdog: None,
+            rights: Rights::None,
+            cached_rights: HashMap::default(),
+            logged_time: now,
+            earliest_new_deadline: None,
+            touched: Vec::new(),
+            published: Vec::new(),
+            popped: None,
+            notice_bytes: 0,
+            ahead_of_log: Cell::new(false),
+            disk_full: false,
+            format: Format::NEWEST,
+            stopped: false,
+            retrying: false,
+            output_before: 0,
+        }
+    }
+
+    /// Sets whose rights the next commands have.
+    pub fn set_principal(&mut self, principal: &Principal) -> store::Result<()> {
+        self.rights = match principal {
+            Principal::Node => Rights::All,
+            Principal::Nobody => Rights::None,
+            Principal::Client(encoded) => match self.cached_rights.get(encoded) {
+                Some(rights) => rights.clone(),
+                None => {
+                    let caller = encoded.decode();
+                    let user = caller.resolve(self.stored_user(&caller.name)?);
+                    let rights = Rights::of(&Arc::new(user));
+                    self.cached_rights.insert(encoded.clone(), rights.clone());
+                    rights
+                }
+            },
+        };
+        Ok(())
+    }
+
+    pub(crate) fn stored_user(&self, name: &[u8]) -> store::Result<Option<User>> {
+        user::read(&self.txn, name, || {
+            self.report("acl", &[], format_args!("user {} is malformed", printable(name)));
+        })
+    }
+
+    pub fn now(&self) -> Millis {
+        self.now
+    }
+
+    /// While this is set, commands that add data are refused.
+    pub fn set_disk_full(&mut self, disk_full: bool) {
+        self.disk_full = disk_full;
+    }
+
+    /// The cluster's active format version. Commands write nothing that it does not allow.
+    pub fn set_format(&mut self, format: Format) {
+        self.format = format;
+    }
+
+    /// The time of the last batch, if that is earlier than now.
+    pub fn set_logged_time(&mut self, time: Millis) {
+        self.logged_time = time;
+    }
+
+    /// The cluster's subscriptions, which only the leader knows.
+    pub fn set_audience(&mut self, audience: &'a Audience) {
+        self.audience = Some(audience);
+    }
+
+    /// Without one, scripts have no time limit and cannot be killed.
+    pub fn set_watchdog(&mut self, watchdog: &'a Watchdog) {
+        self.watchdog = Some(watchdog);
+    }
+
+    /// Whether the last command was a script that had to be stopped. It may have taken seconds,
+    /// so whatever else is due should come before the next command.
+    pub fn was_stopped(&self) -> bool {
+        self.stopped
+    }
+
+    pub fn overlay(&mut self) -> &mut Overlay {
+        self.txn.overlay()
+    }
+
+    /// Whether the deadline has passed, so that its key or field must be hidden.
+    ///
+    /// Until the log holds a later time than the deadline, a new leader with a slower clock could
+    /// still find it. So a command that sees such an expiry needs a batch.
+    pub(crate) fn has_passed(&self, deadline: Option<Millis>) -> bool {
+        let Some(deadline) = deadline.filter(|deadline| *deadline < self.now) else { return false };
+        self.ahead_of_log.update(|ahead| ahead || deadline >= self.logged_time);
+        true
+    }
+
+    /// The earliest deadline that has been given to anything through this context.
+    pub fn earliest_new_deadline(&self) -> Option<Millis> {
+        self.earliest_new_deadline
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use resp::{Protocol, Reply};
+    use store::Store;
+
+    use super::*;
+    use crate::command::{Categories, Command, Family, Handler};
+
+    const COMMANDS: &[Command] = &[Command {
+        name: "noop",
+        arity: 1,
+        handler: Handler::Data(|_, _, reply| {
+            reply.ok();
+            Ok(())
+        }),
+        ..Command::DEFAULT
+    }];
+
+    #[test]
+    fn a_context_has_no_rights_until_it_is_given_a_principal() {
+        let directory = tempfile::tempdir().unwrap();
+        let state = Store::open(directory.path(), 16 << 20).unwrap().state();
+        let (view, mut overlay) = (state.view(), Overlay::default());
+        let table = Table::new([Family::new("test", Categories::empty(), COMMANDS)]);
+        let txn = Txn::new(&view, &mut overlay);
+        let mut ctx = Context::new(Box::leak(Box::new(table)), txn, Millis(1), 0);
+        let is_allowed = |ctx: &mut Context| {
+            let mut reply = Reply::new(Protocol::Resp2);
+            let _ = ctx.execute(&[b"NOOP"], &mut reply).unwrap();
+            !reply.as_bytes().starts_with(b"-NOPERM")
+        };
+        assert!(!is_allowed(&mut ctx));
+        ctx.set_principal(&Principal::Node).unwrap();
+        assert!(is_allowed(&mut ctx));
+        ctx.set_principal(&Principal::from_wire(&Principal::Nobody.into_wire())).unwrap();
+        assert!(!is_allowed(&mut ctx));
+    }
+}

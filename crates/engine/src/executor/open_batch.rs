@@ -1,0 +1,115 @@
+//! What the next batch will hold, beside the effects in the overlay.
+
+use commands::{GivenBack, Touched, pubsub};
+use foldhash::HashSet;
+use prost::Message;
+
+use crate::ids::RunId;
+use crate::proto::{self, Answer, Batch, Receipt};
+
+/// The most that a receipt takes in an entry, beside its answer.
+const RECEIPT_OVERHEAD_BYTES: usize = 40;
+/// The most that storing a verdict takes.
+const VERDICT_BYTES: usize = 40;
+
+#[derive(Debug, Default)]
+pub(crate) struct OpenBatch {
+    receipts: Vec<Receipt>,
+    touched: HashSet<Touched>,
+    published: Vec<proto::Published>,
+    given_back: GivenBack,
+    bytes: usize,
+    /// How many messages the batches before this one have published.
+    earlier_messages: u64,
+}
+
+impl OpenBatch {
+    pub(crate) fn after(earlier_messages: u64) -> Self {
+        Self { earlier_messages, ..Self::default() }
+    }
+
+    /// How many messages have been published so far.
+    pub(crate) fn messages(&self) -> u64 {
+        self.earlier_messages + self.published.len() as u64
+    }
+
+    pub(crate) fn add_message(&mut self, message: pubsub::Message) {
+        self.bytes += message.logged_bytes();
+        self.published.push(message.into());
+    }
+
+    pub(crate) fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub(crate) fn add_receipt(&mut self, run: RunId, answer: Answer) {
+        self.bytes += answer.encoded_len() + RECEIPT_OVERHEAD_BYTES;
+        self.receipts.push(Receipt { node: run.node, boot: run.boot, answer: Some(answer) });
+    }
+
+    pub(crate) fn count_verdict(&mut self) {
+        self.bytes += VERDICT_BYTES;
+    }
+
+    pub(crate) fn count(&mut self, given_back: GivenBack) {
+        self.given_back += given_back;
+    }
+
+    /// Returns whether this is new to the batch.
+    pub(crate) fn add_touched(&mut self, touched: &Touched) -> bool {
+        let is_new = !self.touched.contains(touched) && self.touched.insert(touched.clone());
+        if is_new {
+            self.bytes += touched.logged_bytes();
+        }
+        is_new
+    }
+
+    /// Moves the content into a batch, whose other fields are left to the caller.
+    pub(crate) fn take(&mut self) -> Batch {
+        let next = Self::after(self.messages());
+        let Self { receipts, touched, published, given_back, .. } = std::mem::replace(self, next);
+        Batch {
+            receipts: proto::Receipts { receipts }.encode_to_vec().into(),
+            touched: touched.into_iter().map(Into::into).collect(),
+            published,
+            given_back: given_back.returned,
+            dropped: given_back.dropped,
+            ..Batch::default()
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use bytes::Bytes;
+    use commands::limits::MAX_OUTPUT_BYTES;
+
+    use super::*;
+
+    #[test]
+    fn nothing_takes_more_in_an_entry_than_is_counted() {
+        // A length of this size takes as many bytes to encode as any that an entry can hold.
+        let long = Bytes::from(vec![0; 2 << 20]);
+        let answer = Answer {
+            run: u64::MAX,
+            executed: u32::MAX,
+            replies: long.clone(),
+            timed_out: true,
+            reply_ends: vec![MAX_OUTPUT_BYTES as u32; 1000],
+            aborted: true,
+            messages: u64::MAX,
+            ..Answer::default()
+        };
+        let run = RunId { node: u64::MAX, boot: u64::MAX, sequence: u64::MAX };
+        let message =
+            pubsub::Message { sharded: true, channel: long.clone(), payload: long.clone() };
+        let mut batches = <[OpenBatch; 3]>::default();
+        batches[0].add_receipt(run, answer);
+        batches[1].add_message(message);
+        batches[2].add_touched(&Touched { db: 15, key: Some(long), expired: true });
+        for mut batch in batches {
+            let counted = batch.bytes();
+            assert!(batch.take().encoded_len() <= counted);
+        }
+    }
+}

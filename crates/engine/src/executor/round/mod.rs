@@ -1,0 +1,291 @@
+//! One stretch of executing commands, at one time and over one view of the state.
+
+mod verdicts;
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use commands::acl::Principal;
+use commands::{Context, Error, Flow, Millis, Queued};
+use resp::{Reply, Requests};
+
+use crate::changes::{Changes, Position};
+use crate::event::Now;
+use crate::executor::runs::Runs;
+use crate::ids::{LinkId, RunId};
+use crate::proto::{Answer, Pop, Pops, Run, ToNode, Transaction};
+
+/// How many expired keys and due messages one round sees to, before it gets on with the runs.
+const SWEEP_STEPS: usize = 256;
+/// Deadlines that pass one after the other share a batch, rather than cost an fsync each.
+const SWEEP_INTERVAL_MS: u64 = 10;
+
+pub(crate) struct Round<'a, 'c> {
+    ctx: Context<'c>,
+    runs: &'a mut Runs,
+    changes: &'a mut Changes,
+    now: Now,
+    /// The open batch.
+    position: Position,
+    /// Tells nodes which of their runs have begun to wait.
+    blocked: BTreeMap<LinkId, ToNode>,
+}
+
+impl<'a, 'c> Round<'a, 'c> {
+    pub(crate) fn new(
+        ctx: Context<'c>,
+        runs: &'a mut Runs,
+        changes: &'a mut Changes,
+        now: Now,
+        position: Position,
+    ) -> Self {
+        Self { ctx, runs, changes, now, position, blocked: BTreeMap::new() }
+    }
+
+    /// Executes until the batch is full or nothing is left. Returns what to tell the nodes, and
+    /// keeps `sweep_at` at the time when a deadline will next have passed.
+    pub(crate) fn fill(
+        mut self,
+        sweep_at: &mut Option<Millis>,
+    ) -> store::Result<BTreeMap<LinkId, ToNode>> {
+        self.record_unblocked_consumers()?;
+        while !self.is_full(0)
+            && let Some(step) = self.runs.grants.steps.pop_front()
+        {
+            self.settle(step)?;
+        }
+        if sweep_at.is_some_and(|at| at <= self.now.time) && !self.is_full(0) {
+            let Runs { waiters, postponed, .. } = self.runs;
+            let next =
+                commands::sweep(&mut self.ctx, SWEEP_STEPS, &waiters.blocked_consumers, postponed)?;
+            self.wake_touched();
+            let may_have_more =
+                self.is_full(0) || commands::continue_rewind(&mut self.ctx, SWEEP_STEPS)?;
+            let next = if may_have_more { Some(Millis(0)) } else { next };
+            *sweep_at = next.map(|next| self.sweep_time(next));
+        }
+        self.runs.waiters.wake_due(self.now.time);
+        self.serve_waiters(0)?;
+        while !self.is_full(0) {
+            if let Some((id, waiter)) = self.runs.waiters.next_expired(self.now) {
+                self.finish(id, waiter.run.timed_out(), false);
+                self.serve_waiters(0)?;
+            } else if let Some(next @ (id, link)) = self.runs.order.pop_front() {
+                if let Some(run) = self.runs.queued.remove(&next) {
+                    self.execute(id, link, run)?;
+                }
+                if self.ctx.was_stopped() {
+                    break;
+                }
+            } else {
+                break;
+            }
+        }
+        self.record_unblocked_consumers()?;
+        let new = self.ctx.earliest_new_deadline().map(|deadline| self.sweep_time(deadline));
+        *sweep_at = [*sweep_at, new].into_iter().flatten().min();
+        Ok(self.blocked)
+    }
+
+    /// What does not fit waits for the next batch, and so does the sweep that must follow it.
+    fn record_unblocked_consumers(&mut self) -> store::Result<()> {
+        while !self.is_full(0)
+            && commands::record_unblocked_consumer(
+                &mut self.ctx,
+                &mut self.runs.waiters.blocked_consumers,
+            )?
+        {}
+        Ok(())
+    }
+
+    fn sweep_time(&self, deadline: Millis) -> Millis {
+        if deadline < self.now.time {
+            return self.now.time;
+        }
+        Millis((deadline.0 / SWEEP_INTERVAL_MS + 1).saturating_mul(SWEEP_INTERVAL_MS))
+    }
+
+    /// Executes a run up to its end, a full batch, or a command that blocks.
+    fn execute(&mut self, id: RunId, link: LinkId, run: Run) -> store::Result<()> {
+        if let Some(transaction) = &run.transaction {
+            return self.transact(id, &run, transaction);
+        }
+        let mut reply = Reply::new(run.protocol());
+        let (mut executed, mut wrote, mut pops) = (0, false, None);
+        let commands = run.commands.clone();
+        for arguments in Requests::new(&commands) {
+            let is_retry = executed == 0 && run.is_retry();
+            let reply_start = reply.len();
+            match self.command(&run, &arguments, is_retry, &mut reply)? {
+                (Flow::Done, command_wrote) => {
+                    wrote |= command_wrote;
+                    self.note_pop(&mut pops, executed, reply_start..reply.len(), command_wrote);
+                }
+                (Flow::Wait(wait), _) if executed == 0 => {
+                    self.note_outcome();
+                    self.blocked.entry(link).or_default().blocked.push(id.sequence);
+                    self.runs.waiters.add(id, run, *wait, self.now);
+                    return Ok(());
+                }
+                // The replies so far must not wait with it. It comes again, first in its run.
+                (Flow::Wait(_), _) => {
+                    self.ctx.undo();
+                    break;
+                }
+            }
+            executed += 1;
+            self.wake_touched();
+            self.serve_waiters(reply.len())?;
+            if self.is_full(reply.len()) || self.ctx.was_stopped() {
+                break;
+            }
+        }
+        let messages = if executed == 0 { self.runs.batch.messages() } else { 0 };
+        self.finish(id, Answer { messages, pops, ..run.answer(executed, reply) }, wrote);
+        Ok(())
+    }
+
+    /// Executes a run as one step. Waiters see only its outcome.
+    fn transact(&mut self, id: RunId, run: &Run, transaction: &Transaction) -> store::Result<()> {
+        self.ctx.set_principal(&Principal::from_wire(&run.caller))?;
+        let writes_before = self.ctx.overlay().urgent_writes();
+        let commands = transaction.databases.iter().copied().zip(Requests::new(&run.commands));
+        let commands: Vec<Queued> = commands.collect();
+        let mut reply = Reply::new(run.protocol());
+        let mut ends = None;
+        if self.watches_hold(transaction)? {
+            match commands::execute_transaction(&mut self.ctx, &commands, &mut reply) {
+                Ok(reply_ends) => ends = Some(reply_ends),
+                Err(Error::Store(error)) => return Err(error),
+                Err(Error::Reply(cause)) => {
+                    reply.truncate(0);
+                    reply.error(
+                        [b"EXECABORT Transaction discarded because of: ".as_slice(), &cause]
+                            .concat(),
+                    );
+                }
+            }
+            self.wake_touched();
+        } else {
+            reply.null_array();
+        }
+        let answer = Answer {
+            aborted: ends.is_none(),
+            reply_ends: ends.into_iter().flatten().map(|end| end as u32).collect(),
+            ..run.answer(commands.len() as u32, reply)
+        };
+        let wrote = self.ctx.overlay().urgent_writes() > writes_before;
+        self.finish(id, answer, wrote);
+        self.serve_waiters(0)
+    }
+
+    fn watches_hold(&mut self, transaction: &Transaction) -> store::Result<bool> {
+        for watch in &transaction.watches {
+            self.ctx.select(watch.db as u8);
+            if self.changes.break_watch(watch)
+                || commands::key_identity(&mut self.ctx, &watch.key)? != watch.identity
+            {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Gives each ready waiter another try. Those that do not fit stay ready, and go first in
+    /// the next batch.
+    fn serve_waiters(&mut self, other_reply_bytes: usize) -> store::Result<()> {
+        while !self.is_full(other_reply_bytes)
+            && let Some((id, run)) = self.runs.waiters.next_ready()
+        {
+            let mut reply = Reply::new(run.protocol());
+            let arguments = Requests::new(&run.commands).next().unwrap_or_default();
+            match self.command(&run, &arguments, true, &mut reply)? {
+                (Flow::Done, wrote) => {
+                    let mut pops = None;
+                    self.note_pop(&mut pops, 0, 0..reply.len(), wrote);
+                    self.runs.waiters.remove_served(id);
+                    self.wake_touched();
+                    self.finish(id, Answer { pops, ..run.answer(1, reply) }, wrote);
+                }
+                (Flow::Wait(wait), _) => {
+                    self.note_outcome();
+                    self.runs.waiters.set_wake(id, wait.wake_at);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Executes one command, and says whether it wrote anything that must be durable.
+    fn command(
+        &mut self,
+        run: &Run,
+        arguments: &[&[u8]],
+        is_retry: bool,
+        reply: &mut Reply,
+    ) -> store::Result<(Flow, bool)> {
+        let writes_before = self.ctx.overlay().urgent_writes();
+        self.ctx.select(run.database());
+        self.ctx.set_principal(&Principal::from_wire(&run.caller))?;
+        let execute = if is_retry { Context::retry } else { Context::execute };
+        let flow = execute(&mut self.ctx, arguments, reply)?;
+        Ok((flow, self.ctx.overlay().urgent_writes() > writes_before))
+    }
+
+    /// Puts into the batch what the last command changed and published.
+    fn note_outcome(&mut self) {
+        for touched in self.ctx.touched() {
+            if self.runs.batch.add_touched(touched) {
+                self.changes.record(touched, self.position);
+            }
+        }
+        self.ctx.take_published().for_each(|message| self.runs.batch.add_message(message));
+    }
+
+    fn wake_touched(&mut self) {
+        self.note_outcome();
+        self.ctx.touched().iter().for_each(|touched| self.runs.waiters.wake(touched));
+    }
+
+    /// Adds what the last command popped to its run's `pops`.
+    fn note_pop(
+        &mut self,
+        pops: &mut Option<Pops>,
+        command: u32,
+        reply: Range<usize>,
+        wrote: bool,
+    ) {
+        match (self.ctx.take_popped(reply.start), pops) {
+            (Some(popped), pops) => pops.get_or_insert_default().pops.push(Pop {
+                command,
+                reply_start: reply.start as u32,
+                reply_end: reply.end as u32,
+                popped: popped.into(),
+            }),
+            (None, Some(pops)) => pops.later_writes |= wrote,
+            (None, None) => {}
+        }
+    }
+
+    fn finish(&mut self, id: RunId, mut answer: Answer, wrote: bool) {
+        if let Some(pops) = &mut answer.pops {
+            pops.reign = self.position.reign;
+            pops.number = self.runs.grants.expect(id, self.position.sequence, answer.replies.len());
+        }
+        if wrote {
+            self.runs.receipts.add(id, answer.clone());
+            self.runs.batch.add_receipt(id, answer);
+        } else if let Some(link) = self.runs.links.of(id.node) {
+            self.hold(link, answer);
+        }
+    }
+
+    fn hold(&mut self, link: LinkId, answer: Answer) {
+        let batch_follows = self.ctx.overlay().urgent_writes() > 0;
+        self.runs.held.push(link, answer, self.position.sequence - 1, batch_follows);
+    }
+
+    fn is_full(&mut self, reply_bytes: usize) -> bool {
+        self.runs.is_full(self.ctx.overlay(), reply_bytes)
+    }
+}

@@ -1,0 +1,60 @@
+//! The stages that a run passes through in the executor.
+
+use std::collections::VecDeque;
+
+use commands::Postponed;
+use foldhash::HashMap;
+use store::Overlay;
+
+use super::grants::Grants;
+use super::held::Held;
+use super::links::Links;
+use super::open_batch::OpenBatch;
+use super::receipts::Receipts;
+use super::waiters::Waiters;
+use crate::ids::{LinkId, NodeId, RunId};
+use crate::limits::FULL_BYTES;
+use crate::proto::Run;
+
+const MAX_HELD_BYTES: usize = 32 << 20;
+
+/// Every run that the executor knows of, in whatever stage.
+#[derive(Default)]
+pub(crate) struct Runs {
+    pub(crate) links: Links,
+    /// The order of arrival. An id that is not in `queued` has been withdrawn.
+    pub(crate) order: VecDeque<(RunId, LinkId)>,
+    pub(crate) queued: HashMap<(RunId, LinkId), Run>,
+    pub(crate) waiters: Waiters,
+    pub(crate) receipts: Receipts,
+    pub(crate) grants: Grants,
+    pub(crate) batch: OpenBatch,
+    pub(crate) held: Held,
+    pub(crate) postponed: Postponed,
+}
+
+impl Runs {
+    /// Forgets a node's runs that have not executed. If it lives, it will send them again.
+    pub(crate) fn disconnect(&mut self, node: NodeId) -> Option<LinkId> {
+        self.queued.retain(|(id, _), _| id.node != node);
+        self.waiters.remove_node(node);
+        self.links.close(node)
+    }
+
+    /// Forgets a run if it has not executed.
+    pub(crate) fn cancel(&mut self, run: RunId, link: LinkId) {
+        self.queued.remove(&(run, link));
+        self.waiters.remove(run);
+    }
+
+    pub(crate) fn release_where(&mut self, unwanted: impl Fn(&RunId) -> bool) {
+        let runs = self.receipts.iter().map(|(run, _)| run).filter(unwanted).collect();
+        self.grants.release(runs, &mut self.receipts);
+    }
+
+    /// Whether to stop executing, given the size of a reply that is being written.
+    pub(crate) fn is_full(&self, overlay: &Overlay, reply_bytes: usize) -> bool {
+        overlay.open_bytes() + self.batch.bytes() + reply_bytes >= FULL_BYTES
+            || self.held.bytes() >= MAX_HELD_BYTES
+    }
+}
