@@ -12,7 +12,7 @@ use clap_complete::Shell;
 
 use crate::address::{Address, Peers};
 use crate::logging::LogFormat;
-use crate::operate::{Member, Recover, Status, TransferLeader};
+use crate::operate::{MemberCommand, Recover, Status, TransferLeader};
 use crate::secret::{ClientTls, ClusterSecret};
 use crate::{backup, examples, import, queues};
 
@@ -40,7 +40,7 @@ pub enum Command {
     Queues(queues::Options),
     /// Change which nodes are in a cluster
     #[command(subcommand, after_help = examples::MEMBER)]
-    Member(Member),
+    Member(MemberCommand),
     /// Make another node the leader
     #[command(after_help = examples::TRANSFER_LEADER)]
     TransferLeader(TransferLeader),

@@ -34,7 +34,7 @@ pub struct Status {
 }
 
 #[derive(Subcommand)]
-pub enum Member {
+pub enum MemberCommand {
     /// Take a node out of the cluster. It joins again, empty, if it is restarted
     #[command(after_help = crate::examples::MEMBER)]
     Remove {
@@ -122,7 +122,7 @@ fn describe_format(active: u32, node: &NodeReport) -> String {
     }
 }
 
-pub async fn member(Member::Remove { node, target }: Member) -> Result<()> {
+pub async fn member(MemberCommand::Remove { node, target }: MemberCommand) -> Result<()> {
     let node = node.trim();
     target.operator()?.remove_member(node).await?;
     Ok(writeln!(io::stdout(), "Removed {node}. Stop it, and take it out of the others' --peers.")?)

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 use clap::{Args, value_parser};
-use commands::queues::{Group, Queue, Queues};
+use commands::queues::{GroupFigures, Queue, Queues};
 use tabwriter::TabWriter;
 
 use crate::operate::Target;
@@ -67,8 +67,15 @@ fn table(found: &Queues) -> Result<String> {
         if groups.is_empty() {
             writeln!(table, "{queue}\t-\t-\t-\t-\t-\t-\t-")?;
         }
-        for Group {
-            name, consumers, lag, pending, oldest_pending_ms, dead_letters, stuck, ..
+        for GroupFigures {
+            name,
+            consumers,
+            lag,
+            pending,
+            oldest_pending_ms,
+            dead_letters,
+            stuck,
+            ..
         } in groups
         {
             let oldest = if *pending > 0 { age(oldest_pending_ms / 1000) } else { "-".into() };

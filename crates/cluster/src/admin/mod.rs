@@ -14,7 +14,6 @@ use std::sync::Arc;
 
 use commands::queues::Queues;
 use commands::{KeyCount, Millis};
-use store::Store;
 use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
 
@@ -26,14 +25,11 @@ use crate::membership::handover::hand_over;
 use crate::membership::{Members, changes};
 use crate::proto::Description;
 use crate::raft::handle::Role;
-use crate::read::barrier::Barrier;
 
 pub struct Admin {
     members: Arc<Members>,
     probes: Probes,
     instruments: Arc<Instruments>,
-    store: Store,
-    barrier: Barrier,
     /// However many ask, the queues are read by one thread at a time.
     reading_queues: Arc<Semaphore>,
 }
@@ -57,13 +53,10 @@ pub struct Status {
 
 impl Admin {
     pub(crate) fn new(members: Arc<Members>, probes: Probes, instruments: Instruments) -> Self {
-        let (store, barrier) = (instruments.store.clone(), probes.barrier.clone());
         Self {
             members,
             probes,
             instruments: Arc::new(instruments),
-            store,
-            barrier,
             reading_queues: Arc::new(Semaphore::new(1)),
         }
     }
@@ -125,7 +118,7 @@ impl Admin {
 
     /// How many keys each database holds, as far as this node has applied the log.
     pub async fn key_counts(&self) -> Vec<KeyCount> {
-        let state = self.store.state();
+        let state = self.instruments.store.state();
         let counted = spawn_blocking(move || engine::key_counts(&state)).await;
         counted.ok().and_then(Result::ok).unwrap_or_default()
     }
@@ -140,7 +133,7 @@ impl Admin {
             vote: raft.current().vote,
             time,
         };
-        Ok(send_backup(turn, self.store.clone(), origin, health.clone()))
+        Ok(send_backup(turn, self.instruments.store.clone(), origin, health.clone()))
     }
 
     /// What other nodes and the [`Operator`](operator::Operator) build their view of the cluster from.
@@ -149,12 +142,13 @@ impl Admin {
     }
 
     async fn catch_up(&self) -> Result<Millis, Error> {
-        let time = self.barrier.catch_up().await;
+        let time = self.probes.barrier.catch_up().await;
         time.map_err(|_| Error::failed("this node cannot reach a majority, or is far behind it"))
     }
 
     async fn read_queues(&self, limit: usize, now: Millis) -> Result<Queues, Error> {
-        let (turn, state) = (self.reading_queues.clone().acquire_owned().await, self.store.state());
+        let (turn, state) =
+            (self.reading_queues.clone().acquire_owned().await, self.instruments.store.state());
         let found = spawn_blocking(move || {
             let _turn = turn;
             engine::queues(&state, limit, now)

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use commands::acl::Principal;
 use commands::pubsub::{Topic, TopicKind};
 use engine::proto::Run;
 use tokio_util::sync::CancellationToken;
@@ -115,7 +116,8 @@ impl Subscriber {
 
     /// A run of no commands follows the counts to the leader. Returns the next message's number.
     async fn tell_leader(&self) -> Result<u64, Unavailable> {
-        Ok(self.pubsub.forwarder.execute(Run::default(), pending()).await?.answer.messages)
+        let run = Run { caller: Principal::Nobody.into_wire(), ..Run::default() };
+        Ok(self.pubsub.forwarder.execute(run, pending()).await?.answer.messages)
     }
 
     fn detach(&mut self, topic: &Topic) {

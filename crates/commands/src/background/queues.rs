@@ -5,7 +5,7 @@ use crate::error::Result;
 use crate::keyspace::{self, Kind};
 use crate::printable::printable;
 use crate::types::figures::GroupBudget;
-pub use crate::types::figures::{Group, Queue, Queues};
+pub use crate::types::figures::{GroupFigures, Queue, Queues};
 use crate::types::{list, sorted_set, stream};
 
 /// The figures of up to `limit` queues, and of up to `limit` groups among them all. A queue

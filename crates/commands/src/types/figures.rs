@@ -29,7 +29,7 @@ pub struct Queue {
     #[prost(uint64, tag = "4")]
     pub length: u64,
     #[prost(message, repeated, tag = "5")]
-    pub groups: Vec<Group>,
+    pub groups: Vec<GroupFigures>,
     /// How many of a stream's messages wait for their time, and how late the first of them is.
     #[prost(uint64, tag = "6")]
     pub scheduled: u64,
@@ -39,7 +39,7 @@ pub struct Queue {
 
 /// A stream's consumer group.
 #[derive(Clone, PartialEq, Message)]
-pub struct Group {
+pub struct GroupFigures {
     /// Made [`printable`](crate::printable::printable).
     #[prost(string, tag = "1")]
     pub name: String,

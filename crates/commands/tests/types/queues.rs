@@ -1,7 +1,7 @@
 //! The figures that monitoring shows.
 
 use commands::Millis;
-use commands::queues::Group;
+use commands::queues::GroupFigures;
 use resp::Value;
 
 use crate::node::Node;
@@ -52,13 +52,13 @@ fn a_group_has_its_lag_even_where_xinfo_has_none() {
     run_all(&mut node, &["XREADGROUP GROUP g b COUNT 1 STREAMS s >", "XDEL s 4"]);
     node.now = Millis(node.now.0 + 200);
     assert!(node.run("XINFO GROUPS s").to_string().ends_with("\"lag\", (nil)]]"));
-    let group = Group {
+    let group = GroupFigures {
         name: "g".into(),
         consumers: 2,
         lag: 3,
         pending: 2,
         oldest_pending_ms: 700,
-        ..Group::default()
+        ..GroupFigures::default()
     };
     assert_eq!(node.queues(10).0.queues[0].groups, [group]);
 
@@ -81,8 +81,9 @@ fn a_stream_says_what_waits_for_a_timer_a_reader_or_its_dead_letter_key() {
     node.sweep(100);
     let stream = node.queues(10).0.queues.remove(0);
     assert_eq!((stream.scheduled, stream.overdue_ms), (1, 0));
-    let Group { pending, oldest_pending_ms, released, stuck, timeouts, dead_letters, .. } =
-        stream.groups[0];
+    let GroupFigures {
+        pending, oldest_pending_ms, released, stuck, timeouts, dead_letters, ..
+    } = stream.groups[0];
     assert_eq!(
         [pending, oldest_pending_ms, released, stuck, timeouts, dead_letters],
         [3, 0, 2, 1, 2, 1]

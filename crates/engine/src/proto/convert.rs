@@ -58,21 +58,21 @@ impl From<proto::Published> for Message {
 
 impl proto::Subscribers {
     pub(crate) fn new(topic: Topic, count: u64) -> Self {
-        let space = match topic.kind {
-            TopicKind::Channels => subscribers::Space::Channels,
-            TopicKind::Patterns => subscribers::Space::Patterns,
-            TopicKind::ShardChannels => subscribers::Space::ShardChannels,
+        let kind = match topic.kind {
+            TopicKind::Channels => subscribers::Kind::Channels,
+            TopicKind::Patterns => subscribers::Kind::Patterns,
+            TopicKind::ShardChannels => subscribers::Kind::ShardChannels,
         };
-        Self { space: space.into(), name: topic.name, count }
+        Self { kind: kind.into(), name: topic.name, count }
     }
 
     /// The name is copied, so that it does not keep a whole message from the network alive.
     pub(crate) fn topic(&self) -> Topic {
-        let space = match self.space() {
-            subscribers::Space::Channels => TopicKind::Channels,
-            subscribers::Space::Patterns => TopicKind::Patterns,
-            subscribers::Space::ShardChannels => TopicKind::ShardChannels,
+        let kind = match self.kind() {
+            subscribers::Kind::Channels => TopicKind::Channels,
+            subscribers::Kind::Patterns => TopicKind::Patterns,
+            subscribers::Kind::ShardChannels => TopicKind::ShardChannels,
         };
-        Topic { kind: space, name: bytes::Bytes::copy_from_slice(&self.name) }
+        Topic { kind, name: bytes::Bytes::copy_from_slice(&self.name) }
     }
 }

@@ -20,12 +20,12 @@ struct Record {
 }
 
 pub struct Layout {
-    pub seats: Vec<Seat>,
+    pub nodes: Vec<NodeConfig>,
     _lock: File,
 }
 
 /// Where one node runs.
-pub struct Seat {
+pub struct NodeConfig {
     pub number: u16,
     pub listen: SocketAddr,
     pub cluster_listen: SocketAddr,
@@ -51,7 +51,7 @@ impl Layout {
             record.nodes,
         );
 
-        let seat = |index: u16| Seat {
+        let config = |index: u16| NodeConfig {
             number: index + 1,
             listen: (Ipv4Addr::LOCALHOST, options.port + index).into(),
             cluster_listen: (Ipv4Addr::LOCALHOST, record.first_cluster_port.saturating_add(index))
@@ -59,20 +59,20 @@ impl Layout {
             data_dir: directory.join(format!("node-{}", index + 1)),
             log: directory.join(format!("node-{}.log", index + 1)),
         };
-        let seats: Vec<_> = (0..record.nodes).map(seat).collect();
+        let nodes: Vec<_> = (0..record.nodes).map(config).collect();
         // Checked before anything is recorded, so that trying another port starts afresh.
-        for address in seats.iter().flat_map(|seat| [seat.listen, seat.cluster_listen]) {
+        for address in nodes.iter().flat_map(|config| [config.listen, config.cluster_listen]) {
             TcpListener::bind(address)
                 .with_context(|| format!("cannot listen on {address} (see --port)"))?;
         }
         if is_new {
             record.write(directory)?;
         }
-        Ok(Self { seats, _lock: lock })
+        Ok(Self { nodes, _lock: lock })
     }
 
     pub fn peers(&self) -> String {
-        let addresses = self.seats.iter().map(|seat| seat.cluster_listen.to_string());
+        let addresses = self.nodes.iter().map(|config| config.cluster_listen.to_string());
         addresses.collect::<Vec<_>>().join(",")
     }
 }

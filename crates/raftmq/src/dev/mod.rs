@@ -18,7 +18,7 @@ pub async fn run(options: Dev) -> Result<()> {
     let stop = pin!(signals::stop_requested()?);
     let layout = Layout::claim(&options)?;
     let mut nodes: Vec<_> =
-        layout.seats.iter().map(|seat| Node::spawn(seat, &layout)).collect::<Result<_>>()?;
+        layout.nodes.iter().map(|config| Node::spawn(config, &layout)).collect::<Result<_>>()?;
     let result = tokio::select! {
         result = supervise(&mut nodes, &options) => result,
         () = stop => Ok(()),

@@ -10,29 +10,29 @@ use tokio::io::AsyncReadExt;
 use tokio::process::{Child, ChildStdin, Command};
 use tokio::time::timeout;
 
-use super::layout::{Layout, Seat};
+use super::layout::{Layout, NodeConfig};
 use crate::ERROR_PREFIX;
 
 const STOP_TIMEOUT: Duration = Duration::from_secs(15);
 
 pub struct Node<'a> {
-    seat: &'a Seat,
+    config: &'a NodeConfig,
     child: Child,
     /// The node stops when this closes, so it cannot outlive us even if we are killed.
-    lifeline: Option<ChildStdin>,
+    stdin: Option<ChildStdin>,
 }
 
 impl<'a> Node<'a> {
-    pub fn spawn(seat: &'a Seat, layout: &Layout) -> Result<Self> {
-        let log = File::options().create(true).append(true).open(&seat.log);
-        let log = log.with_context(|| format!("cannot open {}", seat.log.display()))?;
-        let cluster_address = seat.cluster_listen.to_string();
+    pub fn spawn(config: &'a NodeConfig, layout: &Layout) -> Result<Self> {
+        let log = File::options().create(true).append(true).open(&config.log);
+        let log = log.with_context(|| format!("cannot open {}", config.log.display()))?;
+        let cluster_address = config.cluster_listen.to_string();
         let mut child = Command::new(env::current_exe().context("cannot find this program")?)
             .args(["serve", "--supervised"])
-            .args(["--listen", &seat.listen.to_string()])
+            .args(["--listen", &config.listen.to_string()])
             .args(["--cluster-listen", &cluster_address, "--advertise", &cluster_address])
             .args(["--peers", &layout.peers()])
-            .env("RAFTMQ_DATA_DIR", &seat.data_dir)
+            .env("RAFTMQ_DATA_DIR", &config.data_dir)
             // The nodes cannot share one port.
             .env_remove("RAFTMQ_HTTP_LISTEN")
             // Ctrl-C then reaches only us, and we know that the nodes were meant to stop.
@@ -41,8 +41,8 @@ impl<'a> Node<'a> {
             .stdout(Stdio::piped())
             .stderr(log)
             .spawn()
-            .with_context(|| format!("cannot start node {}", seat.number))?;
-        Ok(Self { seat, lifeline: child.stdin.take(), child })
+            .with_context(|| format!("cannot start node {}", config.number))?;
+        Ok(Self { config, stdin: child.stdin.take(), child })
     }
 
     /// Waits until the node is linked to a leader.
@@ -60,25 +60,25 @@ impl<'a> Node<'a> {
             Ok(status) => self.last_error().unwrap_or_else(|| status.to_string()),
             Err(error) => error.to_string(),
         };
-        format!("node {} ended: {cause}", self.seat.number)
+        format!("node {} ended: {cause}", self.config.number)
     }
 
     pub async fn stop(mut self) {
-        drop(self.lifeline);
+        drop(self.stdin);
         if timeout(STOP_TIMEOUT, self.child.wait()).await.is_err() {
             let _ = self.child.kill().await;
         }
     }
 
     fn last_error(&self) -> Option<String> {
-        let log = fs::read_to_string(&self.seat.log).ok()?;
+        let log = fs::read_to_string(&self.config.log).ok()?;
         Some(log.lines().next_back()?.strip_prefix(ERROR_PREFIX)?.to_owned())
     }
 }
 
 impl fmt::Display for Node<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "node {}  {}", self.seat.number, self.seat.listen)?;
+        write!(f, "node {}  {}", self.config.number, self.config.listen)?;
         self.child.id().map_or(Ok(()), |id| write!(f, "  pid {id}"))
     }
 }

@@ -8,7 +8,7 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use cluster::{Measurements, PeerProgress, Role, Status};
 use commands::GivenBack;
-use commands::queues::{Group, Queue, Queues};
+use commands::queues::{GroupFigures, Queue, Queues};
 
 use self::page::{Labels, Page};
 use crate::meters::Meters;
@@ -155,7 +155,7 @@ fn queues(page: &mut Page, found: &Queues) {
         it.overdue_ms as f64 / 1000.0
     });
 
-    let mut of_groups = |name, help, read: fn(&Group) -> f64| {
+    let mut of_groups = |name, help, read: fn(&GroupFigures) -> f64| {
         page.gauges(name, help, groups(found).map(|(labels, group)| (labels, read(group))));
     };
     of_groups("group_consumers", "Consumers that a group knows", |it| it.consumers as f64);
@@ -169,7 +169,7 @@ fn queues(page: &mut Page, found: &Queues) {
     of_groups("group_released", "Pending entries that wait for a reader", |it| it.released as f64);
     of_groups("group_stuck", "Dead letters that could not be moved", |it| it.stuck as f64);
 
-    let mut totals = |name, help, read: fn(&Group) -> u64| {
+    let mut totals = |name, help, read: fn(&GroupFigures) -> u64| {
         let all = groups(found).map(|(labels, group)| (labels, read(group)));
         page.labelled_counters(name, help, all);
     };
@@ -177,7 +177,7 @@ fn queues(page: &mut Page, found: &Queues) {
     totals("group_dead_letters", "Entries moved to the dead-letter stream", |it| it.dead_letters);
 }
 
-fn groups(found: &Queues) -> impl Iterator<Item = (Labels, &Group)> {
+fn groups(found: &Queues) -> impl Iterator<Item = (Labels, &GroupFigures)> {
     found.queues.iter().flat_map(|queue| {
         let groups = queue.groups.iter();
         groups.map(move |group| (labels(queue, Some(("group", group.name.clone()))), group))

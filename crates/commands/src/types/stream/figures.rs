@@ -7,7 +7,7 @@ use super::lag::Extent;
 use crate::command::Context;
 use crate::error::Result;
 use crate::printable::printable;
-use crate::types::figures::{self, GroupBudget, Queue};
+use crate::types::figures::{GroupBudget, GroupFigures, Queue};
 
 /// A stream's figures, less its name.
 pub fn measure(ctx: &mut Context, name: &[u8], budget: &mut GroupBudget) -> Result<Option<Queue>> {
@@ -31,7 +31,7 @@ fn measure_group(
     stream: &Stream,
     extent: &Extent,
     group: &Group,
-) -> Result<figures::Group> {
+) -> Result<GroupFigures> {
     // `XINFO` reports no lag where entries were deleted, but alerts need a figure, so the entries
     // are counted.
     let lag = match (extent.lag(&group.state), group.state.last_delivered.next()) {
@@ -39,7 +39,7 @@ fn measure_group(
         (None, Some(next)) => stream.count(&ctx.txn, next..=StreamId::MAX, u64::MAX)?,
         (None, None) => 0,
     };
-    Ok(figures::Group {
+    Ok(GroupFigures {
         name: printable(&group.name),
         consumers: group.state.consumers,
         lag,
