@@ -1,8 +1,17 @@
-//! Long values, such as the chunks of a backlog, leave RocksDB's tables for *blob files*.
+//! Keeps long values, such as the chunks of a backlog, in *blob files* outside RocksDB's tables.
 //!
-//! The first compaction that meets a value moves it, and later ones carry only a reference. So a
-//! backlog is rewritten once however large it grows. A blob file goes when nothing refers to it,
-//! which suits a queue. A few values that stay can hold many files, and [`collect`] moves those.
+//! A value of at least [`MIN_BLOB_BYTES`] that lives until a compaction is moved to a blob file by
+//! that compaction. Later compactions copy only a reference to the value, so a backlog is rewritten
+//! once however large it grows.
+//!
+//! RocksDB deletes a blob file once all the values in the file have been deleted, which suits a
+//! queue. But a few long-lived values can keep many files alive, and the dead values in those files
+//! are *garbage*. When garbage exceeds both a quarter of the state and 8 MiB, [`collect`] moves the
+//! live values out of the oldest files so that the files can be deleted. The threshold is lower
+//! while the disk is nearly full: see [`crate::Store::compact`].
+//!
+//! Garbage is not collected while a backup or a snapshot is being sent. The checkpoint's hard links
+//! would keep the old files on disk, so collecting would only use more space.
 
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -12,11 +21,12 @@ use rocksdb::{Cache, DB, DBCompressionType, Options};
 use crate::Result;
 use crate::usage::Usage;
 
-/// Above the pages of trees, which change often.
+/// Larger than a page of a [`crate::Tree`]. Pages change often, so they should stay in the tables.
 const MIN_BLOB_BYTES: u64 = 1280;
-/// How many files one compaction may empty. It needs room for what stays of them.
+/// How many blob files one compaction may empty. The disk needs room to copy their live values.
 const FILES_PER_STEP: f64 = 4.0;
-/// Short, since the size of a step is set at the start, and deletions may be waiting.
+/// The time limit of one [`collect`]. It is short because the share of files to rewrite is computed
+/// only at the start, and because new deletions may be waiting to be reclaimed.
 const MAX_COLLECTING_TIME: Duration = Duration::from_secs(2);
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
@@ -29,14 +39,15 @@ pub(crate) fn enable(mut options: Options, file_bytes: u64, cache: &Cache) -> Re
     options.set_blob_gc_force_threshold(0.0);
     // A backlog is read in order, a value at a time, so it needs the kernel's read-ahead.
     options.set_advise_random_on_open(false);
-    // Not at a flush: in a queue that keeps up, nothing lives until the next compaction.
+    // A flush writes no blobs: in a queue that keeps up, values are deleted before any compaction.
     options = options.get_options_from_string("blob_file_starting_level=1")?;
-    // LZ4 then gives up on random bytes in half the time, and leaves JSON about 5% larger.
+    // At this level LZ4 skips incompressible data in half the time, and JSON is about 5% larger.
     Ok(options.get_options_from_string("blob_compression_opts={level=-4}")?)
 }
 
-/// If blob files hold more garbage than is `tolerated`, rewrites the oldest for a while, as long
-/// as it `may`. Returns whether the garbage is now tolerable.
+/// If blob files hold more than `tolerated` bytes of garbage, rewrites the oldest files until half
+/// that much is left, the time is up, or `may` returns false. Returns whether the garbage is now
+/// within `tolerated`.
 ///
 /// RocksDB's collector is off at other times, since it moves old values whether or not there is
 /// any garbage among them.

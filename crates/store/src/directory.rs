@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io;
 use std::path::Path;
 
-/// Makes the files that were created, renamed or removed in a directory stay so after a power cut.
+/// Syncs a directory, so that creating, renaming or removing its files survives a power cut.
 pub fn sync_directory(path: &Path) -> io::Result<()> {
     File::open(path)?.sync_all()
 }

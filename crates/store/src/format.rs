@@ -18,7 +18,8 @@ impl Format {
         if number == 0 { Self(2) } else { Self(number) }
     }
 
-    /// Checks the version of some data. An error completes "the backup has".
+    /// Checks that this program can read a version. The error text is worded to follow a phrase
+    /// such as "the backup has".
     pub fn readable(number: u32) -> Result<Self, String> {
         let (oldest, newest) = (Self::OLDEST, Self::NEWEST);
         Some(Self(number)).filter(|format| (oldest..=newest).contains(format)).ok_or_else(|| {
@@ -35,7 +36,7 @@ impl Format {
         self.0 >= 3
     }
 
-    /// Whether the cluster's time may follow the clocks back.
+    /// Whether the cluster's time may be set back when the nodes' clocks are behind it.
     pub fn lets_time_go_back(self) -> bool {
         self.0 >= 3
     }

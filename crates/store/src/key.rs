@@ -26,7 +26,8 @@ impl Key {
         self.tail(&number.to_be_bytes())
     }
 
-    /// Arbitrary bytes that other parts may follow. No name's key is a prefix of another's.
+    /// Appends arbitrary bytes, escaped and terminated so that other parts may follow. No encoded
+    /// name is a prefix of another.
     pub fn name(mut self, name: &[u8]) -> Self {
         for &byte in name {
             self.0.push(byte);
@@ -78,7 +79,7 @@ impl Deref for Key {
     }
 }
 
-/// `SmallVec`'s own goes byte by byte.
+/// Written by hand because `SmallVec`'s own `clone` copies one byte at a time.
 impl Clone for Key {
     fn clone(&self) -> Self {
         Self::from(&**self)

@@ -31,10 +31,10 @@ pub use tree::Tree;
 pub use txn::Txn;
 pub use view::{Reads, State, View};
 
-/// After any of these but [`Error::Inconsistent`], the node must stop serving its state.
+/// After any error but [`Error::Inconsistent`], the node must stop serving its state.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    /// This node's copy is not what was written, so another node's copy would mend it.
+    /// This node's copy differs from what was written. Copying another node's state repairs it.
     #[error("the state is damaged: {0}")]
     Damaged(String),
     /// A record is as it was written, but breaks an invariant. Every node has the same record, so

@@ -4,8 +4,9 @@ use rocksdb::{BlockBasedIndexType, BlockBasedOptions, Cache, DBCompressionType, 
 
 use crate::{Result, blobs};
 
-/// A compaction needs room for its output before it frees its input. With the sizes below that is
-/// some 29 memtables at worst, blob files included, which this keeps under a quarter of the disk.
+/// A memtable takes at most the disk's size divided by this. A compaction needs room for its output
+/// before it frees its input, which with the sizes below is about 29 memtables at worst, blob files
+/// included. This divisor keeps that room under a quarter of the disk.
 const MEMTABLES_PER_DISK: u64 = 128;
 
 /// Options under which blocks, indexes, filters and memtables all count against `memory_bytes`.
@@ -34,10 +35,11 @@ pub(crate) fn options(memory_bytes: usize, disk_bytes: u64) -> Result<Options> {
             cache.clone(),
         ),
     );
-    // What a flush writes is soon rewritten, and in a queue that keeps up, soon deleted.
+    // Flushes are not compressed: their output is soon rewritten or, in a queue, soon deleted.
     options.set_compression_per_level(&[DBCompressionType::None, DBCompressionType::Lz4]);
     options.set_max_open_files(512);
-    // While a backlog grows, each compaction rewrites the table with its last references to blobs.
+    // Tables are kept small because, while a backlog grows, each compaction rewrites the table that
+    // holds the backlog's latest references to blobs.
     options.set_target_file_size_base(memtable_bytes / 8);
     options.set_target_file_size_multiplier(2);
     options.set_max_bytes_for_level_base(4 * memtable_bytes);
@@ -45,7 +47,7 @@ pub(crate) fn options(memory_bytes: usize, disk_bytes: u64) -> Result<Options> {
     options.set_level_zero_slowdown_writes_trigger(10);
     options.set_level_zero_stop_writes_trigger(12);
     options.set_manifest_preallocation_size(64 << 10);
-    // A flush that leaves all its syncing to the end holds up the log's fsyncs.
+    // Sync while writing, since one large sync at the end of a flush delays the Raft log's fsyncs.
     options.set_bytes_per_sync(1 << 20);
     options.set_log_level(rocksdb::LogLevel::Warn);
     options.set_keep_log_file_num(2);

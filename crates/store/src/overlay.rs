@@ -10,10 +10,11 @@ use bytes::{Bytes, BytesMut};
 
 use crate::{Key, KeyRange};
 
-/// What an effect takes in a log entry, beside its key and value.
+/// The bytes that an effect takes in a log entry, in addition to its key and value.
 const EFFECT_OVERHEAD: usize = 16;
 
-/// Up to this many undo records, one for every write is cheaper than looking for repeats.
+/// Until the undo log is this long, adding a record for every write is cheaper than checking
+/// whether the key already has one.
 const SHORT_UNDO_LOG: usize = 64;
 
 /// One blind write.
@@ -33,7 +34,7 @@ impl Effect {
         Self::Delete { key: Bytes::copy_from_slice(key) }
     }
 
-    /// At least what it takes in a log entry, or in a write to RocksDB.
+    /// An upper bound on the effect's size in a log entry, or in a write to RocksDB.
     pub(crate) fn size(&self) -> usize {
         match self {
             Self::Put { key, value } => effect_size(key, value),
@@ -48,7 +49,7 @@ pub(crate) type Slot = Option<Bytes>;
 
 #[derive(Debug, Default)]
 pub(crate) struct Layer {
-    /// These come before all of `points`, so a point inside one of them stands.
+    /// These deletions take effect before all of `points`, so they do not hide a point.
     pub(crate) deleted_ranges: Vec<Range<Bytes>>,
     pub(crate) points: BTreeMap<Bytes, Slot>,
 }
@@ -117,8 +118,8 @@ impl Overlay {
         self.totals.has_lazy_writes
     }
 
-    /// How many writes to the open layer must be durable before anyone hears of them: all but
-    /// the lazy ones.
+    /// How many writes to the open layer must be durable before a reply may reveal them. That is
+    /// every write except the lazy ones.
     pub fn urgent_writes(&self) -> u64 {
         self.totals.urgent_writes
     }
@@ -137,7 +138,8 @@ impl Overlay {
         self.totals_at_savepoint = self.totals;
     }
 
-    /// Until [`Self::end_scope`], what savepoints keep can still be taken back. Scopes nest.
+    /// Starts a scope. [`Self::end_scope`] makes all the scope's writes revertible again, even
+    /// those that a savepoint has kept. Scopes nest.
     pub fn begin_scope(&mut self) {
         self.savepoint();
         self.scopes.push(Scope { totals: self.totals, ..Scope::default() });
@@ -160,8 +162,8 @@ impl Overlay {
         self.totals.urgent_writes += 1;
     }
 
-    /// Lets what has been written since the last savepoint wait for as long as nothing else needs
-    /// a batch. It suits bookkeeping that a new leader can simply do again.
+    /// Marks the writes since the last savepoint as needing no batch of their own: they go with the
+    /// next batch, whenever that is. This suits bookkeeping that a new leader can simply redo.
     pub fn defer(&mut self) {
         self.totals = Totals { bytes: self.totals.bytes, ..self.totals_at_savepoint };
     }
@@ -216,7 +218,7 @@ impl Overlay {
         std::iter::once(&self.open).chain(self.sealed.iter().rev())
     }
 
-    /// What the overlay says of `key`, or `None` if that is up to RocksDB.
+    /// The overlay's value or deletion for `key`, or `None` if the key must be read from RocksDB.
     pub(crate) fn get(&self, key: &[u8]) -> Option<Slot> {
         self.layers().find_map(|layer| match layer.points.get(key) {
             Some(slot) => Some(slot.clone()),
@@ -238,7 +240,8 @@ impl Overlay {
         }
     }
 
-    /// Lengthens a value in the open layer. False if there is none, or it would pass `max_len`.
+    /// Appends to a value in the open layer. Returns false if the layer has no such value, or if
+    /// the result would be longer than `max_len`.
     pub(crate) fn extend(&mut self, key: &[u8], more: &[u8], max_len: usize) -> bool {
         let value = self.open.points.get_mut(key).and_then(Option::as_mut);
         let Some(value) = value.filter(|it| it.len() + more.len() <= max_len) else { return false };

@@ -1,7 +1,20 @@
-//! Gives back the disk space of what has been deleted.
+//! Frees the disk space of deleted data.
 //!
-//! RocksDB frees space only as later writes push deletions down through its files. A queue that
-//! was drained and then left alone would keep its size for ever.
+//! RocksDB frees space only as later writes push deletions down through its files, so a queue that
+//! was drained and then left idle would keep its size for ever. A node therefore calls
+//! [`crate::Store::reclaim`] every five seconds, which estimates how many bytes have been deleted.
+//! Nothing is done below a *threshold*: a sixteenth of the state, and at least 8 MiB.
+//!
+//! - A deleted range whose tables reach the threshold is compacted at once.
+//! - When the other deletions add up to the threshold, the memtables are flushed. RocksDB then
+//!   schedules the compactions itself.
+//! - Freeing deleted [`crate::blobs`] takes a *full compaction*, of all tables. One is due when the
+//!   estimate of deleted blobs reaches the threshold.
+//!
+//! A full compaction is also due every hour, for what the estimate misses, such as overwritten
+//! blobs. One is due too after a start or the installation of a snapshot, if blobs are at least
+//! half of the state. A full compaction is skipped while all the blobs together are below the
+//! threshold, and is postponed so that full compactions run for at most a twentieth of the time.
 
 use std::ops::Range;
 use std::time::{Duration, Instant};
@@ -12,16 +25,20 @@ use crate::Result;
 use crate::txn::MAX_POINT_DELETES;
 use crate::usage::Usage;
 
-/// Less than this, or than this share of the state, is not worth the writing.
+/// The threshold for reclaiming is the larger of `WORTHWHILE_BYTES` and the state's size divided by
+/// `WORTHWHILE_SHARE`. Freeing less is not worth the cost of rewriting files.
 pub(crate) const WORTHWHILE_BYTES: u64 = 8 << 20;
 const WORTHWHILE_SHARE: u64 = 16;
-/// RocksDB measures a range by its tables, where a reference to a blob takes about this much.
+/// The approximate size of a reference to a blob. RocksDB's size for a range counts only tables, so
+/// dividing that size by this one estimates the number of blobs in the range.
 const REFERENCE_BYTES: u64 = 24;
-/// The size of a blob is guessed to be that of the average record, and at least a stream's chunk.
+/// The size of a stream's chunk. A blob's size is estimated as that of the average record, but
+/// never as less than this.
 const CHUNK_BYTES: u64 = 4 << 10;
-/// After compacting all tables, there is a pause of this many times as long as that took.
+/// After a full compaction, the next one waits for this many times as long as the last one took.
 const PAUSE_FACTOR: u32 = 20;
-/// Pauses permitting, it is done this often for what the guesses miss, such as overwritten blobs.
+/// How often a full compaction is due whatever the estimates say, since they miss some garbage,
+/// such as overwritten blobs. The pause after the previous compaction still applies.
 const ROUTINE_INTERVAL: Duration = Duration::from_hours(1);
 
 /// The deletions since space was last reclaimed.
@@ -34,8 +51,8 @@ pub(crate) struct Deleted {
 }
 
 pub(crate) struct Reclaimer {
-    /// Guesses at how much the deletions since the last flush cover, and at how much of the blobs
-    /// those since `compacted_at` do.
+    /// Two estimates: the bytes deleted since the last flush, and the bytes of blobs deleted since
+    /// `compacted_at`.
     unflushed_bytes: u64,
     blob_bytes: u64,
     compacted_at: Instant,
@@ -60,7 +77,8 @@ impl Reclaimer {
         let by_key = deleted.keys.saturating_mul(record_bytes);
         self.note(by_key, by_key);
         if deleted.uncounted && usage.blobs >= usage.tables {
-            // Compacting the tables then costs less than it may free.
+            // The tables are smaller than the blobs, so compacting them costs less than it may
+            // free.
             self.note(0, usage.blobs);
         }
         for Range { start, end } in joined(deleted.ranges) {
@@ -75,11 +93,13 @@ impl Reclaimer {
             }
         }
         if self.unflushed_bytes >= worthwhile {
-            // Once deletions are in a file, RocksDB weighs that file by what they delete.
+            // Once deletions are in a table, RocksDB counts the data that they delete when it picks
+            // tables to compact.
             db.flush()?;
             self.unflushed_bytes = 0;
         }
-        // It leaves blobs out of that, so for their sake the deletions must be pushed down.
+        // RocksDB ignores blobs when it picks tables, so only a full compaction frees deleted
+        // blobs.
         let paused = self.compacted_at.elapsed();
         let is_due = self.blob_bytes >= worthwhile || paused >= ROUTINE_INTERVAL;
         if is_due && paused >= self.pause && usage.blobs >= worthwhile {
@@ -98,7 +118,7 @@ impl Reclaimer {
 
 /// Compacts the tables between two keys, or all of them. Returns whether that succeeded.
 pub(crate) fn compact(db: &DB, start: Option<&[u8]>, end: Option<&[u8]>) -> Result<bool> {
-    // RocksDB's C interface drops the outcome.
+    // RocksDB's C interface returns no status, so a failure is detected by the count of errors.
     let errors = || db.property_int_value(properties::BACKGROUND_ERRORS);
     let before = errors()?;
     db.compact_range(start, end);
@@ -109,7 +129,7 @@ pub(crate) fn compact(db: &DB, start: Option<&[u8]>, end: Option<&[u8]>) -> Resu
     Ok(succeeded)
 }
 
-/// A stream that is trimmed a little at a time leaves ranges that touch.
+/// Merges ranges that touch or overlap, such as those left by trimming a stream a little at a time.
 fn joined(mut ranges: Vec<Range<Vec<u8>>>) -> Vec<Range<Vec<u8>>> {
     ranges.sort_unstable_by(|a, b| a.start.cmp(&b.start));
     ranges.dedup_by(|later, earlier| {

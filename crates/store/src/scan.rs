@@ -29,7 +29,8 @@ pub struct Scan<'a> {
     direction: Direction,
     /// The keys not yet visited.
     remaining: KeyRange,
-    /// Moved only when the next key is asked for, since a step may cross many tombstones.
+    /// RocksDB's iterator. It is advanced only when the next key is asked for, since one step may
+    /// cross many tombstones.
     applied: Option<DBRawIterator<'a>>,
 }
 

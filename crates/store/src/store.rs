@@ -23,11 +23,12 @@ use crate::reclaim::{self, Deleted, Reclaimer, WORTHWHILE_BYTES};
 use crate::usage::Usage;
 use crate::{Effect, Result, State, blobs};
 
-/// The share of the state that may be garbage in blob files, as a rule and when room is short.
-/// Clearing it can mean rewriting all the rest.
+/// Blob garbage is tolerated up to the state's size divided by `GARBAGE_SHARE`, or by
+/// `LEAST_GARBAGE_SHARE` when the disk is nearly full. Collecting garbage can mean rewriting all
+/// the live blobs.
 const GARBAGE_SHARE: u64 = 4;
 const LEAST_GARBAGE_SHARE: u64 = 32;
-/// However large the state, a full disk gets room once this much has been deleted.
+/// The most blob garbage that is tolerated on a nearly full disk, however large the state is.
 const MOST_LEFT_BYTES: u64 = 256 << 20;
 
 /// A handle to the state. Clones share it.
@@ -69,10 +70,10 @@ impl Store {
         Self::open_on_disk(root, memory_bytes, u64::MAX)
     }
 
-    /// The same, with compactions small enough for a disk of `disk_bytes`.
+    /// Like [`Self::open`], but keeps compactions small enough for a disk of `disk_bytes`.
     pub fn open_on_disk(root: &Path, memory_bytes: usize, disk_bytes: u64) -> Result<Self> {
         fs::create_dir_all(root)?;
-        // A kill may have come between the rename that made a generation and its sync.
+        // The process may have been killed after renaming a generation but before syncing the name.
         sync_directory(root)?;
         let paths = fs::read_dir(root)?.map(|entry| Ok(entry?.path()));
         let paths = paths.collect::<Result<Vec<_>>>()?;
@@ -88,7 +89,8 @@ impl Store {
         let generation = newest.unwrap_or(0);
         let path = root.join(generation.to_string());
         if newest.is_none() {
-            // Made aside, so that a generation with files missing always means damage.
+            // Created elsewhere and renamed, so that a generation with missing files is always
+            // damage.
             let empty = scratch(root)?;
             let mut creating = options.clone();
             creating.create_if_missing(true);
@@ -149,22 +151,23 @@ impl Store {
         Ok(self.state().db.property_int_value(properties::CUR_SIZE_ALL_MEM_TABLES)?.unwrap_or(0))
     }
 
-    /// Gives back the space of recent deletions, if that is a lot. It may take a while.
+    /// Frees the space of recent deletions, if there is enough to be worth it. This may be slow.
     pub fn reclaim(&self) -> Result<()> {
         let deleted = std::mem::take(&mut *self.0.deleted.lock());
         self.0.reclaimer.lock().reclaim(&self.state().db, deleted)?;
         self.collect_blobs(WORTHWHILE_BYTES.max(self.disk_bytes()? / GARBAGE_SHARE)).map(drop)
     }
 
-    /// Gives back nearly all the space that can be had, by rewriting the files that may hold some.
-    /// Returns whether that is done. If not, another call goes on with it.
+    /// Frees nearly all the space that can be freed, by compacting all tables and collecting blob
+    /// garbage. Returns whether it finished. If not, the next call continues the work.
     pub fn compact(&self) -> Result<bool> {
         *self.0.deleted.lock() = Deleted::default();
         Ok(reclaim::compact(&self.state().db, None, None)?
             && self.collect_blobs(MOST_LEFT_BYTES.min(self.disk_bytes()? / LEAST_GARBAGE_SHARE))?)
     }
 
-    /// A checkpoint's links keep the old files, so while there is one this would only take space.
+    /// Does nothing while a checkpoint exists. The checkpoint's hard links keep the old blob files
+    /// on disk, so rewriting those files would only use more space.
     fn collect_blobs(&self, tolerated: u64) -> Result<bool> {
         blobs::collect(&self.state().db, tolerated, || Arc::strong_count(&self.0.checkpoints) == 1)
     }
@@ -203,7 +206,7 @@ impl Store {
     }
 }
 
-/// A place for a checkpoint. RocksDB wants to make the directory itself.
+/// A temporary path for a checkpoint. The directory is not created, since RocksDB must do that.
 fn scratch(root: &Path) -> Result<Checkpoint> {
     let parent = TempDir::with_prefix_in("checkpoint-", root)?;
     Ok(Checkpoint { path: parent.path().join("files"), _parent: parent, _source: None })

@@ -1,9 +1,9 @@
 //! An ordered map for items that come and go.
 //!
 //! A RocksDB scan pays for every tombstone that it passes. Remembering the first live key avoids
-//! them at the head of a queue, but not behind one item that stays while millions pass. A [`Tree`]
-//! is a B+ tree whose pages are values, reached by point reads alone, so what it once held costs
-//! nothing. Up to about a kilobyte it is a single value.
+//! the tombstones at the head of a queue, but not if one item stays while millions after it are
+//! deleted. A [`Tree`] is a B+ tree whose pages are RocksDB values. It uses only point reads, so
+//! deleted items cost nothing. A tree of up to about a kilobyte is a single value.
 //!
 //! ```text
 //! prefix              the last page number given out
@@ -18,7 +18,7 @@ use bytes::Bytes;
 use crate::{Error, Key, Result, Txn, varint};
 
 const ROOT: u64 = 0;
-/// Every change rewrites a page, and the page travels through the log.
+/// Pages are small because every change rewrites a whole page, which goes through the Raft log.
 const MAX_PAGE_BYTES: usize = 1024;
 
 /// The map stored under one prefix. Deleting the prefix's range deletes it.
@@ -91,7 +91,8 @@ impl Tree {
         self.last_below(txn, ROOT, end)
     }
 
-    /// What is left of a leaf, from the first key under page `number` that is at least `start`.
+    /// Finds the first key under page `number` that is at least `start`. Returns the encoded items
+    /// of that key's leaf, from the key on.
     fn leaf_from(&self, txn: &Txn, number: u64, start: &[u8]) -> Result<Option<Bytes>> {
         let bytes = self.read(txn, number)?;
         if let Some((&LEAF, mut rest)) = bytes.split_first() {
@@ -185,7 +186,7 @@ impl Tree {
         }
     }
 
-    /// Writes a changed page, unless it has to go or to be split.
+    /// Writes a changed page. An empty page is deleted instead, and one that is too large is split.
     fn store(&self, txn: &mut Txn, number: u64, mut page: Page) -> Result<Outcome> {
         if page.items.is_empty() {
             txn.delete(&self.key(number));
@@ -259,13 +260,13 @@ impl<'a> Page<'a> {
         bytes
     }
 
-    /// About how many bytes it takes.
+    /// The page's approximate size when encoded.
     fn size(&self) -> usize {
         1 + self.items.iter().map(|(key, value)| key.len() + value.len() + 3).sum::<usize>()
     }
 
-    /// Takes the upper half of a page that is too large. However long the keys, each half of a
-    /// branch keeps two children, or the tree would grow as deep as it is wide.
+    /// Splits off the upper half of a page that is too large. However long the keys are, each half
+    /// of a branch keeps at least two children. Otherwise the tree's depth could grow linearly.
     fn split(&mut self) -> Option<Self> {
         let min_items = if self.kind == LEAF { 2 } else { 4 };
         (self.items.len() >= min_items && self.size() > MAX_PAGE_BYTES)

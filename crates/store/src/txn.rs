@@ -28,7 +28,7 @@ impl<'a> Txn<'a> {
         self.overlay.open_bytes()
     }
 
-    /// How many of those the current command has added.
+    /// How many bytes of effects the current command has added to the batch.
     pub fn command_bytes(&self) -> usize {
         self.overlay.bytes_since_savepoint()
     }

@@ -1,4 +1,4 @@
-//! What a state's files take of the disk.
+//! The disk space that a state's files use.
 
 use rocksdb::DB;
 

@@ -77,8 +77,8 @@ impl State {
         View { snapshot: Some(self.db.snapshot()), ..self.writer_view() }
     }
 
-    /// The same for the only thread that writes, which needs no snapshot. One that is open during
-    /// a flush can make RocksDB rewrite the new file.
+    /// A view without a snapshot, for the only thread that writes. That thread needs none, and a
+    /// snapshot that is open during a flush can make RocksDB rewrite the new file.
     pub fn writer_view(&self) -> View<'_> {
         View { db: &self.db, snapshot: None, reads: Cell::default() }
     }
@@ -96,7 +96,7 @@ pub struct View<'a> {
 pub struct Reads {
     /// Point reads, and scans begun.
     pub lookups: usize,
-    /// The size of the values that they gave.
+    /// The total size of the values read.
     pub bytes: usize,
 }
 

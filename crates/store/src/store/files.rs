@@ -1,7 +1,7 @@
 //! Finds the files that a state has lost. RocksDB reports few of them as corruption.
 //!
-//! Only a file that is not there, or is too short, counts. A file that cannot be opened for any
-//! other reason, such as its permissions, may well be sound.
+//! Only a file that is missing or too short counts as lost. A file that cannot be opened for any
+//! other reason, such as its permissions, may well be intact.
 
 use std::fs;
 use std::io::ErrorKind;
@@ -22,7 +22,8 @@ pub(crate) fn check_current(directory: &Path) -> Result<()> {
     }
 }
 
-/// RocksDB looks for a few of its tables when it opens, and for other files only to read them.
+/// Checks that all tables and blob files are present. On opening, RocksDB checks only a few tables,
+/// and notices any other missing file only when it reads that file.
 pub(crate) fn check_present(db: &DB) -> Result<()> {
     for table in db.live_files()? {
         let path = db.path().join(table.name.trim_start_matches('/'));
@@ -35,7 +36,7 @@ pub(crate) fn check_present(db: &DB) -> Result<()> {
     for entry in fs::read_dir(db.path())? {
         let path = entry?.path();
         if path.extension().is_some_and(|it| it == "blob") {
-            // One that a crash left over may be going just now, and then counts for nothing.
+            // RocksDB may be deleting a file left over from a crash, which then has length zero.
             blob_bytes += length(&path)?;
         }
     }
@@ -45,8 +46,8 @@ pub(crate) fn check_present(db: &DB) -> Result<()> {
     Ok(())
 }
 
-/// For an error from a state whose files nothing is deleting. RocksDB's C interface gives only the
-/// text, and these words are RocksDB's own, whatever the locale.
+/// Turns "no such file" into damage. Use it only while nothing can delete the state's files.
+/// RocksDB's C interface gives only the error's text, but this text does not depend on the locale.
 pub(crate) fn missing_is_damage(error: rocksdb::Error) -> Error {
     if error.as_ref().starts_with("IO error: No such file or directory") {
         Error::damaged(error)

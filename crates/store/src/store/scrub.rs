@@ -10,9 +10,9 @@ use rocksdb::ReadOptions;
 use super::{Store, files};
 use crate::{Result, State};
 
-/// The caller may pause each time that this much has been read.
+/// How many bytes are read between calls to `pace`, in which the caller may sleep.
 const STEP_BYTES: u64 = 256 << 10;
-/// A record counts for this much beside its content, for the work that small ones take.
+/// Added to each record's size, so that the pace allows for the CPU cost of small records.
 const RECORD_OVERHEAD: u64 = 32;
 
 impl Store {
@@ -22,8 +22,8 @@ impl Store {
         let state = self.state();
         let read = || read_slice(&state.directory.path, from, bytes, &pace);
         read().or_else(|_| {
-            // A compaction may have removed a file under the reader. Only a failure that comes
-            // again while none can do so says anything about the disk.
+            // A compaction may have deleted a file during the read. So retry with deletions
+            // disabled: only a second failure indicates a problem with the disk.
             state.db.disable_file_deletions()?;
             let outcome = read();
             state.db.enable_file_deletions()?;
