@@ -42,17 +42,18 @@ fn readable(format: u32) -> store::Result<Format> {
         .map_err(|it| store::Error::Io(format!("the cluster has moved to {it}")))
 }
 
-/// What some entries mean for this node's clients.
+/// The results of applying some entries that matter to this node's clients.
 #[derive(Debug, Default)]
 pub struct Applied {
     pub own_runs: OwnRuns,
     pub given_back: GivenBack,
     pub touched: Vec<Touched>,
-    /// In order. They are the last of the `Progress::messages` that have been published so far.
+    /// The messages that the entries published, in order. Messages are numbered from zero, so the
+    /// last one here has the number `Progress::messages - 1`.
     pub messages: Vec<pubsub::Message>,
     pub users_changed: bool,
     pub(crate) openings: Vec<proto::Opening>,
-    /// Whether a batch of its reign came without its parent.
+    /// Whether a batch of the current reign was skipped because its parent had not been applied.
     pub(crate) broken_chain: bool,
 }
 

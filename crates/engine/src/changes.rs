@@ -1,7 +1,8 @@
 //! When keys last changed, for `WATCH`.
 //!
-//! Every node keeps this as it applies, so a watch outlasts a failover. It is bounded: it holds the
-//! keys changed most recently, and a watch from before those counts as broken.
+//! Every node records changes as it applies batches, so a watch survives a failover. Only the most
+//! recently changed keys are remembered, and a watch that is older than the remembered changes
+//! counts as broken.
 
 use std::hash::BuildHasher;
 
@@ -13,7 +14,7 @@ use crate::proto::{Progress, Watch};
 /// At least this many keys are remembered, and at most twice as many.
 const GENERATION_KEYS: usize = 200_000;
 
-/// A batch. Later ones are greater.
+/// The position of a batch in the log. Later batches compare greater.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Position {
     pub(crate) reign: u64,
@@ -34,7 +35,7 @@ pub(crate) struct Changes {
     older: HashMap<u64, Position>,
     /// When each database was last emptied or swapped.
     databases: [Position; DATABASES as usize],
-    /// Every change after this is known.
+    /// Every change after this position is remembered. Earlier changes may have been forgotten.
     horizon: Position,
 }
 
@@ -55,7 +56,7 @@ impl Changes {
                 self.recent.entry(self.hasher.hash_one((touched.db, key))).or_default()
             }
         };
-        // The leader records a change when it executes it, and again when it applies it.
+        // The leader records each change twice, on executing and on applying, so keep the later.
         *last = at.max(*last);
     }
 

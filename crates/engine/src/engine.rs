@@ -34,7 +34,8 @@ pub struct Engine {
     disk_full: bool,
     watchdog: Watchdog,
     members: BTreeSet<NodeId>,
-    /// What this node's last executor had not granted, until the next apply passes it on.
+    /// The pops that this node's last executor had not granted. The next apply hands them to the
+    /// node's outbox.
     ungranted: Vec<Ungranted>,
     outputs: Vec<Output>,
 }
@@ -72,7 +73,7 @@ impl Engine {
         std::mem::take(&mut self.outputs)
     }
 
-    /// Takes note of an event. The work that it brings is done by [`Self::work`].
+    /// Records an event. Any commands that the event brings are executed later, by [`Self::work`].
     pub fn handle(&mut self, event: Event, monotonic: Duration) {
         let outputs = &mut self.outputs;
         match (event, &mut self.role) {
@@ -106,7 +107,7 @@ impl Engine {
                 self.members = members;
             }
             (Event::DiskFull(disk_full), _) => self.disk_full = disk_full,
-            // What remains concerns a reign that has ended.
+            // Any other event concerns a reign that has ended.
             _ => {}
         }
     }

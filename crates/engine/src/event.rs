@@ -12,17 +12,18 @@ use crate::proto::{Hello, ToLeader, ToNode, proposal};
 /// The time, on both clocks.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Now {
-    /// What commands see.
+    /// The cluster's time, which is what commands see.
     pub time: Millis,
     /// Measures timeouts, from any fixed start.
     pub monotonic: Duration,
-    /// What the majority's clocks say, if they have long been behind `time`.
+    /// The time to go back to, if a majority of the clocks has long been behind `time`.
     pub rewind_to: Option<Millis>,
 }
 
 #[derive(Debug)]
 pub enum Event {
-    /// Whether this node leads, with a majority in touch. A wrong belief costs time, not safety.
+    /// Whether this node leads and is in touch with a majority. A wrong value can delay writes, but
+    /// is never unsafe.
     Leading(bool),
     /// An [`Output::Propose`] or an [`Output::Confirm`] failed, or may have.
     Failed {
@@ -35,7 +36,8 @@ pub enum Event {
     LinkOpened(LinkId, Hello),
     LinkMessage(LinkId, ToLeader),
     LinkClosed(LinkId),
-    /// The members as of the entries applied. Any other node's receipts go, so it may not link.
+    /// The members as of the last entry applied. The receipts of any other node are released, so
+    /// such a node may not open a link.
     Members(BTreeSet<NodeId>),
     DiskFull(bool),
 }

@@ -1,6 +1,6 @@
-//! What names a node, a link and a run.
+//! The ids of nodes, links and runs.
 
-/// Drawn when a node's data directory is made, and never reused.
+/// Chosen at random when a node's data directory is created, and never reused.
 pub type NodeId = u64;
 
 /// Names a link for as long as it is open.

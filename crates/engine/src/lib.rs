@@ -11,9 +11,10 @@
 //! 3. Every node applies the batch. The run's own node finds the reply in the receipt. If the run
 //!    popped anything, the node first *claims* that, and replies once the executor *grants* it.
 //!
-//! An executor lives for one *reign*, which begins when its *opening* is applied. On any doubt
-//! about a batch the reign ends, and all that the executor held is dropped. Nodes then link to the
-//! next reign and send their unanswered runs again, and receipts keep those from executing twice.
+//! An executor lives for one *reign*, which begins when its *opening* is applied. If the executor
+//! is unsure whether a batch was committed, the reign ends and the executor's state is dropped.
+//! Nodes then link to the next reign and resend their unanswered runs. Receipts keep a resent run
+//! from executing twice.
 
 mod apply;
 mod changes;

@@ -1,7 +1,8 @@
 //! A node's unanswered runs and its subscriptions, which it sends again over each new link.
 //!
-//! A run with pops stays here after its answer, until the node knows whether its client got the
-//! reply. Its receipt must last that long, because the pops are [given back](crate::executor) from it.
+//! A run with pops stays here after it is answered, until the node knows whether its client got the
+//! reply. The run's receipt must last that long, because the executor needs the receipt to [give
+//! the pops back](crate::executor).
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem::take;
@@ -15,11 +16,12 @@ use crate::proto::{
     Answer, Hello, Progress, Receipt, Run, Subscribers, ToLeader, ToNode, Undelivered, Ungranted,
 };
 
-/// What applying some entries has to tell a node's [`Outbox`].
+/// What some newly applied entries say about this node's runs, for its [`Outbox`].
 #[derive(Debug, Default)]
 pub struct OwnRuns {
     pub(crate) receipts: Vec<Receipt>,
-    /// On the leader: those of the runs whose pops need no claim, in ascending order.
+    /// On the leader: the runs whose pops are already granted and need no claim, in ascending
+    /// order.
     pub(crate) granted: Vec<u64>,
     /// If this node's reign has ended: the pops that it had not granted.
     pub(crate) ungranted: Vec<Ungranted>,
@@ -33,21 +35,22 @@ pub struct Outbox<T> {
     links_opened: u64,
     last_sequence: u64,
     runs: BTreeMap<u64, Unanswered<T>>,
-    /// The runs up to this one have gone over the current link, and over any link.
+    /// The last run sent over the current link, and the last run sent over any link.
     sent_on_link: u64,
     sent_ever: u64,
     /// Answered runs whose pops are being written to their clients.
     delivering: BTreeSet<u64>,
-    /// Runs whose replies were not all sent, and how many bytes were, until the executor confirms.
+    /// Runs whose replies did not all reach their clients, each with the number of bytes that were
+    /// sent. A run stays here until the executor confirms the report.
     undelivered: BTreeMap<u64, u32>,
     /// What this node's last executor had not granted, for each new link to report.
     ungranted: Vec<Ungranted>,
     /// Whether the executor of the current link understands `Undelivered`.
     gives_back_pops: bool,
-    /// The news that the current link has yet to carry, beside runs and subscribers.
+    /// What is waiting to be sent over the current link, other than runs and subscriber counts.
     unsent: ToLeader,
     subscribers: BTreeMap<Topic, u64>,
-    /// The topics whose count the current link has yet to carry.
+    /// The topics whose subscriber count has not yet been sent over the current link.
     unreported: BTreeSet<Topic>,
 }
 
@@ -56,7 +59,7 @@ struct Unanswered<T> {
     run: Run,
     client: T,
     blocked_since: Option<Duration>,
-    /// Its answer, while the pops in that await their grant.
+    /// The run's answer, kept here while its pops are claimed but not yet granted.
     claimed: Option<Box<Answer>>,
 }
 
@@ -140,7 +143,8 @@ impl<T> Outbox<T> {
         (message != ToLeader::default()).then_some(message)
     }
 
-    /// Makes a run stop waiting. It is still answered: with what it got first, or as timed out.
+    /// Makes a blocked run stop waiting. The run is still answered: with its result if it was
+    /// served first, and otherwise as timed out.
     pub fn unblock(&mut self, sequence: u64) {
         if let Some(unanswered) = self.runs.get_mut(&sequence) {
             unanswered.run.unblocked = true;
@@ -148,7 +152,7 @@ impl<T> Outbox<T> {
         }
     }
 
-    /// The leader hears of this before any run that is submitted later.
+    /// Sets a topic's subscriber count. The leader gets it before any run that is submitted later.
     pub fn set_subscribers(&mut self, topic: Topic, count: u64) {
         match count {
             0 => self.subscribers.remove(&topic),
@@ -157,7 +161,7 @@ impl<T> Outbox<T> {
         self.unreported.insert(topic);
     }
 
-    /// Whether a run may have reached a leader. If not, and it is abandoned, it never executes.
+    /// Whether a run may have reached a leader. An unsent run that is abandoned never executes.
     pub fn was_sent(&self, sequence: u64) -> bool {
         sequence <= self.sent_ever
     }
@@ -188,7 +192,7 @@ impl<T> Outbox<T> {
         &mut self,
         OwnRuns { receipts, granted, ungranted }: OwnRuns,
     ) -> Vec<(T, Answer)> {
-        // A brief reign must not displace a report that no executor has had yet.
+        // Keep the previous report if a brief reign has none, since no executor may have seen it.
         if !ungranted.is_empty() {
             self.ungranted = ungranted;
         }
@@ -217,12 +221,13 @@ impl<T> Outbox<T> {
         Some(unanswered.client)
     }
 
-    /// Whether the executor should hear from this node at once. Releases alone can wait.
+    /// Whether claims or undelivered runs are waiting. Those must be sent at once, unlike releases.
     pub fn has_urgent_news(&self) -> bool {
         !self.unsent.claimed.is_empty() || !self.unsent.undelivered.is_empty()
     }
 
-    /// Pops in a receipt may not be delivered unless they are `granted` already, so they are claimed.
+    /// Returns a receipt's answer, unless it has pops that are not yet `granted`. In that case the
+    /// pops are claimed, and the answer is kept until the grant arrives.
     fn receipt(&mut self, receipt: Receipt, granted: &[u64]) -> Option<(T, Answer)> {
         let is_own = (receipt.node, receipt.boot) == (self.node, self.boot);
         let answer = receipt.answer.filter(|_| is_own)?;

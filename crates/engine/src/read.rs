@@ -20,7 +20,7 @@ pub enum Read {
 }
 
 /// Executes a run against the applied state, up to its end, a large reply, or a command that
-/// blocks. It is for the caller to see that the state is recent enough.
+/// blocks. The caller must make sure that the state is recent enough.
 pub fn read(
     store: &Store,
     run: &Run,
@@ -63,7 +63,7 @@ pub fn read(
     Ok(Read::Done(run.answer(executed, reply)))
 }
 
-/// Notes how some keys are in the applied state, for a later transaction to compare.
+/// Records the identity of each key in the applied state, for a later transaction to compare.
 pub fn watch(store: &Store, db: u8, keys: Vec<Bytes>, time: Millis) -> store::Result<Vec<Watch>> {
     let state = store.state();
     let (view, mut overlay) = (state.view(), Overlay::default());

@@ -13,7 +13,7 @@
 //! - Once a node has claimed nothing for [`WITHHOLD_AFTER`], its pops are *withheld* in the log.
 //! - When a reign ends, its node reports the pops that it had not granted.
 //!
-//! Any other grant goes through the log, so that both kinds of proof stay true.
+//! Any other grant is written to the log, so that neither kind of proof can become false.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, VecDeque};
@@ -26,10 +26,10 @@ use crate::proto::{Pops, Ungranted, Verdict};
 
 const WITHHOLD_AFTER: Duration = Duration::from_millis(200);
 const CLAIM_TIMEOUT: Duration = Duration::from_secs(3);
-/// A node whose link is open also gets the time that its replies take to reach it at this rate.
+/// A linked node's claim timeout is extended by the time that its replies take at this throughput.
 const MIN_BYTES_PER_SECOND: usize = 32 << 10;
 
-/// A step that must wait for room in a batch, or for a step before it.
+/// A queued action on pops. Steps are carried out in order, when the open batch has room.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Step {
     /// Gives back the pops whose replies end after the first `sent` bytes. `None` is for pops that
@@ -43,7 +43,7 @@ pub(crate) enum Step {
     Grant(RunId, LinkId),
     /// Answers a run that has pops, and that its node has sent again.
     Answer(RunId, LinkId),
-    /// Tells a node that whatever its run had popped is back.
+    /// Confirms to a node that whatever its run had popped has been given back.
     Confirm(RunId, LinkId),
     Release(RunId),
 }
@@ -61,7 +61,7 @@ struct Unclaimed {
     runs: BTreeMap<RunId, Expected>,
     /// The size of their replies.
     bytes: usize,
-    /// Since when the node could have claimed some, and has claimed none.
+    /// Since when the node has had pops to claim, and has claimed none.
     silent_since: Option<Duration>,
 }
 
@@ -81,7 +81,8 @@ impl Unclaimed {
 }
 
 impl Grants {
-    /// Waits for the claims of the pops that earlier reigns have withheld.
+    /// The grants of a new executor, which expects claims for the pops that earlier reigns
+    /// withheld.
     pub(crate) fn after(receipts: &Receipts) -> Self {
         let mut grants = Self::default();
         for (run, stored) in receipts.iter().filter(|(_, it)| it.verdict == Verdict::Withheld) {
@@ -90,8 +91,8 @@ impl Grants {
         grants
     }
 
-    /// Starts to wait for the claim of a run in `batch`, whose replies take `bytes`. Returns the
-    /// number of its pops.
+    /// Starts to wait for the claim of a run in `batch`, whose replies take `bytes`. Returns a
+    /// sequence number that orders this reign's runs with pops.
     pub(crate) fn expect(&mut self, run: RunId, batch: u64, bytes: usize) -> u64 {
         let node = self.unclaimed.entry(run.node).or_default();
         let before = node.runs.insert(run, Expected { batch, bytes, is_withheld: false });
@@ -100,7 +101,8 @@ impl Grants {
         self.runs_with_pops
     }
 
-    /// Takes an earlier executor's word that it never granted a run's pops.
+    /// Accepts an earlier executor's report that it never granted a run's pops, and expects a
+    /// claim.
     pub(crate) fn expect_reported(&mut self, report: &Ungranted, receipts: &mut Receipts) {
         let run = RunId { node: report.node, boot: report.boot, sequence: report.run };
         // If the batch was lost, a later reign may have executed the run again.
@@ -113,8 +115,8 @@ impl Grants {
         }
     }
 
-    /// Grants pops at once, if `reign`, the current one, executed them and has not withheld them.
-    /// Returns whether it did.
+    /// Grants a run's pops without a log entry, if the current `reign` executed them and has not
+    /// withheld them. Returns whether they were granted.
     pub(crate) fn grant(&mut self, run: RunId, reign: u64, receipts: &mut Receipts) -> bool {
         let is_own = |pops: &Pops| pops.reign == reign;
         let stored = receipts.get_mut(run).filter(|it| it.verdict == Verdict::None);
@@ -143,7 +145,7 @@ impl Grants {
         }
     }
 
-    /// The last popped goes back first, which leaves a list in its old order.
+    /// Queues the runs' pops to be given back, newest first, which restores a list's old order.
     pub(crate) fn give_back(&mut self, mut runs: Vec<(RunId, Option<u32>)>, receipts: &Receipts) {
         runs.sort_by_cached_key(|(run, _)| {
             let pops = receipts.get(*run).and_then(|stored| stored.answer.pops.as_ref());
@@ -152,8 +154,8 @@ impl Grants {
         self.steps.extend(runs.into_iter().map(|(run, sent)| Step::GiveBack { run, sent }));
     }
 
-    /// Withholds the pops of the nodes that are slow to claim them, and gives back those of the
-    /// nodes that have timed out. Returns the latter.
+    /// Withholds the pops of the nodes that are slow to claim them, and gives back the pops of the
+    /// nodes that have timed out. Returns the nodes that have timed out.
     pub(crate) fn time_out(
         &mut self,
         applied: u64,
@@ -191,7 +193,7 @@ impl Grants {
     }
 }
 
-/// What the node of an executor that is ending reports to the next.
+/// The pops that have not been granted. When a reign ends, its node reports them to the next one.
 pub(crate) fn ungranted(receipts: &Receipts) -> Vec<Ungranted> {
     let ungranted = receipts.iter().filter(|(_, stored)| stored.ungranted);
     let report = |(RunId { node, boot, sequence }, pops): (RunId, &Pops)| Ungranted {

@@ -1,8 +1,8 @@
-//! Answers that have no receipt, on their way out.
+//! Holds answers that have no receipt until they are safe to send.
 //!
-//! A run that changed nothing still showed state. Its answer waits until the batches that it read
-//! from are applied, and until it is certain that this node still led when it ran: either a later
-//! batch is applied too, or a majority confirms the leadership.
+//! A run that changed nothing still revealed state. Its answer waits until the batches that the run
+//! read from are applied, and until it is certain that this node was still the leader when the run
+//! executed. Either a later batch being applied or a majority's confirmation proves that.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -15,9 +15,10 @@ use crate::proto::{Answer, ToNode};
 struct HeldAnswer {
     link: LinkId,
     answer: Answer,
-    /// The last batch proposed before it ran.
+    /// The last batch proposed before the run executed.
     after: u64,
-    /// The confirmation that would release it. `None` if it read from the batch after `after`.
+    /// The number of the confirmation that would release the answer. `None` if the run may have
+    /// read from the open batch, in which case the answer must wait for that batch to be applied.
     confirmation: Option<u64>,
 }
 
@@ -40,7 +41,8 @@ impl Held {
         self.answers.push_back(HeldAnswer { link, answer, after, confirmation });
     }
 
-    /// Whether to ask for a confirmation now. One is asked for at a time, for all who wait.
+    /// Whether to request a confirmation now. Only one is outstanding at a time, and it serves all
+    /// the answers that were held before it was requested.
     pub(crate) fn start_confirmation(&mut self, proposed: u64) -> bool {
         let wanted = self
             .answers
@@ -55,7 +57,7 @@ impl Held {
         self.confirmed = self.requested;
     }
 
-    /// Sends what may go, now that the batches up to `applied` are applied.
+    /// Sends the answers that are safe to send, now that the batches up to `applied` are applied.
     pub(crate) fn release(&mut self, applied: u64, outputs: &mut Vec<Output>) {
         let confirmed = self.confirmed;
         let is_safe = |held: &mut HeldAnswer| {

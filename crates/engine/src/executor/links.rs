@@ -1,7 +1,8 @@
-//! Which link speaks for which node.
+//! Tracks the current link of each node.
 //!
-//! Only a node's newest link counts, and a link keeps its order. So once a node has released a
-//! run, no delayed copy of it can reach the executor, and its receipt can safely go.
+//! Only a node's newest link is accepted, and a link delivers messages in order. So once a node has
+//! released a run, no delayed copy of the run can reach the executor, and the run's receipt can
+//! safely be deleted.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +11,7 @@ use crate::proto::Hello;
 
 #[derive(Debug, Default)]
 pub(crate) struct Links {
-    /// Kept after a link closes, to go on refusing older ones.
+    /// An entry is kept after its link closes, so that older links are still refused.
     newest: BTreeMap<NodeId, Link>,
 }
 

@@ -32,10 +32,11 @@ use crate::ids::{LinkId, NodeId, RunId};
 use crate::limits::FULL_BYTES;
 use crate::proto::{Batch, Hello, Progress, ToLeader, ToNode, Undelivered, Ungranted, proposal};
 
-/// With two, one batch can travel while the last is being synced. More only makes them smaller.
+/// With two, one batch can be sent while the previous one is being synced. Allowing more would only
+/// make the batches smaller.
 const MAX_BATCHES_IN_FLIGHT: u64 = 2;
 const MAX_LINK_LAG_MS: u64 = 1000;
-/// How long lazy writes wait for a batch to ride on.
+/// How long lazy writes wait for another write to need a batch, before they get their own.
 const MAX_LAZY_DELAY: Duration = Duration::from_secs(10);
 
 pub(crate) struct Executor {
@@ -45,14 +46,14 @@ pub(crate) struct Executor {
     /// The sequence numbers of the last batch proposed, and of the last applied.
     proposed: u64,
     applied: u64,
-    /// The size of the last batch proposed, up to that of a full one.
+    /// The size of the last batch proposed, capped at that of a full batch.
     proposed_bytes: usize,
     time: Millis,
     /// The time of the last batch proposed.
     logged_time: Millis,
-    /// The last batch that set the time back. The node's clock follows once that is applied.
+    /// The last batch that set the time back. The node's clock is ignored until that is applied.
     rewound_in: u64,
-    /// When to sweep next, if there are any deadlines to come.
+    /// When to next sweep for expired keys and due timers. `None` if there are no deadlines.
     sweep_at: Option<Millis>,
     random: fastrand::Rng,
     overlay: Overlay,
@@ -114,7 +115,7 @@ impl Executor {
         for report in &hello.ungranted {
             self.runs.grants.expect_reported(report, &mut self.runs.receipts);
         }
-        // A node finds its answers in the log, so one that is far behind could not hear them.
+        // A node reads its answers from its own log, so one that lags would get them too late.
         let is_behind = self.logged_time.since(Millis(hello.time)) > MAX_LINK_LAG_MS;
         if hello.reign != self.reign || is_behind || !self.runs.links.is_newer(hello) {
             return outputs.push(Output::Close(link));
@@ -153,7 +154,7 @@ impl Executor {
         for run in message.runs {
             let id = id_of(run.sequence);
             match runs.receipts.get(id).map(|stored| &stored.answer) {
-                // To send such a run again is to claim it.
+                // Resending a run that has pops counts as claiming the pops.
                 Some(answer) if answer.pops.is_some() => {
                     runs.grants.grant(id, self.reign, &mut runs.receipts);
                     runs.grants.steps.push_back(Step::Answer(id, link));
@@ -205,7 +206,8 @@ impl Executor {
         self.runs.held.release(self.applied, outputs);
     }
 
-    /// Fills the open batch, and proposes it if it may. Returns how soon there is more to do.
+    /// Fills the open batch, and proposes it if it is due and there is room in flight. Returns how
+    /// soon to call again.
     pub(crate) fn work(
         &mut self,
         view: &View,
@@ -215,7 +217,8 @@ impl Executor {
         changes: &mut Changes,
         outputs: &mut Vec<Output>,
     ) -> store::Result<Option<Duration>> {
-        // Without its link a silent node has no waiters, which would only take the elements again.
+        // Disconnecting a silent node removes its waiters, which would otherwise pop the elements
+        // again as soon as they are given back.
         let Runs { grants, links, receipts, .. } = &mut self.runs;
         for node in grants.time_out(self.applied, now.monotonic, links, receipts) {
             outputs.extend(self.disconnect(node).map(Output::Close));
@@ -241,7 +244,7 @@ impl Executor {
         let blocked =
             Round::new(ctx, &mut self.runs, changes, now, position).fill(&mut self.sweep_at)?;
         outputs.extend(blocked.into_iter().map(|(link, message)| Output::Send(link, message)));
-        // Whatever has expired must be deleted first, or it would return.
+        // Expired keys must be deleted before the time goes back, or they would reappear.
         if let Some(to) = rewind_to.filter(|_| self.sweep_at.is_none_or(|at| at > now.time)) {
             self.rewind(view, to);
         }
@@ -253,7 +256,8 @@ impl Executor {
         let due = self.overlay.urgent_writes() > 0
             || self.overlay.open_bytes() >= FULL_BYTES
             || self.lazy_since.map(lazy_due) == Some(Duration::ZERO);
-        // A batch costs much the same at any size, so a small one does not chase a large one.
+        // A batch costs about the same at any size. So while one is in flight, the next is proposed
+        // only once it is at least half as large.
         let bytes = self.overlay.open_bytes() + self.runs.batch.bytes();
         let room = match self.proposed - self.applied {
             0 => true,
@@ -267,7 +271,7 @@ impl Executor {
             outputs.push(Output::Confirm { nonce: self.nonce });
         }
 
-        // An apply or a confirmation is on its way in these cases, and will bring another call.
+        // When the executor is full, an apply or a confirmation is pending and causes another call.
         if self.runs.is_full(&self.overlay, 0) {
             return Ok(None);
         }

@@ -1,4 +1,4 @@
-//! What the next batch will hold, beside the effects in the overlay.
+//! What the next batch will hold, in addition to the effects in the overlay.
 
 use commands::{GivenBack, Touched, pubsub};
 use foldhash::HashSet;
@@ -7,9 +7,9 @@ use prost::Message;
 use crate::ids::RunId;
 use crate::proto::{self, Answer, Batch, Receipt};
 
-/// The most that a receipt takes in an entry, beside its answer.
+/// An upper bound on a receipt's size in an entry, excluding its answer.
 const RECEIPT_OVERHEAD_BYTES: usize = 40;
-/// The most that storing a verdict takes.
+/// An upper bound on the size of the effect that stores a verdict.
 const VERDICT_BYTES: usize = 40;
 
 #[derive(Debug, Default)]
@@ -55,7 +55,7 @@ impl OpenBatch {
         self.given_back += given_back;
     }
 
-    /// Returns whether this is new to the batch.
+    /// Returns whether the batch did not already list this change.
     pub(crate) fn add_touched(&mut self, touched: &Touched) -> bool {
         let is_new = !self.touched.contains(touched) && self.touched.insert(touched.clone());
         if is_new {
@@ -88,7 +88,7 @@ mod tests {
 
     #[test]
     fn nothing_takes_more_in_an_entry_than_is_counted() {
-        // A length of this size takes as many bytes to encode as any that an entry can hold.
+        // This length's varint is as long as that of any length that an entry can hold.
         let long = Bytes::from(vec![0; 2 << 20]);
         let answer = Answer {
             run: u64::MAX,

@@ -1,9 +1,10 @@
 //! The executor's index of the receipts in the state.
 //!
 //! The receipts of one batch are stored together, in a numbered *slot*. A slot is reused once all
-//! its receipts are released, so they leave no trail of tombstones for the next leader to scan.
-//! Until then the next leader finds the released ones too. So a *verdict* on a receipt's pops is
-//! stored for as long as the slot has the receipt, and not just until its release.
+//! its receipts are released, so receipts leave no tombstones for the next leader to scan. Until
+//! the slot is cleared or reused, a new leader also loads its released receipts. So a *verdict* on
+//! a receipt's pops must stay stored for as long as the slot holds the receipt, even after a
+//! release.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,7 +13,7 @@ use store::{Direction, Effect, Key, Overlay, Txn, View, layout};
 use crate::ids::RunId;
 use crate::proto::{self, Answer, Receipt, Verdict, decode};
 
-/// This bounds what clearing adds to an entry. The other stale slots wait for the next.
+/// Limits the effects that clearing slots adds to a batch. Other stale slots wait for the next one.
 const MAX_CLEARING_EFFECTS: usize = 10_000;
 
 #[derive(Debug)]
@@ -29,7 +30,7 @@ pub(crate) struct Receipts {
     by_run: BTreeMap<RunId, Stored>,
     /// How many unreleased receipts each occupied slot has.
     occupied: BTreeMap<u64, usize>,
-    /// Slots that are free, though the state still has their content.
+    /// Slots that are free, but whose old receipts have not yet been deleted from the state.
     stale: BTreeSet<u64>,
     /// The slot of the open batch, once it has a receipt.
     open_slot: Option<u64>,
@@ -129,7 +130,7 @@ impl Receipts {
         self.by_run.insert(run, stored);
     }
 
-    /// For a slot whose content the open batch deletes or overwrites.
+    /// Deletes the verdicts of a slot whose receipts the open batch deletes or overwrites.
     fn forget_verdicts(&mut self, slot: u64) {
         let runs = self.judged.remove(&slot).into_iter().flatten();
         self.effects.extend(runs.map(|run| Effect::delete(&verdict_key(run))));

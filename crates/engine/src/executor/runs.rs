@@ -34,7 +34,8 @@ pub(crate) struct Runs {
 }
 
 impl Runs {
-    /// Forgets a node's runs that have not executed. If it lives, it will send them again.
+    /// Closes a node's link, and drops the node's queued runs and waiters. If the node is alive, it
+    /// resends them over its next link.
     pub(crate) fn disconnect(&mut self, node: NodeId) -> Option<LinkId> {
         self.queued.retain(|(id, _), _| id.node != node);
         self.waiters.remove_node(node);

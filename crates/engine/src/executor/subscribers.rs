@@ -1,5 +1,5 @@
-//! The subscriptions of every linked node. They are not in the log: a node tells each new
-//! executor of its own.
+//! The subscriptions of every linked node. They are not in the log, so each node sends its own
+//! subscriptions to every new executor.
 
 use commands::pubsub::{Audience, Topic};
 use foldhash::HashMap;

@@ -1,8 +1,8 @@
 //! Blocked writes, first come first served.
 //!
-//! Waiters stand in one *line* for each key and class. A change to a key makes only the head of
-//! each of its lines *ready* to try again, and the next is tried when the head leaves. So a
-//! command costs the same whether ten clients wait or ten thousand.
+//! There is one queue of waiters, called a *line*, for each key and class. A change to a key makes
+//! only the head of each of the key's lines *ready* for a retry, and the next waiter is retried
+//! when the head leaves. So a command costs the same whether ten clients wait or ten thousand.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -26,7 +26,7 @@ struct Ticket {
 
 #[derive(Debug)]
 pub(crate) struct Waiter {
-    /// Its commands are the one to try again.
+    /// The waiter's run, whose `commands` hold only the command to retry.
     pub(crate) run: Run,
     ticket: Ticket,
     keys: Vec<Bytes>,

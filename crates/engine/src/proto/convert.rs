@@ -1,4 +1,4 @@
-//! Between the other crates' types and their protobuf messages.
+//! Conversions between the other crates' types and their protobuf messages.
 
 use commands::Touched;
 use commands::pubsub::{Message, Topic, TopicKind};

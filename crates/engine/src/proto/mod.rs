@@ -38,7 +38,7 @@ impl Run {
         self.waited_ms > 0
     }
 
-    /// The answer when this run's first command has waited in vain.
+    /// The answer for when this run's first command has blocked and timed out.
     pub fn timed_out(&self) -> Answer {
         let mut reply = resp::Reply::new(self.protocol());
         reply.null_array();
@@ -56,7 +56,7 @@ impl Answer {
         self.pops.iter().flat_map(|pops| &pops.pops).filter(move |pop| pop.reply_end > sent)
     }
 
-    /// The answer as if the run had been cut short before its first pop, for its node to go on from.
+    /// The answer as if the run had ended before its first pop, so that its node resends the rest.
     pub(crate) fn without_pops(&self) -> Self {
         let Some(first) = self.pops_after(0).next() else { return self.clone() };
         Self {

@@ -1,4 +1,4 @@
-//! One stretch of executing commands, at one time and over one view of the state.
+//! One round of executing commands, all with the same timestamp and the same view of the state.
 
 mod verdicts;
 
@@ -15,9 +15,9 @@ use crate::executor::runs::Runs;
 use crate::ids::{LinkId, RunId};
 use crate::proto::{Answer, Pop, Pops, Run, ToNode, Transaction};
 
-/// How many expired keys and due messages one round sees to, before it gets on with the runs.
+/// How many expired keys and due messages one round handles before it moves on to the runs.
 const SWEEP_STEPS: usize = 256;
-/// Deadlines that pass one after the other share a batch, rather than cost an fsync each.
+/// Deadlines are rounded up to this interval, so that close ones share a batch and its fsync.
 const SWEEP_INTERVAL_MS: u64 = 10;
 
 pub(crate) struct Round<'a, 'c> {
@@ -42,8 +42,8 @@ impl<'a, 'c> Round<'a, 'c> {
         Self { ctx, runs, changes, now, position, blocked: BTreeMap::new() }
     }
 
-    /// Executes until the batch is full or nothing is left. Returns what to tell the nodes, and
-    /// keeps `sweep_at` at the time when a deadline will next have passed.
+    /// Executes until the batch is full or nothing is left. Returns the messages to send to the
+    /// nodes, and updates `sweep_at` to when the next sweep is due.
     pub(crate) fn fill(
         mut self,
         sweep_at: &mut Option<Millis>,
@@ -87,7 +87,8 @@ impl<'a, 'c> Round<'a, 'c> {
         Ok(self.blocked)
     }
 
-    /// What does not fit waits for the next batch, and so does the sweep that must follow it.
+    /// Records the consumers that have stopped waiting. Any that do not fit wait for the next
+    /// batch, and so does the sweep, which must come after them.
     fn record_unblocked_consumers(&mut self) -> store::Result<()> {
         while !self.is_full(0)
             && commands::record_unblocked_consumer(
@@ -127,7 +128,8 @@ impl<'a, 'c> Round<'a, 'c> {
                     self.runs.waiters.add(id, run, *wait, self.now);
                     return Ok(());
                 }
-                // The replies so far must not wait with it. It comes again, first in its run.
+                // End the run here, so that the earlier replies are not delayed. The node resends
+                // the blocking command as the first of a new run.
                 (Flow::Wait(_), _) => {
                     self.ctx.undo();
                     break;
@@ -191,8 +193,8 @@ impl<'a, 'c> Round<'a, 'c> {
         Ok(true)
     }
 
-    /// Gives each ready waiter another try. Those that do not fit stay ready, and go first in
-    /// the next batch.
+    /// Retries each ready waiter. Any that do not fit in this batch stay ready, and go first in the
+    /// next batch.
     fn serve_waiters(&mut self, other_reply_bytes: usize) -> store::Result<()> {
         while !self.is_full(other_reply_bytes)
             && let Some((id, run)) = self.runs.waiters.next_ready()

@@ -43,7 +43,7 @@ impl Round<'_, '_> {
     }
 
     fn give_back(&mut self, run: RunId, sent: Option<u32>) -> store::Result<()> {
-        // Only the word of the run's own node outweighs a grant.
+        // Granted pops are given back only if the run's own node reports them undelivered.
         let stored = self.runs.receipts.get(run).filter(|stored| match stored.verdict {
             Verdict::None | Verdict::Withheld => stored.answer.pops.is_some(),
             Verdict::Granted => sent.is_some(),
