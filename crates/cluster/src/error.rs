@@ -6,7 +6,7 @@ pub enum Error {
     /// The operator must change a flag.
     #[error("{0}")]
     Config(String),
-    /// The data cannot be trusted. On its next start the node sets it aside and joins afresh.
+    /// The data cannot be trusted. At its next start the node sets the data aside and joins afresh.
     #[error("{0}")]
     Damaged(String),
     #[error("{0}")]

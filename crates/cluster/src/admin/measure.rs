@@ -52,9 +52,9 @@ pub struct Measurements {
     /// With less than this free, commands that add data are refused.
     pub disk_reserve_bytes: u64,
     pub disk_full: bool,
-    /// The scrub has found damage, and the node serves on until the majority can spare it.
+    /// The scrub has found damage, and the node keeps serving until a majority can do without it.
     pub damage_found: bool,
-    /// When the scrub last came to the end of the data, by this node's clock.
+    /// When the scrub last reached the end of the state, by this node's clock.
     pub scrubbed_at: Option<SystemTime>,
     /// For how long an operation on the disk has been outstanding.
     pub disk_wait: Duration,
@@ -62,7 +62,7 @@ pub struct Measurements {
 
 pub struct PeerProgress {
     pub in_touch: bool,
-    /// How many committed entries it is not known to have.
+    /// How many committed entries the peer is not known to have.
     pub lag: u64,
 }
 
@@ -105,7 +105,7 @@ fn peers(metrics: &Metrics) -> BTreeMap<String, PeerProgress> {
             (node.addr.clone(), PeerProgress { in_touch: is_in_touch(metrics, *id), lag })
         })
         .collect();
-    // While a node replaces its former self, the one that answers stands for their address.
+    // Two members share an address while one replaces the other. Report the one that is in touch.
     others.sort_by_key(|(_, peer)| peer.in_touch);
     let mut peers = BTreeMap::new();
     peers.extend(others);

@@ -34,7 +34,7 @@ pub struct Admin {
     instruments: Arc<Instruments>,
     store: Store,
     barrier: Barrier,
-    /// However many ask, the queues are read by one thread at a time.
+    /// Lets only one thread read the queues at a time, however many requests there are.
     reading_queues: Arc<Semaphore>,
 }
 
@@ -71,7 +71,7 @@ impl Admin {
     pub fn status(&self) -> Status {
         let Probes { raft, forwarder, .. } = &self.probes;
         let applied = &self.instruments.applied;
-        // Raft's own figures can lag behind what reads have seen.
+        // Raft's metrics can lag behind the state that reads have already seen.
         let (metrics, applied_index) = (raft.current(), applied.index());
         Status {
             role: Role::of(&metrics),
@@ -85,18 +85,18 @@ impl Admin {
         }
     }
 
-    /// Takes a round trip to the leader.
+    /// The readiness probe. It takes a round trip to the leader.
     pub async fn readiness(&self) -> Result<(), Unready> {
         self.probes.readiness().await
     }
 
-    /// Needs no other node, and does not touch the disk.
+    /// The liveness probe. It needs no other node, and does not touch the disk.
     pub fn liveness(&self) -> Result<(), DiskHung> {
         self.probes.liveness()
     }
 
     pub async fn measure(&self) -> Result<Measurements, Error> {
-        // Measuring the disk waits for it, if it hangs.
+        // Measuring the disk blocks if the disk hangs, so it must not run on the async runtime.
         let instruments = self.instruments.clone();
         spawn_blocking(move || instruments.measure()).await?
     }
@@ -106,7 +106,7 @@ impl Admin {
         changes::remove(&self.members, name).await
     }
 
-    /// On the leader: hands over to the member called `name`, or to the voter that is furthest on.
+    /// On the leader: hands over to the member called `name`, or to the most up-to-date voter.
     /// Returns the new leader's id and address.
     pub async fn transfer_leader(&self, name: Option<&str>) -> Result<(u64, String), Error> {
         hand_over(&self.members, name).await.map(|leader| (leader.id, leader.address))

@@ -17,7 +17,7 @@ use crate::transport::credentials::Trust;
 use crate::transport::dialer::{AdminClient, Dialer, endpoint};
 use crate::transport::{MAX_MESSAGE_BYTES, call};
 
-/// How long a change waits for there to be a leader that can make it.
+/// How long a change is retried while there is no leader that can make it.
 const CHANGE_TIMEOUT: Duration = Duration::from_secs(15);
 const RETRY_DELAY: Duration = Duration::from_millis(100);
 
@@ -36,14 +36,14 @@ pub struct ClusterReport {
     pub nodes: Vec<NodeReport>,
 }
 
-/// What the node would have to say itself is `None` if it did not answer.
+/// One node's status. The fields that only the node itself knows are `None` if it did not answer.
 #[derive(Clone, Debug, Serialize)]
 pub struct NodeReport {
     pub address: String,
     pub id: String,
     pub voter: bool,
-    /// As in `INFO raft`, or `unreachable`; for one that is no member, `empty`, `removed` or
-    /// `foreign`.
+    /// The role as in `INFO raft`, or `unreachable`. For a node that is not a member, it is
+    /// `empty`, `removed` or `foreign`.
     pub role: String,
     pub term: Option<u64>,
     pub last_log_index: Option<u64>,
@@ -135,8 +135,9 @@ impl Operator {
         Queues::decode(reply.await?.into_inner().queues).map_err(Error::failed)
     }
 
-    /// The answer of the first of the given nodes that can answer. Unlike the leader's advertised
-    /// address, theirs are known to work from here.
+    /// Sends a request to each of the given addresses in turn, and returns the first success.
+    /// Unlike the leader's advertised address, the given addresses are known to be reachable from
+    /// here.
     pub(crate) async fn on_any<T>(
         &self,
         request: impl AsyncFn(AdminClient) -> Result<T, Status>,

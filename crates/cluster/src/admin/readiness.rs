@@ -20,7 +20,7 @@ use crate::write::forwarder::Forwarder;
 
 /// A node that is further behind the leader than this has not caught up.
 const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(1);
-/// That makes six request timeouts.
+/// The liveness probe fails after this many stall limits, which is six request timeouts.
 const STALL_LIMITS_UNTIL_DEAD: u32 = 12;
 
 /// Why a node is not ready.
@@ -83,7 +83,8 @@ impl Probes {
         if self.raft.live_leader().is_none() {
             return Err(Unready::NoLeader);
         }
-        // A follower is told only of commits that it already has, so it must ask how far there is to go.
+        // A follower learns only of the commits of entries that it already has, so it must ask the
+        // leader how far behind it is.
         let caught_up =
             matches!(timeout(CATCH_UP_TIMEOUT, self.barrier.catch_up()).await, Ok(Ok(_)));
         if !caught_up || !self.forwarder.is_linked() {

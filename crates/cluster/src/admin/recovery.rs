@@ -24,7 +24,7 @@ use crate::transport::dialer::Dialer;
 const MEMORY_BYTES: usize = 64 << 20;
 const LOG_BYTES: u64 = 256 << 20;
 
-/// A recovery that has been looked into, and has changed nothing yet.
+/// A recovery that has been checked and prepared, but has changed nothing yet.
 pub struct Recovery {
     /// This node's address, and the index of the last entry that it has.
     pub address: String,
@@ -84,7 +84,7 @@ impl Recovery {
 
     /// Makes this node the only member. Everything in its log then counts as committed.
     pub async fn carry_out(mut self) -> Result<(), Error> {
-        // The new id comes first. Under it, no old member that turns up can mix its log with ours.
+        // Store the new cluster id first, so that no old member can mix its log with this node's.
         self.data_dir.update(|it| (it.cluster, it.damage) = (Some(random_id()), None))?;
         become_only_member(&mut self.log, self.data_dir.identity().node, &self.address).await
     }

@@ -12,14 +12,14 @@ use tokio::sync::{Mutex, watch};
 /// A buffer counts from this size on.
 pub const LARGE_BYTES: usize = 128 << 10;
 
-/// Clones share it.
+/// A memory budget. Clones share the same budget.
 #[derive(Clone)]
 pub struct Budget(Arc<State>);
 
 struct State {
     total: usize,
     used: watch::Sender<usize>,
-    /// Held by the first in line, so that a large buffer is not passed over for ever.
+    /// Held by the first waiter in the queue, so that smaller requests cannot starve a large one.
     line: Mutex<()>,
     waiting: AtomicUsize,
 }
@@ -43,7 +43,7 @@ impl Budget {
         Self(Arc::new(State { total, used, line, waiting }))
     }
 
-    /// Waits for room. More than the whole budget is granted when nothing else is held.
+    /// Waits for room. A request larger than the whole budget succeeds once nothing else is held.
     pub async fn take(&self, bytes: usize) -> Share {
         if let Some(share) = self.try_take(bytes) {
             return share;
@@ -63,7 +63,7 @@ impl Budget {
         if self.is_wanted() { None } else { self.take_if_there_is_room(bytes) }
     }
 
-    /// A share of nothing, to be [resized](Share::resize).
+    /// A share of zero bytes, to be [resized](Share::resize).
     pub fn empty_share(&self) -> Share {
         Share { budget: self.clone(), bytes: 0 }
     }
@@ -93,13 +93,13 @@ impl Share {
         self.bytes
     }
 
-    /// It does not wait, so it may overdraw the budget.
+    /// Changes the share's size without waiting, so the budget may be exceeded.
     pub fn resize(&mut self, bytes: usize) {
         self.budget.0.used.send_modify(|used| *used = *used - self.bytes + bytes);
         self.bytes = bytes;
     }
 
-    /// Makes the share fit `buffer`, and last as long as it does.
+    /// Resizes the share to fit `buffer`, and holds the share until the returned buffer is dropped.
     pub(crate) fn attach(mut self, buffer: Bytes) -> Bytes {
         self.resize(buffer.len());
         Bytes::from_owner(Counted { buffer, _share: self })

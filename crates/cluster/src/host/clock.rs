@@ -20,13 +20,13 @@ use parking_lot::Mutex;
 
 /// How far the leader's clock may be from the majority's and still be used.
 const TOLERATED_SKEW_MS: u64 = 1000;
-/// An older report may be of a clock that has since been set.
+/// A report expires after this long, since the follower's clock may have been set since.
 const REPORT_LIFE: Duration = Duration::from_secs(10);
 /// A larger change of a clock is a jump.
 const JUMP_MS: u64 = 60_000;
 /// How long a clock must keep to a new time before it is believed.
 const SETTLING_TIME: Duration = Duration::from_secs(10);
-/// Time for fresh reports to replace any that were held up on their way.
+/// How long to wait for fresh reports to replace any that were delayed in the network.
 const REPORT_DELAY: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
@@ -41,8 +41,8 @@ impl Clock {
         Self { started: Instant::now(), own: Mutex::default(), estimator: Mutex::default() }
     }
 
-    /// This machine's own opinion, less any recent jump. It must be read several times a second,
-    /// since that is how the length of a jump is measured.
+    /// This machine's wall clock, ignoring any recent jump. Call this several times a second, since
+    /// the duration of a jump is measured from these readings.
     pub(crate) fn wall(&self) -> Millis {
         self.own.lock().read(system_time(), self.monotonic())
     }
@@ -51,13 +51,13 @@ impl Clock {
         self.started.elapsed()
     }
 
-    /// Meaningful only on the leader.
+    /// The cluster's time. It is meaningful only on the leader.
     pub(crate) fn now(&self) -> Now {
         self.estimator.lock().now(self.wall(), self.monotonic())
     }
 
-    /// On the leader: by how many seconds the clocks that it knows are ahead of the cluster's time.
-    /// `None` stands for its own.
+    /// On the leader: by how many seconds each known clock is ahead of the cluster's time. The node
+    /// `None` is the leader itself.
     pub(crate) fn skews(&self) -> Vec<(Option<NodeId>, f64)> {
         let now = self.now();
         let skew = |clock: Millis| (clock.0 as f64 - now.time.0 as f64) / 1000.0;
@@ -75,7 +75,7 @@ impl Clock {
         self.estimator.lock().reports.insert(node, Reading { time, taken: self.monotonic() });
     }
 
-    /// Only a leader hears from the others, so what it heard in an earlier term is stale.
+    /// Only a leader gets reports, so any that this node has from an earlier term are stale.
     pub(crate) fn forget_reports(&self) {
         self.estimator.lock().reports.clear();
     }
@@ -93,7 +93,7 @@ fn system_time() -> Millis {
 #[derive(Clone, Copy, Debug, Default)]
 struct Reading {
     time: Millis,
-    /// When, on the monotonic clock.
+    /// When the reading was taken, on the monotonic clock.
     taken: Duration,
 }
 
@@ -135,7 +135,7 @@ impl JumpFilter {
 struct Estimator {
     other_voters: Vec<NodeId>,
     reports: BTreeMap<NodeId, Reading>,
-    /// The latest time in the log since it last went back, and how often it has.
+    /// The latest time in the log since the time was last set back, and how often it has been.
     floor: Reading,
     rewinds: u64,
     /// Since when a majority of the clocks has been well behind the floor.
@@ -145,7 +145,8 @@ struct Estimator {
 impl Estimator {
     fn now(&mut self, own: Millis, now: Duration) -> Now {
         self.reports.retain(|_, report| now.saturating_sub(report.taken) < REPORT_LIFE);
-        // A clock that has not reported counts against whichever change is being considered.
+        // A voter that has not reported counts as a vote against moving the time, in either
+        // direction.
         let sorted = |unknown: Millis| {
             let reported = |voter| self.reports.get(voter).map_or(unknown, |it| it.at(now));
             let mut clocks: Vec<_> = self.other_voters.iter().map(reported).chain([own]).collect();
@@ -166,7 +167,7 @@ impl Estimator {
     fn has_stayed_behind(&mut self, behind_ms: u64, now: Duration) -> bool {
         let is_behind = behind_ms > 2 * TOLERATED_SKEW_MS;
         self.behind_since = is_behind.then(|| self.behind_since.unwrap_or(now));
-        // The nodes have already waited out a jump, unless they started in the middle of it.
+        // Each node has already waited for a jump to settle, unless it started during the jump.
         let has_settled = behind_ms > JUMP_MS && now >= SETTLING_TIME;
         let patience = if has_settled { REPORT_DELAY } else { SETTLING_TIME };
         self.behind_since.is_some_and(|since| now.saturating_sub(since) >= patience)
@@ -200,7 +201,7 @@ mod tests {
         estimator
     }
 
-    /// What it makes of three clocks, `seconds` after its start.
+    /// The leader's estimate from three clocks, `seconds` after its start.
     fn estimate(leader: &mut Estimator, seconds: u64, own: u64, others: [Option<u64>; 2]) -> Now {
         let taken = Duration::from_secs(seconds);
         for (node, clock) in (0..).zip(others) {

@@ -1,11 +1,12 @@
-//! Tells damage that is certain from troubles that may have passed by the next start.
+//! Distinguishes certain damage from problems that may be gone by the next start.
 //!
-//! A node with damage takes no part in its cluster until it has a new copy of the data. That needs
-//! a majority, so taking sound data for damaged can leave a cluster with no way back. For the
-//! troubles here, a node gives up its data only if the majority can spare it at that moment.
+//! A node with damage takes no part in its cluster until it has a new copy of the data. Getting one
+//! needs a majority, so mistaking intact data for damaged data can leave a cluster unable to
+//! recover. For the problems listed here, a node gives up its data only if a majority can do
+//! without the node at that moment.
 
-/// Release 0.1.0 stored both of these texts as damage, and they are recognised in its directories
-/// too, so they must not change.
+/// Release 0.1.0 stored both of these texts as damage. They are still recognised in data
+/// directories from that release, so they must not change.
 pub(crate) const NO_ROOM: &str =
     "this node is too far behind, and its disk cannot hold the old data and the new";
 pub(crate) const UNREADABLE: &str = "cannot be read";

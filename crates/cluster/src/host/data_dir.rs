@@ -1,4 +1,4 @@
-//! The data directory: its lock, and the file that says whose it is.
+//! The data directory: its lock, and the identity file that says which node it belongs to.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File, TryLockError};
@@ -22,8 +22,8 @@ const SET_ASIDE_PREFIX: &str = "raftmq-set-aside-";
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Identity {
-    /// The version of everything in the directory. It rises before the state's does, so that a
-    /// program that is too old never opens the state.
+    /// The format version of everything in the directory. It is raised before the state's version,
+    /// so that a program that is too old never opens the state.
     #[serde(skip)]
     pub(crate) format: Format,
     pub(crate) node: NodeId,
@@ -32,12 +32,12 @@ pub(crate) struct Identity {
     pub(crate) cluster: Option<u64>,
     /// How often the node has started.
     pub(crate) boot: u64,
-    /// The first voters, from when this node resolves to found a cluster until it has.
+    /// The first voters of a cluster that this node has decided to found, until founding is done.
     pub(crate) founding: Option<BTreeMap<NodeId, String>>,
     /// Why the data cannot be trusted.
     pub(crate) damage: Option<String>,
-    /// Why the node would rather have a new copy of its data, if the cluster can spare it at its
-    /// next start. A version that does not know this field starts with the data that it has.
+    /// Why the node should replace its data at its next start, provided that the cluster can do
+    /// without the node. A release that does not know this field starts with the existing data.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) replace_if_spared: Option<String>,
     /// How far a restore has come, until the node has founded its cluster.
@@ -45,7 +45,7 @@ pub(crate) struct Identity {
 }
 
 impl Identity {
-    /// Leaves the next start the reason why the node has stopped over its data.
+    /// Records why the node has stopped using its data, for the next start to act on.
     pub(crate) fn note_damage(&mut self, cause: &str) {
         let field =
             if damage::may_pass(cause) { &mut self.replace_if_spared } else { &mut self.damage };
@@ -79,7 +79,7 @@ impl DataDir {
     /// Locks the directory, making it and the node's identity if need be.
     pub(crate) fn open(path: &Path) -> Result<Self, Error> {
         let failed = || Error::while_trying(format!("use the data directory {path:?}"));
-        // It will hold every message, and the hashes of the passwords.
+        // The directory is private, since it will hold every message and the passwords' hashes.
         fs::DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(failed())?;
         let handle = File::open(path).map_err(failed())?;
         handle.try_lock().map_err(|error| match error {
@@ -136,15 +136,16 @@ impl DataDir {
         Ok(())
     }
 
-    /// Moves the data out of the way, in place of any set aside before, and becomes a new, empty
-    /// node. Returns where the data went.
+    /// Moves the data to a subdirectory, replacing any data that was set aside before, and takes
+    /// the identity of a new, empty node. Returns the subdirectory.
     pub(crate) fn set_aside(&self) -> Result<PathBuf, Error> {
         let name = format!("{SET_ASIDE_PREFIX}{:016x}", self.identity.lock().node);
         let target = self.path.join(&name);
         let moved = || -> io::Result<()> {
             self.delete_set_aside_except(&name)?;
             fs::create_dir_all(&target)?;
-            // The identity goes last: until then, a crash leaves a directory that looks damaged.
+            // The identity moves last, so a crash before then leaves a directory that looks
+            // damaged.
             for name in [LOG, STATE, IDENTITY] {
                 if self.path.join(name).exists() {
                     fs::rename(self.path.join(name), target.join(name))?;
@@ -163,7 +164,8 @@ impl DataDir {
         [LOG, STATE, IDENTITY].iter().any(|name| self.path.join(name).exists())
     }
 
-    /// Deletes what a restore that did not finish has left. The identity, which says so, stays.
+    /// Deletes the log and state of an unfinished restore. The identity file stays, since it
+    /// records that the restore did not finish.
     pub(crate) fn delete_unpacked(&self) -> io::Result<()> {
         let paths = [self.log_path(), self.state_path()];
         paths.iter().filter(|path| path.exists()).try_for_each(fs::remove_dir_all)
@@ -216,7 +218,7 @@ fn parse_identity(text: &[u8], path: &Path) -> Result<Identity, Error> {
     Ok(Identity { format, ..identity.unwrap_or_else(|| unknown_identity("is damaged")) })
 }
 
-/// Release 0.1.0 stored every cause as damage.
+/// Reclassifies the stored damage, since release 0.1.0 stored even transient causes as damage.
 fn reconsider_damage(mut identity: Identity) -> Identity {
     if let Some(cause) = identity.damage.take() {
         identity.note_damage(&cause);
@@ -236,7 +238,8 @@ fn unknown_identity(problem: &str) -> Identity {
     Identity { damage: Some(format!("{IDENTITY} {problem}")), ..fresh_identity() }
 }
 
-/// A fresh volume has `lost+found`, and file managers leave hidden files about.
+/// Whether a file is unexpected in a new data directory. A fresh volume has `lost+found`, and file
+/// managers leave hidden files, so those are allowed.
 fn is_foreign(name: &str) -> bool {
     let own = name == NEW_IDENTITY || name.starts_with(SET_ASIDE_PREFIX);
     !(own || name == "lost+found" || name.starts_with('.'))

@@ -1,7 +1,8 @@
 //! Whether this node's disk answers, and whether the data on it is sound.
 //!
 //! The disk has *stalled* when one operation on the log, or one write to the state, has been
-//! outstanding for half the request timeout. The other half is left for the next leader to answer in.
+//! outstanding for half the request timeout. That leaves the other half for a new leader to answer
+//! the request.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, SystemTime};
@@ -12,14 +13,14 @@ use super::ticks::TICK;
 use super::wait_timer::WaitTimer;
 use crate::proto::DiskSpeed;
 
-/// How far this node keeps out of the leadership.
+/// The extent to which this node avoids being the leader.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Withdrawal {
     #[default]
     None,
-    /// It starts no election.
+    /// The node starts no election.
     NoCampaign,
-    /// It also sends nothing as a leader, so that the followers' leases run out.
+    /// The node also sends nothing as a leader, so that the followers' leases expire.
     Silent,
 }
 
@@ -48,8 +49,8 @@ impl DiskHealth {
         self.stall_limit
     }
 
-    /// How long the operation under way has taken. A flush that hangs shows as a write to the
-    /// state once RocksDB's buffers are full. Until then it holds up no client.
+    /// How long the current disk operation has taken. A flush that hangs shows up as a slow write
+    /// to the state once RocksDB's buffers are full. Until then, the flush delays no client.
     pub(crate) fn outstanding(&self) -> Duration {
         self.log_waits.outstanding().max(self.state_waits.outstanding())
     }

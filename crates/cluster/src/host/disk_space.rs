@@ -28,7 +28,7 @@ impl DiskSpace {
         Ok(Self { total: disk.f_blocks * disk.f_frsize, free: disk.f_bavail * disk.f_frsize })
     }
 
-    /// What is kept free for the log, flushes and compactions that draining a backlog takes.
+    /// The space kept free for the log writes, flushes and compactions needed to drain a backlog.
     pub(crate) fn reserve(&self) -> u64 {
         (self.total / 3).min(MAX_RESERVE_BYTES)
     }
@@ -51,7 +51,7 @@ impl FullDisks {
         self.own.load(Ordering::Relaxed)
     }
 
-    /// Returns whether it was full before.
+    /// Records whether this node's disk is nearly full, and returns the previous value.
     pub(crate) fn set_own(&self, full: bool) -> bool {
         let was_full = self.own.swap(full, Ordering::Relaxed);
         if full && !was_full {
@@ -60,7 +60,7 @@ impl FullDisks {
         was_full
     }
 
-    /// Every voter stores everything, so one full disk is enough to stop taking more.
+    /// Every voter stores all the data, so one full disk is enough to refuse new data.
     pub(crate) fn any_is_full(&self, mut voters: impl Iterator<Item = NodeId>) -> bool {
         let mut reported = self.reported.lock();
         reported.retain(|_, at| at.elapsed() < REPORT_LIFE);

@@ -1,4 +1,4 @@
-//! Counts things for as long as they last, however they end.
+//! A count of live things, each of which is counted until its guard is dropped.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;

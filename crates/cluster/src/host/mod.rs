@@ -1,5 +1,4 @@
-//! What a node has of the machine that it runs on. Nothing here knows of Raft or of other nodes'
-//! addresses.
+//! The local machine's resources. Nothing here knows about Raft or other nodes' addresses.
 
 pub(crate) mod budget;
 pub(crate) mod clock;

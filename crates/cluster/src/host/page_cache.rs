@@ -1,11 +1,11 @@
-//! Has the kernel forget files, so that the next read of them goes to the disk.
+//! Evicts files from the kernel's page cache, so that the next read of them goes to the disk.
 
 use std::fs::{self, File};
 use std::io;
 use std::path::Path;
 use std::time::Duration;
 
-/// Lets the pages that clients need come back a few at a time.
+/// Spreads out the cache misses that eviction causes for clients.
 const PAUSE_PER_FILE: Duration = Duration::from_millis(20);
 
 #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]

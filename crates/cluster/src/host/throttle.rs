@@ -13,7 +13,7 @@ const GRACE: Duration = Duration::from_secs(2);
 pub struct Throttle(Mutex<Option<Instant>>);
 
 impl Throttle {
-    /// For a condition that is worth a line only once it has lasted a moment.
+    /// For a condition that is worth logging only once it has lasted for [`GRACE`].
     pub(crate) fn after_grace() -> Self {
         Self(Mutex::new(Some(Instant::now() + GRACE)))
     }

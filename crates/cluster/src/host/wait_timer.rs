@@ -6,14 +6,14 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-/// Clones share it.
+/// A timer for one thread's waits. Clones share the same timer.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct WaitTimer(Arc<Mutex<Waits>>);
 
 #[derive(Debug, Default)]
 struct Waits {
     started: Option<Instant>,
-    /// Each wait is remembered, after its end, for as long again as it took.
+    /// After a wait ends, it is remembered for as long as it lasted.
     remembered_until: Option<Instant>,
 }
 
@@ -33,8 +33,9 @@ impl WaitTimer {
         self.0.lock().started.map_or(Duration::ZERO, |started| started.elapsed())
     }
 
-    /// The same, or what is left of the memory of an earlier wait. While equal waits follow each
-    /// other, this never falls below half of one.
+    /// The larger of [`Self::outstanding`] and the time for which an earlier wait is still
+    /// remembered. While waits of equal length follow each other, this is always at least half that
+    /// length.
     pub(crate) fn recent(&self) -> Duration {
         let until = self.0.lock().remembered_until;
         let left = until.map(|until| until.saturating_duration_since(Instant::now()));

@@ -7,8 +7,8 @@ use openraft::EntryPayload;
 
 use super::types::{Entry, LogId, Vote};
 
-/// An entry counts for this much beside its content, so that a limit on the log's bytes also
-/// limits the memory that this index takes.
+/// Added to each entry's size, so that a limit on the log's bytes also limits the memory that this
+/// index takes.
 const ENTRY_OVERHEAD: u64 = 1024;
 
 #[derive(Debug, Default)]

@@ -44,12 +44,12 @@ pub(crate) struct Log {
     /// leader sends a follower at most sixteen requests that it has not answered.
     jobs: mpsc::Sender<Job>,
     pub(crate) fsyncs: Histogram,
-    /// Times each of the writer's operations on the disk.
+    /// Times each disk operation of the writer thread.
     pub(crate) disk_waits: WaitTimer,
 }
 
 impl Log {
-    /// For a node that is still empty. On any other, a missing log is damage.
+    /// Creates the log of a node that is still empty. On any other node, a missing log is damage.
     pub(crate) fn create(directory: &Path, node: NodeId, max_bytes: u64) -> Result<(), Error> {
         let created = recovery::create(directory, node, file_bytes(max_bytes));
         created.map_err(Error::while_trying(format!("make the Raft log in {directory:?}")))
@@ -75,10 +75,10 @@ impl Log {
         self.index.read().bytes()
     }
 
-    /// Has the writer sync, unless it is at work already, so that a disk that hangs shows.
+    /// Asks the writer for an fsync, unless it is already busy, so that a hung disk is detected.
     pub(crate) fn probe(&self) {
         if self.disk_waits.outstanding().is_zero() {
-            // A writer that has stopped has reported why.
+            // If the writer has stopped, it has already reported the error.
             self.submit(Change::Sync, drop).ok();
         }
     }
@@ -98,10 +98,11 @@ impl Log {
         in_log.unwrap_or(applied.membership()).clone()
     }
 
-    /// Squares the log with a state that has applied up to `applied`.
+    /// Makes the log consistent with a state that has applied up to `applied`.
     ///
-    /// An entry is applied once a majority has it, which need not include this node. So after a
-    /// power cut the log may lack it, or still hold entries that it replaced.
+    /// An entry is applied once a majority has stored it, and that majority need not include this
+    /// node. So after a power cut the log may lack an applied entry, or still hold older entries
+    /// that the applied one replaced.
     pub(crate) async fn align_with(&mut self, applied: Option<LogId>) -> Result<(), Error> {
         let purged = self.index.read().purged;
         if applied < purged {
@@ -174,8 +175,9 @@ impl RaftLogReader<Types> for Log {
     }
 }
 
-/// Truncating and purging do not wait for the disk. The writer keeps changes in order, so either
-/// is durable before anything later is, and losing it in a crash does no harm.
+/// Truncating and purging do not wait for the disk. The writer keeps changes in order, so a
+/// truncation or purge is durable before any later change is, and losing one in a crash is
+/// harmless.
 impl RaftLogStorage<Types> for Log {
     type LogReader = Self;
 

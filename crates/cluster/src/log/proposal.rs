@@ -42,7 +42,7 @@ impl Proposal {
         matches!(*self.0.place.lock(), Place::Memory(_))
     }
 
-    /// May read from disk.
+    /// Returns the content, reading it from disk if it is no longer in memory.
     pub(crate) fn load(&self) -> Result<Bytes, Error> {
         let place = self.0.place.lock().clone();
         match place {

@@ -1,4 +1,4 @@
-//! Reads the log's files at start. A torn last write is dropped; anything else amiss is damage.
+//! Reads the log's files at start. A torn last write is dropped, and any other fault is damage.
 
 use std::collections::VecDeque;
 use std::os::unix::fs::FileExt;
@@ -23,7 +23,7 @@ use crate::proto::log_record::{Kind, Start};
 struct Replayed {
     file: Written,
     records: usize,
-    /// Where its good records end, and where whatever follows them ends.
+    /// Where the file's valid records end, and where the non-zero bytes after them end.
     good_bytes: usize,
     dirty_bytes: usize,
     continued: bool,
@@ -61,7 +61,7 @@ pub(super) fn recover(
         } else if previous.continued {
             files.push_back(replayed);
         } else if replayed.records == 1 && numbers.last() == Some(&number) {
-            // The node stopped between making this file and moving on to it.
+            // The node stopped after creating this file, but before it began to use the file.
             fs::remove_file(&replayed.file.segment.path).map_err(failed())?;
             sync_directory(directory).map_err(failed())?;
         } else {
@@ -79,7 +79,8 @@ pub(super) fn recover(
     if index.first().is_some_and(|first| first.index > index.purged.next_index()) {
         return Err(segment.damaged("belongs to a log whose first files are missing"));
     }
-    // What a killed node had not synced can be read now, and yet be lost in a later power cut.
+    // Data that a killed process had not synced is readable now, but a later power cut could still
+    // lose it. So sync that data before relying on it.
     sync_directory(directory).map_err(failed())?;
     if let Some(previous) = files.back().filter(|_| last.records == 1) {
         settle(previous).map_err(failed())?;
@@ -107,8 +108,8 @@ pub(super) fn recover(
 
 /// Makes a file's good records durable, and erases what follows them.
 ///
-/// They are written anew, because after a failed fsync the kernel may show data that it has given
-/// up on, and report success for the next.
+/// The records are written again, because after a failed fsync the kernel may keep serving data
+/// that it will never write to disk, and report success for the next fsync.
 fn settle(replayed: &Replayed) -> io::Result<()> {
     let file = &replayed.file.segment.file;
     let mut content = vec![0; replayed.dirty_bytes];

@@ -7,9 +7,10 @@
 //! ```
 //!
 //! The header's fields are four bytes each, little-endian. `synced` is how much of the file was
-//! known to be on disk when the record was written. That is what tells damage from a torn write:
-//! a bad record is damage if a later one vouches for it. The header's checksum also covers the
-//! node's id, the file's number and the record's offset, so that no other bytes pass for a record.
+//! known to be on disk when the record was written. It distinguishes damage from a torn write: a
+//! bad record is damage if a later record says that the bad one had been synced. The header's
+//! checksum also covers the node's id, the file's number and the record's offset, so that stale or
+//! misplaced bytes cannot be mistaken for a record.
 
 use std::fs::{self, File};
 use std::io;
@@ -38,7 +39,7 @@ pub(super) struct Segment {
     node: NodeId,
 }
 
-/// Where a record is. It stays readable after its file is deleted.
+/// Where a record is. The record stays readable after its file is deleted, as the file stays open.
 #[derive(Clone, Debug)]
 pub(super) struct Location {
     pub(super) segment: Arc<Segment>,
@@ -63,7 +64,8 @@ impl Segment {
         Ok(Self { number, path, file, node })
     }
 
-    /// Makes a file that appears whole or not at all. Returns it with its length in use.
+    /// Creates a file atomically. Returns the segment, and the number of bytes used by its first
+    /// record.
     pub(super) fn create(
         directory: &Path,
         number: u64,
@@ -107,7 +109,8 @@ impl Segment {
         buffer.resize(start + (buffer.len() - start).next_multiple_of(ALIGNMENT), 0);
     }
 
-    /// The record at the front of `bytes`, which lie at `offset`, and its padded length.
+    /// Decodes the record at the front of `bytes`, which start at `offset` in the file. Returns the
+    /// record and its padded length.
     pub(super) fn decode(&self, bytes: &Bytes, offset: usize) -> Option<(Option<Kind>, usize)> {
         let header = self.header(bytes, offset)?;
         let end = HEADER_BYTES + header.body_bytes;

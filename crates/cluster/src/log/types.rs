@@ -71,7 +71,7 @@ impl From<proto::Membership> for Membership {
         for id in voters.iter().flatten() {
             members.entry(*id).or_default();
         }
-        // The one thing that `new` refuses is a voter that is not a member.
+        // `new` fails only if a voter is not a member, which the loop above rules out.
         Self::new(voters, members).unwrap_or_default()
     }
 }

@@ -22,12 +22,14 @@ pub(super) struct Listed {
     pub(super) directory: PathBuf,
     pub(super) node: NodeId,
     pub(super) number: u64,
-    /// How much of it is on disk, if it is the one being written. Any other says where it ends.
+    /// For the file being written, how many bytes are synced. Any other file ends with a record of
+    /// kind `Continued`.
     pub(super) synced: Option<usize>,
 }
 
 impl Log {
-    /// Reads each file from the disk, and pauses after it for as long as its size calls for.
+    /// Verifies each file on the disk. `pause_for` gives the pause after a file from the file's
+    /// size.
     pub(crate) async fn verify(&self, pause_for: fn(u64) -> Duration) -> Result<(), Error> {
         for file in self.list_files().await? {
             let number = file.number;
@@ -51,7 +53,7 @@ impl Log {
 }
 
 impl Listed {
-    /// Returns how much it has read.
+    /// Verifies the file's records, and returns the number of bytes read.
     fn verify(&self) -> Result<usize, Error> {
         let (number, directory) = (self.number, &self.directory);
         let segment = Segment::open(directory, number, self.node).map_err(|error| {

@@ -27,8 +27,9 @@ use crate::proto::log_record::{Kind, Start};
 /// How much of the log's tail stays in memory, for replication and apply.
 const CACHED_BYTES: usize = 16 << 20;
 const BUFFER_BYTES: usize = 4 << 20;
-/// The first write to a preallocated block changes the file's metadata, which doubles the time of
-/// its fsync. So zeros go ahead of small writes, enough of them for many.
+/// The first write to a preallocated block changes the file's metadata, which doubles the latency
+/// of the fsync. So a small write is followed by this many zeros, and the next small writes go to
+/// blocks that are already initialised.
 const ZEROS_AHEAD_BYTES: usize = 512 << 10;
 const SMALL_WRITE_BYTES: usize = ZEROS_AHEAD_BYTES / 16;
 
@@ -37,7 +38,7 @@ pub(super) enum Change {
     Vote(Vote),
     TruncateFrom(u64),
     Purge(LogId),
-    /// These two add no record, and only cause the sync that follows every change.
+    /// `Sync` and `List` add no record. They only cause the fsync that follows every change.
     Sync,
     List(oneshot::Sender<Vec<Listed>>),
 }
@@ -64,7 +65,7 @@ pub(super) struct Writer {
     /// How much of the current file is written, and how much of that is synced.
     pub(super) written: usize,
     pub(super) synced: usize,
-    /// How much of it has ever been written to, if only with zeros.
+    /// How much of the current file has been initialised, with records or with zeros.
     pub(super) prepared: usize,
     pub(super) buffer: Vec<u8>,
     pub(super) cached: VecDeque<(Proposal, Location)>,
@@ -140,7 +141,8 @@ impl Writer {
 
     fn finish(&mut self) -> io::Result<()> {
         self.sync()?;
-        // Without this, damage to the last records would pass for a torn write.
+        // This empty record marks the previous ones as synced. Without it, damage to those records
+        // would be mistaken for a torn write.
         self.record(None);
         self.write()?;
 
@@ -162,7 +164,8 @@ impl Writer {
         Ok(())
     }
 
-    /// The next file exists before the current one says so, and is used only afterwards.
+    /// Switches to a new file. The order matters for recovery: create the new file, then sync a
+    /// `Continued` record in the current file, and only then write to the new one.
     fn next_file(&mut self) -> io::Result<()> {
         self.sync()?;
         let number = self.current.segment.number + 1;
@@ -170,7 +173,7 @@ impl Writer {
         let (segment, used) = self.disk_waits.time(create)?;
         self.record(Some(Kind::Continued(proto::Empty {})));
         self.sync()?;
-        // A full file is seldom read again, and its pages serve better for the next, or the state.
+        // A full file is seldom read again, so free its cache for the next file and for the state.
         self.disk_waits.time(|| page_cache::evict(&self.current.segment.file))?;
         let next = Written { segment: Arc::new(segment), end_index: 0 };
         self.full.push_back(std::mem::replace(&mut self.current, next));
@@ -210,7 +213,7 @@ impl Writer {
     }
 }
 
-/// A small proposal may keep alive the larger network buffer that it is a slice of.
+/// A small proposal counts as 4 KiB, since it may be a slice that keeps a larger buffer alive.
 fn cached_weight(proposal: &Proposal) -> usize {
     proposal.len().max(4 << 10)
 }

@@ -1,8 +1,8 @@
 //! Reads all of a node's data once a day, slowly, to find damage that no client has met.
 //!
-//! Otherwise a backlog could rot on one node after the other until no sound copy is left. A pass
-//! goes through the state a slice at a time, and then through the log. How far it has come is kept
-//! in a file, so that a restart does not send it back. The log is checked at each start anyway.
+//! Otherwise a backlog could be corrupted on one node after another until no intact copy is left. A
+//! pass reads the state a slice at a time, and then the log. The position in the state is saved in
+//! a file, so that a restart resumes the pass. The log is checked at every start anyway.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -26,14 +26,15 @@ use crate::membership::quorum::can_be_spared;
 const BYTES_PER_SECOND: u64 = 4 << 20;
 /// From the end of one pass to the start of the next.
 const REST: Duration = Duration::from_hours(24);
-/// How soon a node notices that a pass is due, as it is once an operator deletes the file.
+/// How often to check whether a pass is due. Deleting [`PROGRESS_FILE`] makes one due at once.
 const CHECK_INTERVAL: Duration = Duration::from_secs(5);
 const RETRY_DELAY: Duration = Duration::from_secs(60);
 const SPARE_INTERVAL: Duration = Duration::from_millis(500);
-/// Each slice opens the state anew, which takes longer the larger that is. So slices grow with it.
+/// Each slice reopens the state, which takes longer for a larger state. So slices grow with the
+/// state, up to [`MAX_SLICE_BYTES`].
 const SLICES_PER_PASS: u64 = 1024;
 const MAX_SLICE_BYTES: u64 = 16 * BYTES_PER_SECOND;
-/// Among the state's generations, where every version leaves a plain file alone.
+/// Kept next to the state's generations. Every release cleans up only directories there, not files.
 const PROGRESS_FILE: &str = "scrub.json";
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -56,7 +57,7 @@ impl Progress {
         saved.map_err(Error::while_trying(format!("write {path:?}")))
     }
 
-    /// An end that lies ahead was noted by a wrong clock.
+    /// A finish time in the future was recorded by a wrong clock, and so makes a pass due.
     fn is_due(&self) -> bool {
         let rested = self.finished.and_then(|finished| finished.elapsed().ok());
         self.next_key.is_some() || rested.is_none_or(|rested| rested >= REST)
@@ -123,7 +124,7 @@ fn scrub_slice(store: &Store, mut progress: Progress, path: PathBuf) -> Result<P
     let bytes = (store.disk_bytes()? / SLICES_PER_PASS).clamp(BYTES_PER_SECOND, MAX_SLICE_BYTES);
     let scrubbed = store.scrub(&from, bytes, |read| std::thread::sleep(pause_for(read)));
     progress.next_key = scrubbed.map_err(|error| match error {
-        // This is how a disk reports a sector that it has lost.
+        // `EIO` is how a disk reports an unreadable sector.
         store::Error::Io(cause) if cause.contains("Input/output error") => {
             Error::Damaged(format!("the state {}: {cause}", damage::UNREADABLE))
         }
@@ -139,9 +140,10 @@ fn pause_for(bytes: u64) -> Duration {
     Duration::from_secs_f64(bytes as f64 / BYTES_PER_SECOND as f64)
 }
 
-/// No client has met this damage, and a read that does still stops the node. So it need not stop
-/// while another node is down or is being replaced, which would end the majority that heals both.
-/// A cluster of one goes on serving too, so that the rest of its data can be taken out.
+/// Keeps serving until a majority can do without this node. That is safe, because no client has
+/// read the damaged data, and a read that does still stops the node. Stopping while another node is
+/// down or being replaced would break the majority that both nodes need for their repair. A cluster
+/// of one also keeps serving, so that the rest of its data can be copied out.
 async fn wait_until_spared(members: &Members) {
     let throttle = Throttle::after_grace();
     while !can_be_spared(members).await {

@@ -50,8 +50,9 @@ impl SnapshotReceiver {
         Ok(raft.install_full_snapshot(vote, received).await.map_err(Error::failed)?.vote)
     }
 
-    /// Sees that a snapshot of `bytes` fits beside what this node has. If it fits only in place of
-    /// that, the node restarts to give its data up, unless the majority needs it.
+    /// Makes sure that a snapshot of `bytes` fits next to this node's data. If the snapshot fits
+    /// only in place of the data, the node restarts and gives the data up, unless the majority
+    /// needs the node.
     async fn make_room(&self, bytes: u64) -> Result<(), Error> {
         let (data_dir, store) = (self.data_dir.clone(), self.store.clone());
         let measured = spawn_blocking(move || {

@@ -16,7 +16,8 @@ use crate::raft::Metrics;
 use crate::raft::handle::{RaftHandle, is_in_touch, matched};
 use crate::state::applied::AppliedState;
 
-/// While entries are being applied. A small disk can fill in a fraction of a second.
+/// How often free space is checked while entries are being applied. A small disk can fill in a
+/// fraction of a second.
 const BUSY_CHECK_INTERVAL: Duration = Duration::from_millis(10);
 const RECLAIM_INTERVAL: Duration = Duration::from_secs(5);
 const FULL_RECLAIM_INTERVAL: Duration = Duration::from_secs(1);
@@ -72,8 +73,8 @@ pub(crate) async fn keep_log_short(
     }
 }
 
-/// Frees the space of large deletions, without waiting for further writes to push them out. While
-/// the disk is nearly full, frees that of any deletion.
+/// Frees the space of large deletions, without waiting for later writes to trigger compactions.
+/// While the disk is nearly full, frees the space of all deletions, however small.
 pub(crate) async fn reclaim(
     store: Store,
     applied: AppliedState,

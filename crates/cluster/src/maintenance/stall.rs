@@ -1,6 +1,6 @@
 //! Takes a node out of the leadership while its disk does not answer.
 //!
-//! Raft alone would leave it there, since a leader's heartbeats need no disk.
+//! Raft alone would keep such a node as the leader, since a leader's heartbeats need no disk.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -18,7 +18,7 @@ use crate::membership::quorum::is_majority;
 use crate::proto::DiskSpeed;
 use crate::raft::handle::{RaftHandle, is_in_touch};
 
-/// A leader that has not been succeeded by then falls silent, and is replaced by an election.
+/// If a handover takes longer than this, the leader falls silent and is replaced by an election.
 const HANDOVER_TIMEOUT: Duration = Duration::from_millis(500);
 
 pub(crate) async fn withdraw_while_stalled(
@@ -36,8 +36,8 @@ pub(crate) async fn withdraw_while_stalled(
             Some(left) if left < TICK && left < limit => sleep(left).await,
             _ => _ = ticks.tick().await,
         }
-        // An executor that is busy may be computing, or reading from a disk that hangs. It writes
-        // nothing to the log in either case, so an fsync is asked for to tell them apart.
+        // A busy executor may be computing, or reading from a hung disk. It writes nothing to the
+        // log in either case, so request an fsync to tell the two cases apart.
         if executing.outstanding() >= TICK {
             log.probe();
         }
@@ -56,7 +56,8 @@ pub(crate) async fn withdraw_while_stalled(
         } else if raft.current().state.is_leader() {
             step_down(&raft, &members, &disk).await
         } else if disk.can_vote() && last_led.elapsed() >= request_timeout {
-            // It may have the only log that can win. It then hands over, once another has that log.
+            // This node may have the only log that can win an election, so let it campaign. It
+            // hands over again once another node has that log.
             Withdrawal::None
         } else {
             Withdrawal::NoCampaign
@@ -79,7 +80,7 @@ async fn step_down(raft: &RaftHandle, members: &Members, disk: &DiskHealth) -> W
             }
         }
     }
-    // Even after a handover Raft may take this node for the leader, until it can store its vote.
+    // Even after a handover, Raft may treat this node as the leader until it can store its vote.
     Withdrawal::Silent
 }
 
@@ -93,8 +94,8 @@ async fn others_would_do_better(
 ) -> bool {
     let metrics = raft.current();
     let membership = &metrics.membership_config;
-    // A follower answers a heartbeat only once its log is synced. That tells of the disks of
-    // versions that report no speed.
+    // A follower answers a heartbeat only once its log is synced. So being in touch shows a working
+    // disk, even for a release that does not report its disk's speed.
     let others = membership.voter_ids().filter(|id| *id != raft.id());
     let others = others.filter(|id| is_silent || is_in_touch(&metrics, *id));
     let mut others = members.answering(others.collect::<Vec<_>>()).await;

@@ -1,7 +1,8 @@
 //! The leader's side of membership.
 //!
-//! A node joins as a learner. Every leader then works towards the same end from whatever it finds:
-//! no joint configuration, every learner that has caught up a voter, and one member an address.
+//! A node joins as a learner. Every leader then works towards the same goal from whatever state it
+//! finds: no joint configuration, every learner that has caught up promoted to voter, and only one
+//! member for each address.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -38,7 +39,8 @@ pub(crate) async fn keep_reconciled(members: Arc<Members>) -> Result<(), Error> 
     }
 }
 
-/// A learner has caught up once it has what was committed on the round before.
+/// The next change to make, if any. A learner has caught up once it has `committed_before`, the
+/// commit index at the previous tick.
 fn next_change(
     members: &Members,
     metrics: &Metrics,
@@ -49,7 +51,7 @@ fn next_change(
     if membership.get_joint_config().len() > 1 {
         return Some(Change::ReplaceAllVoters(voters.clone()));
     }
-    // A node by itself may be started at another address.
+    // The only node of a cluster may be restarted at another address.
     let own = BasicNode::new(&members.peers.own);
     if membership.get_node(&members.raft.id()).is_some_and(|node| *node != own) {
         return Some(Change::SetNodes(BTreeMap::from([(members.raft.id(), own)])));
@@ -69,7 +71,7 @@ pub(crate) async fn join(members: &Members, request: JoinRequest) -> Result<bool
         return Err(Error::Config("this node is in another cluster".into()));
     }
     let _changing = members.changing.lock().await;
-    // A node gives up its data on the word of this answer, so it must not be a deposed leader's.
+    // A node may give up its data because of this answer, so a deposed leader must not give it.
     members.raft.ensure_linearizable(ReadPolicy::ReadIndex).await.map_err(Error::failed)?;
     let (active, supported) =
         (members.own.active_format(), Format::from_field(request.newest_format));
@@ -148,7 +150,8 @@ pub(super) fn find(metrics: &Metrics, name: &str) -> Result<BTreeSet<NodeId>, Er
     Ok(found)
 }
 
-/// A change that is not committed may yet be undone, so both sides of it count.
+/// The members of both the latest and the committed configuration, since a change that is not
+/// committed may still be undone.
 fn all_members(metrics: &Metrics) -> BTreeSet<NodeId> {
     let both = metrics.membership_config.nodes().chain(metrics.committed_membership_config.nodes());
     both.map(|(id, _)| *id).collect()

@@ -1,7 +1,8 @@
-//! How nodes go, in a cluster that has a [`Roster`].
+//! How nodes leave a cluster that has a [`Roster`].
 //!
-//! A node that is told to stop, and is no longer on the roster, has itself removed first. One that
-//! is gone already is removed by the leader. So no node is removed while it still has clients.
+//! A node that is told to stop, and is no longer on the roster, first asks the leader to remove it.
+//! A node that has already stopped is removed by the leader unasked. So no node is removed while it
+//! still has clients.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -19,14 +20,14 @@ use crate::proto::{Description, DiskSpeed, MemberRequest};
 use crate::raft::handle::{is_in_touch, is_leading};
 use crate::transport::call;
 
-/// The longest that a stop is held up. A node waits for its turn or for its removal, not both.
+/// The longest that stopping is delayed. A node waits for its turn or for its removal, never both.
 const MAX_STOP_DELAY: Duration = Duration::from_secs(40);
 const RETRY_DELAY: Duration = Duration::from_millis(250);
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 const ROSTER_ATTEMPTS: usize = 3;
 
-/// Holds back a node that is to be restarted while the majority depends on it. Kubernetes starts a
-/// rolling update even if a pod is down.
+/// Delays the restart of a node while the majority depends on that node. This is needed because
+/// Kubernetes starts a rolling update even if a pod is down.
 pub(crate) async fn wait_for_turn(members: &Members) {
     let Some(roster) = &members.peers.roster else { return };
     let waiting = async {
@@ -46,8 +47,8 @@ pub(crate) async fn wait_for_turn(members: &Members) {
     }
 }
 
-/// Whether the cluster works now, and without this node would not. Fewer than three voters can
-/// never spare one, so there is nothing to wait for.
+/// Whether the cluster has a majority now, but would lose it without this node. A cluster of fewer
+/// than three voters can never spare one, so waiting would not help and this returns false.
 async fn is_needed(members: &Members, committed: u64) -> bool {
     let voters: Vec<_> = members.raft.current().membership_config.voter_ids().collect();
     if voters.len() < 3
@@ -63,7 +64,7 @@ async fn is_needed(members: &Members, committed: u64) -> bool {
     members.answering(others).await.values().filter(stands_in).count() <= voters.len() / 2
 }
 
-/// Has this node removed, if the roster goes on without it.
+/// Asks the leader to remove this node, if the roster lists other nodes but not this one.
 pub(crate) async fn leave_if_off_roster(members: &Members) {
     let (Some(roster), Some(cluster)) = (&members.peers.roster, members.dialer.cluster()) else {
         return;
@@ -130,7 +131,7 @@ pub(crate) async fn remove_departed(members: Arc<Members>) -> Result<(), Error> 
         if !is_leading(&metrics) || silent.is_empty() {
             continue;
         }
-        // Read after the membership, so that it has every node that has joined since a resize.
+        // The roster is read after the membership, so that it lists any member that a resize added.
         let Some(nodes) = roster.fresh().await.ok().filter(|it| !it.is_empty()) else { continue };
         for (id, node) in silent {
             if !nodes.contains(&node.addr)

@@ -40,7 +40,7 @@ impl Describer {
     }
 
     pub(crate) fn describe(&self) -> Description {
-        // Raft's own figures can lag behind what reads have seen.
+        // Raft's metrics can lag behind the state that reads have already seen.
         let (metrics, applied_index) = (self.raft.current(), self.applied.index());
         Description {
             node: Some(self.raft.own_member()),

@@ -1,8 +1,9 @@
 //! How a node comes to be in a cluster.
 //!
-//! An empty node asks its peers. If any of them is in a cluster, that is the cluster. Only when
-//! all of them say that they are empty, and agree on who they all are, does the one with the
-//! lowest address found a new one. So a node that has lost its disk never starts a second cluster.
+//! An empty node asks its peers. If any peer is in a cluster, the node joins that cluster. A new
+//! cluster is founded only when all peers say that they are empty and agree on the set of peers,
+//! and only by the peer with the lowest address. So a node that has lost its disk never starts a
+//! second cluster.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -47,7 +48,7 @@ pub(crate) async fn form_or_join(
     loop {
         let metrics = members.raft.current();
         let in_touch = members.raft.live_leader().is_some();
-        // A leader speaks only to members.
+        // A leader contacts only members, so hearing from one proves membership.
         was_member |= in_touch;
         if in_touch && peers_checked {
             ticks.tick().await;
@@ -69,8 +70,8 @@ pub(crate) async fn form_or_join(
         {
             Ok(Some(_)) => was_member = true,
             Ok(None) if members.own.is_stopping() => return Ok(()),
-            // Joining again by itself would undo what the operator has just done. A roster has
-            // the last word, though, and the node will wait for as long as it is not on it.
+            // Rejoining automatically would undo the operator's removal. With a roster the node
+            // does restart empty, and then waits to join until the roster lists it.
             Ok(None) if was_member && members.peers.roster.is_none() => {
                 tracing::warn!(
                     "this node has been removed from the cluster; restart it to join again"
@@ -132,7 +133,7 @@ async fn choose_cluster(
     enter(members, data_dir, cluster, Some(nodes)).await.map(|()| None)
 }
 
-/// Takes on a cluster's id only once it has this node as a member, so that an empty node is
+/// Stores a cluster's id only once that cluster has this node as a member, so that an empty node is
 /// never tied to a cluster that has lost its majority.
 async fn join(
     members: &Members,
@@ -169,7 +170,8 @@ async fn enter(
     Ok(())
 }
 
-/// Writes the first entry, also if a crash came between resolving to and doing so.
+/// Writes a new cluster's first entry, even if the node crashed after deciding to found the
+/// cluster.
 async fn finish_founding(members: &Members, data_dir: &Arc<DataDir>) -> Result<(), Error> {
     let Some(nodes) = data_dir.identity().founding else { return Ok(()) };
     if !members.raft.is_initialized().await.map_err(Error::failed)? {
@@ -180,7 +182,8 @@ async fn finish_founding(members: &Members, data_dir: &Arc<DataDir>) -> Result<(
     let data_dir = data_dir.clone();
     tokio::task::spawn_blocking(move || data_dir.update(|it| it.founding = None)).await??;
 
-    // The others take no calls until they have heard of the cluster, so the first tries fail.
+    // The peers refuse Raft calls until they have joined, so the first elections fail. Retry
+    // quickly.
     while members.raft.leader_id().is_none() && members.raft.current().current_term <= 1 {
         members.raft.trigger().elect(true).await.map_err(Error::failed)?;
         tokio::time::timeout(ASK_INTERVAL, members.raft.leader_is_not(None)).await.ok();
@@ -188,7 +191,7 @@ async fn finish_founding(members: &Members, data_dir: &Arc<DataDir>) -> Result<(
     Ok(())
 }
 
-/// Whether most of `--peers` are known to be in this node's cluster. An error if most are not.
+/// Whether most of `--peers` are known to be in this node's cluster. Fails if most are in another.
 async fn check_peers(
     members: &Members,
     data_dir: &Arc<DataDir>,

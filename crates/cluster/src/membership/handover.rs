@@ -1,4 +1,4 @@
-//! Passes the leadership on in good order.
+//! Transfers the leadership to another voter without an election timeout.
 
 use std::time::Duration;
 
@@ -12,8 +12,8 @@ use crate::raft::{HEARTBEAT_INTERVAL, LEASE, Metrics};
 
 const HANDOVER_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// Hands over to the member called `name`, or to the voter that is furthest on. Returns the new
-/// leader.
+/// Hands over to the member called `name`, or else to the most up-to-date of the voters with the
+/// healthiest disks. Returns the new leader.
 pub(crate) async fn hand_over(
     members: &Members,
     name: Option<&str>,
@@ -69,8 +69,9 @@ pub(crate) async fn hand_over(
     Ok(successor)
 }
 
-/// Asks the successor itself. Raft hears nothing of it while this node cannot store its vote, and
-/// when a whole cluster is stopped at once, there is no one to wait for.
+/// Polls the successor until it says that it leads. Raft does not learn of the new leader while
+/// this node cannot store its vote. Polling also fails fast if the successor has stopped, as
+/// happens when a whole cluster is stopped at once.
 async fn until_leading(members: &Members, successor: &proto::Member) -> Result<(), Error> {
     while let Ok(description) = members.dialer.describe(&successor.address).await {
         tokio::time::sleep(HEARTBEAT_INTERVAL / 2).await;

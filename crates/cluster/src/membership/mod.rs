@@ -38,7 +38,7 @@ use crate::proto::Description;
 use crate::raft::handle::RaftHandle;
 use crate::transport::dialer::Dialer;
 
-/// This node's means to ask and to change the members. Only this module reaches inside it.
+/// What this node needs to query and change the membership. Only this module uses the fields.
 pub(crate) struct Members {
     raft: RaftHandle,
     dialer: Arc<Dialer>,
@@ -58,7 +58,7 @@ impl Members {
         Self { raft, dialer, peers, own, changing: Default::default() }
     }
 
-    /// The descriptions of those of `nodes` that answer right now, as themselves.
+    /// The descriptions of those `nodes` that answer right now with the expected id and address.
     pub(crate) async fn answering(
         &self,
         nodes: impl IntoIterator<Item = NodeId>,

@@ -13,12 +13,12 @@ pub(crate) struct Peers {
     pub(crate) own: String,
     /// All the advertised addresses, this node's included. It is empty for a cluster of one.
     pub(crate) listed: Vec<String>,
-    /// If there is one, it takes the place of `listed`.
+    /// If there is a roster, it is used instead of `listed`.
     pub(crate) roster: Option<Roster>,
 }
 
 impl Peers {
-    /// The addresses as they are now. An error says what to wait for.
+    /// The peers' current addresses. An error's text says what the node is waiting for.
     pub(crate) async fn current(&self) -> Result<BTreeSet<String>, Error> {
         let Some(roster) = &self.roster else { return Ok(self.listed.iter().cloned().collect()) };
         let peers = roster.recent().await?;

@@ -10,7 +10,8 @@ use crate::proto::join_request::Purpose;
 use crate::proto::{self, Description, DiskSpeed};
 use crate::transport::dialer::Dialer;
 
-/// In a joint configuration, they must be a majority of each half.
+/// Whether the voters for which `counts` is true are a majority. In a joint configuration, they
+/// must be a majority of each half.
 pub(crate) fn is_majority(membership: &proto::Membership, counts: impl Fn(NodeId) -> bool) -> bool {
     let has_majority = |voters: &proto::Voters| {
         voters.ids.iter().filter(|id| counts(**id)).count() > voters.ids.len() / 2
@@ -18,7 +19,8 @@ pub(crate) fn is_majority(membership: &proto::Membership, counts: impl Fn(NodeId
     !membership.voters.is_empty() && membership.voters.iter().all(has_majority)
 }
 
-/// Whether the cluster has a leader, and a majority without this node that has all it committed.
+/// Whether the cluster has a leader, and the other voters include a majority that has every
+/// committed entry.
 pub(crate) async fn can_be_spared(members: &Members) -> bool {
     let Some(leader) = describe_leader(members).await else { return false };
     let membership = leader.membership.unwrap_or_default();
@@ -35,7 +37,8 @@ pub(crate) async fn can_be_spared(members: &Members) -> bool {
     is_majority(&membership, |id| others.get(&id).is_some_and(|it| stands_in(id, it)))
 }
 
-/// A node that is far behind may not have heard that its leader is a member, so it asks around.
+/// The leader's own description. A node that is far behind may not have the leader's address in its
+/// membership yet, in which case it asks its peers.
 async fn describe_leader(members: &Members) -> Option<Description> {
     let leader = match members.raft.leader() {
         Some(leader) => leader,
@@ -48,8 +51,9 @@ async fn describe_leader(members: &Members) -> Option<Description> {
     (description.leader == description.node).then_some(description)
 }
 
-/// Has the leader confirm its majority. While this node is starting it answers no calls, so that
-/// is a majority without it. The leader of another cluster cannot vouch for this one's data.
+/// Asks the leader to confirm that it has a majority. A node that is starting answers no calls, so
+/// the confirmed majority does not include it. The leader of another cluster does not count, since
+/// that cluster has no copy of this node's data.
 pub(crate) async fn confirm_majority(
     dialer: &Dialer,
     peers: &Peers,
@@ -69,7 +73,7 @@ pub(crate) async fn confirm_majority(
 
 /// Whether this running node may give up its data, because the others are a confirmed majority.
 pub(crate) async fn may_give_up_data(members: &Members) -> bool {
-    // The next start asks the leader again. Asking now spares a restart that could only fail at that.
+    // The next start asks the leader again. Asking now avoids a restart that would fail that check.
     can_be_spared(members).await
         && confirm_majority(&members.dialer, &members.peers, members.dialer.cluster()).await.is_ok()
 }

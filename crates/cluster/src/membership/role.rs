@@ -1,4 +1,4 @@
-//! Keeps the engine and the clock told of this node's role, of the voters, and of their disks.
+//! Tells the engine and the clock about changes to this node's role, the voters, and their disks.
 
 use std::sync::Arc;
 
@@ -43,7 +43,7 @@ pub(crate) async fn follow_raft(
         if metrics.state != ServerState::Leader {
             clock.forget_reports();
         }
-        // On every node, this is also the regular reading that the clock needs.
+        // On every node, this call also provides the regular reading that `Clock::wall` needs.
         if clock.now().rewind_to.is_some() && leading {
             if members.own.active_format().lets_time_go_back() {
                 engine.wake();
@@ -61,7 +61,8 @@ pub(crate) async fn follow_raft(
             engine.send(Event::DiskFull(disk_full));
         }
         if std::mem::replace(&mut leading, is_leading(&metrics)) != leading {
-            // A new cluster should have all its features from its first command on.
+            // Raise the format before the first reign, so that a new cluster starts with all
+            // features.
             if engine.applied.progress().reign == 0 {
                 timeout(2 * LEASE, upgrade::try_to_raise(&members)).await.ok();
             }
@@ -74,8 +75,8 @@ pub(crate) async fn follow_raft(
             elections.inc();
         }
 
-        // The full metrics change with every entry, so they are followed only while a leader
-        // waits to hear from its majority. A tick notices the loss of one.
+        // The full metrics change with every entry, so they are watched only while a leader waits
+        // to hear from its majority. The loss of a majority is noticed at the next tick.
         if metrics.state == ServerState::Leader && !leading {
             timeout(HEARTBEAT_INTERVAL, any_changes.changed()).await.ok();
         } else {

@@ -1,4 +1,4 @@
-//! The nodes that a cluster is meant to have, according to whatever runs them.
+//! The nodes that a cluster is meant to have, according to an orchestrator such as Kubernetes.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -10,12 +10,13 @@ use parking_lot::Mutex;
 
 use crate::error::Error;
 
-/// Spares the source from loops that ask many times a second.
+/// How long a reading is cached, to protect the source from loops that ask many times a second.
 const REUSE_FOR: Duration = Duration::from_secs(1);
 
 type Reading = Result<BTreeSet<String>, Error>;
 
-/// The nodes' advertised addresses. None at all means that the cluster is stopped as it stands.
+/// The nodes' advertised addresses. An empty roster means that the whole cluster is being stopped,
+/// and that its membership must not change.
 #[derive(Clone)]
 pub struct Roster {
     source: Arc<dyn Fn() -> BoxFuture<'static, Reading> + Send + Sync>,
@@ -23,7 +24,7 @@ pub struct Roster {
 }
 
 impl Roster {
-    /// `source` must answer from the present state, and within a few seconds.
+    /// `source` must return current data, not a cached copy, and must do so within a few seconds.
     pub fn new<F>(source: impl Fn() -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Reading> + Send + 'static,
@@ -31,7 +32,7 @@ impl Roster {
         Self { source: Arc::new(move || source().boxed()), last: Arc::default() }
     }
 
-    /// Only this may be the ground for a removal.
+    /// Reads the source, bypassing the cache. Only such a reading may justify removing a node.
     pub(crate) async fn fresh(&self) -> Reading {
         let reading = (self.source)().await;
         *self.last.lock() = Some((Instant::now(), reading.clone()));

@@ -49,7 +49,8 @@ pub(crate) async fn watch_peers(
         members.peers.roster.is_none().then(|| members.peers.listed.iter().cloned().collect());
     let (mut ticks, throttle) = (every(CHECK_INTERVAL), Throttle::after_grace());
     loop {
-        // The members stand in for a roster until it can be read, since readiness must not need it.
+        // Until the roster has been read, check the members instead: readiness must not need the
+        // roster.
         let membership = members.raft.current().membership_config;
         let addresses = || membership.nodes().map(|(_, node)| node.addr.clone()).collect();
         let found = find_split(&members, &peers.clone().unwrap_or_else(addresses)).await;

@@ -19,9 +19,9 @@ use crate::transport::secured::tls_failure;
 /// What some nodes said of themselves.
 pub(crate) struct Survey {
     pub(crate) answers: Vec<Description>,
-    /// Those that gave no answer, each with the reason.
+    /// The addresses that gave no answer, each with the reason if it is known.
     pub(crate) silent: Vec<String>,
-    /// Whether any of those is up, but disagrees about the secret or a certificate.
+    /// Whether any silent node is up, but disagrees about the secret or a certificate.
     pub(crate) refused: bool,
 }
 
@@ -51,7 +51,7 @@ impl Survey {
         self.led_node(cluster)?.leader.as_ref()
     }
 
-    /// Puts a request to that leader. Returns its cluster if `node` is a member of it.
+    /// Sends a request to the latest known leader. Returns the cluster's id if `node` is a member.
     pub(crate) async fn ask_leader(
         &self,
         dialer: &Dialer,
@@ -86,7 +86,7 @@ impl Survey {
     }
 }
 
-/// What those of `members` say that answer right now, as themselves.
+/// The descriptions of those `members` that answer right now with the expected id and address.
 pub(crate) async fn describe_members(
     dialer: &Dialer,
     members: impl IntoIterator<Item = proto::Member>,

@@ -1,8 +1,8 @@
 //! Raises the cluster's format version once every member supports a newer one.
 //!
-//! The leader asks all members, and proposes the rise as a log entry. Each node records the new
-//! version in its data directory before it applies that entry. From then on an older program can
-//! neither open the directory, nor be called by a member, nor join.
+//! The leader asks all members, and proposes the upgrade as a log entry. Each node records the new
+//! version in its data directory before it applies that entry. From then on an older program cannot
+//! open the directory, accept calls from members, or join.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -34,10 +34,10 @@ pub(crate) async fn try_to_raise(members: &Members) -> Option<()> {
     let membership = Some(members.raft.current()).filter(is_leading)?.membership_config;
     let answers =
         members.answering(membership.nodes().map(|(id, _)| *id).collect::<Vec<_>>()).await;
-    // `None`, for a member that gave no answer, is the least of all.
+    // A member that gave no answer yields `None`, which is the minimum and prevents the upgrade.
     let format = membership.nodes().map(|(id, _)| answers.get(id).map(accepted_format)).min()??;
 
-    // Under this lock, no older node can join between the check and the rise.
+    // Under this lock, no older node can join between the check and the upgrade.
     let _changing = members.changing.lock().await;
     if format > members.own.active_format()
         && members.raft.current().membership_config == membership
@@ -52,7 +52,7 @@ fn accepted_format(node: &Description) -> Format {
     Format::from_field(if node.holds_format { node.active_format } else { node.newest_format })
 }
 
-/// Must succeed before this node's state takes on anything in `format`.
+/// Records `format` on disk. This must succeed before the state stores anything in that format.
 pub(crate) fn record(data_dir: &DataDir, dialer: &Dialer, format: Format) -> Result<(), Error> {
     if format > data_dir.identity().format {
         data_dir.update(|identity| identity.format = format)?;

@@ -16,14 +16,14 @@ pub struct Config {
     pub advertise: String,
     /// The advertised addresses of the cluster's nodes, this one's included. Empty for one node.
     pub peers: Vec<String>,
-    /// Stands in for `peers`, and may change.
+    /// Used instead of `peers`, for a list of nodes that may change.
     pub roster: Option<Roster>,
     pub trust: Trust,
     /// How long a command is held while there is no leader, or no answer from it.
     pub request_timeout: Duration,
-    /// RocksDB's budget.
+    /// RocksDB's memory budget.
     pub memory_bytes: usize,
-    /// The room for the large replies of all clients together.
+    /// The memory budget for the large replies of all clients together.
     pub reply_bytes: usize,
     /// The size at which the Raft log is purged.
     pub max_log_bytes: u64,

@@ -50,7 +50,7 @@ struct Inner {
     engine: EngineHandle,
     reply_room: Budget,
     connected_clients: Gauge,
-    // The rest is for stopping.
+    // The remaining fields are needed only for stopping.
     tasks: Tasks,
     raft: RaftHandle,
     members: Arc<Members>,
@@ -69,9 +69,10 @@ impl Node {
     /// Executes a run with the rights of `principal`, holding it through a change of leader. It may end early, at a size limit or
     /// around a command that blocks; the caller then sends the rest as its next run.
     ///
-    /// `while_blocked` is polled only if the first command begins to wait. If it resolves, the
-    /// command times out, unless it has just been served. Dropping the future cancels the command
-    /// too. What it has popped is then given back, and whether any other has executed is unknown.
+    /// `while_blocked` is polled only if the first command blocks. If `while_blocked` resolves, the
+    /// command times out, unless it has just been served. Dropping the returned future also cancels
+    /// the run. Anything that the run has popped is then given back, and it is unknown whether its
+    /// other commands have executed.
     pub async fn execute(
         &self,
         principal: Principal,
@@ -100,7 +101,7 @@ impl Node {
             .into())
     }
 
-    /// Notes how keys are now. A transaction with these watches aborts if any has changed since.
+    /// Records the keys' current state. A transaction with these watches aborts if any key changes.
     pub async fn watch(&self, db: u8, keys: Vec<Bytes>) -> Result<Vec<Watch>, Unavailable> {
         self.0.reader.watch(db, keys).await
     }
@@ -110,7 +111,8 @@ impl Node {
         &self.0.reply_room
     }
 
-    /// Whoever serves a client counts it here. A node with none applies in larger steps.
+    /// The server counts each connected client here. A node without clients applies in larger
+    /// steps.
     pub fn connected_clients(&self) -> &Gauge {
         &self.0.connected_clients
     }
@@ -125,13 +127,13 @@ impl Node {
         self.0.barrier.catch_up().await.map(drop)
     }
 
-    /// `on_loss` is cancelled if the subscriber comes to miss a message.
+    /// `on_loss` is cancelled if the subscriber ever misses a message.
     pub fn subscriber(&self, limits: SubscriberLimits, on_loss: CancellationToken) -> Subscriber {
         Subscriber::new(self.0.pubsub.clone(), limits, on_loss)
     }
 
-    /// How many nodes, beside the first, have fsynced every write acknowledged so far. It waits
-    /// for `wanted` of them until `give_up` resolves.
+    /// Counts replicas as `WAIT` does: the nodes that have fsynced every write acknowledged so far,
+    /// minus one. Waits until the count reaches `wanted` or `give_up` resolves.
     pub async fn replicas(
         &self,
         wanted: usize,
@@ -155,7 +157,7 @@ impl Node {
         self.execute(Principal::Nobody, run, std::future::pending()).await.map(drop)
     }
 
-    /// The answers of the other members, less those that give none in good time.
+    /// Sends a question to the other members, and returns the answers that arrive in time.
     pub async fn ask_others(&self, question: Bytes) -> Vec<Bytes> {
         self.0.relay.ask_others(question).await
     }
@@ -173,8 +175,8 @@ impl Node {
         self.0.admin.status()
     }
 
-    /// Hands over and turns unready, but goes on serving its clients. With a roster, it first waits
-    /// a while for the cluster to be able to do without it.
+    /// Hands over the leadership and turns unready, but keeps serving clients. With a roster, first
+    /// waits a limited time until the cluster can do without this node.
     pub async fn prepare_to_stop(&self) {
         departure::wait_for_turn(&self.0.members).await;
         self.hand_over().await;
@@ -209,7 +211,8 @@ impl Node {
         }
     }
 
-    /// Resolves if the node cannot go on. After [`Error::Damaged`], starting it again heals it.
+    /// Resolves when the node fails. After [`Error::Damaged`], a restart replaces the node's data
+    /// with a copy from its peers.
     pub async fn failed(&self) -> Error {
         let error = self.0.tasks.failed().await;
         if let Error::Damaged(damage) = &error

@@ -88,7 +88,7 @@ fn open_files(config: &Config, data_dir: &DataDir, health: Health) -> Result<(Lo
     let store = Store::open_on_disk(&data_dir.state_path(), config.memory_bytes, disk_bytes)?;
 
     let applied = position(&store.state().view())?.last_membership;
-    // The members that a backup names are of another cluster.
+    // A restored state still lists the members of the old cluster, so those are ignored.
     let has_company =
         identity.restore.is_none() && log.membership_after(&applied).nodes().count() > 1;
     if has_company && identity.address != config.advertise {

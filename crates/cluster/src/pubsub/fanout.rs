@@ -1,8 +1,8 @@
 //! Hands each published message to this node's subscribers, as its batch is applied.
 //!
 //! Messages are numbered in log order. A subscription starts at the number that was next when the
-//! leader learned of it, so it gets just the messages whose `PUBLISH` counted it, however far
-//! behind this node is.
+//! leader learned of the subscription. So a subscriber gets exactly the messages whose `PUBLISH`
+//! counted it as a receiver, however far behind this node is.
 
 use std::sync::Arc;
 
@@ -30,20 +30,20 @@ struct State {
 #[derive(Default)]
 struct Listeners {
     by_mailbox: HashMap<u64, Listener>,
-    /// How many of them the leader is to count. One that is leaving is no longer counted, but has
-    /// yet to get the messages that counted it.
+    /// How many listeners the leader should count. A listener that is unsubscribing is no longer
+    /// counted, but stays until it has received the messages that did count it.
     counted: u64,
 }
 
 struct Listener {
     mailbox: Arc<Mailbox>,
-    /// `None` until the leader has said.
+    /// The number of the first message to deliver. `None` until the leader has reported it.
     start: Option<u64>,
     is_counted: bool,
 }
 
 impl Fanout {
-    /// Delivers the messages that come just before number `next`.
+    /// Delivers `messages`, which are numbered consecutively and end at `next - 1`.
     pub(crate) fn deliver(&self, messages: Vec<Message>, next: u64) {
         let mut state = self.0.lock();
         state.next = next;
@@ -61,7 +61,7 @@ impl Fanout {
         }
     }
 
-    /// Goes on from a snapshot. If that skips messages, no subscriber can have them.
+    /// Continues from a snapshot. If that skips any messages, all subscribers are disconnected.
     pub(crate) fn skip_to(&self, next: u64) {
         if std::mem::replace(&mut self.0.lock().next, next) != next {
             self.disconnect(Loss::MissedMessages, |_| true);

@@ -1,5 +1,5 @@
-//! The messages that one subscriber has yet to be sent. Filling it never waits, so a slow
-//! subscriber slows no one else: it is cut off instead.
+//! The queue of messages for one subscriber. Adding a message never waits, so a slow subscriber
+//! delays no one else: it is disconnected instead.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -12,14 +12,14 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
-/// What a delivery takes beside its pattern, channel and payload, in memory or on the wire.
+/// A delivery's size in memory or on the wire, excluding its pattern, channel and payload.
 const OVERHEAD_BYTES: usize = 48;
 
 /// How far a subscriber may fall behind.
 #[derive(Clone, Copy, Debug)]
 pub struct SubscriberLimits {
     pub hard_bytes: usize,
-    /// It may be over this for `soft_duration`.
+    /// A subscriber may exceed this limit for at most `soft_duration`.
     pub soft_bytes: usize,
     pub soft_duration: Duration,
 }

@@ -66,7 +66,7 @@ impl Subscriber {
         start.map(drop).map_err(|_| Unavailable::ClusterDown)
     }
 
-    /// Once this returns, the messages that counted these subscriptions are waiting here.
+    /// Once this returns, every message that counted these subscriptions is in the mailbox.
     pub async fn unsubscribe(&mut self, kind: TopicKind, names: &[Bytes]) {
         let own = names.iter().filter(|name| self.names(kind).contains(*name));
         let topics: Vec<Topic> = own.map(|name| Topic { kind, name: name.clone() }).collect();
@@ -79,8 +79,8 @@ impl Subscriber {
         topics.iter().for_each(|topic| self.detach(topic));
     }
 
-    /// Waits until every message published before now is waiting here. If that cannot be done,
-    /// the subscriber may miss some, so it is lost and this never returns.
+    /// Waits until every message published before now is in the mailbox. If that fails, the
+    /// subscriber may have missed messages, so it is disconnected and this never returns.
     pub async fn wait_for_earlier_messages(&self) {
         let PubSub { fanout, applied, .. } = &*self.pubsub;
         let delivered = async {
@@ -108,12 +108,13 @@ impl Subscriber {
         self.mailbox.wait().await;
     }
 
-    /// Why `on_loss` was cancelled, if it was for this subscriber's sake.
+    /// Why `on_loss` was cancelled, or `None` if this subscriber was not the cause.
     pub fn loss(&self) -> Option<Loss> {
         self.mailbox.loss()
     }
 
-    /// A run of no commands follows the counts to the leader. Returns the next message's number.
+    /// Sends an empty run, which reaches the leader after the subscriber counts. Returns the number
+    /// of the next message to be published.
     async fn tell_leader(&self) -> Result<u64, Unavailable> {
         Ok(self.pubsub.forwarder.execute(Run::default(), pending()).await?.answer.messages)
     }

@@ -1,9 +1,10 @@
 //! Replaces a crashed leader without waiting out its lease.
 //!
-//! A process that dies closes its connections, so its followers know at once. openraft has no
-//! call for that, but a follower drops its lease when told of a transfer to some other node. With
-//! the leases gone, the followers campaign one after the other, by pre-vote: so if the leader is
-//! alive after all, those who still hear it refuse, and nothing changes.
+//! A process that dies closes its connections, so its followers know at once. openraft has no call
+//! to report a dead leader, but a follower drops its lease when it is told of a transfer to another
+//! node. With their leases dropped, the followers campaign one after another, starting with a
+//! pre-vote. If the leader is alive after all, the followers that still hear from it refuse the
+//! pre-vote, and nothing changes.
 
 use std::time::Duration;
 
@@ -16,11 +17,12 @@ use super::handle::RaftHandle;
 use crate::log::types::Vote;
 use crate::transport::dialer::Dialer;
 
-/// A dead process's port refuses at once. Silence is left to Raft's own timeouts.
+/// A dead process's port refuses connections at once. If the probe times out instead, the failure
+/// is left to Raft's own timeouts.
 const PROBE_TIMEOUT: Duration = Duration::from_millis(100);
 /// Time for one node's campaign, before the next in order starts its own.
 const TURN: Duration = Duration::from_millis(25);
-/// The first campaign may come before the others have noticed.
+/// Each node campaigns several times, since the others may not have noticed the crash at first.
 const ROUNDS: usize = 3;
 
 /// Called when the link to `leader` has broken.

@@ -12,7 +12,7 @@ use openraft::{Instant, ServerState};
 use super::{LEASE, Metrics, Raft};
 use crate::proto;
 
-/// Clones share it. openraft's own methods are reached through [`Deref`].
+/// A handle to openraft, whose own methods are reached through [`Deref`]. Clones share it.
 #[derive(Clone)]
 pub(crate) struct RaftHandle {
     raft: Raft,
@@ -39,7 +39,7 @@ impl RaftHandle {
         self.id
     }
 
-    /// A copy of Raft's figures as they are now.
+    /// A copy of Raft's current metrics.
     pub(crate) fn current(&self) -> Metrics {
         self.raft.metrics().borrow_watched().clone()
     }
@@ -62,12 +62,12 @@ impl RaftHandle {
         self.raft.metrics().borrow_watched().membership_config.voter_ids().count()
     }
 
-    /// Whom Raft takes for the leader, rightly or not.
+    /// The node that Raft believes to be the leader, which may be out of date.
     pub(crate) fn leader_id(&self) -> Option<NodeId> {
         self.raft.server_metrics().borrow_watched().current_leader
     }
 
-    /// A node that has just joined knows the leader's id before it knows its address.
+    /// The leader's id and address. `None` also if this node has just joined and lacks the address.
     pub(crate) fn leader(&self) -> Option<proto::Member> {
         self.member(self.leader_id()?)
     }
@@ -77,7 +77,7 @@ impl RaftHandle {
         self.leader().filter(|_| has_live_leader(&self.current()))
     }
 
-    /// Resolves once Raft takes another node than `leader` for the leader.
+    /// Resolves once the node that Raft believes to be the leader is no longer `leader`.
     pub(crate) async fn leader_is_not(&self, leader: Option<NodeId>) {
         let mut metrics = self.raft.server_metrics();
         while metrics.borrow_watched().current_leader == leader {

@@ -23,8 +23,8 @@ pub(crate) type Metrics = openraft::RaftMetrics<Types>;
 
 pub(crate) const HEARTBEAT_INTERVAL: Duration = Duration::from_millis(100);
 const MIN_ELECTION_TIMEOUT: Duration = Duration::from_millis(300);
-/// How long a follower stands by a silent leader. It then waits an election timeout more, which
-/// is at most this long too.
+/// How long a follower keeps following a leader that has gone silent. The follower then also waits
+/// for an election timeout, which is at most this long.
 pub(crate) const LEASE: Duration = Duration::from_millis(700);
 
 pub(crate) fn settings() -> openraft::Config {
@@ -39,7 +39,7 @@ pub(crate) fn settings() -> openraft::Config {
         // A leader that can send but not hear falls silent, so that the others can replace it.
         quorum_loss_probe_interval: Some(millis(2 * LEASE)),
         backoff: Some("10ms 20ms ...200ms".into()),
-        // openraft would count entries. `maintenance` goes by bytes.
+        // openraft's policy counts entries, so `maintenance` triggers snapshots by bytes instead.
         snapshot_policy: SnapshotPolicy::Never,
         max_in_snapshot_log_to_keep: u64::MAX,
         max_payload_entries: 4096,

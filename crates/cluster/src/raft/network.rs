@@ -35,7 +35,7 @@ use crate::proto;
 use crate::transport::call;
 use crate::transport::dialer::{Dialer, PeerClient, Traffic};
 
-/// How long to leave a follower whose disk is too small for a snapshot.
+/// How long to wait before retrying a follower whose disk is too small for a snapshot.
 const NO_ROOM_DELAY: Duration = Duration::from_secs(5);
 const MAX_OPEN_HEARTBEATS: usize = 32;
 
@@ -90,7 +90,7 @@ impl Client {
         self.network.dialer.peer(self.target, &self.address, traffic).map_err(unreachable)
     }
 
-    /// openraft retries a stream that fails several times a second, and says nothing.
+    /// Logs a failed stream. openraft retries one several times a second, and logs nothing itself.
     fn broken(&self, cause: &str) -> RPCError<Types> {
         if self.failure_log.is_due() {
             tracing::warn!(to = self.address, cause, "cannot replicate; trying again");
@@ -106,7 +106,8 @@ impl Client {
         let result: AppendResult<Types> = outcome.into();
         match &result {
             Ok(matched) => _ = self.acknowledged.fetch_max(matched.next_index(), Relaxed),
-            // openraft takes this for impossible. The next heartbeat has the follower replaced.
+            // openraft assumes that a follower never loses acknowledged entries, so hide the
+            // conflict. At the next heartbeat, the follower detects the loss and replaces its data.
             Err(AppendError::Conflict { log_id, .. })
                 if log_id.index < self.acknowledged.load(Relaxed) =>
             {
@@ -118,7 +119,8 @@ impl Client {
     }
 
     /// A follower answers only once its log is synced, and openraft sends the next heartbeat only
-    /// after that. So this one is repeated meanwhile, or a slow disk would cause an election.
+    /// after the answer. So the heartbeat is resent while it waits, or a slow disk would cause an
+    /// election.
     async fn heartbeat(
         &self,
         request: AppendEntriesRequest<Types>,
@@ -143,7 +145,7 @@ impl Client {
         let requests = Paced::new(requests, self.has_no_clients.clone());
         let sending = (requests, window.sender(), self.network.clone());
         let requests = futures::stream::unfold(sending, |(mut requests, window, network)| async {
-            // Room first, so that the request takes in all that was appended meanwhile.
+            // Wait for room first, so that the request includes all that was appended meanwhile.
             window.wait_for_room().await?;
             let request = encode(requests.next().await?).await;
             let request = request.map_err(|error| network.health.fail(error)).ok()?;

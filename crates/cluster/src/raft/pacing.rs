@@ -1,8 +1,8 @@
-//! Tells a follower without clients of commits less often.
+//! Tells a follower about commits less often if the follower has no clients.
 //!
-//! openraft follows each commit with a request of its own, which the follower answers and applies.
-//! That is as many wake-ups again as the entry took, and it pays only if a client is waiting there.
-//! Entries are never held back, so durability and elections are as they were.
+//! openraft follows each commit with a separate request, which the follower answers and applies.
+//! That doubles the wake-ups for each entry, and is useful only if a client is waiting on the
+//! follower. Entries are never delayed, so durability and elections are unaffected.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -15,8 +15,8 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::log::types::{LogId, Types};
 
-/// Also what this can add to the wait of a follower's first client, unless replication restarts
-/// meanwhile. Then the next heartbeat brings the commit.
+/// The time between commit updates. This is also the most latency that pacing adds for a follower's
+/// first client, unless replication restarts meanwhile. Then the next heartbeat carries the commit.
 const INTERVAL: Duration = Duration::from_millis(5);
 
 type Request = AppendEntriesRequest<Types>;
@@ -28,7 +28,7 @@ pub(super) struct Paced<S> {
     /// The commit that the follower has been told of, and when it may be told of the next.
     told: Option<LogId>,
     quiet_until: Instant,
-    /// A request without entries, for a commit that it has yet to be told of.
+    /// A delayed request without entries, which carries a commit that the follower has not seen.
     owed: Option<Request>,
 }
 
@@ -42,7 +42,8 @@ impl<S: Stream<Item = Request> + Unpin> Paced<S> {
             let mut request = match self.owed {
                 Some(_) => {
                     let next = timeout_at(self.quiet_until, self.requests.next()).await;
-                    // A newer request has the commit too, so either way nothing stays owed.
+                    // A newer request carries the commit too, so the delayed request is cleared
+                    // either way.
                     let owed = self.owed.take();
                     next.unwrap_or(owed)?
                 }

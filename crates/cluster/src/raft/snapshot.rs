@@ -20,7 +20,7 @@ use crate::state::position;
 use crate::transport::dialer::PeerClient;
 
 pub(crate) const PIECE_BYTES: u64 = 1 << 20;
-/// The receiver syncs as it goes, since one large fsync would hold up those of its log.
+/// The receiver syncs as it writes, since one large fsync at the end would delay its log's fsyncs.
 const SYNC_EVERY_PIECES: usize = 16;
 const STALL_LIMIT: Duration = Duration::from_secs(30);
 
@@ -43,7 +43,8 @@ pub(crate) async fn send(
         Ok(reply) => return Ok(reply.into_inner().into()),
         Err(status) => status,
     };
-    // The receiver checks all that it gets. If it finds damage, that may be this node's own.
+    // The receiver verifies what it gets. If it found damage, check whether this node's copy has
+    // it.
     if status.code() == Code::DataLoss {
         let (_, checkpoint) = reader.await?;
         let verified = spawn_blocking(move || checkpoint.open()?.verify()).await?;
@@ -89,8 +90,8 @@ pub(crate) fn last_piece(vote: Vote) -> SnapshotPiece {
     SnapshotPiece { ballot: Some(vote.into()), ..SnapshotPiece::default() }
 }
 
-/// Stores a checkpoint durably beside the state, and checks it. Returns the sender's vote too.
-/// `make_room` is first told its size in bytes.
+/// Stores a received checkpoint durably next to the state, and verifies it. Returns the sender's
+/// vote too. `make_room` is called first, with the checkpoint's size in bytes.
 pub(crate) async fn receive<F: Future<Output = Result<(), Error>>>(
     store: Store,
     mut pieces: Streaming<SnapshotPiece>,
@@ -115,7 +116,7 @@ pub(crate) async fn receive<F: Future<Output = Result<(), Error>>>(
     writer.await?
 }
 
-/// Takes the pieces that follow the first.
+/// Writes all the pieces after the first, which has only the size. Returns the sender's vote.
 pub(crate) fn write_pieces(
     checkpoint: &Checkpoint,
     mut next: impl FnMut() -> Option<SnapshotPiece>,

@@ -1,7 +1,8 @@
 //! The engine and the store, as openraft's state machine.
 //!
-//! No copy of the state is kept as a snapshot. To "build" one is to flush the state, after which
-//! the log before it may go. A checkpoint is made only when a follower needs it.
+//! No copy of the state is kept as a snapshot. "Building" a snapshot only flushes the state, after
+//! which the log up to that point may be purged. A checkpoint is made only when a follower needs
+//! one.
 
 use std::io;
 use std::sync::Arc;

@@ -1,4 +1,4 @@
-//! Bounds the requests on their way to a follower, and how long it may leave them unanswered.
+//! Limits the requests in flight to a follower, and how long they may go unanswered.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -10,10 +10,10 @@ use tokio::time::sleep;
 
 /// How many requests may be on their way to a follower, which holds them until they are synced.
 const REQUESTS: usize = 16;
-/// A follower that holds a request this long, after the time that it may take to arrive, is given
-/// up on for now.
+/// How long a follower may take to answer, in addition to the request's transfer time. After that,
+/// the stream fails and openraft retries.
 const STALL_LIMIT: Duration = Duration::from_secs(30);
-/// The slowest link on which a request of any size still gets through.
+/// The lowest throughput at which a request of any size still arrives before its timeout.
 const MIN_BYTES_PER_SECOND: u64 = 32 << 10;
 
 /// The side that takes the replies. Dropping it ends the stream of requests.
@@ -42,7 +42,7 @@ impl Window {
         self.0.0.room.add_permits(1);
     }
 
-    /// Resolves if the oldest request goes unanswered for too long. An answer must cancel it.
+    /// Resolves if the oldest request goes unanswered for too long. Drop the future at each answer.
     pub(super) async fn stalled(&self) {
         loop {
             let oldest = self.0.0.sizes.lock().front().copied();
@@ -62,7 +62,7 @@ impl Drop for Window {
 }
 
 impl Sender {
-    /// Takes the place of one request. `None` once no replies are wanted.
+    /// Waits for a free place in the window, and takes it. `None` once the window has been dropped.
     pub(super) async fn wait_for_room(&self) -> Option<()> {
         self.0.room.acquire().await.ok().map(|place| place.forget())
     }

@@ -1,4 +1,4 @@
-//! Between openraft's calls and their protobuf messages. A missing field reads as its default.
+//! Converts between openraft's calls and protobuf messages. A missing field reads as its default.
 
 use openraft::raft::{
     AppendEntriesRequest, AppendError, AppendResult, ConflictHint, TransferLeaderRequest,

@@ -26,7 +26,7 @@ const RETRY_DELAY: Duration = Duration::from_millis(20);
 
 type Waiting = oneshot::Sender<ReadIndexReply>;
 
-/// Clones share it.
+/// Makes reads wait until this node has caught up. Clones share the same queue.
 #[derive(Clone)]
 pub(crate) struct Barrier {
     /// Each connection has one read at a time, so the number of clients bounds this queue.

@@ -76,7 +76,7 @@ impl Reader {
         Ok(watches.into_iter().map(Watch).collect())
     }
 
-    /// How many nodes beside the first have fsynced every acknowledged write. A majority of the
+    /// The number of nodes that have fsynced every acknowledged write, minus one. A majority of the
     /// `voters` always has, so the leader is asked only if more are `wanted`.
     pub(crate) async fn replicas(
         &self,
@@ -107,7 +107,8 @@ impl Reader {
         let mut watch = self.watchers.watch(run.db as u8, &wait.keys);
         let mut timed_out = pin!(sleep(wait.timeout.unwrap_or(Duration::MAX)));
         loop {
-            // It reads as of the log's time, which is that of the change that woke it.
+            // A time of zero reads at the log's time, which is that of the change that woke the
+            // read.
             if let Read::Done(answer) = self.read(run, Millis(0)).await? {
                 return Ok(answer);
             }
@@ -117,7 +118,7 @@ impl Reader {
                 () = self.forwarder.cut_off() => return Err(Unavailable::CutOff),
             }
         }
-        // "Nothing came" is only true if this node has not fallen behind.
+        // Catch up before timing out, since a node that is behind may have missed a write.
         match self.read(run, self.barrier.catch_up().await?).await? {
             Read::Done(answer) => Ok(answer),
             Read::Wait(_) => Ok(run.timed_out()),
@@ -129,7 +130,8 @@ impl Reader {
         Ok(self.forwarder.execute(run, pending()).await?.answer)
     }
 
-    /// A large reply that finds no room is dropped, and made again once there is some.
+    /// If a large reply does not fit in the memory budget, it is dropped, and the read is repeated
+    /// once there is room.
     async fn read(&self, run: &Run, time: Millis) -> Result<Read, Unavailable> {
         let mut reserved = None;
         loop {

@@ -1,4 +1,4 @@
-//! What the cluster port serves. These only translate between gRPC and the modules below.
+//! The services of the cluster port. They only translate between gRPC and the lower modules.
 
 pub(crate) mod admin;
 pub(crate) mod peer;

@@ -1,4 +1,4 @@
-//! Carries questions about clients between the nodes' servers, which alone can read them.
+//! Relays questions about clients between the nodes. The content is opaque except to the servers.
 
 use std::sync::{Arc, OnceLock};
 

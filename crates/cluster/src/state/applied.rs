@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use store::Format;
 use tokio::sync::watch;
 
-/// Clones share it.
+/// Read access to what the engine's thread has published. Clones share it.
 #[derive(Clone)]
 pub(crate) struct AppliedState(pub(super) Arc<Published>);
 

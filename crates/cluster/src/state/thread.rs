@@ -35,17 +35,17 @@ pub(crate) struct Step {
     pub(crate) changes_members: bool,
 }
 
-/// The parts of a node that must act on what is applied, in order and before anyone hears of it.
-/// The engine's thread calls these, so they must not wait for clients.
+/// The parts of a node that must act on applied entries, in order and before the new index is
+/// published. The engine's thread calls these methods, so they must not wait for clients.
 pub(crate) trait Observer: Send + 'static {
-    /// Comes before the state takes on anything in a newer format.
+    /// Called before the state stores anything in a newer format.
     fn upgrading(&self, format: Format) -> Result<(), Error>;
     fn applied(&self, applied: Applied, progress: &Progress);
-    /// The state has been opened or replaced, without the entries that led to it.
+    /// Called when the state has been opened or replaced by a snapshot, with no entries to observe.
     fn loaded(&self, progress: &Progress);
 }
 
-/// What the executor wants of Raft.
+/// A request from the executor to Raft.
 pub(crate) enum RaftJob {
     Propose { nonce: u64, proposal: Bytes },
     Confirm { nonce: u64 },
@@ -59,7 +59,7 @@ enum Message {
     Install(Checkpoint, u64, oneshot::Sender<()>),
 }
 
-/// A handle to the thread, which ends with the last of them.
+/// A handle to the engine's thread. The thread ends when the last handle is dropped.
 #[derive(Clone)]
 pub(crate) struct EngineHandle {
     /// The queue is bounded by its senders. Raft waits for each step that it sends, and a node keeps
@@ -80,8 +80,9 @@ pub(crate) struct Link {
 }
 
 impl EngineHandle {
-    /// Starts the thread. Returns it with the queue of what it wants of Raft. That holds at most the
-    /// two batches and the one confirmation that an executor has outstanding, for each reign.
+    /// Starts the thread. Returns its handle and its queue of requests to Raft. For each reign, the
+    /// queue holds at most the two batches and the one confirmation that an executor has
+    /// outstanding.
     pub(crate) fn start(
         node: NodeId,
         store: Store,
@@ -126,7 +127,7 @@ impl EngineHandle {
         self.post(Message::Event(event));
     }
 
-    /// Has the engine look at the clock.
+    /// Wakes the engine, so that it reads the clock again.
     pub(crate) fn wake(&self) {
         self.post(Message::Wake);
     }
@@ -156,7 +157,8 @@ impl EngineHandle {
         finished.await.map_err(|_| Error::failed("the engine has stopped"))
     }
 
-    /// If the thread has stopped, it has reported why, and the node is on its way down.
+    /// A failed send is ignored: the thread has already reported its error, and the node is
+    /// stopping.
     fn post(&self, message: Message) {
         self.inbox.send(message).ok();
     }
@@ -229,7 +231,8 @@ impl EngineThread {
                 if changes_members {
                     self.load_members()?;
                 }
-                // This comes before the messages, which a subscriber may no longer be allowed to see.
+                // Reload users before delivering messages, which a subscriber may no longer be
+                // allowed to see.
                 if applied.users_changed {
                     self.load_users()?;
                 }
@@ -290,7 +293,8 @@ impl EngineThread {
         });
     }
 
-    /// A receiver that has gone needs nothing: its link's end, or the node's, is on its way.
+    /// Sends the engine's outputs. A failed send is ignored, since it means that the link is
+    /// closing or the node is stopping.
     fn dispatch(&mut self) {
         for output in self.engine.take_outputs() {
             match output {

@@ -1,7 +1,7 @@
 //! A connection that notices when it has reached the wrong node.
 //!
-//! A cached name can lead to an address that another node has since been given. That connection
-//! would never break, and so the name would never be looked up again.
+//! A cached DNS answer can lead to an address that now belongs to another node. A connection to
+//! that node would never break, and so the name would never be looked up again.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};

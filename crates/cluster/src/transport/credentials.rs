@@ -1,4 +1,4 @@
-//! What a call carries to show that it belongs here.
+//! The credentials that a call carries to show that it comes from this cluster.
 
 use engine::NodeId;
 use store::Format;
@@ -11,7 +11,7 @@ use tonic::{Request, Status};
 const SECRET: &str = "raftmq-secret-bin";
 const ADDRESSEE: &str = "raftmq-addressee-bin";
 
-/// What this end shows to the cluster port of others, and asks of those who call its own. If both
+/// The credentials that this node presents to other nodes, and requires of its own callers. If both
 /// are set, a caller needs both.
 #[derive(Clone, Default)]
 pub struct Trust {
@@ -22,11 +22,12 @@ pub struct Trust {
 #[derive(Clone)]
 pub(crate) struct Credentials {
     secret: BinaryMetadataValue,
-    /// The ids of the cluster and of the node called. A node with a wiped disk has the address of
-    /// a voter but not its memory, and must not answer for it.
+    /// The ids of the cluster and of the node called. A node with a wiped disk has a voter's
+    /// address but not that voter's log or vote, and must not answer in the voter's place.
     ///
-    /// Above version 2, the active format follows the ids. A node that does not support it then
-    /// refuses every call, so it is never sent an entry or a snapshot that it would misread.
+    /// Above version 2, the active format comes after the ids. A node that does not support the
+    /// format then refuses every call, so it is never sent an entry or a snapshot that it would
+    /// misread.
     addressee: Option<BinaryMetadataValue>,
 }
 

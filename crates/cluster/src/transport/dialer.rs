@@ -60,7 +60,7 @@ impl Dialer {
         self.cluster.get().copied()
     }
 
-    /// From here on the node takes part in Raft, so the id must be on disk.
+    /// From here on the node takes part in Raft, so the cluster's id must already be on disk.
     pub(crate) fn enter_cluster(&self, cluster: u64) {
         self.cluster.get_or_init(|| cluster);
     }
@@ -96,7 +96,7 @@ impl Dialer {
         let channel = self.channel(address, Traffic::Control).map_err(unavailable)?;
         let service = InterceptedService::new(channel.clone(), Credentials::new(&self.secret));
         let description = call(AdminClient::new(service).describe(proto::Empty {})).await?;
-        // If `address` is only another name for the node, dialling again does no harm.
+        // This may be the wrong node. If `address` is only an alias, reconnecting is harmless.
         if description.node.as_ref().is_some_and(|node| node.address != address) {
             channel.mark_wrong_peer();
         }

@@ -1,8 +1,9 @@
 //! Tells a slow connection from a dead one.
 //!
-//! HTTP/2's pings cannot: on a slow link, a ping waits behind megabytes of data. So a connection
-//! counts as alive for as long as any byte arrives on it, and each end sees to it that some do. A
-//! quiet end is pinged. An end that only receives sends a frame now and then that means nothing.
+//! HTTP/2's pings cannot do that: on a slow link, a ping waits behind megabytes of data. So a
+//! connection counts as alive for as long as any bytes arrive on it, and each end makes sure that
+//! some do. A quiet peer is pinged, and an end that only receives periodically sends a *filler*, a
+//! frame with no meaning.
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
@@ -18,14 +19,14 @@ use super::WINDOW_BYTES;
 
 /// A connection that has been quiet this long is pinged.
 pub(super) const PING_INTERVAL: Duration = Duration::from_secs(1);
-/// hyper needs some deadline for the answer. [`SILENCE_LIMIT`] is the one that counts.
+/// hyper requires a timeout for pings. This one is so long that [`SILENCE_LIMIT`] decides instead.
 pub(super) const PING_TIMEOUT: Duration = Duration::from_hours(1);
 const SILENCE_LIMIT: Duration = Duration::from_secs(3);
 /// Longer than the time between pings, so that an idle connection carries no fillers.
 const FILLER_INTERVAL: Duration = Duration::from_millis(1250);
 /// An empty frame of an unassigned type, which a peer must ignore (RFC 9113, section 5.5).
 const FILLER: &[u8] = &[0, 0, 0, 0xf0, 0, 0, 0, 0, 0];
-/// Flow control keeps a sound peer from sending this much that is not read.
+/// HTTP/2's flow control keeps a well-behaved peer from sending this much unread data.
 const MAX_READ_AHEAD: usize = 2 * WINDOW_BYTES as usize;
 
 /// A connection that carries HTTP/2, and fails once its peer falls silent.
@@ -33,11 +34,11 @@ pub(super) struct KeptAlive<T> {
     inner: T,
     last_read: Instant,
     last_written: Instant,
-    /// It is moved on only when it fires, which costs less than doing so at every read.
+    /// The silence timer. It is reset only when it fires, which is cheaper than at every read.
     deadline: Pin<Box<Sleep>>,
     /// h2 flushes only whole frames, so a filler may follow a flush.
     between_frames: bool,
-    /// What is left to write of a filler, before anything else.
+    /// The unwritten rest of a filler, which must be written before anything else.
     unsent: &'static [u8],
     read_ahead: BytesMut,
 }
@@ -55,7 +56,7 @@ impl<T: AsyncRead + AsyncWrite + Unpin> KeptAlive<T> {
         }
     }
 
-    /// Is ready once nothing has arrived for too long.
+    /// Resolves with an error once nothing has arrived for [`SILENCE_LIMIT`].
     fn poll_silence(&mut self, context: &mut Context<'_>) -> Poll<io::Error> {
         loop {
             ready!(self.deadline.as_mut().poll(context));
@@ -67,8 +68,8 @@ impl<T: AsyncRead + AsyncWrite + Unpin> KeptAlive<T> {
         }
     }
 
-    /// h2 reads nothing while it has an answer to a ping that it cannot write, so the silence may
-    /// be of this end's making. Takes all that has arrived, and returns whether there was any.
+    /// Buffers whatever has arrived, and returns whether there was anything. h2 stops reading while
+    /// it cannot write its answer to a ping, so the apparent silence may be this end's own fault.
     fn read_ahead(&mut self, context: &mut Context<'_>) -> bool {
         let (before, mut chunk) = (self.read_ahead.len(), [0; 16 << 10]);
         while self.read_ahead.len() < MAX_READ_AHEAD {
@@ -128,7 +129,8 @@ impl<T: AsyncRead + AsyncWrite + Unpin> AsyncRead for KeptAlive<T> {
         self.last_read = now;
         if is_due && self.between_frames && self.unsent.is_empty() {
             (self.unsent, self.last_written) = (FILLER, now);
-            // If it cannot go now, it goes with the next write or flush, which meets any error.
+            // If the filler cannot be sent now, the next write or flush sends it and reports any
+            // error.
             _ = self.poll_send_filler(context);
         }
         Poll::Ready(Ok(()))

@@ -1,4 +1,4 @@
-//! How nodes reach each other, and what they check of a caller. The services are given from above.
+//! How nodes connect to each other and authenticate callers. Higher modules supply the services.
 
 mod channel;
 mod connector;
@@ -15,7 +15,8 @@ use tonic::{Response, Status};
 use crate::error::Error;
 
 pub(crate) const MAX_MESSAGE_BYTES: usize = 256 << 20;
-// An entry must fit in a message, with the megabyte of entries that may be sent before it.
+// The largest entry must fit in one message, together with the 1 MiB of entries that may precede
+// it.
 const _: () = assert!(engine::MAX_ENTRY_BYTES + (8 << 20) <= MAX_MESSAGE_BYTES);
 pub(crate) const WINDOW_BYTES: u32 = 8 << 20;
 pub(crate) const MAX_FRAME_BYTES: u32 = 1 << 20;
@@ -33,7 +34,7 @@ pub(crate) fn unavailable(error: impl ToString) -> Status {
     Status::unavailable(error.to_string())
 }
 
-/// Tells a request that cannot succeed as things are from one that is worth another try.
+/// Converts an error to a status whose code tells the caller whether a retry may succeed.
 pub(crate) fn refusal(error: Error) -> Status {
     match error {
         Error::Config(message) => Status::failed_precondition(message),

@@ -1,4 +1,4 @@
-//! Mutual TLS on the cluster port, fitted to tonic. Its own TLS cannot change certificates.
+//! Mutual TLS on the cluster port, adapted to tonic. tonic's own TLS cannot reload certificates.
 
 use std::error::Error;
 use std::io;
@@ -12,7 +12,8 @@ use tonic::Status;
 use tonic::transport::server::TcpIncoming;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(2);
-/// Further callers wait in the kernel's queue, so that strangers cannot use up the node's files.
+/// Further callers wait in the kernel's accept queue, so that unauthenticated connections cannot
+/// use up the node's file descriptors.
 const MAX_HANDSHAKES: usize = 256;
 
 /// The callers that have shown a certificate.

@@ -17,7 +17,7 @@ use tokio::time::sleep;
 
 use super::request::Unavailable;
 
-/// How many bytes of runs a node has on their way at once. Other connections wait, and so stop
+/// How many bytes of runs a node may have in flight. Above this limit connections wait, and so stop
 /// reading their sockets.
 const BYTES_IN_FLIGHT: usize = 64 << 20;
 
@@ -43,7 +43,7 @@ pub struct Outcome {
     pub executed: usize,
     /// The first command blocked, and got nothing.
     pub timed_out: bool,
-    /// Later commands have executed, but their replies are void. The connection must close.
+    /// Later commands have executed, but their replies cannot be sent. The connection must close.
     pub interrupted: bool,
     pub pops: Option<PopsInFlight>,
 }
@@ -173,7 +173,8 @@ impl Forwarder {
         self.pass_on(answers);
     }
 
-    /// The outbox must not be locked, since pops that find no client go back through it.
+    /// Sends answers to their clients. The outbox must not be locked: if a client has gone,
+    /// dropping its pops locks the outbox.
     fn pass_on(self: &Arc<Self>, answers: Vec<(Client, Answer)>) {
         for (client, answer) in answers {
             let pops = answer.pops_after(0).next_back().map(|last| PopsInFlight {

@@ -51,8 +51,8 @@ pub(crate) async fn keep_linked(
     }
 }
 
-/// Tells blocked clients, and calls `on_cut_off`, for as long as the node has been without a link, or
-/// without word from the cluster, for longer than `limit`.
+/// Wakes blocked clients and calls `on_cut_off` at every tick while the node has had no link, or no
+/// contact with the cluster, for longer than `limit`.
 pub(crate) async fn watch_for_cut_off(
     forwarder: Arc<Forwarder>,
     raft: RaftHandle,
@@ -64,7 +64,8 @@ pub(crate) async fn watch_for_cut_off(
     let mut ticks = every(TICK);
     loop {
         ticks.tick().await;
-        // The link may have lasted until just now.
+        // Being linked at the previous tick counts too, since the link may have broken only just
+        // now.
         if std::mem::replace(&mut was_linked, forwarder.is_linked()) || was_linked {
             last_linked = Instant::now();
         }
@@ -113,10 +114,11 @@ async fn exchange(
     send: impl Fn(ToLeader),
     mut replies: impl Stream<Item = ToNode> + Unpin,
 ) -> Option<()> {
-    // No run is sent before the link is accepted, so that CLUSTERDOWN can be told from TIMEOUT.
+    // No run is sent before the link is accepted. A run that times out unsent certainly did not
+    // execute, so its client gets CLUSTERDOWN instead of TIMEOUT.
     replies.next().await?;
     forwarder.set_linked(true);
-    // Releases wait this long for a run to travel with.
+    // Releases are sent with the next run, or at the next tick if no run comes.
     let mut ticks = every(TICK);
     loop {
         tokio::select! {

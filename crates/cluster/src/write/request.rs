@@ -47,7 +47,8 @@ pub enum Unavailable {
         "TIMEOUT no answer from a majority in time; the command may or may not have been executed"
     )]
     Timeout,
-    /// The run was blocked. Closing its connection sends the client to look for another node.
+    /// The node lost touch with the cluster while the run was blocked, or the node has failed.
+    /// Closing the connection makes the client look for another node.
     #[error("TIMEOUT this node has lost touch with the cluster")]
     CutOff,
 }

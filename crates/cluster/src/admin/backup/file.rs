@@ -71,7 +71,8 @@ impl<R: Read> Reader<R> {
         Ok((reader, summary))
     }
 
-    /// The last piece, which has a ballot, comes only if the whole file is sound.
+    /// Reads the next piece. The last piece, which has a ballot, is returned only after the whole
+    /// file's checksum has been verified.
     pub(super) fn piece(&mut self) -> Result<SnapshotPiece, Error> {
         let Kind::Piece(piece) = self.part()? else { return Err(damaged("a piece is missing")) };
         if crc32fast::hash(&piece.data) != piece.checksum {

@@ -1,6 +1,7 @@
-//! Backups. One is a checkpoint of the state, sent as it is to a follower and kept in one file.
+//! Backups. A backup is a checkpoint of the state, sent in the same pieces as a snapshot and stored
+//! in one file.
 //!
-//! `source` is the node's side, `file` the format, and `restore` makes a new node of it.
+//! `source` is the node's side, `file` is the format, and `restore` makes a new node from a backup.
 
 mod file;
 pub(crate) mod restore;
@@ -16,8 +17,9 @@ use crate::proto::backup_part::Kind;
 pub use crate::proto::backup_part::Summary;
 
 impl Operator {
-    /// Writes a backup with every write that was acknowledged before this call. `progress` is told
-    /// how many bytes of how many have come. After an error, what was written is no valid backup.
+    /// Writes a backup with every write that was acknowledged before this call. `progress` is
+    /// called with the bytes received and the total. After an error, the output is not a valid
+    /// backup.
     pub async fn backup(
         &self,
         output: impl Write,

@@ -1,4 +1,4 @@
-//! Makes a new node of a backup. When it first starts, it founds a new cluster.
+//! Makes a new node from a backup. When that node first starts, it founds a new cluster.
 
 use std::io::Read;
 use std::path::Path;
@@ -21,7 +21,7 @@ use crate::raft::snapshot::write_pieces;
 use crate::transport::dialer::Dialer;
 
 const MEMORY_BYTES: usize = 64 << 20;
-/// Sizes only the log's first file.
+/// This only determines the size of the log's first file.
 const LOG_BYTES: u64 = 8 << 20;
 const ASK_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -32,7 +32,7 @@ pub fn check(backup: impl Read) -> Result<Summary, Error> {
     Ok(summary)
 }
 
-/// Fills a directory that is new or empty. After an error it is empty again.
+/// Restores a backup into a new or empty directory. After an error the directory is empty again.
 pub fn restore(backup: impl Read, path: &Path) -> Result<Summary, Error> {
     let (reader, summary) = Reader::open(backup)?;
     let data_dir = DataDir::open(path)?;
@@ -48,7 +48,7 @@ pub fn restore(backup: impl Read, path: &Path) -> Result<Summary, Error> {
         data_dir.undo_restore().ok();
         return Err(error);
     }
-    // Under a new id, no node of the old cluster can mix its log with this one's.
+    // With a new cluster id, no node of the old cluster can mix its log with this node's.
     data_dir
         .update(|it| (it.cluster, it.restore) = (Some(random_id()), Some(Restore::Unpacked)))?;
     Ok(summary)
@@ -68,8 +68,8 @@ fn unpack(mut reader: Reader<impl Read>, data_dir: &DataDir) -> Result<(), Error
     Log::create(&data_dir.log_path(), data_dir.identity().node, LOG_BYTES)
 }
 
-/// Holds a restored node back until all its peers say that they are empty, as any founder waits.
-/// So restoring on several nodes, or beside the old cluster, cannot make two clusters of one.
+/// Makes a restored node wait until all its peers say that they are empty, as any founder does. So
+/// restoring on several nodes, or next to the old cluster, cannot create two clusters.
 pub(crate) async fn wait_until_founder(
     peers: &Peers,
     data_dir: &DataDir,
@@ -103,7 +103,7 @@ pub(crate) async fn wait_until_founder(
                  {address} is in a cluster"
             )));
         }
-        // This node is one of the peers, and does not listen yet.
+        // One silent peer is expected: this node itself, which is not listening yet.
         if silent.len() <= 1 {
             return Ok(());
         }
@@ -117,7 +117,8 @@ pub(crate) async fn wait_until_founder(
     }
 }
 
-/// The new cluster begins as this node alone, at the address that only its start makes known.
+/// Makes a restored node the only member of its new cluster. This happens at the node's first
+/// start, because the restore does not know the node's address.
 pub(crate) async fn found_if_restored(
     address: &str,
     data_dir: &Arc<DataDir>,

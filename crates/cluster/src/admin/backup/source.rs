@@ -19,15 +19,15 @@ use crate::proto::backup_part::{Kind, Summary};
 use crate::raft::snapshot::{fail_if_damaged, last_piece, read_pieces};
 use crate::state::position;
 
-/// A checkpoint keeps files on disk that the state no longer needs. So only a few may exist at a
-/// time, and none waits long for its reader.
+/// Limits concurrent backups. A checkpoint keeps files on disk that the state no longer needs, so
+/// only a few may exist at a time, and a backup whose reader stalls is aborted.
 static TURNS: Semaphore = Semaphore::const_new(2);
 const STALL_LIMIT: Duration = Duration::from_secs(120);
 
 type Part = Result<BackupPart, Status>;
 pub(crate) type Parts = ReceiverStream<Part>;
 
-/// Whose state a backup is, and of when.
+/// The cluster that a backup comes from, and when the backup was taken.
 #[derive(Clone, Copy)]
 pub(crate) struct Origin {
     pub(crate) cluster: u64,
@@ -73,7 +73,8 @@ fn send_parts(
     let summary = summarize(&state, origin)?;
     send(Kind::Summary(summary)).map_err(failed())?;
     read_pieces(checkpoint.path(), |piece| send(Kind::Piece(piece))).map_err(failed())?;
-    // The pieces' checksums would vouch for whatever has rotted on this disk. RocksDB's own do not.
+    // The pieces' checksums were computed just now, so only RocksDB's own can reveal disk
+    // corruption.
     state.verify()?;
     send(Kind::Piece(last_piece(origin.vote))).map_err(failed())?;
     Ok(summary.index)
