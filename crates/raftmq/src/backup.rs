@@ -57,7 +57,7 @@ pub async fn backup(options: Backup) -> Result<()> {
     Ok(writeln!(io::stdout(), "Backed up {}.", describe(&summary))?)
 }
 
-/// The file gets its name only once it is whole and on disk.
+/// Writes to a temporary file, which is renamed to `path` only once it is complete and synced.
 async fn save(operator: &Operator, path: &Path, overwrite: bool) -> Result<Summary> {
     if let Ok(found) = path.symlink_metadata() {
         ensure!(found.is_file(), "{path:?} is not a plain file; give a file's name, or -");

@@ -1,4 +1,4 @@
-//! The command line. Every flag can also be set by its `RAFTMQ_` variable.
+//! The command line. Each visible flag of `serve` and `dev` also has a `RAFTMQ_` variable.
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -262,7 +262,7 @@ fn size_of_at_least(minimum: ByteSize) -> impl Fn(&str) -> Result<ByteSize> + Cl
 }
 
 pub fn print_completions(shell: Shell) -> Result<()> {
-    // Given the standard output itself, the generator would panic if that were closed.
+    // The script is buffered because the generator panics if it writes to a closed standard output.
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "raftmq", &mut script);
     Ok(io::stdout().write_all(&script)?)
@@ -276,7 +276,7 @@ pub fn describe_mistake(error: &clap::Error) -> Option<String> {
     let text = error.to_string();
     let cause = text.trim_start_matches("error: ").lines().take_while(|line| !line.is_empty());
     let cause = cause.map(str::trim).collect::<Vec<_>>().join(" ");
-    // The argument that it quotes may be a URL with a password.
+    // The argument that the error quotes may be a URL with a password.
     let cause = match (cause.split_once("://"), cause.rsplit_once('@')) {
         (Some((scheme, _)), Some((_, host))) => format!("{scheme}://…@{host}"),
         _ => cause,

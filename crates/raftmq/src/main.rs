@@ -45,8 +45,8 @@ fn main() {
     if let Some(error) = error {
         print_error(&error);
     }
-    // An ordinary exit destroys RocksDB's globals under the threads that still use them, which
-    // aborts the process. All that must last is on disk by now.
+    // An ordinary exit destroys RocksDB's globals while threads still use them, which aborts the
+    // process. Everything that must be durable is already on disk.
     signal_hook::low_level::exit(status)
 }
 
@@ -63,7 +63,7 @@ fn run(command: Command) -> Result<()> {
         .enable_all()
         .build()
         .context("cannot start threads")?;
-    // Dropping it would wait for name lookups, which cannot be cancelled.
+    // Dropping the runtime would wait for name lookups, which cannot be cancelled.
     let runtime = ManuallyDrop::new(runtime);
     let result = match command {
         Command::Serve(options) => runtime.block_on(serve::run(*options)),
@@ -87,7 +87,7 @@ fn run(command: Command) -> Result<()> {
     }
 }
 
-/// Replaces this process with a new run of the same command, which keeps its id and its pipes.
+/// Executes the same command again in this process, which keeps its process id and its pipes.
 fn start_again(variables: Vec<(String, String)>) -> Result<()> {
     let mut arguments = std::env::args_os();
     let program = arguments.next().context("cannot restart: the program has no name")?;
@@ -95,8 +95,8 @@ fn start_again(variables: Vec<(String, String)>) -> Result<()> {
         .context("cannot restart")
 }
 
-/// Drops the line breaks that an environment file saved on Windows leaves on each value. Safe code
-/// cannot change its own environment, so this starts again with a clean one.
+/// Drops the line breaks that an environment file saved on Windows leaves on each value. Safe Rust
+/// cannot change its own environment, so the program restarts with the cleaned variables.
 fn clean_variables() -> Result<()> {
     let cleaned = std::env::vars_os().filter_map(|(name, value)| {
         let (name, value) = (name.into_string().ok()?, value.into_string().ok()?);

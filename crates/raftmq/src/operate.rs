@@ -109,7 +109,7 @@ fn print_table(report: &ClusterReport) -> io::Result<()> {
     table.flush()
 }
 
-/// The cluster's `active` format version, and how a node stands to it.
+/// The cluster's `active` format version, and whether a node supports that or a newer version.
 fn describe_format(active: u32, node: &NodeReport) -> String {
     match node.newest_format {
         None => "-".to_owned(),

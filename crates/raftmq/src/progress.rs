@@ -11,7 +11,7 @@ pub fn bytes(doing: &'static str, total: Option<u64>) -> ProgressBar {
     bar(doing, total, "{prefix} [{elapsed}] {wide_bar} {bytes}/{total_bytes} {bytes_per_sec}")
 }
 
-/// For a pipe, whose end cannot be told.
+/// For a pipe, whose total size is unknown.
 pub fn piped_bytes(doing: &'static str) -> ProgressBar {
     bar(doing, None, "{prefix} [{elapsed}] {spinner} {bytes} {bytes_per_sec}")
 }

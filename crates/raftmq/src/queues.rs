@@ -48,7 +48,7 @@ pub async fn run(options: Options) -> Result<()> {
     Ok(())
 }
 
-/// Returns whether anyone still reads, which `head` stops doing.
+/// Returns false if the reader has closed the pipe, as `head` does.
 fn print(text: &str) -> io::Result<bool> {
     match io::stdout().write_all(text.as_bytes()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),

@@ -88,7 +88,7 @@ pub fn password(flag: &str, value: Option<&str>, file: Option<&Path>) -> Result<
     Ok(secret(flag, value, file)?.map(|text| text.trim_start_matches(BYTE_ORDER_MARK).to_owned()))
 }
 
-/// This keeps a byte-order mark, since a node of format 2 expects one that is in its own secret.
+/// Keeps any byte-order mark, since a node of format 2 compares it as part of the secret.
 fn secret(flag: &str, value: Option<&str>, file: Option<&Path>) -> Result<Option<String>> {
     let is_empty = |text: &str| text.trim_start_matches(BYTE_ORDER_MARK).is_empty();
     let Some(file) = file else {

@@ -19,9 +19,9 @@ use crate::secret::password;
 use crate::{signals, stateful_set};
 
 const DEFAULT_MAX_CLIENTS: u64 = 50_000;
-/// Kept from clients, so that RocksDB, the log and the peers never run out.
+/// File descriptors that clients may not use, so that RocksDB, the log and the peers never run out.
 const RESERVED_FILES: u64 = 2048;
-/// What macOS grants when it calls the hard limit unlimited.
+/// The open-file limit that macOS allows when it reports the hard limit as unlimited.
 const FALLBACK_OPEN_FILES: u64 = 10_240;
 /// Time to write the last replies, on top of the time that their commands may take.
 const DRAIN_MARGIN: Duration = Duration::from_secs(1);
@@ -71,7 +71,7 @@ pub async fn run(options: Serve) -> Result<()> {
 async fn cluster_config(options: &Serve) -> Result<cluster::Config> {
     let advertise = options.advertise.as_ref().unwrap_or(&options.cluster_listen);
     let peers = options.peers.clone().unwrap_or_default().0;
-    // In a pod, the variable for --peers tells the operator's commands where to begin.
+    // A pod may set RAFTMQ_PEERS to its own address, as the starting point for `raftmq status`.
     ensure!(
         options.stateful_set.is_none() || peers.iter().all(|peer| peer == advertise),
         "--stateful-set finds the other nodes, so --peers must not name any"
@@ -184,7 +184,8 @@ fn stop_requested(supervised: bool) -> Result<impl Future<Output = ()>> {
     })
 }
 
-/// The supervisor holds the other end, which closes however the supervisor ends.
+/// Resolves when the supervisor's end of the pipe closes, which happens however the supervisor
+/// exits.
 async fn stdin_closed() {
     let (closed, on_closed) = oneshot::channel();
     thread::spawn(|| {

@@ -30,7 +30,9 @@ fn ignores_its_variable(flag: &Arg) -> bool {
     let Some(name) = flag.get_env() else { return false };
     match env::var_os(name) {
         None => false,
-        // A secret that a template has failed to fill in must not leave a port open.
+        // An empty variable is ignored, unless it holds a secret and no `-file` form is given. An
+        // empty secret is an error, so that a template that fails to fill it in leaves no port
+        // open.
         Some(value) if value.is_empty() => !flag.is_hide_env_values_set() || has_file(flag, name),
         // Kubernetes sets this in every pod of a namespace that has a Service called raftmq.
         Some(value) => name == "RAFTMQ_PORT" && value.as_encoded_bytes().starts_with(b"tcp://"),

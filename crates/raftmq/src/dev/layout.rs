@@ -12,7 +12,7 @@ use crate::cli::Dev;
 const CLUSTER_PORT_OFFSET: u16 = 1000;
 const RECORD_FILE: &str = "dev.json";
 
-/// What the nodes' membership depends on, and so cannot change for a directory.
+/// The settings that the nodes' membership depends on, which cannot change for a directory.
 #[derive(Serialize, Deserialize)]
 struct Record {
     nodes: u16,

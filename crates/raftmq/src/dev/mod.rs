@@ -61,7 +61,7 @@ fn welcome(nodes: &[Node], options: &Dev) -> String {
     lines.join("\n")
 }
 
-/// The cluster is still of use when no one reads our output.
+/// Ignores write errors, since the cluster is still useful when no one reads the output.
 fn say(text: &str) {
     let _ = writeln!(io::stdout(), "{text}");
 }

@@ -18,7 +18,8 @@ const STOP_TIMEOUT: Duration = Duration::from_secs(15);
 pub struct Node<'a> {
     seat: &'a Seat,
     child: Child,
-    /// The node stops when this closes, so it cannot outlive us even if we are killed.
+    /// The pipe to the node's standard input. The node stops when the pipe closes, so the node
+    /// cannot outlive this process even if this process is killed.
     lifeline: Option<ChildStdin>,
 }
 
@@ -35,7 +36,7 @@ impl<'a> Node<'a> {
             .env("RAFTMQ_DATA_DIR", &seat.data_dir)
             // The nodes cannot share one port.
             .env_remove("RAFTMQ_HTTP_LISTEN")
-            // Ctrl-C then reaches only us, and we know that the nodes were meant to stop.
+            // Ctrl-C then reaches only this process, which knows that the nodes are meant to stop.
             .process_group(0)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())

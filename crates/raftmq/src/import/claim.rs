@@ -1,15 +1,15 @@
 //! Lets one import at a time put keys in place in a database.
 //!
-//! A new import takes over, since it cannot tell a dead one from a slow one, and deletes what the
-//! other had half built. The other can then finish nothing: whatever shows a key to clients, or
-//! deletes one, is a transaction that first checks whose turn it is.
+//! A new import takes over from an earlier one, since it cannot tell a dead import from a slow one,
+//! and deletes the earlier import's half-built keys. The earlier import can then finish nothing:
+//! publishing or deleting a key is done in a transaction that first checks who owns the database.
 
 use anyhow::{Result, ensure};
 
 use super::connection::{Connection, Refused, Words, words};
 use super::reply::Reply;
 
-/// How the names begin of all that an import keeps in the target while it works.
+/// The prefix of all the temporary keys that an import keeps in the target.
 pub const PREFIX: &str = "raftmq-import-in-progress:";
 const OWNER: &str = "raftmq-import-in-progress:owner";
 
@@ -41,7 +41,7 @@ impl Claim {
         commands.iter().for_each(|command| target.send(command));
         target.send(&words!["EXEC"]);
         for _ in 0..=commands.len() {
-            // After a refusal `EXEC` fails too, but does not say why.
+            // Report the error of a queued command, since `EXEC` then fails without saying why.
             Refused::catch(target.receive())?.map_err(|Refused(why)| anyhow::anyhow!(why))?;
         }
         let replies = target.receive()?;

@@ -16,11 +16,11 @@ use super::walk::{Gauge, Worker};
 /// How far apart two deadlines may be, if one was worked out from a time to live.
 const SLACK_MS: u64 = 5000;
 
-/// For each aspect of a key, the sum of its parts' hashes, in which their order plays no role.
+/// For each aspect of a key, the sum of its parts' hashes, which does not depend on their order.
 #[derive(Default)]
 struct Fingerprint {
     aspects: BTreeMap<&'static str, u64>,
-    /// Those that an older source does not have, though the target does.
+    /// Aspects that an older source may lack. They are compared only if the source has them.
     extras: BTreeMap<&'static str, u64>,
     left_behind: Vec<&'static str>,
 }
@@ -33,7 +33,8 @@ pub fn compare(worker: &mut Worker, keys: &[Vec<u8>], findings: &Findings) -> Re
     let targets = outlines(&mut worker.target, keys)?;
     for ((key, source), target) in keys.iter().zip(sources).zip(targets) {
         let mut verdict = Refused::catch(check(worker, key, source, target))?;
-        // It may have expired between the two looks, or a scan may have given a member twice.
+        // Retry once: the key may have expired between the two reads, or a scan may have returned a
+        // member twice.
         if verdict.is_err() {
             let keys = std::slice::from_ref(key);
             let source = outlines(&mut worker.source, keys)?.remove(0);
@@ -45,7 +46,7 @@ pub fn compare(worker: &mut Worker, keys: &[Vec<u8>], findings: &Findings) -> Re
     Ok(())
 }
 
-/// `keys` are the target's.
+/// Reports which of the target's `keys` do not exist in the source.
 pub fn find_strangers(worker: &mut Worker, keys: &[Vec<u8>], findings: &Findings) -> Result<()> {
     for (key, exists) in keys.iter().zip(worker.source.connection.call_on_each("EXISTS", keys)?) {
         if matches!(exists, Ok(Reply::Text(count)) if count == b"0") {
@@ -59,7 +60,8 @@ fn outlines(reader: &mut Reader, keys: &[Vec<u8>]) -> Result<Vec<Outline>> {
     Ok(reader.kinds(keys)?.into_iter().zip(reader.lives(keys)?).collect())
 }
 
-/// Refuses a key that is not alike on both sides. Returns whether the source still has it.
+/// Fails with [`Refused`] if a key differs between the sides. Returns whether the source has the
+/// key.
 fn check(worker: &mut Worker, key: &[u8], source: Outline, target: Outline) -> Result<bool> {
     let ((kind, life), (found_kind, found_life)) = ((source.0?, source.1?), (target.0?, target.1?));
     if life == Life::Gone || kind == "none" {

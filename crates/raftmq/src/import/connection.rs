@@ -17,7 +17,7 @@ const REPLY_TIMEOUT: Duration = Duration::from_secs(60);
 const BUFFER_BYTES: usize = 64 << 10;
 /// These errors are about the server, and not about the key that happened to be asked for.
 const FATAL_ERRORS: [&str; 6] = ["BUSY", "CLUSTERDOWN", "LOADING", "MASTERDOWN", "OOM", "TIMEOUT"];
-/// How raftmq's error for a reply that is too large ends, and so how this module's does.
+/// The end of raftmq's error for a reply that is too large. This module's own error ends the same.
 const TOO_LARGE: &str = "ask for less at a time";
 
 pub type Words = Vec<Vec<u8>>;
@@ -34,7 +34,7 @@ pub(super) use words;
 pub struct Refused(pub String);
 
 impl Refused {
-    /// Takes a refusal out from among the failures that end the import.
+    /// Separates a failure of one key (the inner error) from one that ends the import (the outer).
     pub fn catch<T>(result: Result<T>) -> Result<Result<T, Self>> {
         result.map(Ok).or_else(|error| error.downcast().map(Err))
     }
@@ -69,7 +69,7 @@ impl Connection {
         if user.is_some() || password.is_some() {
             let password = password.clone().unwrap_or_default();
             let login = words!["AUTH"].into_iter().chain(user.clone()).chain([password]);
-            // The server's own words may quote the password.
+            // The server's error is not shown, since it may quote the password.
             let accepted = first_call(login.collect())?.is_ok();
             ensure!(accepted, "the {side} does not accept this user and password");
         }
@@ -88,7 +88,7 @@ impl Connection {
         Ok(connection)
     }
 
-    /// Holds a command back until the next [`Self::receive`].
+    /// Buffers a command until the next [`Self::receive`].
     pub fn send(&mut self, command: &[Vec<u8>]) {
         self.unsent.extend_from_slice(Request::new(command).frame());
     }
@@ -167,7 +167,7 @@ fn connect(endpoint: &Endpoint) -> Result<Box<dyn Duplex>> {
         return Ok(Box::new(socket));
     };
     let mut tls = ClientConnection::new(config, endpoint.address.host_and_port().0.try_into()?)?;
-    // A server without TLS may take the greeting for the start of a command, and wait for the rest.
+    // A server without TLS may read the handshake as the start of a command, and wait for the rest.
     socket.set_read_timeout(Some(CONNECT_TIMEOUT))?;
     while tls.is_handshaking() {
         tls.complete_io(&mut socket).map_err(|error| match error.kind() {

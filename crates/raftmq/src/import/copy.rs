@@ -1,4 +1,4 @@
-//! Copies keys. Each is built under a scratch name, and gets its own only once it is whole.
+//! Copies keys. Each is built under a scratch name, and is renamed only once it is complete.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -17,7 +17,8 @@ use super::write::{VARIADIC, commands};
 /// Commands are sent, and their replies checked, once there are this many bytes of them.
 const PIPELINE_BYTES: usize = 1 << 20;
 const JOINED_BYTES: usize = 32 << 10;
-/// Whole keys wait for company up to this size, so an interruption wastes little.
+/// Completed keys are renamed together once their total size reaches this threshold, which limits
+/// the work that an interruption wastes.
 const UNPUBLISHED_BYTES: usize = 4 << 20;
 /// What a word takes on the wire beside its bytes, at most.
 const WORD_BYTES: usize = 16;
@@ -52,7 +53,7 @@ impl Copier<'_> {
         let present = worker.target.connection.call_on_each("EXISTS", keys)?;
         let mut drafts = Drafts::default();
         for ((key, kind), present) in keys.iter().zip(kinds).zip(present) {
-            // Whatever is passed over here, the comparison names.
+            // A key that is skipped here is reported by the comparison.
             let (Ok(kind), Ok(present)) = (kind, present) else { continue };
             if key.starts_with(PREFIX.as_bytes()) {
                 continue;
@@ -86,7 +87,7 @@ impl Copier<'_> {
         }
         let target = &mut worker.target.connection;
         drafts.settle(target)?;
-        // Asked last, this also tells of a key that went while it was being read.
+        // Expiries are read last, which also detects a key that was deleted while being copied.
         let lives = worker.source.lives(drafts.all.iter().map(|draft| &draft.key))?;
         let (mut steps, mut renames, mut discard) = (Vec::new(), Vec::new(), words!["DEL"]);
         for (Draft { key, scratch, failure }, life) in drafts.all.into_iter().zip(lives) {
@@ -105,7 +106,8 @@ impl Copier<'_> {
             discard.push(scratch);
         }
         steps.push(discard.clone());
-        // An import that was taken over cleans up after itself, since the other has already done so.
+        // If another import has taken over, its cleanup may be over, so delete the scratch keys
+        // here.
         let replies =
             self.claim.transact(target, &steps).inspect_err(|_| _ = target.call(&discard))?;
         // A rename fails if its key has just expired, or if a client has just taken the name.
@@ -118,7 +120,7 @@ impl Copier<'_> {
 }
 
 impl Drafts {
-    /// Adds to the last draft. Fails once that is known to be of no use.
+    /// Adds a part to the last draft. Returns an error once that draft is known to have failed.
     fn add(&mut self, target: &mut Connection, part: Part) -> Result<()> {
         let Some(draft) = self.all.last() else { return Ok(()) };
         draft.failure.clone().map_or(Ok(()), Err)?;

@@ -39,7 +39,8 @@ impl Endpoint {
             || format!("the {side} must be redis[s]://[[USER:]PASSWORD@]HOST[:PORT][/DATABASE]");
         let (scheme, rest) = url.trim().split_once("://").with_context(malformed)?;
         let (login, place) = rest.rsplit_once('@').unwrap_or(("", rest));
-        // A lone word is the password, as in redis-cli, unless a flag gives that.
+        // A login without a colon is the password, as in redis-cli, unless a flag gives the
+        // password.
         let alone = if access.password.is_some() { (login, "") } else { ("", login) };
         let (user, password) = login.split_once(':').unwrap_or(alone);
         let (host, db) = place.split_once('/').unwrap_or((place, ""));

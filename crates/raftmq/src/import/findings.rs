@@ -1,4 +1,4 @@
-//! What an import has to tell, gathered from all its threads.
+//! The results of an import, gathered from all its threads.
 
 use std::collections::HashMap;
 use std::io::{self, Write};
@@ -12,7 +12,8 @@ use parking_lot::Mutex;
 
 use super::connection::Refused;
 
-/// Past this many, a key is still named, but with what the comparison finds instead of the cause.
+/// How many causes of failed copies are kept. Further keys are still reported, but with the
+/// difference that the comparison finds instead of the cause.
 const MAX_FAILURES: usize = 10_000;
 const NAMED_STRANGERS: u64 = 10;
 
@@ -54,7 +55,7 @@ impl Findings {
         self.say(&format!("Not carried: {what}"));
     }
 
-    /// A key that only the target has is no failure, but may be a job that is long done.
+    /// Reports a key that only the target has. That is no failure, but the key may be a stale job.
     pub fn note_stranger(&self, db: u32, key: &[u8]) {
         if self.strangers.fetch_add(1, Relaxed) < NAMED_STRANGERS {
             self.say(&format!("Only in the target: {}", name(db, key)));
@@ -75,7 +76,7 @@ impl Findings {
         Ok(())
     }
 
-    /// The import goes on if no one reads this, and its exit status still tells how it went.
+    /// Ignores write errors: the import continues, and its exit status still reports the outcome.
     fn say(&self, line: &str) {
         let _ = self.bars.suspend(|| writeln!(io::stdout(), "{}", crate::one_line(line)));
     }

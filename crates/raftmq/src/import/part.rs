@@ -5,8 +5,8 @@ use std::str::FromStr;
 
 use super::connection::Words;
 
-/// A stream's parts come in the order of the variants, but for those of its entries, which come
-/// together for each id.
+/// A stream's parts come in the order of the variants, except that `Entry` and `Gone` are
+/// interleaved in the order of their ids.
 #[derive(Debug, Hash)]
 pub enum Part {
     /// A stretch of a string. An empty string has one.
@@ -44,14 +44,15 @@ pub enum Part {
         fields: Words,
         pending: Vec<Pending>,
     },
-    /// An entry that is gone and still pending. It `leads` if no entry comes before it.
+    /// A deleted entry that is still pending. `leads` is true if no existing entry comes before it.
     Gone {
         id: Id,
         leads: bool,
         pending: Vec<Pending>,
     },
     LastId(Id),
-    /// Redis 6.2 does not keep the next three, and no version before 8.6 the last two.
+    /// Redis 6.2 has no `EntriesAdded`, `MaxDeleted` or `EntriesRead`, and no version before 8.6
+    /// has `Idempotence`.
     EntriesAdded {
         last_id: Id,
         count: u64,

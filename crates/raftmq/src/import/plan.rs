@@ -60,7 +60,8 @@ fn check_source(hello: &Reply) -> Result<()> {
     }
 }
 
-/// With the URLs the wrong way round, an import would write to the very server it is to spare.
+/// Checks that the target is raftmq and is not the source. With the URLs swapped, an import would
+/// otherwise write to the server that it should only read.
 fn check_target(source: &mut Connection, target: &mut Connection) -> Result<()> {
     let info = words!["INFO", "server"];
     let about = String::from_utf8_lossy(&target.call(&info)?.bytes()?).into_owned();
@@ -74,7 +75,8 @@ fn check_target(source: &mut Connection, target: &mut Connection) -> Result<()> 
     Ok(())
 }
 
-/// A source that has no functions, or does not let this user list them, refuses.
+/// Reports the source's function libraries, which cannot be imported. An error is ignored, since
+/// the source may not support functions, or may not let this user list them.
 fn name_functions(source: &mut Connection, findings: &Findings) -> Result<()> {
     let Ok(libraries) = Refused::catch(source.call(&words!["FUNCTION", "LIST"]))? else {
         return Ok(());

@@ -31,15 +31,15 @@ pub struct Reader {
     /// Redis 6.2 tells only how long a key has left.
     pub has_exact_deadlines: bool,
     has_field_deadlines: bool,
-    /// Only raftmq has.
+    /// Whether the server has scheduled messages, which only raftmq does.
     has_schedules: bool,
 }
 
 impl Reader {
     pub fn open(endpoint: &Endpoint, db: u32) -> Result<Self> {
         let mut connection = Connection::open(endpoint, db)?;
-        // Version numbers would not do: Valkey's say nothing about Redis's commands. With no
-        // arguments, a command that exists gets another error.
+        // Probe for each command, since Valkey's version numbers say nothing about Redis's
+        // commands. Called without arguments, a command that exists fails with a different error.
         let mut knows = |name: &str| {
             let reply = Refused::catch(connection.call(&words![name]))?;
             anyhow::Ok(!reply.is_err_and(|Refused(error)| error.contains("unknown command")))
@@ -181,7 +181,7 @@ impl Reader {
     }
 }
 
-/// Asks for as many items at a time as make a page, whatever their size.
+/// Adapts the number of items in each request so that replies are about [`PAGE_BYTES`] long.
 pub struct Pager {
     count: usize,
 }

@@ -1,5 +1,5 @@
-//! Reads a stream. Its entries and each group's pending list are merged by id as their pages come,
-//! which is how an entry that is gone but still pending is found without holding any list whole.
+//! Reads a stream. Its entries and each group's pending list are merged by id, a page at a time.
+//! That finds deleted entries that are still pending, without holding any whole list in memory.
 
 use std::collections::VecDeque;
 
@@ -50,13 +50,14 @@ pub fn read(connection: &mut Connection, key: &[u8], sink: &mut Sink) -> Result<
         sink(Part::Idempotence { seconds, size })?;
     }
     if info.optional::<u64>("iids-tracked")? > Some(0) {
-        // No command shows which they are.
+        // No command lists the tracked ids, so they cannot be copied.
         sink(Part::LeftBehind("the ids of its recent idempotent messages"))?;
     }
     Ok(())
 }
 
-/// `XSETID` can move a stream's last id back, to before entries that are trimmed and still pending.
+/// Whether any group has pending entries after `last_id`. That can happen because `XSETID` can move
+/// a stream's last id back to before entries that are trimmed but still pending.
 fn is_pending_after(
     connection: &mut Connection,
     key: &[u8],
@@ -73,7 +74,7 @@ fn is_pending_after(
     Ok(false)
 }
 
-/// It stops at `last_id`, so that a stream which grows meanwhile comes to an end.
+/// Reads the entries only up to `last_id`, so that reading ends even if the stream keeps growing.
 fn entries(
     connection: &mut Connection,
     key: &[u8],

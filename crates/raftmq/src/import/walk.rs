@@ -40,7 +40,7 @@ pub struct Worker<'a> {
     pub gauge: &'a Gauge,
 }
 
-/// Shows keys, and also their parts, so that it moves during a large key.
+/// A progress bar that counts keys and also their parts, so that it moves during a large key.
 pub struct Gauge {
     bar: ProgressBar,
     parts: AtomicU64,

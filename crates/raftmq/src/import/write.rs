@@ -30,8 +30,8 @@ pub fn commands(key: &[u8], part: Part) -> Vec<Words> {
         Part::Group { name, cursor } => words!["XGROUP", "CREATE", key, name, cursor.to_string()],
         Part::Consumer { group, name } => words!["XGROUP", "CREATECONSUMER", key, group, name],
         Part::Entry { id, fields, pending } => return entry(key, id, fields, pending),
-        // Only an entry that exists can become pending. Trimming it away again, unlike deleting
-        // it, leaves the stream able to tell its groups' lag.
+        // Only an entry that exists can become pending, so add a placeholder and then remove it.
+        // Trimming, unlike `XDEL`, leaves the stream able to compute its groups' lag.
         Part::Gone { id, leads, pending } => {
             let mut commands = entry(key, id, words!["", ""], pending);
             commands.push(match leads {
