@@ -84,7 +84,9 @@ fn a_node_with_a_damaged_log_replaces_itself() {
 
 #[test]
 fn a_node_with_a_damaged_identity_replaces_itself() {
-    assert_replaced(|cluster, node| flip(cluster, node, "raftmq.json"));
+    assert_replaced(|cluster, node| {
+        FlippedBit::at(&cluster.nodes[node].data_dir().join("raftmq.json"), 100);
+    });
 }
 
 #[test]

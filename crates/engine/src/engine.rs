@@ -80,12 +80,12 @@ impl Engine {
             (Event::Leading(leading), _) => {
                 self.leading = leading;
                 if !leading {
-                    self.abdicate();
+                    self.end_reign();
                 }
             }
             (Event::Failed { nonce }, role) if role.nonce() == Some(nonce) => {
                 self.reopen_at = monotonic + REOPEN_DELAY;
-                self.abdicate();
+                self.end_reign();
             }
             (Event::Confirmed { nonce }, Role::Reigning(executor)) if executor.nonce() == nonce => {
                 executor.confirmed(outputs);
@@ -159,7 +159,7 @@ impl Engine {
                 executor.retain_nodes(&self.members, &mut self.outputs);
                 self.role = Role::Reigning(Box::new(executor));
             }
-            (Role::Opening { nonce }, _) if opened(*nonce) => self.abdicate(),
+            (Role::Opening { nonce }, _) if opened(*nonce) => self.end_reign(),
             (Role::Reigning(executor), None) if !applied.broken_chain => {
                 executor.applied(&self.progress, &mut self.outputs);
                 for proto::Receipt { node, boot, answer } in &applied.own_runs.receipts {
@@ -171,7 +171,7 @@ impl Engine {
                 }
                 applied.own_runs.granted.sort_unstable();
             }
-            (Role::Reigning(_), _) => self.abdicate(),
+            (Role::Reigning(_), _) => self.end_reign(),
             (Role::Following | Role::Opening { .. }, _) => {}
         }
         applied.own_runs.ungranted = std::mem::take(&mut self.ungranted);
@@ -180,13 +180,13 @@ impl Engine {
 
     /// Starts afresh from the store, whose state has been replaced.
     pub fn reload(&mut self) -> store::Result<()> {
-        self.abdicate();
+        self.end_reign();
         self.progress = apply::load_progress(&self.store.state().view())?;
         self.changes = Changes::since(Position::of(&self.progress));
         Ok(())
     }
 
-    fn abdicate(&mut self) {
+    fn end_reign(&mut self) {
         if let Role::Reigning(executor) = std::mem::replace(&mut self.role, Role::Following) {
             self.outputs.extend(executor.open_links().map(Output::Close));
             self.ungranted.extend(executor.ungranted());

@@ -222,7 +222,7 @@ impl<T> Outbox<T> {
     }
 
     /// Whether claims or undelivered runs are waiting. Those must be sent at once, unlike releases.
-    pub fn has_urgent_news(&self) -> bool {
+    pub fn has_urgent_requests(&self) -> bool {
         !self.unsent.claimed.is_empty() || !self.unsent.undelivered.is_empty()
     }
 

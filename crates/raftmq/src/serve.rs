@@ -77,8 +77,8 @@ async fn cluster_config(options: &Serve) -> Result<cluster::Config> {
         "--stateful-set finds the other nodes, so --peers must not name any"
     );
     let roster = |name| stateful_set::roster(name, advertise, &options.service_account_dir);
-    let has_company = !peers.is_empty() || options.stateful_set.is_some();
-    let host = has_company.then(|| advertise.host_and_port().0);
+    let has_peers = !peers.is_empty() || options.stateful_set.is_some();
+    let host = has_peers.then(|| advertise.host_and_port().0);
     let trust = options.cluster_secret.read_for_node(host)?;
     let listen = options.cluster_listen.resolve().await.context("--cluster-listen")?;
     ensure!(

@@ -66,10 +66,10 @@ impl Tls {
     }
 
     /// Shakes hands with a caller. A failure is logged here.
-    pub async fn accept(&self, stream: TcpStream, patience: Duration) -> Option<Accepted> {
+    pub async fn accept(&self, stream: TcpStream, limit: Duration) -> Option<Accepted> {
         let (peer, port) = (stream.peer_addr().ok()?, stream.local_addr().ok()?.port());
         let handshake = TlsAcceptor::from(self.loaded().server.clone()).accept(stream);
-        let error = match timeout(patience, handshake).await {
+        let error = match timeout(limit, handshake).await {
             Ok(Ok(stream)) => return Some(stream),
             Ok(Err(error)) => error,
             Err(elapsed) => elapsed.into(),

@@ -32,7 +32,7 @@ pub struct Share {
 
 struct Waiting<'a>(&'a AtomicUsize);
 
-struct Counted {
+struct BudgetedBuffer {
     buffer: Bytes,
     _share: Share,
 }
@@ -102,7 +102,7 @@ impl Share {
     /// Resizes the share to fit `buffer`, and holds the share until the returned buffer is dropped.
     pub(crate) fn attach(mut self, buffer: Bytes) -> Bytes {
         self.resize(buffer.len());
-        Bytes::from_owner(Counted { buffer, _share: self })
+        Bytes::from_owner(BudgetedBuffer { buffer, _share: self })
     }
 }
 
@@ -118,7 +118,7 @@ impl Drop for Waiting<'_> {
     }
 }
 
-impl AsRef<[u8]> for Counted {
+impl AsRef<[u8]> for BudgetedBuffer {
     fn as_ref(&self) -> &[u8] {
         &self.buffer
     }

@@ -169,8 +169,8 @@ impl Estimator {
         self.behind_since = is_behind.then(|| self.behind_since.unwrap_or(now));
         // Each node has already waited for a jump to settle, unless it started during the jump.
         let has_settled = behind_ms > JUMP_MS && now >= SETTLING_TIME;
-        let patience = if has_settled { REPORT_DELAY } else { SETTLING_TIME };
-        self.behind_since.is_some_and(|since| now.saturating_sub(since) >= patience)
+        let delay = if has_settled { REPORT_DELAY } else { SETTLING_TIME };
+        self.behind_since.is_some_and(|since| now.saturating_sub(since) >= delay)
     }
 
     fn observe_log(&mut self, time: Millis, rewinds: u64, now: Duration) {

@@ -11,6 +11,6 @@ pub(crate) const NO_ROOM: &str =
     "this node is too far behind, and its disk cannot hold the old data and the new";
 pub(crate) const UNREADABLE: &str = "cannot be read";
 
-pub(crate) fn may_pass(cause: &str) -> bool {
+pub(crate) fn may_be_transient(cause: &str) -> bool {
     cause == NO_ROOM || cause.contains(UNREADABLE)
 }

@@ -47,8 +47,11 @@ pub(crate) struct Identity {
 impl Identity {
     /// Records why the node has stopped using its data, for the next start to act on.
     pub(crate) fn note_damage(&mut self, cause: &str) {
-        let field =
-            if damage::may_pass(cause) { &mut self.replace_if_spared } else { &mut self.damage };
+        let field = if damage::may_be_transient(cause) {
+            &mut self.replace_if_spared
+        } else {
+            &mut self.damage
+        };
         *field = Some(cause.to_owned());
     }
 }

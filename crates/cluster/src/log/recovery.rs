@@ -83,9 +83,9 @@ pub(super) fn recover(
     // lose it. So sync that data before relying on it.
     sync_directory(directory).map_err(failed())?;
     if let Some(previous) = files.back().filter(|_| last.records == 1) {
-        settle(previous).map_err(failed())?;
+        rewrite_and_sync(previous).map_err(failed())?;
     }
-    settle(&last).map_err(failed())?;
+    rewrite_and_sync(&last).map_err(failed())?;
 
     let (ballot, purged) = (index.vote.map(Into::into), index.purged.map(Into::into));
     let writer = Writer {
@@ -110,7 +110,7 @@ pub(super) fn recover(
 ///
 /// The records are written again, because after a failed fsync the kernel may keep serving data
 /// that it will never write to disk, and report success for the next fsync.
-fn settle(replayed: &Replayed) -> io::Result<()> {
+fn rewrite_and_sync(replayed: &Replayed) -> io::Result<()> {
     let file = &replayed.file.segment.file;
     let mut content = vec![0; replayed.dirty_bytes];
     file.read_exact_at(&mut content[..replayed.good_bytes], 0)?;
@@ -159,10 +159,17 @@ fn replay(segment: Arc<Segment>, content: Bytes, index: &mut Index) -> Result<Re
         offset += len;
         records += 1;
     }
-    if records == 0 || segment.is_vouched_for(&content, offset) {
+    if records == 0 || segment.was_synced(&content, offset) {
         return Err(segment.damaged(format!("has a bad record at byte {offset}")));
     }
-    let dirt = content[offset..].iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
+    let trailing_bytes =
+        content[offset..].iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
     let file = Written { segment, end_index };
-    Ok(Replayed { file, records, good_bytes: offset, dirty_bytes: offset + dirt, continued })
+    Ok(Replayed {
+        file,
+        records,
+        good_bytes: offset,
+        dirty_bytes: offset + trailing_bytes,
+        continued,
+    })
 }

@@ -123,7 +123,7 @@ impl Segment {
     }
 
     /// Whether any record in the file's `content` says that the one at `offset` had been synced.
-    pub(super) fn is_vouched_for(&self, content: &[u8], offset: usize) -> bool {
+    pub(super) fn was_synced(&self, content: &[u8], offset: usize) -> bool {
         (offset..content.len()).step_by(ALIGNMENT).any(|later| {
             self.header(&content[later..], later).is_some_and(|header| header.synced > offset)
         })

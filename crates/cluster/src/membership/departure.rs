@@ -57,11 +57,11 @@ async fn is_needed(members: &Members, committed: u64) -> bool {
     {
         return false;
     }
-    let stands_in = |it: &&Description| {
+    let is_available = |it: &&Description| {
         !it.stopping && it.last_log_index >= committed && it.disk_speed() != DiskSpeed::Stalled
     };
     let others: Vec<_> = voters.iter().copied().filter(|id| *id != members.raft.id()).collect();
-    members.answering(others).await.values().filter(stands_in).count() <= voters.len() / 2
+    members.answering(others).await.values().filter(is_available).count() <= voters.len() / 2
 }
 
 /// Asks the leader to remove this node, if the roster lists other nodes but not this one.

@@ -27,14 +27,14 @@ pub(crate) async fn can_be_spared(members: &Members) -> bool {
     let others = membership.members.iter().filter(|it| it.id != members.raft.id()).cloned();
     let others = describe_members(&members.dialer, others).await;
     // Of two nodes that have both found damage, the one with the lower id goes first.
-    let stands_in = |id: NodeId, it: &Description| {
+    let is_available = |id: NodeId, it: &Description| {
         it.last_log_index >= leader.commit_index
             && it.leader == leader.node
             && !it.stopping
             && it.disk_speed() != DiskSpeed::Stalled
             && (!it.damage_found || (members.own.describe().damage_found && id > members.raft.id()))
     };
-    is_majority(&membership, |id| others.get(&id).is_some_and(|it| stands_in(id, it)))
+    is_majority(&membership, |id| others.get(&id).is_some_and(|it| is_available(id, it)))
 }
 
 /// The leader's own description. A node that is far behind may not have the leader's address in its

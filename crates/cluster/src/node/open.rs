@@ -89,9 +89,9 @@ fn open_files(config: &Config, data_dir: &DataDir, health: Health) -> Result<(Lo
 
     let applied = position(&store.state().view())?.last_membership;
     // A restored state still lists the members of the old cluster, so those are ignored.
-    let has_company =
+    let has_peers =
         identity.restore.is_none() && log.membership_after(&applied).nodes().count() > 1;
-    if has_company && identity.address != config.advertise {
+    if has_peers && identity.address != config.advertise {
         return Err(Error::Config(format!(
             "the data directory {:?} belongs to the node at {}, not {}",
             data_dir.path(),

@@ -188,7 +188,7 @@ impl Forwarder {
     }
 
     fn wake_link_if_urgent(&self, outbox: MutexGuard<Outbox<Client>>) {
-        if outbox.has_urgent_news() {
+        if outbox.has_urgent_requests() {
             self.has_message.notify_one();
         }
     }

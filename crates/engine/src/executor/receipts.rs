@@ -35,7 +35,7 @@ pub(crate) struct Receipts {
     /// The slot of the open batch, once it has a receipt.
     open_slot: Option<u64>,
     /// The runs in each slot that have a verdict in the state.
-    judged: BTreeMap<u64, Vec<RunId>>,
+    verdicts_by_slot: BTreeMap<u64, Vec<RunId>>,
     /// Changes to verdicts, for the open batch.
     effects: Vec<Effect>,
 }
@@ -57,7 +57,7 @@ impl Receipts {
                 };
                 let verdict = Verdict::try_from(verdict).map_err(store::Error::damaged)?;
                 if verdict != Verdict::None {
-                    receipts.judged.entry(slot).or_default().push(run);
+                    receipts.verdicts_by_slot.entry(slot).or_default().push(run);
                 }
                 receipts.insert(run, Stored { slot, answer, verdict, ungranted: false });
             }
@@ -93,7 +93,7 @@ impl Receipts {
     pub(crate) fn judge(&mut self, run: RunId, verdict: Verdict) {
         let Some(stored) = self.by_run.get_mut(&run) else { return };
         if std::mem::replace(&mut stored.verdict, verdict) == Verdict::None {
-            self.judged.entry(stored.slot).or_default().push(run);
+            self.verdicts_by_slot.entry(stored.slot).or_default().push(run);
         }
         let value = prost::Message::encode_to_vec(&i32::from(verdict));
         self.effects.push(Effect::put(&verdict_key(run), value));
@@ -132,7 +132,7 @@ impl Receipts {
 
     /// Deletes the verdicts of a slot whose receipts the open batch deletes or overwrites.
     fn forget_verdicts(&mut self, slot: u64) {
-        let runs = self.judged.remove(&slot).into_iter().flatten();
+        let runs = self.verdicts_by_slot.remove(&slot).into_iter().flatten();
         self.effects.extend(runs.map(|run| Effect::delete(&verdict_key(run))));
     }
 }

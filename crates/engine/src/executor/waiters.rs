@@ -1,7 +1,7 @@
 //! Blocked writes, first come first served.
 //!
-//! There is one queue of waiters, called a *line*, for each key and class. A change to a key makes
-//! only the head of each of the key's lines *ready* for a retry, and the next waiter is retried
+//! There is one queue of waiters for each key and class. A change to a key makes
+//! only the head of each of the key's queues *ready* for a retry, and the next waiter is retried
 //! when the head leaves. So a command costs the same whether ten clients wait or ten thousand.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -15,10 +15,10 @@ use crate::event::Now;
 use crate::ids::{NodeId, RunId};
 use crate::proto::Run;
 
-/// A place in line. A waiter sent again after a failover keeps its place, give or take the
+/// A place in a queue. A waiter sent again after a failover keeps its place, give or take the
 /// network's delay.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-struct Ticket {
+struct Position {
     waiting_since_micros: i128,
     number: u64,
     run: RunId,
@@ -28,7 +28,7 @@ struct Ticket {
 pub(crate) struct Waiter {
     /// The waiter's run, whose `commands` hold only the command to retry.
     pub(crate) run: Run,
-    ticket: Ticket,
+    position: Position,
     keys: Vec<Bytes>,
     class: Bytes,
     consumer: Option<ConsumerName>,
@@ -36,15 +36,15 @@ pub(crate) struct Waiter {
     wake_at: Option<Millis>,
 }
 
-type Lines = HashMap<Bytes, BTreeSet<Ticket>>;
+type WaitQueues = HashMap<Bytes, BTreeSet<Position>>;
 
 #[derive(Debug, Default)]
 pub(crate) struct Waiters {
     by_run: BTreeMap<RunId, Waiter>,
-    by_key: HashMap<(u8, Bytes), Lines>,
-    ready: BTreeSet<Ticket>,
+    by_key: HashMap<(u8, Bytes), WaitQueues>,
+    ready: BTreeSet<Position>,
     deadlines: BTreeSet<(Duration, RunId)>,
-    wakes: BTreeSet<(Millis, Ticket)>,
+    wakes: BTreeSet<(Millis, Position)>,
     tickets_issued: u64,
     pub(crate) blocked_consumers: BlockedConsumers,
 }
@@ -53,14 +53,14 @@ impl Waiters {
     pub(crate) fn add(&mut self, id: RunId, run: Run, wait: Wait, now: Now) {
         let waited = Duration::from_millis(run.waited_ms);
         self.tickets_issued += 1;
-        let ticket = Ticket {
+        let position = Position {
             waiting_since_micros: now.monotonic.as_micros() as i128 - waited.as_micros() as i128,
             number: self.tickets_issued,
             run: id,
         };
         for key in &wait.keys {
-            let lines = self.by_key.entry((run.database(), key.clone())).or_default();
-            lines.entry(wait.class.clone()).or_default().insert(ticket);
+            let queues = self.by_key.entry((run.database(), key.clone())).or_default();
+            queues.entry(wait.class.clone()).or_default().insert(position);
         }
         if let Some(consumer) = &wait.consumer {
             self.blocked_consumers.block(run.database(), &wait.keys, consumer);
@@ -72,7 +72,7 @@ impl Waiters {
 
         let run = run.retrying(&wait);
         let (keys, class, consumer) = (wait.keys, wait.class, wait.consumer);
-        let waiter = Waiter { run, ticket, keys, class, consumer, deadline, wake_at: None };
+        let waiter = Waiter { run, position, keys, class, consumer, deadline, wake_at: None };
         self.by_run.insert(id, waiter);
         self.set_wake(id, wait.wake_at);
     }
@@ -80,9 +80,9 @@ impl Waiters {
     pub(crate) fn set_wake(&mut self, id: RunId, wake_at: Option<Millis>) {
         let Some(waiter) = self.by_run.get_mut(&id) else { return };
         if let Some(old) = std::mem::replace(&mut waiter.wake_at, wake_at) {
-            self.wakes.remove(&(old, waiter.ticket));
+            self.wakes.remove(&(old, waiter.position));
         }
-        self.wakes.extend(wake_at.map(|time| (time, waiter.ticket)));
+        self.wakes.extend(wake_at.map(|time| (time, waiter.position)));
     }
 
     /// Makes a waiter time out at the next opportunity.
@@ -109,20 +109,20 @@ impl Waiters {
         if let Some(consumer) = &waiter.consumer {
             self.blocked_consumers.unblock(waiter.run.database(), &waiter.keys, consumer, served);
         }
-        self.ready.remove(&waiter.ticket);
+        self.ready.remove(&waiter.position);
         if let Some(deadline) = waiter.deadline {
             self.deadlines.remove(&(deadline, id));
         }
         for key in &waiter.keys {
             let key = (waiter.run.database(), key.clone());
-            let Some(lines) = self.by_key.get_mut(&key) else { continue };
-            let Some(line) = lines.get_mut(&waiter.class) else { continue };
-            line.remove(&waiter.ticket);
-            match line.first() {
+            let Some(queues) = self.by_key.get_mut(&key) else { continue };
+            let Some(queue) = queues.get_mut(&waiter.class) else { continue };
+            queue.remove(&waiter.position);
+            match queue.first() {
                 Some(head) => self.ready.insert(*head),
-                None => lines.remove(&waiter.class).is_some(),
+                None => queues.remove(&waiter.class).is_some(),
             };
-            if lines.is_empty() {
+            if queues.is_empty() {
                 self.by_key.remove(&key);
             }
         }
@@ -141,27 +141,27 @@ impl Waiters {
             return;
         }
         let mut wake =
-            |lines: &Lines| self.ready.extend(lines.values().filter_map(BTreeSet::first));
+            |queues: &WaitQueues| self.ready.extend(queues.values().filter_map(BTreeSet::first));
         match &touched.key {
             Some(key) => self.by_key.get(&(touched.db, key.clone())).into_iter().for_each(wake),
             None => {
                 let in_db = self.by_key.iter().filter(|((db, _), _)| *db == touched.db);
-                in_db.for_each(|(_, lines)| wake(lines));
+                in_db.for_each(|(_, queues)| wake(queues));
             }
         }
     }
 
     /// Readies the waiters that asked to be woken by `time`.
     pub(crate) fn wake_due(&mut self, time: Millis) {
-        while let Some(&(at, ticket)) = self.wakes.first()
+        while let Some(&(at, position)) = self.wakes.first()
             && at <= time
         {
-            self.set_wake(ticket.run, None);
-            self.ready.insert(ticket);
+            self.set_wake(position.run, None);
+            self.ready.insert(position);
         }
     }
 
-    /// The earliest ready waiter. It stays in its lines until it is removed.
+    /// The earliest ready waiter. It stays in its queues until it is removed.
     pub(crate) fn next_ready(&mut self) -> Option<(RunId, Run)> {
         let id = self.ready.pop_first()?.run;
         Some((id, self.by_run.get(&id)?.run.clone()))

@@ -9,7 +9,7 @@ use super::claim::PREFIX;
 use super::connection::Refused;
 use super::findings::Findings;
 use super::part::Part;
-use super::read::{Life, Reader};
+use super::read::{Expiry, Reader};
 use super::reply::Reply;
 use super::walk::{Gauge, Worker};
 
@@ -26,7 +26,7 @@ struct Fingerprint {
 }
 
 /// What one side says of a key, apart from its content.
-type Outline = (Result<String, Refused>, Result<Life, Refused>);
+type Outline = (Result<String, Refused>, Result<Expiry, Refused>);
 
 pub fn compare(worker: &mut Worker, keys: &[Vec<u8>], findings: &Findings) -> Result<()> {
     let sources = outlines(&mut worker.source, keys)?;
@@ -57,14 +57,15 @@ pub fn find_strangers(worker: &mut Worker, keys: &[Vec<u8>], findings: &Findings
 }
 
 fn outlines(reader: &mut Reader, keys: &[Vec<u8>]) -> Result<Vec<Outline>> {
-    Ok(reader.kinds(keys)?.into_iter().zip(reader.lives(keys)?).collect())
+    Ok(reader.kinds(keys)?.into_iter().zip(reader.expiries(keys)?).collect())
 }
 
 /// Fails with [`Refused`] if a key differs between the sides. Returns whether the source has the
 /// key.
 fn check(worker: &mut Worker, key: &[u8], source: Outline, target: Outline) -> Result<bool> {
-    let ((kind, life), (found_kind, found_life)) = ((source.0?, source.1?), (target.0?, target.1?));
-    if life == Life::Gone || kind == "none" {
+    let ((kind, expiry), (found_kind, found_expiry)) =
+        ((source.0?, source.1?), (target.0?, target.1?));
+    if expiry == Expiry::Gone || kind == "none" {
         return Ok(false);
     } else if key.starts_with(PREFIX.as_bytes()) {
         bail!(Refused("the import needs names that begin so for itself".into()));
@@ -78,9 +79,9 @@ fn check(worker: &mut Worker, key: &[u8], source: Outline, target: Outline) -> R
     let found = Fingerprint::take(&mut worker.target, key, &kind, worker.gauge)?;
     let mut differences = wanted.differences(&found);
     let slack = if worker.source.has_exact_deadlines { 0 } else { SLACK_MS };
-    match (life, found_life) {
-        (Life::Until(one), Life::Until(other)) if one.abs_diff(other) <= slack => {}
-        (Life::Endless, Life::Endless) => {}
+    match (expiry, found_expiry) {
+        (Expiry::At(one), Expiry::At(other)) if one.abs_diff(other) <= slack => {}
+        (Expiry::Never, Expiry::Never) => {}
         _ => differences.push("expiry"),
     }
     if !differences.is_empty() {

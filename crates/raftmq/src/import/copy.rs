@@ -9,7 +9,7 @@ use super::claim::{Claim, PREFIX};
 use super::connection::{Connection, Refused, Words, words};
 use super::findings::Findings;
 use super::part::Part;
-use super::read::Life;
+use super::read::Expiry;
 use super::reply::Reply;
 use super::walk::Worker;
 use super::write::{VARIADIC, commands};
@@ -88,14 +88,14 @@ impl Copier<'_> {
         let target = &mut worker.target.connection;
         drafts.settle(target)?;
         // Expiries are read last, which also detects a key that was deleted while being copied.
-        let lives = worker.source.lives(drafts.all.iter().map(|draft| &draft.key))?;
+        let expiries = worker.source.expiries(drafts.all.iter().map(|draft| &draft.key))?;
         let (mut steps, mut renames, mut discard) = (Vec::new(), Vec::new(), words!["DEL"]);
-        for (Draft { key, scratch, failure }, life) in drafts.all.into_iter().zip(lives) {
-            match failure.map_or(life, Err) {
+        for (Draft { key, scratch, failure }, expiry) in drafts.all.into_iter().zip(expiries) {
+            match failure.map_or(expiry, Err) {
                 Err(refused) => self.findings.note_failure(worker.db, &key, refused),
-                Ok(Life::Gone) => {}
-                Ok(life) => {
-                    if let Life::Until(deadline) = life {
+                Ok(Expiry::Gone) => {}
+                Ok(expiry) => {
+                    if let Expiry::At(deadline) = expiry {
                         steps.push(words!["PEXPIREAT", scratch, deadline.to_string()]);
                     }
                     renames.push(steps.len());

@@ -15,7 +15,7 @@ use super::connection::Refused;
 /// How many causes of failed copies are kept. Further keys are still reported, but with the
 /// difference that the comparison finds instead of the cause.
 const MAX_FAILURES: usize = 10_000;
-const NAMED_STRANGERS: u64 = 10;
+const NAMED_EXTRA_KEYS: u64 = 10;
 
 #[derive(Default)]
 pub struct Findings {
@@ -26,7 +26,7 @@ pub struct Findings {
     pub kept: AtomicU64,
     alike: AtomicU64,
     problems: AtomicU64,
-    strangers: AtomicU64,
+    extra_keys: AtomicU64,
     failures: Mutex<HashMap<String, Refused>>,
 }
 
@@ -57,19 +57,19 @@ impl Findings {
 
     /// Reports a key that only the target has. That is no failure, but the key may be a stale job.
     pub fn note_stranger(&self, db: u32, key: &[u8]) {
-        if self.strangers.fetch_add(1, Relaxed) < NAMED_STRANGERS {
+        if self.extra_keys.fetch_add(1, Relaxed) < NAMED_EXTRA_KEYS {
             self.say(&format!("Only in the target: {}", name(db, key)));
         }
     }
 
     /// Fails if anything was not carried.
     pub fn conclude(&self) -> Result<()> {
-        let [copied, kept, alike, problems, strangers] =
-            [&self.copied, &self.kept, &self.alike, &self.problems, &self.strangers]
+        let [copied, kept, alike, problems, extra_keys] =
+            [&self.copied, &self.kept, &self.alike, &self.problems, &self.extra_keys]
                 .map(|counter| counter.load(Relaxed));
         self.say(&format!(
             "Keys copied: {copied}. Already in the target: {kept}. Alike on both sides: {alike}. \
-             Only in the target: {strangers}."
+             Only in the target: {extra_keys}."
         ));
         let hint = if kept > 0 { "; --overwrite replaces keys that the target has" } else { "" };
         ensure!(problems == 0, "the import is incomplete: {problems} not carried{hint}");

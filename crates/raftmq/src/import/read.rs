@@ -19,11 +19,11 @@ const MAX_PAGE_ITEMS: usize = 1024;
 pub type Sink<'a> = dyn FnMut(Part) -> Result<()> + 'a;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Life {
+pub enum Expiry {
     Gone,
-    Endless,
+    Never,
     /// In milliseconds since 1970.
-    Until(u64),
+    At(u64),
 }
 
 pub struct Reader {
@@ -57,15 +57,15 @@ impl Reader {
             .collect()
     }
 
-    pub fn lives<'k>(
+    pub fn expiries<'k>(
         &mut self,
         keys: impl IntoIterator<Item = &'k Vec<u8>>,
-    ) -> Result<Vec<Result<Life, Refused>>> {
+    ) -> Result<Vec<Result<Expiry, Refused>>> {
         let (name, start) =
             if self.has_exact_deadlines { ("PEXPIRETIME", 0) } else { ("PTTL", now()) };
         let replies = self.connection.call_on_each(name, keys)?.into_iter();
-        let life = |reply: Result<Reply, Refused>| life(reply?, start);
-        replies.map(|reply| Refused::catch(life(reply))).collect()
+        let expiry = |reply: Result<Reply, Refused>| expiry(reply?, start);
+        replies.map(|reply| Refused::catch(expiry(reply))).collect()
     }
 
     pub fn read(&mut self, key: &[u8], kind: &str, sink: &mut Sink) -> Result<()> {
@@ -124,18 +124,18 @@ impl Reader {
     fn fields(&mut self, key: &[u8], page: Reply, sink: &mut Sink) -> Result<()> {
         let fields = page.pairs()?.into_iter().map(|(name, value)| Ok((name.bytes()?, value)));
         let fields = fields.collect::<Result<Vec<_>>>()?;
-        let mut lives = vec![Life::Endless; fields.len()];
+        let mut expiries = vec![Expiry::Never; fields.len()];
         if self.has_field_deadlines && !fields.is_empty() {
             let mut command = words!["HPEXPIRETIME", key, "FIELDS", fields.len().to_string()];
             command.extend(fields.iter().map(|(name, _)| name.clone()));
             let replies = self.connection.call(&command)?.items()?.into_iter();
-            lives = replies.map(|reply| life(reply, 0)).collect::<Result<_>>()?;
+            expiries = replies.map(|reply| expiry(reply, 0)).collect::<Result<_>>()?;
         }
-        for ((name, value), life) in fields.into_iter().zip(lives) {
-            let deadline = match life {
-                Life::Gone => continue,
-                Life::Endless => None,
-                Life::Until(deadline) => Some(deadline),
+        for ((name, value), expiry) in fields.into_iter().zip(expiries) {
+            let deadline = match expiry {
+                Expiry::Gone => continue,
+                Expiry::Never => None,
+                Expiry::At(deadline) => Some(deadline),
             };
             sink(Part::Field { name, value: value.bytes()?, deadline })?;
         }
@@ -219,11 +219,11 @@ impl Pager {
 }
 
 /// Reads a reply like that of `PTTL`, whose milliseconds count from `start`.
-fn life(reply: Reply, start: u64) -> Result<Life> {
+fn expiry(reply: Reply, start: u64) -> Result<Expiry> {
     Ok(match reply.parse::<i64>()? {
-        -1 => Life::Endless,
-        ..-1 => Life::Gone,
-        ms => Life::Until(start.saturating_add_signed(ms)),
+        -1 => Expiry::Never,
+        ..-1 => Expiry::Gone,
+        ms => Expiry::At(start.saturating_add_signed(ms)),
     })
 }
 

@@ -52,7 +52,7 @@ impl<'a, 'c> Round<'a, 'c> {
         while !self.is_full(0)
             && let Some(step) = self.runs.grants.steps.pop_front()
         {
-            self.settle(step)?;
+            self.carry_out(step)?;
         }
         if sweep_at.is_some_and(|at| at <= self.now.time) && !self.is_full(0) {
             let Runs { waiters, postponed, .. } = self.runs;

@@ -6,13 +6,13 @@ use crate::ids::RunId;
 use crate::proto::{Answer, Verdict};
 
 impl Round<'_, '_> {
-    pub(super) fn settle(&mut self, step: Step) -> store::Result<()> {
+    pub(super) fn carry_out(&mut self, step: Step) -> store::Result<()> {
         match step {
             Step::GiveBack { run, sent } => self.give_back(run, sent)?,
             Step::Withhold(run) => {
                 let stored = self.runs.receipts.get(run);
                 if stored.is_some_and(|it| it.ungranted && it.verdict == Verdict::None) {
-                    self.judge(run, Verdict::Withheld);
+                    self.record_verdict(run, Verdict::Withheld);
                 }
             }
             Step::Grant(run, link) => {
@@ -56,17 +56,17 @@ impl Round<'_, '_> {
         });
         self.runs.batch.count(commands::give_back(&mut self.ctx, pops)?);
         self.wake_touched();
-        self.judge(run, Verdict::GivenBack);
+        self.record_verdict(run, Verdict::GivenBack);
         Ok(())
     }
 
     fn grant_in_log(&mut self, run: RunId) {
         self.runs.grants.stop_expecting(run);
-        self.judge(run, Verdict::Granted);
+        self.record_verdict(run, Verdict::Granted);
     }
 
-    fn judge(&mut self, run: RunId, verdict: Verdict) {
-        self.runs.receipts.judge(run, verdict);
+    fn record_verdict(&mut self, run: RunId, verdict: Verdict) {
+        self.runs.receipts.record_verdict(run, verdict);
         self.runs.batch.count_verdict();
         self.ctx.overlay().require_batch();
     }
