@@ -117,7 +117,8 @@ fn a_node_that_has_lost_its_log_or_its_state_replaces_itself() {
 fn a_node_that_has_lost_current_or_its_manifest_replaces_itself() {
     for name in ["/CURRENT", "/MANIFEST-"] {
         assert_replaced(|cluster, node| {
-            let lost = files(cluster, node, "").filter(|it| it.to_string_lossy().contains(name));
+            let files = files_under(cluster.nodes[node].data_dir()).into_iter();
+            let lost = files.filter(|it| it.to_string_lossy().contains(name));
             lost.for_each(|file| fs::remove_file(file).unwrap());
         });
     }

@@ -312,4 +312,19 @@ mod tests {
             assert!(manual.contains(&format!("| `--{name}`")), "--{name} is not documented");
         }
     }
+
+    #[test]
+    fn every_subcommand_has_examples_that_parse() {
+        for command in Cli::command().get_subcommands().filter(|it| !it.is_hide_set()) {
+            let (name, help) = (command.get_name(), command.get_after_help());
+            let help = help.map(ToString::to_string).unwrap_or_default().replace("\\\n", "");
+            let lines = help.lines().map(str::trim).filter(|line| line.starts_with("raftmq "));
+            let lines: Vec<_> = lines.collect();
+            assert!(lines.iter().any(|line| line.contains(name)), "{name} has no example");
+            for line in lines {
+                let words = line.split_whitespace().take_while(|word| !["|", ">"].contains(word));
+                assert!(Cli::try_parse_from(words).is_ok(), "{line}");
+            }
+        }
+    }
 }

@@ -7,6 +7,7 @@ mod dev;
 mod examples;
 mod import;
 mod logging;
+mod messages;
 mod operate;
 mod progress;
 mod queues;
@@ -16,7 +17,6 @@ mod signals;
 mod stateful_set;
 mod variables;
 
-use std::io::{self, Write};
 use std::mem::ManuallyDrop;
 use std::os::unix::process::CommandExt;
 use std::thread;
@@ -29,9 +29,6 @@ use crate::logging::LogFormat;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// How every fatal error begins. `dev` looks for it in its nodes' logs.
-const ERROR_PREFIX: &str = "raftmq: ";
-
 fn main() {
     let outcome = match clean_variables() {
         Ok(()) => variables::parse().map(|cli| run(cli.command)),
@@ -43,7 +40,7 @@ fn main() {
         Err(usage) => (2, Some(cli::describe_mistake(&usage).unwrap_or_else(|| usage.exit()))),
     };
     if let Some(error) = error {
-        print_error(&error);
+        messages::print_error(&error);
     }
     // An ordinary exit destroys RocksDB's globals while threads still use them, which aborts the
     // process. Everything that must be durable is already on disk.
@@ -105,19 +102,4 @@ fn clean_variables() -> Result<()> {
     });
     let cleaned: Vec<_> = cleaned.collect();
     if cleaned.is_empty() { Ok(()) } else { start_again(cleaned) }
-}
-
-fn print_error(message: &str) {
-    if logging::is_json() {
-        tracing::error!("{message}");
-    } else {
-        let _ = writeln!(io::stderr(), "{ERROR_PREFIX}{}", one_line(message));
-    }
-}
-
-/// Makes one line of `message`, whatever is in the paths and values that it quotes.
-fn one_line(message: &str) -> String {
-    let visible =
-        |c: char| if c.is_control() { c.escape_default().collect() } else { String::from(c) };
-    message.chars().map(visible).collect()
 }

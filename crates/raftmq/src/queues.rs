@@ -42,7 +42,7 @@ pub async fn run(options: Options) -> Result<()> {
         tokio::time::sleep(WATCH_INTERVAL).await;
         text = match operator.queues(options.limit).await {
             Ok(found) => table(&found)?,
-            Err(error) => format!("{}\n", crate::one_line(&error.to_string())),
+            Err(error) => format!("{}\n", crate::messages::one_line(&error.to_string())),
         };
     }
     Ok(())

@@ -5,13 +5,15 @@
 
 mod decoder;
 mod double;
+mod error;
 mod inline;
 mod reply;
 mod request;
 mod value;
 
-pub use decoder::{Decoder, MAX_ARGUMENT_BYTES, MAX_REQUEST_BYTES, ProtocolError};
+pub use decoder::{Decoder, MAX_ARGUMENT_BYTES, MAX_REQUEST_BYTES};
 pub use double::{DoubleText, parse_double, parse_double_leniently};
+pub use error::ProtocolError;
 pub use reply::{OpenArray, Protocol, Reply};
 pub use request::{Arguments, Request, Requests};
 pub use value::{MalformedReply, Value};

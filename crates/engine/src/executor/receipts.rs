@@ -90,7 +90,7 @@ impl Receipts {
     }
 
     /// Records a verdict in the open batch.
-    pub(crate) fn judge(&mut self, run: RunId, verdict: Verdict) {
+    pub(crate) fn record_verdict(&mut self, run: RunId, verdict: Verdict) {
         let Some(stored) = self.by_run.get_mut(&run) else { return };
         if std::mem::replace(&mut stored.verdict, verdict) == Verdict::None {
             self.verdicts_by_slot.entry(stored.slot).or_default().push(run);

@@ -45,17 +45,17 @@ pub(crate) struct Waiters {
     ready: BTreeSet<Position>,
     deadlines: BTreeSet<(Duration, RunId)>,
     wakes: BTreeSet<(Millis, Position)>,
-    tickets_issued: u64,
+    arrivals: u64,
     pub(crate) blocked_consumers: BlockedConsumers,
 }
 
 impl Waiters {
     pub(crate) fn add(&mut self, id: RunId, run: Run, wait: Wait, now: Now) {
         let waited = Duration::from_millis(run.waited_ms);
-        self.tickets_issued += 1;
+        self.arrivals += 1;
         let position = Position {
             waiting_since_micros: now.monotonic.as_micros() as i128 - waited.as_micros() as i128,
-            number: self.tickets_issued,
+            number: self.arrivals,
             run: id,
         };
         for key in &wait.keys {

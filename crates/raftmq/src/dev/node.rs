@@ -11,7 +11,7 @@ use tokio::process::{Child, ChildStdin, Command};
 use tokio::time::timeout;
 
 use super::layout::{Layout, NodeConfig};
-use crate::ERROR_PREFIX;
+use crate::messages::ERROR_PREFIX;
 
 const STOP_TIMEOUT: Duration = Duration::from_secs(15);
 

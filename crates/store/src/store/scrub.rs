@@ -7,7 +7,8 @@ use std::path::Path;
 
 use rocksdb::ReadOptions;
 
-use super::{Store, files};
+use super::Store;
+use crate::view::lost_files;
 use crate::{Result, State};
 
 /// How many bytes are read between calls to `pace`, in which the caller may sleep.
@@ -48,7 +49,7 @@ fn read_slice(path: &Path, from: &[u8], bytes: u64, pace: impl Fn(u64)) -> Resul
         }
         records.next();
     }
-    records.status().map_err(files::missing_is_damage)?;
+    records.status().map_err(lost_files::missing_is_damage)?;
     pace(read - paced);
     Ok(records.key().map(Vec::from))
 }

@@ -6,7 +6,6 @@
 //! The directory holds numbered generations. The highest is the state, so one rename installs a
 //! checkpoint. Any other directory in there is left over from a crash, and is removed at start.
 
-pub(crate) mod files;
 mod scrub;
 
 use std::fs;

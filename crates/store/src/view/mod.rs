@@ -1,5 +1,7 @@
 //! Consistent reads of RocksDB.
 
+pub(crate) mod lost_files;
+
 use std::cell::Cell;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -7,7 +9,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use bytes::Bytes;
 use rocksdb::{DB, DBRawIterator, ErrorKind, Options, ReadOptions, Snapshot};
 
-use crate::store::files;
 use crate::{KeyRange, Result};
 
 const READ_ONLY_MEMORY_BYTES: usize = 16 << 20;
@@ -43,9 +44,9 @@ impl State {
         // No compaction may change the files while they are counted.
         let mut paused = options.clone();
         paused.set_disable_auto_compactions(true);
-        files::check_current(path)?;
-        let db = DB::open(&paused, path).map_err(files::missing_is_damage)?;
-        files::check_present(&db)?;
+        lost_files::check_current(path)?;
+        let db = DB::open(&paused, path).map_err(lost_files::missing_is_damage)?;
+        lost_files::check_present(&db)?;
         db.set_options(&[("disable_auto_compactions", "false")])?;
         Ok(Self::new(db, path))
     }
@@ -54,9 +55,10 @@ impl State {
     pub(crate) fn open_read_only(path: &Path) -> Result<Self> {
         let mut options = crate::options::options(READ_ONLY_MEMORY_BYTES, u64::MAX)?;
         options.set_max_file_opening_threads(1);
-        files::check_current(path)?;
-        let db = DB::open_for_read_only(&options, path, false).map_err(files::missing_is_damage)?;
-        files::check_present(&db)?;
+        lost_files::check_current(path)?;
+        let db =
+            DB::open_for_read_only(&options, path, false).map_err(lost_files::missing_is_damage)?;
+        lost_files::check_present(&db)?;
         Ok(Self::new(db, path))
     }
 
