@@ -57,6 +57,10 @@ def assert_equal(expected, actual)
   raise "expected #{expected.inspect}, got #{actual.inspect}" unless actual == expected
 end
 
+def assert_squares(count)
+  assert_equal((1..count).map { |number| number * number }, Array.new(count) { Results.pop.to_i }.sort)
+end
+
 # Queues jobs once the waiting worker's node is frozen. Each must then be done, once.
 def check_frozen_worker
   puts 'start the workers'
@@ -66,7 +70,7 @@ def check_frozen_worker
   sleep 0.02 until File.exist?('frozen')
   (1..19).each { |number| Square.perform_async(number) }
   puts "kill the worker's node"
-  assert_equal((1..19).map { |number| number * number }, Array.new(19) { Results.pop.to_i }.sort)
+  assert_squares(19)
   puts 'passed'
 end
 
