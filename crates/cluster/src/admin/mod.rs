@@ -1,8 +1,9 @@
 //! What operators, probes and monitoring can ask of a node.
 //!
-//! [`Admin`] is the one typed API. The cluster port serves it over gRPC, and an
-//! [`Operator`](operator::Operator) is the client of that. [`backup`] and [`recovery`] also have
-//! parts that work on the directory of a stopped node.
+//! [`Admin`] answers for one node, and the cluster port serves it over gRPC. An [`Operator`] asks
+//! the nodes for what concerns the whole cluster: the members, removals and the leadership. The
+//! command line and [`Admin::cluster`] give the same `Operator`. [`backup`] and [`recovery`] also
+//! have parts that work on the directory of a stopped node.
 
 pub mod backup;
 pub(crate) mod measure;
@@ -19,15 +20,18 @@ use tokio::task::spawn_blocking;
 
 use self::backup::source::{Origin, Parts, send_backup, take_turn};
 use self::measure::{Instruments, Measurements};
+use self::operator::Operator;
 use self::readiness::{DiskHung, Probes, Unready};
 use crate::error::Error;
 use crate::membership::handover::hand_over;
 use crate::membership::{Members, changes};
-use crate::proto::Description;
+use crate::proto::{Description, Member};
 use crate::raft::handle::Role;
+use crate::transport::dialer::Dialer;
 
 pub struct Admin {
     members: Arc<Members>,
+    dialer: Arc<Dialer>,
     probes: Probes,
     instruments: Arc<Instruments>,
     /// Lets only one thread read the queues at a time, however many requests there are.
@@ -52,9 +56,15 @@ pub struct Status {
 }
 
 impl Admin {
-    pub(crate) fn new(members: Arc<Members>, probes: Probes, instruments: Instruments) -> Self {
+    pub(crate) fn new(
+        members: Arc<Members>,
+        dialer: Arc<Dialer>,
+        probes: Probes,
+        instruments: Instruments,
+    ) -> Self {
         Self {
             members,
+            dialer,
             probes,
             instruments: Arc::new(instruments),
             reading_queues: Arc::new(Semaphore::new(1)),
@@ -94,20 +104,30 @@ impl Admin {
         spawn_blocking(move || instruments.measure()).await?
     }
 
+    /// Lists the members, removes one or moves the leadership, whichever node this is.
+    pub fn cluster(&self) -> Operator {
+        let raft = &self.probes.raft;
+        let membership = raft.current().membership_config;
+        let addresses = membership.nodes().map(|(_, node)| node.addr.clone());
+        Operator::within(
+            self.dialer.clone(),
+            addresses.chain([raft.own_member().address]).collect(),
+        )
+    }
+
     /// On the leader: removes the members that have `name` as their address or id.
-    pub async fn remove_member(&self, name: &str) -> Result<(), Error> {
+    pub(crate) async fn remove_member(&self, name: &str) -> Result<(), Error> {
         changes::remove(&self.members, name).await
     }
 
     /// On the leader: hands over to the member called `name`, or to the most up-to-date voter.
-    /// Returns the new leader's id and address.
-    pub async fn transfer_leader(&self, name: Option<&str>) -> Result<(u64, String), Error> {
-        hand_over(&self.members, name).await.map(|leader| (leader.id, leader.address))
+    pub(crate) async fn transfer_leader(&self, name: Option<&str>) -> Result<Member, Error> {
+        hand_over(&self.members, name).await
     }
 
     /// Up to `limit` queues, with every write that was acknowledged before this call.
     pub async fn queues(&self, limit: usize) -> Result<Queues, Error> {
-        self.read_queues(limit, self.catch_up().await?).await
+        self.read_queues(limit, self.read_barrier().await?).await
     }
 
     /// The queues as far as this node has applied the log, which needs no leader.
@@ -126,7 +146,7 @@ impl Admin {
     /// Starts to send a backup with every write that was acknowledged before this call.
     pub(crate) async fn backup(&self) -> Result<Parts, Error> {
         let turn = take_turn()?;
-        let time = self.catch_up().await?;
+        let time = self.read_barrier().await?;
         let Probes { raft, describer, health, .. } = &self.probes;
         let origin = Origin {
             cluster: describer.describe().cluster.unwrap_or_default(),
@@ -136,12 +156,12 @@ impl Admin {
         Ok(send_backup(turn, self.instruments.store.clone(), origin, health.clone()))
     }
 
-    /// What other nodes and the [`Operator`](operator::Operator) build their view of the cluster from.
+    /// What other nodes and the [`Operator`] build their view of the cluster from.
     pub(crate) fn describe(&self) -> Description {
         self.probes.describer.describe()
     }
 
-    async fn catch_up(&self) -> Result<Millis, Error> {
+    async fn read_barrier(&self) -> Result<Millis, Error> {
         let time = self.probes.barrier.catch_up().await;
         time.map_err(|_| Error::failed("this node cannot reach a majority, or is far behind it"))
     }

@@ -2,6 +2,7 @@
 //! the requests that need one.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use commands::queues::Queues;
@@ -22,7 +23,7 @@ const CHANGE_TIMEOUT: Duration = Duration::from_secs(15);
 const RETRY_DELAY: Duration = Duration::from_millis(100);
 
 pub struct Operator {
-    dialer: Dialer,
+    dialer: Arc<Dialer>,
     addresses: BTreeSet<String>,
 }
 
@@ -60,7 +61,15 @@ impl Operator {
     /// `addresses` are the cluster ports of one or more of the nodes.
     pub fn new(addresses: Vec<String>, trust: Trust) -> Result<Self, Error> {
         addresses.iter().try_for_each(|address| endpoint(address).map(drop))?;
-        Ok(Self { dialer: Dialer::new(trust), addresses: addresses.into_iter().collect() })
+        Ok(Self {
+            dialer: Arc::new(Dialer::new(trust)),
+            addresses: addresses.into_iter().collect(),
+        })
+    }
+
+    /// An operator inside a node, with that node's credentials and connections.
+    pub(super) fn within(dialer: Arc<Dialer>, addresses: BTreeSet<String>) -> Self {
+        Self { dialer, addresses }
     }
 
     pub async fn report(&self) -> Result<ClusterReport, Error> {

@@ -197,7 +197,7 @@ pub(super) async fn start(mut config: Config) -> Result<super::Inner, Error> {
         commits,
         elections,
     };
-    let admin = Arc::new(Admin::new(members.clone(), probes, instruments));
+    let admin = Arc::new(Admin::new(members.clone(), dialer.clone(), probes, instruments));
 
     // The cluster port.
     let (relay, connected_clients) =

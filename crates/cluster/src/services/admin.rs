@@ -50,7 +50,6 @@ impl admin_server::Admin for AdminService {
     async fn transfer_leader(&self, request: Request<MemberRequest>) -> Reply<proto::Member> {
         let name = request.into_inner().member;
         let name = Some(name.as_str()).filter(|name| !name.is_empty());
-        let (id, address) = self.admin.transfer_leader(name).await.map_err(refusal)?;
-        Ok(Response::new(proto::Member { id, address }))
+        Ok(Response::new(self.admin.transfer_leader(name).await.map_err(refusal)?))
     }
 }

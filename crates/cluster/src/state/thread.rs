@@ -181,6 +181,7 @@ struct EngineThread {
     store: Store,
     clock: Arc<Clock>,
     published: Arc<Published>,
+    /// Bounded by the executor, which has at most two batches and one confirmation outstanding.
     raft_jobs: UnboundedSender<RaftJob>,
     links: HashMap<LinkId, UnboundedSender<ToNode>>,
     observer: Box<dyn Observer>,

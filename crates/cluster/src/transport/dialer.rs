@@ -24,7 +24,8 @@ pub(crate) type PeerClient =
 pub(crate) type AdminClient =
     proto::admin_client::AdminClient<InterceptedService<CheckedChannel, Credentials>>;
 
-/// A kind of traffic between two nodes. Each has its own connection, so that a large message never delays a heartbeat.
+/// A kind of traffic between two nodes. Each has its own connection, so that a large message never
+/// delays a heartbeat.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Traffic {
     Control,

@@ -180,7 +180,7 @@ async fn change_users(
     let outcome = node.execute(conn.session.principal(), run, std::future::pending()).await;
     if outcome.as_ref().is_ok_and(|outcome| !outcome.replies.starts_with(b"-")) {
         // Each node checks local commands against its own copy of the users.
-        relay::catch_up(&conn.shared).await;
+        relay::catch_up_everywhere(&conn.shared).await;
         let names = Secrets::PasswordRules.redact(names).join(&b' ');
         let by = client.state.lock().user().to_vec();
         let (users, by) = (names[..names.len().min(256)].escape_ascii(), by.escape_ascii());

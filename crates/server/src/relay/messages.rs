@@ -138,7 +138,7 @@ impl Answer for ClientList {
     }
 }
 
-/// How many clients were killed or unblocked. It is sent as that many newlines.
+/// How many clients were killed or unblocked. Released nodes expect that many newlines.
 pub(super) struct Count(pub usize);
 
 impl Answer for Count {
@@ -147,7 +147,7 @@ impl Answer for Count {
     }
 
     fn decode(bytes: &Bytes) -> Option<Self> {
-        Some(Self(bytes.len()))
+        bytes.iter().all(|byte| *byte == b'\n').then_some(Self(bytes.len()))
     }
 }
 
@@ -250,6 +250,7 @@ mod tests {
             assert_eq!(A::decode(&bytes).unwrap().encode(), bytes);
         }
         check(Count(2), "\n\n");
+        assert!(Count::decode(&"killed".into()).is_none());
         check(ScriptsKilled(true), "killed");
         check(ScriptsKilled(false), "");
         check(SlowLogEntries(vec!["a".into(), "b".into()]), request("a b"));

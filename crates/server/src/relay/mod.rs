@@ -35,7 +35,7 @@ pub(crate) async fn other_addresses(shared: &Shared) -> Vec<NodeAddress> {
 }
 
 /// Waits until every node has applied all the writes that have been acknowledged.
-pub(crate) async fn catch_up(shared: &Shared) {
+pub(crate) async fn catch_up_everywhere(shared: &Shared) {
     ask_all::<()>(shared, &Question::CatchUp).await;
 }
 

@@ -134,7 +134,7 @@ fn large_messages_are_moved_a_few_at_a_time() {
 }
 
 #[test]
-fn a_roll_call_of_many_consumers_takes_several_turns_and_misses_none() {
+fn an_idle_scan_of_many_consumers_takes_several_turns_and_misses_none() {
     let mut node = Node::new();
     node.run("XGROUP CREATE s g 0 MKSTREAM");
     node.run("MQ.POLICY s g CONSUMERTTL 1000");
