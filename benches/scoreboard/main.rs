@@ -8,6 +8,7 @@ mod churn;
 mod connection;
 mod crowds;
 mod failover;
+mod fairness;
 mod load;
 mod lost_pops;
 mod nats;
@@ -81,6 +82,8 @@ enum Section {
     Churn,
     /// Very many connections, streams or pending entries
     Crowds,
+    /// What one client's heavy work costs another
+    Fairness,
     /// The slowest deliveries at half the peak rate, and overload
     Tails,
 }
@@ -101,6 +104,7 @@ async fn main() -> Result<()> {
             Section::Backlog => backlog::measure(&options).await?,
             Section::Churn => churn::measure(&options).await?,
             Section::Crowds => crowds::measure(&options).await?,
+            Section::Fairness => fairness::measure(&options)?,
             Section::Tails => tails::measure(&options).await?,
         };
         println!("\n{report}");

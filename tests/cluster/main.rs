@@ -17,6 +17,7 @@ mod formation;
 mod import;
 mod keys;
 mod lists;
+mod load;
 mod monitoring;
 mod mq;
 mod notifications;

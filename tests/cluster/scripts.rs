@@ -2,7 +2,7 @@
 
 use testkit::{ValueExt, wait_until};
 
-use crate::support::{one_node, three_nodes};
+use crate::support::{one_node, started_with, three_nodes};
 
 const ENDLESS: &str = "redis.call('RPUSH', 'jobs', 'half done') while true do end";
 
@@ -46,7 +46,7 @@ fn a_follower_kills_the_leaders_script_and_its_writes_are_dropped() {
 
 #[test]
 fn a_script_past_its_time_takes_its_transaction_with_it_and_the_leader_stays() {
-    let cluster = three_nodes();
+    let cluster = started_with(3, &["--script-timeout=2s"]);
     let (leader, mut client) = (cluster.leader(), cluster.client(cluster.followers()[0]));
     let replies = client.pipeline(&[
         vec!["MULTI"],

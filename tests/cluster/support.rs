@@ -14,8 +14,14 @@ pub fn three_nodes() -> Cluster {
 
 /// One node, started with more `flags`.
 pub fn one_node_with(flags: &[&str]) -> Cluster {
-    let mut cluster = Cluster::new(BINARY, 1);
-    cluster.nodes[0].flags.extend(flags.iter().map(ToString::to_string));
+    started_with(1, flags)
+}
+
+pub fn started_with(size: usize, flags: &[&str]) -> Cluster {
+    let mut cluster = Cluster::new(BINARY, size);
+    for node in &mut cluster.nodes {
+        node.flags.extend(flags.iter().map(ToString::to_string));
+    }
     cluster.start_all();
     cluster
 }

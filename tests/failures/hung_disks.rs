@@ -12,7 +12,7 @@ const STALLED: &str = "the disk has not answered";
 /// Node 0 leads. Only its timeout is short, so the others' clients never get an error for a slow
 /// machine's sake.
 fn cluster_led_by_node_0() -> (FaultyCluster, Probes) {
-    let mut cluster = FaultyCluster::new(BINARY, 3, &["--memory=16MiB"]);
+    let mut cluster = FaultyCluster::new(BINARY, 3, &["--memory=16MiB", "--script-timeout=3s"]);
     for (node, timeout) in
         [SHORT_TIMEOUT, "--request-timeout=60s", "--request-timeout=60s"].iter().enumerate()
     {
@@ -91,12 +91,8 @@ fn a_leader_whose_executor_hangs_in_a_read_hands_over() {
 #[test]
 fn a_busy_executor_is_no_hung_disk() {
     let (cluster, _probes) = cluster_led_by_node_0();
-    let mut script = cluster.client(1);
-    script.send(&["EVAL", "while true do end", "0"]);
-    // A write that is held up for node 0's whole timeout shows that half of it has passed.
-    wait_until("the script holds up a write", || {
-        !matches!(cluster.client(0).try_run("INCR n"), Ok(testkit::Value::Integer(_)))
-    });
+    let stopped = cluster.client(1).call(&["EVAL", "while true do end", "0"]);
+    assert!(stopped.to_string().contains("ran for more than 3s"));
     assert!(!cluster.nodes[0].log().contains(STALLED));
     assert_eq!(raft_field(&cluster, 0, "raft_role"), "leader");
 }

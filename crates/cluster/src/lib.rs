@@ -53,4 +53,4 @@ pub use pubsub::subscriber::Subscriber;
 pub use raft::handle::Role;
 pub use transport::credentials::Trust;
 pub use write::forwarder::{Outcome, PopsInFlight};
-pub use write::request::{Run, Transacted, Transaction, Unavailable, Watch};
+pub use write::request::{Run, Transacted, Transaction, Unavailable, Watch, Workload};

@@ -11,13 +11,14 @@ async fn any_node_lists_the_members_and_moves_the_leadership() {
     let (scratch, ports) = (Scratch::new("admin"), [(); 3].map(|()| Port::reserve()));
     let peers = Vec::from_iter(ports.iter().map(|port| port.address().to_string()));
     let config = |(index, address): (usize, &String)| Config {
-        data_dir: scratch.join(&index.to_string()),
+        data_dir: scratch.join(index.to_string()),
         listen: address.clone(),
         advertise: address.clone(),
         peers: peers.clone(),
         roster: None,
         trust: Default::default(),
         request_timeout: Duration::from_secs(60),
+        script_timeout: Duration::from_secs(60),
         memory_bytes: 16 << 20,
         reply_bytes: 16 << 20,
         max_log_bytes: 16 << 20,

@@ -117,14 +117,21 @@ impl Engine {
         match &mut self.role {
             Role::Reigning(executor) => {
                 let state = self.store.state();
-                executor.work(
+                let next = executor.work(
                     &state.writer_view(),
                     now,
                     self.disk_full,
                     &self.watchdog,
                     &mut self.changes,
                     &mut self.outputs,
-                )
+                )?;
+                // A suspension stops scripts with an error that must reach no client. Their nodes
+                // send them again in the next reign.
+                if self.watchdog.is_suspended() {
+                    self.outputs.retain(|output| matches!(output, Output::Close(_)));
+                    self.end_reign();
+                }
+                Ok(next)
             }
             Role::Following if self.leading && now.monotonic < self.reopen_at => {
                 Ok(Some(self.reopen_at - now.monotonic))

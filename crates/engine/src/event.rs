@@ -55,6 +55,11 @@ pub enum Output {
     },
     Send(LinkId, ToNode),
     Close(LinkId),
+    /// A command has kept all other writes waiting for long enough that an operator should know.
+    LongCommand {
+        name: &'static str,
+        took: Duration,
+    },
 }
 
 impl Output {

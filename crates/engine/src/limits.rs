@@ -1,4 +1,16 @@
-//! The sizes of batches.
+//! The sizes of batches, and the lengths of turns.
+
+use std::time::Duration;
+
+/// A run ends between commands once it has executed for this long. Its node sends the rest as a new
+/// run, which waits for its next turn.
+pub(crate) const TURN: Duration = Duration::from_millis(5);
+
+/// The turn of a run that no other is known to wait for. Each cut costs its client a commit.
+pub(crate) const UNCONTENDED_TURN: Duration = Duration::from_millis(20);
+
+/// A command or a transaction that executes for this long is reported.
+pub(crate) const LONG_COMMAND: Duration = Duration::from_secs(1);
 
 /// A batch, or the reply to a run, ends between commands once it has grown to this size.
 pub(crate) const FULL_BYTES: usize = 2 << 20;

@@ -7,7 +7,7 @@ use resp::{Reply, Requests};
 use store::{Overlay, Store, Txn};
 
 use crate::apply::load_progress;
-use crate::limits::FULL_BYTES;
+use crate::limits::{FULL_BYTES, UNCONTENDED_TURN};
 use crate::proto::{Answer, Progress, Run, Watch};
 
 #[derive(Debug)]
@@ -19,8 +19,8 @@ pub enum Read {
     NeedsLeader,
 }
 
-/// Executes a run against the applied state, up to its end, a large reply, or a command that
-/// blocks. The caller must make sure that the state is recent enough.
+/// Executes a run against the applied state, up to its end, a large reply, the end of its turn, or
+/// a command that blocks. The caller must make sure that the state is recent enough.
 pub fn read(
     store: &Store,
     run: &Run,
@@ -42,7 +42,7 @@ pub fn read(
     ctx.select(run.database());
     ctx.set_principal(&Principal::from_wire(&run.caller))?;
     let mut reply = Reply::new(run.protocol());
-    let mut executed = 0;
+    let (mut executed, turn_ends) = (0, watchdog.now() + UNCONTENDED_TURN);
     for arguments in Requests::new(&run.commands) {
         let start = reply.len();
         let execute = if run.is_retry() { Context::retry } else { Context::execute };
@@ -56,7 +56,7 @@ pub fn read(
             Flow::Wait(wait) if executed == 0 => return Ok(Read::Wait(wait)),
             Flow::Wait(_) => break,
         }
-        if reply.len() >= FULL_BYTES || ctx.was_stopped() {
+        if reply.len() >= FULL_BYTES || watchdog.now() >= turn_ends {
             break;
         }
     }

@@ -2,7 +2,9 @@
 
 #![no_main]
 
-use lua::{Digest, Error, Host, Inputs, Interpreter, PermissionCheck, Watchdog};
+use std::sync::Arc;
+
+use lua::{Digest, Error, Host, Inputs, Interpreter, PermissionCheck, ScriptGuard};
 use resp::Reply;
 
 /// `pcall` passes a panic on, so it hides only Lua's errors.
@@ -38,7 +40,7 @@ impl Host for NoData {
         fastrand::Rng::with_seed(0)
     }
 
-    fn watchdog(&self) -> Option<&Watchdog> {
+    fn guard(&self) -> Option<Arc<ScriptGuard>> {
         None
     }
 }

@@ -1,9 +1,11 @@
 //! What a script needs from the code that runs it.
 
+use std::sync::Arc;
+
 use resp::Reply;
 
 use crate::error::Error;
-use crate::watchdog::Watchdog;
+use crate::watchdog::ScriptGuard;
 
 /// Serves `redis.acl_check_cmd`: says whether the script's user may run a command. An `Err` is the
 /// message that the script is to raise.
@@ -25,6 +27,6 @@ pub trait Host {
     /// The generator behind `math.random`.
     fn random(&mut self) -> fastrand::Rng;
 
-    /// Without a watchdog, the script has no timeout and cannot be killed.
-    fn watchdog(&self) -> Option<&Watchdog>;
+    /// Without a guard, the script has no timeout and cannot be killed.
+    fn guard(&self) -> Option<Arc<ScriptGuard>>;
 }

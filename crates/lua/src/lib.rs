@@ -12,7 +12,7 @@
 //! | `exceptions` | Gives Lua errors the texts that they have in Redis |
 //! | `session`, `json_settings` | The state of the script that is running |
 //! | `host` | What a script needs from its caller |
-//! | `watchdog` | The timeout, and `SCRIPT KILL` |
+//! | `watchdog` | The timeout, `SCRIPT KILL`, and the limit on logging |
 //! | `script` | A script's digest and shebang |
 //! | `error`, `limits` | Why a script is refused or stopped |
 
@@ -33,4 +33,4 @@ pub use error::Error;
 pub use host::{Host, PermissionCheck};
 pub use interpreter::{Compiled, Inputs, Interpreter};
 pub use script::{Digest, Shebang};
-pub use watchdog::Watchdog;
+pub use watchdog::{ScriptGuard, Suspension, Watchdog};

@@ -1,9 +1,7 @@
 //! What one script may use.
 
-use std::time::Duration;
-
-/// A script holds up every other write, so this is well under the default request timeout.
-pub const MAX_SCRIPT_TIME: Duration = Duration::from_secs(2);
+/// What all of a node's scripts together may write to its log.
+pub(crate) const MAX_LOG_BYTES_PER_SECOND: usize = 64 << 10;
 
 /// What a script may allocate beyond its arguments, garbage included.
 pub const MAX_SCRIPT_MEMORY_BYTES: usize = 256 << 20;

@@ -1,6 +1,7 @@
 //! The state of the script that is running.
 
 use std::cell::{Cell, RefCell};
+use std::sync::Arc;
 
 use resp::Protocol;
 
@@ -8,7 +9,7 @@ use crate::error::Error;
 use crate::host::{Host, PermissionCheck};
 use crate::json_settings::JsonSettings;
 use crate::limits::MAX_SCRIPT_MEMORY_BYTES;
-use crate::watchdog::{ScriptGuard, Watchdog};
+use crate::watchdog::ScriptGuard;
 
 /// How many small steps a library takes between checks of the timeout.
 const STEPS_BETWEEN_CHECKS: usize = 4096;
@@ -24,7 +25,7 @@ pub(crate) struct Session {
     pub(crate) only_return_line: Cell<Option<usize>>,
     /// Where the script was at its last error.
     pub(crate) error_line: Cell<Option<usize>>,
-    guard: RefCell<Option<ScriptGuard>>,
+    guard: RefCell<Option<Arc<ScriptGuard>>>,
     /// Why the script must stop. Once this is set, nothing that it does counts.
     stop: RefCell<Option<Error>>,
     steps: Cell<usize>,
@@ -38,7 +39,7 @@ impl Session {
         self.random.replace(Some(host.random()));
         self.permission_check.replace(Some(host.permission_check()));
         self.only_return_line.set(only_return_line);
-        self.guard.replace(host.watchdog().map(Watchdog::watch));
+        self.guard.replace(host.guard());
     }
 
     /// Returns why the script was stopped, if it was.
@@ -62,6 +63,11 @@ impl Session {
         self.permission_check.borrow().as_ref().map_or(Ok(false), |check| check(words))
     }
 
+    /// Whether the script may write a line of this size to the node's log.
+    pub fn may_log(&self, bytes: usize) -> bool {
+        self.guard.borrow().as_ref().is_none_or(|guard| guard.may_log(bytes))
+    }
+
     /// Fails if the script must stop.
     pub fn check(&self) -> mlua::Result<()> {
         if self.is_stopped() {
@@ -69,7 +75,7 @@ impl Session {
         }
         self.guard
             .borrow()
-            .as_ref()
+            .as_deref()
             .map_or(Ok(()), ScriptGuard::check)
             .map_err(|cause| self.stop(cause))
     }

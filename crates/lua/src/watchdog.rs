@@ -1,5 +1,5 @@
-//! Tells running scripts when to stop. Nothing else can reach a script from outside, since the
-//! thread that runs it handles no messages meanwhile.
+//! Tells running scripts when to stop, and limits what they log. Nothing else can reach a script
+//! from outside, since the thread that runs it handles no messages meanwhile.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
@@ -7,69 +7,155 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::time::Duration;
 
 use crate::error::{Error, Result};
-use crate::limits::MAX_SCRIPT_TIME;
+use crate::limits::MAX_LOG_BYTES_PER_SECOND;
 
-/// Watches all the scripts of one node. Clones share it.
+/// Watches the scripts of one node. Clones share it.
 #[derive(Clone)]
-pub struct Watchdog(Arc<Shared>);
+pub struct Watchdog {
+    node: Arc<Shared>,
+    suspensions: Arc<AtomicUsize>,
+}
 
 struct Shared {
     clock: Box<dyn Fn() -> Duration + Send + Sync>,
+    timeout: Duration,
     running: AtomicUsize,
     kills: AtomicU64,
+    /// How many bytes scripts have asked to log in the second of the clock that is `log_second`.
+    log_bytes: AtomicUsize,
+    log_second: AtomicU64,
 }
 
-/// Counts a script as running for as long as it lives, and says when the script must stop.
-pub(crate) struct ScriptGuard {
-    shared: Arc<Shared>,
+/// Counts a script, or a transaction's scripts, as running for as long as it lives, and says when
+/// they must stop.
+pub struct ScriptGuard {
+    watchdog: Watchdog,
     deadline: Duration,
     kills_before: u64,
 }
 
+/// While this lives, every script of its watchdog is stopped.
+pub struct Suspension(Arc<AtomicUsize>);
+
 impl Watchdog {
     /// `clock` is monotonic, and counts from any moment.
-    pub fn new(clock: impl Fn() -> Duration + Send + Sync + 'static) -> Self {
-        Self(Arc::new(Shared { clock: Box::new(clock), running: 0.into(), kills: 0.into() }))
+    pub fn new(clock: impl Fn() -> Duration + Send + Sync + 'static, timeout: Duration) -> Self {
+        let node = Shared {
+            clock: Box::new(clock),
+            timeout,
+            running: 0.into(),
+            kills: 0.into(),
+            log_bytes: 0.into(),
+            log_second: 0.into(),
+        };
+        Self { node: Arc::new(node), suspensions: Arc::default() }
+    }
+
+    /// A clone that is not suspended when this watchdog is.
+    pub fn without_suspensions(&self) -> Self {
+        Self { node: self.node.clone(), suspensions: Arc::default() }
+    }
+
+    pub fn now(&self) -> Duration {
+        (self.node.clock)()
     }
 
     /// Stops the scripts that are running now. Returns whether there are any.
     pub fn kill(&self) -> bool {
-        let any = self.0.running.load(SeqCst) > 0;
-        self.0.kills.fetch_add(u64::from(any), SeqCst);
+        let any = self.node.running.load(SeqCst) > 0;
+        self.node.kills.fetch_add(u64::from(any), SeqCst);
         any
     }
 
-    /// Starts the timeout of a script.
-    pub(crate) fn watch(&self) -> ScriptGuard {
+    /// Stops scripts whose outcome will be discarded, including any that start later.
+    pub fn suspend(&self) -> Suspension {
+        self.suspensions.fetch_add(1, SeqCst);
+        Suspension(self.suspensions.clone())
+    }
+
+    pub fn is_suspended(&self) -> bool {
+        self.suspensions.load(SeqCst) > 0
+    }
+
+    /// Starts a timeout.
+    pub fn watch(&self) -> ScriptGuard {
         // Read first, so that a kill which sees this script also reaches it.
-        let kills_before = self.0.kills.load(SeqCst);
-        self.0.running.fetch_add(1, SeqCst);
-        ScriptGuard {
-            shared: self.0.clone(),
-            deadline: (self.0.clock)() + MAX_SCRIPT_TIME,
-            kills_before,
-        }
+        let kills_before = self.node.kills.load(SeqCst);
+        self.node.running.fetch_add(1, SeqCst);
+        let deadline = self.now() + self.node.timeout;
+        ScriptGuard { watchdog: self.clone(), deadline, kills_before }
     }
 }
 
 impl ScriptGuard {
-    pub(crate) fn check(&self) -> Result<()> {
-        if self.shared.kills.load(SeqCst) != self.kills_before {
+    /// Fails if the script must stop.
+    pub fn check(&self) -> Result<()> {
+        let Shared { kills, timeout, .. } = &*self.watchdog.node;
+        if kills.load(SeqCst) != self.kills_before || self.watchdog.is_suspended() {
             return Err(Error::new(
                 "ERR Script killed by user with SCRIPT KILL; it changed nothing",
             ));
         }
-        if (self.shared.clock)() > self.deadline {
+        if self.watchdog.now() > self.deadline {
             return Err(Error::new(format!(
-                "ERR the script ran for more than {MAX_SCRIPT_TIME:?}; it changed nothing"
+                "ERR the script ran for more than {timeout:?}; it changed nothing"
             )));
         }
         Ok(())
+    }
+
+    /// Whether a line of this size is within what the node's scripts may log in this second.
+    pub(crate) fn may_log(&self, bytes: usize) -> bool {
+        let (node, second) = (&self.watchdog.node, self.watchdog.now().as_secs());
+        if node.log_second.fetch_max(second, SeqCst) < second {
+            node.log_bytes.store(0, SeqCst);
+        }
+        let before = node.log_bytes.fetch_add(bytes, SeqCst);
+        let fits = before + bytes <= MAX_LOG_BYTES_PER_SECOND;
+        if !fits && before <= MAX_LOG_BYTES_PER_SECOND {
+            tracing::warn!(
+                "scripts log too much; dropping their lines for the rest of this second"
+            );
+        }
+        fits
     }
 }
 
 impl Drop for ScriptGuard {
     fn drop(&mut self) {
-        self.shared.running.fetch_sub(1, SeqCst);
+        self.watchdog.node.running.fetch_sub(1, SeqCst);
+    }
+}
+
+impl Drop for Suspension {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, SeqCst);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_suspension_stops_its_watchdogs_scripts_for_as_long_as_it_lives() {
+        let writes = Watchdog::new(Duration::default, Duration::from_secs(1));
+        let (reads, running) = (writes.without_suspensions(), writes.watch());
+        let suspension = writes.suspend();
+        assert!(running.check().is_err() && writes.watch().check().is_err());
+        assert!(reads.watch().check().is_ok());
+        drop(suspension);
+        assert!(writes.watch().check().is_ok());
+    }
+
+    #[test]
+    fn all_scripts_share_each_seconds_allowance_for_logging() {
+        static SECONDS: AtomicU64 = AtomicU64::new(0);
+        let clock = || Duration::from_secs(SECONDS.load(SeqCst));
+        let watchdog = Watchdog::new(clock, Duration::from_secs(1));
+        let may_log_half = || watchdog.watch().may_log(MAX_LOG_BYTES_PER_SECOND / 2);
+        assert_eq!([(); 3].map(|()| may_log_half()), [true, true, false]);
+        SECONDS.store(1, SeqCst);
+        assert!(may_log_half());
     }
 }

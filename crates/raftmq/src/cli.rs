@@ -148,20 +148,25 @@ pub struct Serve {
 
     /// How long a client has for its TLS handshake, and then to authenticate
     #[arg(long, env = "RAFTMQ_LOGIN_TIMEOUT", value_name = "DURATION", default_value = "10s")]
-    #[arg(value_parser = request_timeout)]
+    #[arg(value_parser = timeout)]
     pub login_timeout: Duration,
 
     #[command(flatten)]
     pub cluster_secret: ClusterSecret,
 
-    /// How long a command waits for the cluster before its connection is closed
+    /// How long a command waits for a cluster that makes no progress, before its connection is closed
     #[arg(long, env = "RAFTMQ_REQUEST_TIMEOUT", value_name = "DURATION", default_value = "4s")]
-    #[arg(value_parser = request_timeout)]
+    #[arg(value_parser = timeout)]
     pub request_timeout: Duration,
 
     /// Reply CLUSTERDOWN or TIMEOUT to such a command, instead of closing its connection
     #[arg(long, env = "RAFTMQ_OUTAGE_ERRORS")]
     pub outage_errors: bool,
+
+    /// How long a script may run, or the scripts of one transaction together
+    #[arg(long, env = "RAFTMQ_SCRIPT_TIMEOUT", value_name = "DURATION", default_value = "60s")]
+    #[arg(value_parser = timeout)]
+    pub script_timeout: Duration,
 
     /// Keep the cluster at its format version, so that you can go back to the older raftmq
     #[arg(long, env = "RAFTMQ_HOLD_VERSION")]
@@ -245,7 +250,7 @@ pub struct Serve {
     pub supervised: bool,
 }
 
-fn request_timeout(text: &str) -> Result<Duration> {
+fn timeout(text: &str) -> Result<Duration> {
     let timeout = humantime::parse_duration(text)?;
     let allowed = Duration::from_millis(10)..=Duration::from_secs(3600);
     ensure!(allowed.contains(&timeout), "it must be from 10ms to 1h");

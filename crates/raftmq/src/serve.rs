@@ -94,6 +94,7 @@ async fn cluster_config(options: &Serve) -> Result<cluster::Config> {
         roster: options.stateful_set.as_deref().map(roster).transpose()?,
         trust,
         request_timeout: options.request_timeout,
+        script_timeout: options.script_timeout,
         memory_bytes: usize::try_from(options.memory.as_u64()).context("--memory is too large")?,
         reply_bytes: options.client_buffers.as_u64().try_into().unwrap_or(usize::MAX),
         max_log_bytes: options.max_log_size.as_u64(),

@@ -147,7 +147,13 @@ pub(crate) async fn disconnect_deleted_users(shared: &Shared) {
 pub(crate) async fn reset_default_user(shared: &Shared) {
     let words = ["ACL", "SETUSER", "default", "reset", "on", "nopass", "~*", "&*", "+@all"];
     let commands = Request::new(&words).frame().clone();
-    let run = Run { db: 0, protocol: Default::default(), commands, on_leader: true };
+    let run = Run {
+        db: 0,
+        protocol: Default::default(),
+        commands,
+        on_leader: true,
+        workload: Default::default(),
+    };
     while shared.node.execute(Principal::Node, run.clone(), std::future::pending()).await.is_err() {
         tokio::time::sleep(BRIEF_WAIT).await;
     }

@@ -31,6 +31,7 @@ pub(crate) struct Instruments {
     pub(crate) disk: Arc<DiskHealth>,
     pub(crate) commits: Histogram,
     pub(crate) elections: Counter,
+    pub(crate) long_commands: Counter,
 }
 
 pub struct Measurements {
@@ -39,6 +40,8 @@ pub struct Measurements {
     pub commits: Histogram,
     /// How often this node has learned of a new leader.
     pub elections: u64,
+    /// How many commands have occupied this node's executor for a second or more.
+    pub long_commands: u64,
     /// On the leader: the other members, by address.
     pub peers: BTreeMap<String, PeerProgress>,
     /// On the leader: by how many seconds each member's clock is ahead of the cluster's time.
@@ -73,6 +76,7 @@ impl Instruments {
             fsyncs: self.log.fsyncs.clone(),
             commits: self.commits.clone(),
             elections: self.elections.get(),
+            long_commands: self.long_commands.get(),
             peers: peers(&metrics),
             clock_skews: if is_leading(&metrics) { self.clock_skews() } else { BTreeMap::new() },
             given_back: self.applied.given_back(),

@@ -55,9 +55,13 @@ impl DiskHealth {
         self.log_waits.outstanding().max(self.state_waits.outstanding())
     }
 
+    pub(crate) fn is_stalled(&self) -> bool {
+        self.outstanding() >= self.stall_limit
+    }
+
     pub(crate) fn speed(&self) -> DiskSpeed {
         match self.log_waits.recent().max(self.state_waits.recent()) {
-            _ if self.outstanding() >= self.stall_limit => DiskSpeed::Stalled,
+            _ if self.is_stalled() => DiskSpeed::Stalled,
             recent if recent >= self.stall_limit / 2 => DiskSpeed::Slow,
             _ => DiskSpeed::Normal,
         }

@@ -42,7 +42,7 @@ pub(crate) async fn withdraw_while_stalled(
             log.probe();
         }
 
-        let is_stalled = disk.outstanding() >= limit;
+        let is_stalled = disk.is_stalled();
         match (std::mem::replace(&mut was_stalled, is_stalled), is_stalled) {
             (false, true) => tracing::warn!("the disk has not answered for {limit:?}"),
             (true, false) => tracing::info!("the disk answers again"),

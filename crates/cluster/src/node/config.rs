@@ -19,8 +19,10 @@ pub struct Config {
     /// Used instead of `peers`, for a list of nodes that may change.
     pub roster: Option<Roster>,
     pub trust: Trust,
-    /// How long a command is held while there is no leader, or no answer from it.
+    /// How long a command is held while the cluster makes no progress.
     pub request_timeout: Duration,
+    /// How long a script may run, or the scripts of one transaction together.
+    pub script_timeout: Duration,
     /// RocksDB's memory budget.
     pub memory_bytes: usize,
     /// The memory budget for the large replies of all clients together.

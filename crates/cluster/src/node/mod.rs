@@ -66,8 +66,9 @@ impl Node {
         Ok(Self(Arc::new(start::start(config).await?)))
     }
 
-    /// Executes a run with the rights of `principal`, holding it through a change of leader. It may end early, at a size limit or
-    /// around a command that blocks; the caller then sends the rest as its next run.
+    /// Executes a run with the rights of `principal`, holding it through a change of leader. It may
+    /// end early: at a size limit, at the end of its turn, or around a command that blocks. The
+    /// caller then sends the rest as its next run.
     ///
     /// `while_blocked` is polled only if the first command blocks. If `while_blocked` resolves, the
     /// command times out, unless it has just been served. Dropping the returned future also cancels
@@ -82,10 +83,11 @@ impl Node {
         if self.0.tasks.has_failed() {
             return Err(Unavailable::CutOff);
         }
-        let caller = principal.into_wire();
-        let (on_leader, run) = (run.on_leader, engine::proto::Run { caller, ..run.into() });
+        let (on_leader, has_script) = (run.on_leader, run.workload.has_script);
+        let run = run.by(principal);
         if !on_leader {
-            return Ok(Answered::from(self.0.reader.execute(run, while_blocked).await?).into());
+            let answer = self.0.reader.execute(run, has_script, while_blocked).await?;
+            return Ok(Answered::from(answer).into());
         }
         let outcome = Outcome::from(self.0.forwarder.execute(run, while_blocked).await?);
         Ok(Outcome { replies: self.reply_room().count(outcome.replies), ..outcome })
@@ -152,9 +154,7 @@ impl Node {
 
     /// Waits until the leader knows of every command that has been cancelled here.
     pub async fn settle(&self) -> Result<(), Unavailable> {
-        let run =
-            Run { db: 0, protocol: Default::default(), commands: Bytes::new(), on_leader: true };
-        self.execute(Principal::Nobody, run, std::future::pending()).await.map(drop)
+        self.0.forwarder.execute(Run::empty(), std::future::pending()).await.map(drop)
     }
 
     /// Sends a question to the other members, and returns the answers that arrive in time.
@@ -204,6 +204,7 @@ impl Node {
         departure::leave_if_off_roster(&self.0.members).await;
         self.hand_over().await;
         self.0.tasks.stop();
+        self.0.engine.send(engine::Event::Leading(false));
         self.0.raft.shutdown().await.ok();
         let store = self.0.store.clone();
         if let Ok(Err(error)) = spawn_blocking(move || store.flush()).await {

@@ -76,8 +76,14 @@ pub(super) async fn start(mut config: Config) -> Result<super::Inner, Error> {
         data_dir: data_dir.clone(),
         dialer: dialer.clone(),
     };
-    let (engine, raft_jobs) =
-        EngineHandle::start(id, store.clone(), clock.clone(), health.clone(), observer)?;
+    let (engine, raft_jobs) = EngineHandle::start(
+        id,
+        store.clone(),
+        clock.clone(),
+        config.script_timeout,
+        health.clone(),
+        observer,
+    )?;
     let applied = engine.applied.clone();
     let disk = Arc::new(DiskHealth::new(log.disk_waits.clone(), engine.applying.clone(), timeout));
     let state_machine = StateMachine::new(store.clone(), engine.clone(), health.clone())?;
@@ -118,11 +124,22 @@ pub(super) async fn start(mut config: Config) -> Result<super::Inner, Error> {
     // Writes.
     let commits = duration_histogram();
     tasks.spawn(proposer::run_jobs(raft.clone(), engine.clone(), commits.clone(), raft_jobs));
-    tasks.spawn(link::keep_linked(forwarder.clone(), engine.clone(), raft.clone(), dialer.clone()));
+    tasks.spawn(link::keep_linked(
+        forwarder.clone(),
+        engine.clone(),
+        raft.clone(),
+        dialer.clone(),
+        disk.clone(),
+    ));
 
     // Reads and Pub/Sub.
-    let (barrier, serve_barrier) =
-        Barrier::new(raft.clone(), dialer.clone(), clock.clone(), applied.clone(), timeout);
+    let (barrier, serve_barrier) = Barrier::new(
+        raft.clone(),
+        dialer.clone(),
+        clock.clone(),
+        applied.clone(),
+        forwarder.timeout.clone(),
+    );
     tasks.spawn(serve_barrier);
     let reply_room = Budget::new(config.reply_bytes);
     let reader = Reader::new(
@@ -130,7 +147,7 @@ pub(super) async fn start(mut config: Config) -> Result<super::Inner, Error> {
         barrier.clone(),
         watchers,
         forwarder.clone(),
-        engine.watchdog.clone(),
+        engine.watchdog.without_suspensions(),
         health.clone(),
         reply_room.clone(),
     );
@@ -138,7 +155,6 @@ pub(super) async fn start(mut config: Config) -> Result<super::Inner, Error> {
         fanout: fanout.clone(),
         forwarder: forwarder.clone(),
         applied: applied.clone(),
-        request_timeout: timeout,
     });
     tasks.spawn(link::watch_for_cut_off(forwarder.clone(), raft.clone(), timeout, move || {
         fanout.cut_off()
@@ -196,6 +212,7 @@ pub(super) async fn start(mut config: Config) -> Result<super::Inner, Error> {
         disk: disk.clone(),
         commits,
         elections,
+        long_commands: engine.long_commands.clone(),
     };
     let admin = Arc::new(Admin::new(members.clone(), dialer.clone(), probes, instruments));
 

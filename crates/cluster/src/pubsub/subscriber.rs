@@ -3,19 +3,16 @@
 use std::collections::BTreeSet;
 use std::future::pending;
 use std::sync::Arc;
-use std::time::Duration;
 
 use bytes::Bytes;
-use commands::acl::Principal;
 use commands::pubsub::{Topic, TopicKind};
-use engine::proto::Run;
 use tokio_util::sync::CancellationToken;
 
 use super::fanout::Fanout;
 use super::mailbox::{Delivery, Loss, Mailbox, SubscriberLimits};
 use crate::state::applied::AppliedState;
 use crate::write::forwarder::Forwarder;
-use crate::write::request::Unavailable;
+use crate::write::request::{Run, Unavailable};
 
 /// What all of a node's subscribers share.
 pub(crate) struct PubSub {
@@ -23,7 +20,6 @@ pub(crate) struct PubSub {
     /// Carries the number of subscribers to each topic to the leader.
     pub(crate) forwarder: Arc<Forwarder>,
     pub(crate) applied: AppliedState,
-    pub(crate) request_timeout: Duration,
 }
 
 /// Dropping it ends its subscriptions.
@@ -83,12 +79,12 @@ impl Subscriber {
     /// Waits until every message published before now is in the mailbox. If that fails, the
     /// subscriber may have missed messages, so it is disconnected and this never returns.
     pub async fn wait_for_earlier_messages(&self) {
-        let PubSub { fanout, applied, .. } = &*self.pubsub;
+        let PubSub { fanout, applied, forwarder } = &*self.pubsub;
         let delivered = async {
             let end = self.tell_leader().await.ok()?;
             let mut applied = applied.watch_index();
             let delivered = applied.wait_for(|_| fanout.has_delivered(end));
-            tokio::time::timeout(self.pubsub.request_timeout, delivered).await.ok().map(drop)
+            forwarder.timeout.limit(delivered).await.map(drop)
         };
         if delivered.await.is_none() {
             self.mailbox.close(Loss::CutOff);
@@ -117,8 +113,7 @@ impl Subscriber {
     /// Sends an empty run, which reaches the leader after the subscriber counts. Returns the number
     /// of the next message to be published.
     async fn tell_leader(&self) -> Result<u64, Unavailable> {
-        let run = Run { caller: Principal::Nobody.into_wire(), ..Run::default() };
-        Ok(self.pubsub.forwarder.execute(run, pending()).await?.answer.messages)
+        Ok(self.pubsub.forwarder.execute(Run::empty(), pending()).await?.answer.messages)
     }
 
     fn detach(&mut self, topic: &Topic) {

@@ -34,8 +34,15 @@ pub(super) fn new_storage() -> (TempDir, Log, StateMachine) {
     let log = Log::open(directory.path(), 7, 0, health.clone()).unwrap();
     let store = Store::open(&directory.path().join("state"), 16 << 20).unwrap();
     let clock = Arc::new(Clock::new());
-    let (engine, _) =
-        EngineHandle::start(7, store.clone(), clock, health.clone(), NoClients).unwrap();
+    let (engine, _) = EngineHandle::start(
+        7,
+        store.clone(),
+        clock,
+        std::time::Duration::from_secs(1),
+        health.clone(),
+        NoClients,
+    )
+    .unwrap();
     (directory, log, StateMachine::new(store, engine, health).unwrap())
 }
 

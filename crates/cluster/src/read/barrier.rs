@@ -21,6 +21,7 @@ use crate::state::applied::AppliedState;
 use crate::transport::call;
 use crate::transport::dialer::{Dialer, Traffic};
 use crate::write::request::Unavailable;
+use crate::write::timeout::RequestTimeout;
 
 const RETRY_DELAY: Duration = Duration::from_millis(20);
 
@@ -32,7 +33,7 @@ pub(crate) struct Barrier {
     /// Each connection has one read at a time, so the number of clients bounds this queue.
     requests: UnboundedSender<Waiting>,
     applied: AppliedState,
-    timeout: Duration,
+    timeout: Arc<RequestTimeout>,
 }
 
 impl Barrier {
@@ -42,7 +43,7 @@ impl Barrier {
         dialer: Arc<Dialer>,
         clock: Arc<Clock>,
         applied: AppliedState,
-        timeout: Duration,
+        timeout: Arc<RequestTimeout>,
     ) -> (Self, impl Future<Output = Result<(), Error>>) {
         let (requests, queue) = unbounded_channel();
         (Self { requests, applied, timeout }, serve(raft, dialer, clock, queue))
@@ -70,7 +71,7 @@ impl Barrier {
     }
 
     async fn in_time<T>(&self, work: impl Future<Output = Option<T>>) -> Result<T, Unavailable> {
-        timeout(self.timeout, work).await.ok().flatten().ok_or(Unavailable::ClusterDown)
+        self.timeout.limit(work).await.flatten().ok_or(Unavailable::ClusterDown)
     }
 }
 

@@ -24,6 +24,8 @@ use crate::write::request::{Unavailable, Watch};
 
 /// Each read under way takes a thread, and may build a large reply.
 const MAX_CONCURRENT_READS: usize = 8;
+/// A script may run for a minute, so scripts leave half of the threads to other reads.
+const MAX_CONCURRENT_SCRIPTS: usize = MAX_CONCURRENT_READS / 2;
 const MAX_REPLICA_POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 pub(crate) struct Reader {
@@ -36,6 +38,7 @@ pub(crate) struct Reader {
     health: Health,
     reply_room: Budget,
     threads: Arc<Semaphore>,
+    scripts: Arc<Semaphore>,
 }
 
 impl Reader {
@@ -49,16 +52,18 @@ impl Reader {
         reply_room: Budget,
     ) -> Self {
         let threads = Arc::new(Semaphore::new(MAX_CONCURRENT_READS));
-        Self { store, barrier, watchers, forwarder, watchdog, health, reply_room, threads }
+        let scripts = Arc::new(Semaphore::new(MAX_CONCURRENT_SCRIPTS));
+        Self { store, barrier, watchers, forwarder, watchdog, health, reply_room, threads, scripts }
     }
 
     pub(crate) async fn execute(
         &self,
         run: Run,
+        has_script: bool,
         while_blocked: impl Future<Output = ()>,
     ) -> Result<Answer, Unavailable> {
         let time = self.barrier.catch_up().await?;
-        let wait = match self.read(&run, time).await? {
+        let wait = match self.read(&run, has_script, time).await? {
             Read::Done(answer) => return Ok(answer),
             Read::NeedsLeader => return self.ask_leader(run).await,
             Read::Wait(wait) => wait,
@@ -109,7 +114,7 @@ impl Reader {
         loop {
             // A time of zero reads at the log's time, which is that of the change that woke the
             // read.
-            if let Read::Done(answer) = self.read(run, Millis(0)).await? {
+            if let Read::Done(answer) = self.read(run, false, Millis(0)).await? {
                 return Ok(answer);
             }
             tokio::select! {
@@ -119,7 +124,7 @@ impl Reader {
             }
         }
         // Catch up before timing out, since a node that is behind may have missed a write.
-        match self.read(run, self.barrier.catch_up().await?).await? {
+        match self.read(run, false, self.barrier.catch_up().await?).await? {
             Read::Done(answer) => Ok(answer),
             Read::Wait(_) => Ok(run.timed_out()),
             Read::NeedsLeader => self.ask_leader(Run { unblocked: true, ..run.clone() }).await,
@@ -132,10 +137,10 @@ impl Reader {
 
     /// If a large reply does not fit in the memory budget, it is dropped, and the read is repeated
     /// once there is room.
-    async fn read(&self, run: &Run, time: Millis) -> Result<Read, Unavailable> {
+    async fn read(&self, run: &Run, has_script: bool, time: Millis) -> Result<Read, Unavailable> {
         let mut reserved = None;
         loop {
-            let answer = match self.read_once(run, time).await? {
+            let answer = match self.read_once(run, has_script, time).await? {
                 Read::Done(answer) if answer.replies.len() >= LARGE_BYTES => answer,
                 other => return Ok(other),
             };
@@ -148,10 +153,19 @@ impl Reader {
         }
     }
 
-    async fn read_once(&self, run: &Run, time: Millis) -> Result<Read, Unavailable> {
+    async fn read_once(
+        &self,
+        run: &Run,
+        has_script: bool,
+        time: Millis,
+    ) -> Result<Read, Unavailable> {
+        let slot = if has_script { self.scripts.clone().acquire_owned().await.ok() } else { None };
         let (run, watchdog) = (run.clone(), self.watchdog.clone());
-        self.on_thread(move |store| engine::read(store, &run, time, fastrand::u64(..), &watchdog))
-            .await
+        self.on_thread(move |store| {
+            let _slot = slot;
+            engine::read(store, &run, time, fastrand::u64(..), &watchdog)
+        })
+        .await
     }
 
     async fn on_thread<T: Send + 'static>(

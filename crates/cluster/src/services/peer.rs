@@ -6,7 +6,6 @@ use engine::proto::{ToLeader, ToNode};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use openraft::raft::{AppendError, AppendResult};
-use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::{Request, Response, Status, Streaming};
 
 use super::Reply;
@@ -25,6 +24,7 @@ use crate::raft::handle::RaftHandle;
 use crate::read::barrier::confirm_index;
 use crate::state::thread::EngineHandle;
 use crate::transport::{refusal, unavailable};
+use crate::write::link::with_busy_signals;
 
 pub(crate) struct PeerService {
     pub(crate) raft: RaftHandle,
@@ -147,6 +147,7 @@ impl Peer for PeerService {
                 );
             }
         });
-        Ok(Response::new(UnboundedReceiverStream::new(replies).map(Ok).boxed()))
+        let replies = with_busy_signals(replies, self.engine.executing.clone(), self.disk.clone());
+        Ok(Response::new(replies.map(Ok).boxed()))
     }
 }

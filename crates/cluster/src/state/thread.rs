@@ -9,11 +9,12 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use commands::acl::Users;
-use commands::{GivenBack, Watchdog};
+use commands::{GivenBack, Suspension, Watchdog};
 use engine::proto::{Hello, Progress, ToLeader, ToNode};
 use engine::{Applied, Committed, Engine, Event, LinkId, NodeId, Output, load_progress};
 use foldhash::HashMap;
 use parking_lot::Mutex;
+use prometheus_client::metrics::counter::Counter;
 use store::{Checkpoint, Effect, Format, Store};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::{oneshot, watch};
@@ -53,6 +54,8 @@ pub(crate) enum RaftJob {
 
 enum Message {
     Event(Event),
+    /// This node no longer leads. Its scripts stay suspended until the engine has been told.
+    StepDown(Suspension),
     Wake,
     OpenLink(LinkId, Hello, UnboundedSender<ToNode>),
     Apply(Step, oneshot::Sender<()>),
@@ -63,7 +66,7 @@ enum Message {
 #[derive(Clone)]
 pub(crate) struct EngineHandle {
     /// The queue is bounded by its senders. Raft waits for each step that it sends, and a node keeps
-    /// at most 64 MiB of runs in flight over its link.
+    /// at most 64 MiB of runs in flight over its link, and one small run for each client.
     inbox: mpsc::Sender<Message>,
     pub(crate) applied: AppliedState,
     pub(crate) watchdog: Watchdog,
@@ -71,6 +74,7 @@ pub(crate) struct EngineHandle {
     pub(crate) applying: WaitTimer,
     /// Times each turn of the executor, which may take long on a sound disk too.
     pub(crate) executing: WaitTimer,
+    pub(crate) long_commands: Counter,
 }
 
 /// A node's way in to the executor. Dropping it closes the link.
@@ -87,11 +91,12 @@ impl EngineHandle {
         node: NodeId,
         store: Store,
         clock: Arc<Clock>,
+        script_timeout: Duration,
         health: Health,
         observer: impl Observer,
     ) -> Result<(Self, UnboundedReceiver<RaftJob>), Error> {
         let script_clock = clock.clone();
-        let watchdog = Watchdog::new(move || script_clock.monotonic());
+        let watchdog = Watchdog::new(move || script_clock.monotonic(), script_timeout);
         let engine = Engine::new(node, store.clone(), random_id(), watchdog.clone())?;
         let index = position(&store.state().view())?.last_log_id.map_or(0, |id| id.index);
         let published = Arc::new(Published {
@@ -105,6 +110,7 @@ impl EngineHandle {
         let (inbox, messages) = mpsc::channel();
         let (raft_jobs, jobs) = unbounded_channel();
         let (applying, executing) = (WaitTimer::default(), WaitTimer::default());
+        let long_commands = Counter::default();
         let mut thread = EngineThread {
             engine,
             store,
@@ -115,16 +121,22 @@ impl EngineHandle {
             observer: Box::new(observer),
             applying: applying.clone(),
             executing: executing.clone(),
+            long_commands: long_commands.clone(),
         };
         let builder = std::thread::Builder::new().name("engine".into());
         let spawned =
             builder.spawn(move || thread.run(&messages).map_err(|error| health.fail(error)));
         spawned.map_err(Error::while_trying("start a thread"))?;
-        Ok((Self { inbox, applied: AppliedState(published), watchdog, applying, executing }, jobs))
+        let applied = AppliedState(published);
+        Ok((Self { inbox, applied, watchdog, applying, executing, long_commands }, jobs))
     }
 
     pub(crate) fn send(&self, event: Event) {
-        self.post(Message::Event(event));
+        self.post(match event {
+            // A script whose outcome can no longer commit must not keep this node from applying.
+            Event::Leading(false) => Message::StepDown(self.watchdog.suspend()),
+            event => Message::Event(event),
+        });
     }
 
     /// Wakes the engine, so that it reads the clock again.
@@ -187,6 +199,7 @@ struct EngineThread {
     observer: Box<dyn Observer>,
     applying: WaitTimer,
     executing: WaitTimer,
+    long_commands: Counter,
 }
 
 impl EngineThread {
@@ -214,6 +227,9 @@ impl EngineThread {
                     self.links.remove(link);
                 }
                 self.engine.handle(event, self.clock.monotonic());
+            }
+            Message::StepDown(_suspension) => {
+                self.engine.handle(Event::Leading(false), self.clock.monotonic());
             }
             Message::Wake => {}
             Message::OpenLink(link, hello, replies) => {
@@ -310,6 +326,11 @@ impl EngineThread {
                 }
                 Output::Close(link) => {
                     self.links.remove(&link);
+                }
+                Output::LongCommand { name, took } => {
+                    self.long_commands.inc();
+                    let ms = took.as_millis() as u64;
+                    tracing::warn!(command = name, ms, "one command kept all other writes waiting");
                 }
             }
         }

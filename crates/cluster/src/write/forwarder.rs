@@ -13,18 +13,21 @@ use engine::proto::{Answer, Hello, Progress, Run, ToLeader, ToNode};
 use engine::{NodeId, Outbox, OwnRuns};
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{Notify, Semaphore, oneshot};
-use tokio::time::sleep;
 
 use super::request::Unavailable;
+use super::timeout::RequestTimeout;
 
 /// How many bytes of runs a node may have in flight. Above this limit connections wait, and so stop
 /// reading their sockets.
 const BYTES_IN_FLIGHT: usize = 64 << 20;
+/// A run up to this size does not count, so it never waits behind others' pipelines. A connection
+/// has one run at a time, so the number of clients bounds these.
+const SMALL_RUN_BYTES: usize = 2 << 10;
 
 pub(crate) struct Forwarder {
     outbox: Mutex<Outbox<Client>>,
     started: Instant,
-    timeout: Duration,
+    pub(crate) timeout: Arc<RequestTimeout>,
     room: Semaphore,
     /// Wakes the link, which takes all that has gathered in the outbox.
     pub(super) has_message: Notify,
@@ -75,7 +78,7 @@ impl Forwarder {
         Self {
             outbox: Mutex::new(Outbox::new(node, boot)),
             started: Instant::now(),
-            timeout,
+            timeout: Arc::new(RequestTimeout::new(timeout)),
             room: Semaphore::new(BYTES_IN_FLIGHT),
             has_message: Notify::new(),
             linked: AtomicBool::new(false),
@@ -99,6 +102,9 @@ impl Forwarder {
 
     pub(super) fn set_linked(&self, linked: bool) {
         self.linked.store(linked, Ordering::Relaxed);
+        if linked {
+            self.timeout.note_new_link();
+        }
     }
 
     pub(crate) async fn execute(
@@ -107,9 +113,11 @@ impl Forwarder {
         while_blocked: impl Future<Output = ()>,
     ) -> Result<Answered, Unavailable> {
         // Waiting for room is back-pressure, and does not count against the timeout.
+        let bytes = run.commands.len().min(BYTES_IN_FLIGHT);
         let room = tokio::select! {
             biased;
-            room = self.room.acquire_many(run.commands.len().min(BYTES_IN_FLIGHT) as u32) => room,
+            () = std::future::ready(()), if bytes <= SMALL_RUN_BYTES => None,
+            room = self.room.acquire_many(bytes as u32) => room.ok(),
             () = self.cut_off() => return Err(Unavailable::ClusterDown),
         };
         let (blocked, is_blocked) = oneshot::channel();
@@ -136,7 +144,7 @@ impl Forwarder {
                     never = unblock => never,
                 }
             }
-            () = sleep(self.timeout) => Unavailable::Timeout,
+            () = self.timeout.expired() => Unavailable::Timeout,
         };
         // Under one lock, so that the run cannot be sent after it was judged unsent.
         let mut outbox = self.outbox.lock();
@@ -167,6 +175,9 @@ impl Forwarder {
     }
 
     pub(crate) fn applied(self: &Arc<Self>, news: OwnRuns) {
+        if self.is_linked() {
+            self.timeout.note_progress();
+        }
         let mut outbox = self.outbox.lock();
         let answers = outbox.applied(news);
         self.wake_link_if_urgent(outbox);

@@ -6,13 +6,15 @@ use std::time::{Duration, Instant};
 use engine::proto::{ToLeader, ToNode};
 use futures::stream::BoxStream;
 use futures::{Stream, StreamExt};
-use tokio::sync::mpsc::unbounded_channel;
-use tokio::time::sleep;
+use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
+use tokio::time::{Interval, sleep};
 use tokio_stream::wrappers::UnboundedReceiverStream;
 
 use super::forwarder::Forwarder;
 use crate::error::Error;
+use crate::host::disk_health::DiskHealth;
 use crate::host::ticks::{TICK, every};
+use crate::host::wait_timer::WaitTimer;
 use crate::raft::handle::{RaftHandle, silence};
 use crate::raft::{LEASE, failover};
 use crate::state::thread::EngineHandle;
@@ -21,12 +23,15 @@ use crate::transport::dialer::{Dialer, Traffic};
 
 const MIN_RETRY_DELAY: Duration = Duration::from_millis(5);
 const MAX_RETRY_DELAY: Duration = Duration::from_millis(200);
+/// The executor counts as busy when its rounds take this long, which an idle one's do not.
+const BUSY_ROUND: Duration = Duration::from_millis(2);
 
 pub(crate) async fn keep_linked(
     forwarder: Arc<Forwarder>,
     engine: EngineHandle,
     raft: RaftHandle,
     dialer: Arc<Dialer>,
+    disk: Arc<DiskHealth>,
 ) -> Result<(), Error> {
     let mut reigns = engine.applied.watch_reign();
     loop {
@@ -34,7 +39,7 @@ pub(crate) async fn keep_linked(
         let linking = async {
             let mut delay = MIN_RETRY_DELAY;
             loop {
-                link(&forwarder, &engine, &raft, &dialer).await;
+                link(&forwarder, &engine, &raft, &dialer, &disk).await;
                 if forwarder.is_linked() {
                     forwarder.set_linked(false);
                     delay = MIN_RETRY_DELAY;
@@ -84,18 +89,15 @@ async fn link(
     engine: &EngineHandle,
     raft: &RaftHandle,
     dialer: &Dialer,
+    disk: &Arc<DiskHealth>,
 ) -> Option<()> {
     let applied = engine.applied.progress();
     let leader = raft.member(applied.leader)?;
     let hello = forwarder.open_link(&applied);
     if leader.id == raft.id() {
         let (link, replies) = engine.open_link(hello);
-        return exchange(
-            forwarder,
-            |message| link.send(message),
-            UnboundedReceiverStream::new(replies),
-        )
-        .await;
+        let replies = with_busy_signals(replies, engine.executing.clone(), disk.clone());
+        return exchange(forwarder, disk, |message| link.send(message), replies).await;
     }
 
     // The forwarder's limit on the bytes in flight bounds this queue.
@@ -106,11 +108,39 @@ async fn link(
     let replies: BoxStream<ToNode> =
         tokio_stream::StreamExt::map_while(replies, Result::ok).boxed();
     // A failure to send shows as the end of the replies.
-    exchange(forwarder, |message| drop(messages.send(message)), replies).await
+    exchange(forwarder, disk, |message| drop(messages.send(message)), replies).await
+}
+
+/// The leader's end of a link: the executor's replies, and a signal at each tick while it is busy.
+/// The executor cannot send that signal itself, since one script may occupy it for a minute.
+pub(crate) fn with_busy_signals(
+    replies: UnboundedReceiver<ToNode>,
+    executing: WaitTimer,
+    disk: Arc<DiskHealth>,
+) -> BoxStream<'static, ToNode> {
+    type State = (UnboundedReceiver<ToNode>, Interval, bool);
+    let next = move |(mut replies, mut ticks, is_accepted): State| {
+        let (executing, disk) = (executing.clone(), disk.clone());
+        async move {
+            let message = loop {
+                tokio::select! {
+                    reply = replies.recv() => break reply?,
+                    // A node takes the first message as the executor's acceptance of the link.
+                    _ = ticks.tick(), if is_accepted => {}
+                }
+                if executing.recent() >= BUSY_ROUND && !disk.is_stalled() {
+                    break ToNode { busy: true, ..ToNode::default() };
+                }
+            };
+            Some((message, (replies, ticks, true)))
+        }
+    };
+    futures::stream::unfold((replies, every(TICK), false), next).boxed()
 }
 
 async fn exchange(
     forwarder: &Arc<Forwarder>,
+    disk: &DiskHealth,
     send: impl Fn(ToLeader),
     mut replies: impl Stream<Item = ToNode> + Unpin,
 ) -> Option<()> {
@@ -123,7 +153,12 @@ async fn exchange(
     loop {
         tokio::select! {
             reply = replies.next() => {
-                forwarder.receive(reply?);
+                let reply = reply?;
+                // With a stalled disk, this node could not apply the answers that it waits for.
+                if reply.busy && !disk.is_stalled() {
+                    forwarder.timeout.note_progress();
+                }
+                forwarder.receive(reply);
                 continue;
             }
             // Lets the other connections that are ready add their runs to this message.

@@ -7,3 +7,4 @@ pub(crate) mod forwarder;
 pub(crate) mod link;
 pub(crate) mod proposer;
 pub(crate) mod request;
+pub(crate) mod timeout;

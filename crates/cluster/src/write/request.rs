@@ -13,6 +13,16 @@ pub struct Run {
     pub commands: Bytes,
     /// Whether any of them needs the leader.
     pub on_leader: bool,
+    pub workload: Workload,
+}
+
+/// What a node and the executor need in order to take fair turns among connections.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Workload {
+    /// The client's id on this node, or zero for the node's own runs.
+    pub connection: u64,
+    pub commands: usize,
+    pub has_script: bool,
 }
 
 /// A key as it was when a client began to watch it.
@@ -28,6 +38,7 @@ pub struct Transaction {
     pub commands: Bytes,
     pub databases: Vec<u8>,
     pub watches: Vec<Watch>,
+    pub workload: Workload,
 }
 
 #[derive(Clone, Debug)]
@@ -53,20 +64,36 @@ pub enum Unavailable {
     CutOff,
 }
 
-impl From<Run> for engine::proto::Run {
-    fn from(run: Run) -> Self {
-        let resp3 = run.protocol == Protocol::Resp3;
-        Self { db: run.db.into(), resp3, commands: run.commands, ..Self::default() }
+impl Run {
+    /// A run of no commands and no rights. Its answer shows that the executor has received all that
+    /// this node sent before it.
+    pub(crate) fn empty() -> engine::proto::Run {
+        let (protocol, commands, workload) = Default::default();
+        Self { db: 0, protocol, commands, on_leader: true, workload }.by(Principal::Nobody)
+    }
+
+    /// The only way to make the engine's form of a run, so that each run names its principal.
+    pub(crate) fn by(self, principal: Principal) -> engine::proto::Run {
+        engine::proto::Run {
+            caller: principal.into_wire(),
+            db: self.db.into(),
+            resp3: self.protocol == Protocol::Resp3,
+            commands: self.commands,
+            connection: self.workload.connection,
+            count: self.workload.commands as u32,
+            ..Default::default()
+        }
     }
 }
 
 impl From<Transaction> for engine::proto::Run {
     fn from(transaction: Transaction) -> Self {
-        let Transaction { principal, protocol, commands, databases, watches } = transaction;
-        let caller = principal.into_wire();
+        let Transaction { principal, protocol, commands, databases, watches, workload } =
+            transaction;
         let watches = watches.into_iter().map(|watch| watch.0).collect();
         let transaction = Some(engine::proto::Transaction { databases: databases.into(), watches });
-        Self { transaction, caller, ..Run { db: 0, protocol, commands, on_leader: true }.into() }
+        let run = Run { db: 0, protocol, commands, on_leader: true, workload };
+        Self { transaction, ..run.by(principal) }
     }
 }
 

@@ -98,6 +98,7 @@ impl Drop for Compound<'_, '_> {
         self.ctx.overlay().end_scope();
         self.ctx.select(self.db);
         self.ctx.stopped |= self.stopped;
+        self.ctx.script_guard.take_if(|_| !self.is_nested);
         self.ctx.output_before = self.output_before;
         self.ctx.notice_bytes = self.notice_bytes;
         self.ctx.touched = std::mem::take(&mut self.touched);

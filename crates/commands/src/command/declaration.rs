@@ -52,8 +52,8 @@ bitflags::bitflags! {
         const ADMIN = 1 << 7;
         /// Scripts may not call it.
         const NO_SCRIPT = 1 << 8;
-        /// It runs a script that may write to the command's keys.
-        const SCRIPT_WRITES = 1 << 9;
+        /// It runs a script.
+        const SCRIPT = 1 << 9;
 
         // The rest are for commands with a local handler.
 
@@ -122,6 +122,10 @@ impl Command {
 
     pub fn runs_on_leader(&self) -> bool {
         self.flags.intersects(Flags::WRITE | Flags::ON_LEADER)
+    }
+
+    pub fn runs_script(&self) -> bool {
+        self.flags.contains(Flags::SCRIPT)
     }
 
     pub fn may_block(&self) -> bool {

@@ -137,7 +137,8 @@ fn write_key_specification(command: &Command, keys: Keys, reply: &mut Reply) {
 fn open_key_specification(command: &Command, reply: &mut Reply) {
     reply.map(3);
     reply.bulk("flags");
-    let writes = command.flags.intersects(Flags::WRITE | Flags::SCRIPT_WRITES);
+    let writes =
+        command.flags.contains(Flags::WRITE) || (command.runs_script() && command.runs_on_leader());
     let flags: &[&str] = if writes { &["RW", "access", "update"] } else { &["RO", "access"] };
     write_set(flags, "", reply);
 }

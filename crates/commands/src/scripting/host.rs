@@ -1,6 +1,8 @@
 //! Serves `redis.call`: which commands a script may use, and what they do there.
 
-use lua::{Compiled, Inputs, Interpreter, PermissionCheck, Watchdog};
+use std::sync::Arc;
+
+use lua::{Compiled, Inputs, Interpreter, PermissionCheck, ScriptGuard};
 use resp::Reply;
 
 use crate::command::{Access, Args, Command, Compound, Context, Flags, Handler, Row};
@@ -32,7 +34,12 @@ impl<'g, 'c> ScriptHost<'g, 'c> {
         inputs: Inputs,
         reply: &mut Reply,
     ) -> Result<()> {
-        interpreter.run(script, inputs, &mut self, reply).inspect_err(|_| self.compound.stop())
+        let Context { watchdog, script_guard, .. } = &mut *self.compound.ctx;
+        let guard = watchdog.map(|it| script_guard.get_or_insert_with(|| Arc::new(it.watch())));
+        // A short script may end before Lua checks the guard, and a transaction may hold many.
+        let checked = guard.map_or(Ok(()), |guard| guard.check()).map_err(Error::from);
+        let outcome = checked.and_then(|()| interpreter.run(script, inputs, &mut self, reply));
+        outcome.inspect_err(|_| self.compound.stop())
     }
 
     /// The command's row, if this script may call it.
@@ -114,8 +121,8 @@ impl lua::Host for ScriptHost<'_, '_> {
         self.compound.ctx.random.fork()
     }
 
-    fn watchdog(&self) -> Option<&Watchdog> {
-        self.compound.ctx.watchdog
+    fn guard(&self) -> Option<Arc<ScriptGuard>> {
+        self.compound.ctx.script_guard.clone()
     }
 }
 

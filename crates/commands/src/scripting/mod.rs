@@ -16,7 +16,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "eval",
         arity: -3,
-        flags: Flags::ON_LEADER.union(Flags::NO_SCRIPT).union(Flags::SCRIPT_WRITES),
+        flags: Flags::ON_LEADER.union(Flags::NO_SCRIPT).union(Flags::SCRIPT),
         keys: Keys::Counted(2),
         access: Access::ReadWrite,
         syntax: "script numkeys [key [key ...]] [arg [arg ...]]",
@@ -27,7 +27,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "evalsha",
         arity: -3,
-        flags: Flags::ON_LEADER.union(Flags::NO_SCRIPT).union(Flags::SCRIPT_WRITES),
+        flags: Flags::ON_LEADER.union(Flags::NO_SCRIPT).union(Flags::SCRIPT),
         keys: Keys::Counted(2),
         access: Access::ReadWrite,
         syntax: "sha1 numkeys [key [key ...]] [arg [arg ...]]",
@@ -38,7 +38,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "eval_ro",
         arity: -3,
-        flags: Flags::READ.union(Flags::NO_SCRIPT),
+        flags: Flags::READ.union(Flags::NO_SCRIPT).union(Flags::SCRIPT),
         keys: Keys::Counted(2),
         access: Access::Read,
         syntax: "script numkeys [key [key ...]] [arg [arg ...]]",
@@ -49,7 +49,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "evalsha_ro",
         arity: -3,
-        flags: Flags::READ.union(Flags::NO_SCRIPT),
+        flags: Flags::READ.union(Flags::NO_SCRIPT).union(Flags::SCRIPT),
         keys: Keys::Counted(2),
         access: Access::Read,
         syntax: "sha1 numkeys [key [key ...]] [arg [arg ...]]",

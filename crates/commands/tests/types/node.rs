@@ -154,7 +154,10 @@ impl Node {
     /// Does something that no single command does.
     pub fn with_context<T>(&mut self, work: impl FnOnce(&mut Context) -> T) -> T {
         let state = self.store.state();
-        work(&mut context(Txn::new(&state.view(), &mut self.overlay), self.now))
+        let view = state.view();
+        let mut ctx = context(Txn::new(&view, &mut self.overlay), self.now);
+        self.watchdog.iter().for_each(|watchdog| ctx.set_watchdog(watchdog));
+        work(&mut ctx)
     }
 
     /// Runs commands as a transaction. Returns why it was aborted, if it was.

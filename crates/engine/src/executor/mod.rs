@@ -7,6 +7,7 @@ mod grants;
 mod held;
 mod links;
 mod open_batch;
+mod queue;
 mod receipts;
 mod round;
 mod runs;
@@ -163,14 +164,11 @@ impl Executor {
                     let batch_follows = self.overlay.urgent_writes() > 0;
                     runs.held.push(link, answer.clone(), self.proposed, batch_follows);
                 }
-                None => {
-                    runs.order.push_back((id, link));
-                    runs.queued.insert((id, link), run);
-                }
+                None => runs.queue.push(id, link, run),
             }
         }
         for id in message.unblocked.into_iter().map(id_of) {
-            runs.queued.entry((id, link)).and_modify(|run| run.unblocked = true);
+            runs.queue.get_mut(id, link).into_iter().for_each(|run| run.unblocked = true);
             runs.waiters.expire(id);
         }
 
@@ -241,9 +239,8 @@ impl Executor {
         ctx.set_logged_time(self.logged_time);
         ctx.set_audience(self.subscribers.audience());
         let position = Position { reign: self.reign, sequence: self.proposed + 1 };
-        let blocked =
-            Round::new(ctx, &mut self.runs, changes, now, position).fill(&mut self.sweep_at)?;
-        outputs.extend(blocked.into_iter().map(|(link, message)| Output::Send(link, message)));
+        let round = Round::new(ctx, &mut self.runs, changes, watchdog, now, position);
+        outputs.extend(round.fill(&mut self.sweep_at)?);
         // Expired keys must be deleted before the time goes back, or they would reappear.
         if let Some(to) = rewind_to.filter(|_| self.sweep_at.is_none_or(|at| at > now.time)) {
             self.rewind(view, to);
@@ -276,7 +273,7 @@ impl Executor {
             return Ok(None);
         }
         let lazy = self.lazy_since.filter(|_| room).map(lazy_due);
-        let queued = self.runs.order.front().map(|_| Duration::ZERO);
+        let queued = (!self.runs.queue.is_empty()).then_some(Duration::ZERO);
         let sweep = self.sweep_at.map(|at| Duration::from_millis(at.since(now.time)));
         let claim = self.runs.grants.next_due(now.monotonic, &self.runs.links);
         let waiter = self.runs.waiters.next_due(now);

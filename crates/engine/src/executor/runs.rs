@@ -1,20 +1,17 @@
 //! The stages that a run passes through in the executor.
 
-use std::collections::VecDeque;
-
 use commands::Postponed;
-use foldhash::HashMap;
 use store::Overlay;
 
 use super::grants::Grants;
 use super::held::Held;
 use super::links::Links;
 use super::open_batch::OpenBatch;
+use super::queue::RunQueue;
 use super::receipts::Receipts;
 use super::waiters::Waiters;
 use crate::ids::{LinkId, NodeId, RunId};
 use crate::limits::FULL_BYTES;
-use crate::proto::Run;
 
 const MAX_HELD_BYTES: usize = 32 << 20;
 
@@ -22,9 +19,7 @@ const MAX_HELD_BYTES: usize = 32 << 20;
 #[derive(Default)]
 pub(crate) struct Runs {
     pub(crate) links: Links,
-    /// The order of arrival. An id that is not in `queued` has been withdrawn.
-    pub(crate) order: VecDeque<(RunId, LinkId)>,
-    pub(crate) queued: HashMap<(RunId, LinkId), Run>,
+    pub(crate) queue: RunQueue,
     pub(crate) waiters: Waiters,
     pub(crate) receipts: Receipts,
     pub(crate) grants: Grants,
@@ -37,14 +32,14 @@ impl Runs {
     /// Closes a node's link, and drops the node's queued runs and waiters. If the node is alive, it
     /// resends them over its next link.
     pub(crate) fn disconnect(&mut self, node: NodeId) -> Option<LinkId> {
-        self.queued.retain(|(id, _), _| id.node != node);
+        self.queue.remove_node(node);
         self.waiters.remove_node(node);
         self.links.close(node)
     }
 
     /// Forgets a run if it has not executed.
     pub(crate) fn cancel(&mut self, run: RunId, link: LinkId) {
-        self.queued.remove(&(run, link));
+        self.queue.remove(run, link);
         self.waiters.remove(run);
     }
 

@@ -98,8 +98,11 @@ impl Clients {
         if call.pops() {
             self.jobs.popped(answer);
             if let Call::PopThenPush { token } = call {
-                assert_eq!(answer.interrupted, answer.executed == 0);
-                self.jobs.pushed(token);
+                assert!(!answer.interrupted || answer.executed == 0);
+                // Otherwise the run's turn ended before the push, and this client does not go on.
+                if answer.interrupted || answer.executed == 2 {
+                    self.jobs.pushed(token);
+                }
             }
             return;
         }

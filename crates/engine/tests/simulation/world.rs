@@ -369,7 +369,12 @@ impl World {
 
     fn work(&mut self, node: usize) {
         let node = &mut self.nodes[node];
-        node.engine.work(self.now).unwrap();
+        // A round that ends with its turn asks for another at once.
+        for _ in 0..10 {
+            if node.engine.work(self.now).unwrap() != Some(Duration::ZERO) {
+                break;
+            }
+        }
         for output in node.engine.take_outputs() {
             let mut to_node =
                 |link, message| self.wires.get_mut(&link).unwrap().to_node.push_back(message);
@@ -378,6 +383,7 @@ impl World {
                 Output::Confirm { nonce } => node.confirmations.push_back((nonce, self.log.len())),
                 Output::Send(link, message) => to_node(link, Some(message)),
                 Output::Close(link) => to_node(link, None),
+                Output::LongCommand { .. } => {}
             }
         }
     }
@@ -394,7 +400,7 @@ impl Drop for World {
 impl Node {
     fn boot(id: u64, boot: u64, store: Store, applied: usize, seed: u64) -> Self {
         Self {
-            engine: Engine::new(id, store.clone(), seed, idle_watchdog()).unwrap(),
+            engine: Engine::new(id, store.clone(), seed, jumpy_watchdog(seed)).unwrap(),
             store,
             applied,
             boot,
@@ -417,5 +423,16 @@ fn contents(store: &Store) -> Vec<(Bytes, Bytes)> {
 }
 
 fn idle_watchdog() -> commands::Watchdog {
-    commands::Watchdog::new(Duration::default)
+    commands::Watchdog::new(Duration::default, Duration::from_secs(1))
+}
+
+/// Its clock makes some commands slow, so that rounds end early and runs change places.
+fn jumpy_watchdog(seed: u64) -> commands::Watchdog {
+    let state = std::sync::Mutex::new((fastrand::Rng::with_seed(seed), Duration::ZERO));
+    let clock = move || {
+        let (random, now) = &mut *state.lock().unwrap();
+        *now += Duration::from_millis(random.choice([0, 0, 0, 0, 0, 0, 1, 30]).unwrap());
+        *now
+    };
+    commands::Watchdog::new(clock, Duration::from_hours(1))
 }

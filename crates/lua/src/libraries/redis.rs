@@ -8,6 +8,8 @@ use crate::native::{Call, Library, Returned};
 use crate::script::Digest;
 
 const MAX_LOGGED_BYTES: usize = 4096;
+/// About what the time, the level and our own words add to a line of the log.
+const LOG_PREFIX_BYTES: usize = 100;
 
 pub(super) const LIBRARY: Library = &[
     ("acl_check_cmd", acl_check_cmd),
@@ -76,11 +78,15 @@ fn log(call: &Call) -> Returned {
         line.extend(b" ".iter().chain(&word.as_bytes()).take(MAX_LOGGED_BYTES - line.len()));
     }
     // Escaped, so that a script cannot forge a line of the log.
-    let line = line.escape_ascii();
+    let line = line.escape_ascii().to_string();
+    let may_log = || call.session.may_log(LOG_PREFIX_BYTES + line.len());
     match level {
-        0 | 1 => tracing::debug!("a script says:{line}"),
-        2 => tracing::info!("a script says:{line}"),
-        3 => tracing::warn!("a script says:{line}"),
+        0 | 1 if tracing::enabled!(tracing::Level::DEBUG) && may_log() => {
+            tracing::debug!("a script says:{line}");
+        }
+        2 if may_log() => tracing::info!("a script says:{line}"),
+        3 if may_log() => tracing::warn!("a script says:{line}"),
+        0..=3 => {}
         _ => Err(ApiError("ERR Invalid log level."))?,
     }
     call.returns(())

@@ -7,7 +7,7 @@ use std::time::Duration;
 use cluster::Share;
 use tokio::time::{sleep, timeout};
 
-use super::{Connection, End, deliveries};
+use super::{Connection, End, Replies, deliveries};
 use crate::clients::{Client, Unblock};
 
 pub(crate) const UNBLOCKED: &str = "UNBLOCKED client unblocked via CLIENT UNBLOCK";
@@ -30,17 +30,21 @@ pub(crate) async fn while_blocked(client: Arc<Client>, reserved: Option<Share>) 
 }
 
 impl Connection {
-    /// Waits for a command's outcome. If the command blocks, this gives up when the client
-    /// disconnects or the node stops. For a command that blocked, it also returns how to reply if
-    /// it got nothing.
+    /// Waits for a command's outcome. The command is cancelled if its client gives up, or if it
+    /// blocks and the node stops. For a command that blocked, this also returns how to reply if it
+    /// got nothing.
     pub(crate) async fn await_command<T>(
         &mut self,
         command: impl Future<Output = T>,
         is_pop: bool,
     ) -> Result<(T, Option<Unblock>), End> {
         let (client, mut command) = (self.session.client.clone(), pin!(command));
+        let awaits_replies = self.replies != Replies::Off;
         let became_blocked = client.became_blocked.notified();
         let hung_up = async {
+            if !is_pop {
+                return self.socket.gave_up().await;
+            }
             sleep(HANG_UP_GRACE).await;
             self.socket.disconnected().await
         };
@@ -48,7 +52,7 @@ impl Connection {
             biased;
             outcome = &mut command => outcome,
             () = became_blocked => self.wait_for(command).await?,
-            cause = hung_up, if is_pop => return Err(cause.into()),
+            cause = hung_up, if is_pop || awaits_replies => return Err(cause.into()),
         };
         let mut state = client.state.lock();
         let unblock = state.unblock.take().unwrap_or(Unblock::Timeout);

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use bytes::Bytes;
-use cluster::{LARGE_BYTES, Outcome, Run, Unavailable};
+use cluster::{LARGE_BYTES, Outcome, Run, Unavailable, Workload};
 use commands::table::{Command, Handler, Table};
 use resp::{ProtocolError, Request, Requests};
 
@@ -20,11 +20,13 @@ pub(super) struct Commands<Frames = Bytes> {
     pub count: usize,
     /// Whether any of them needs the leader.
     on_leader: bool,
+    has_script: bool,
 }
 
 impl Commands<Vec<u8>> {
     pub fn freeze(self) -> Commands {
-        Commands { frames: self.frames.into(), count: self.count, on_leader: self.on_leader }
+        let Self { frames, count, on_leader, has_script } = self;
+        Commands { frames: frames.into(), count, on_leader, has_script }
     }
 }
 
@@ -56,13 +58,14 @@ impl Connection {
                 drop(words);
                 return Next::Local(request);
             };
-            let on_leader = command.runs_on_leader();
+            let (on_leader, has_script) = (command.runs_on_leader(), command.runs_script());
             self.record_command(command, &words);
             if request.frame().len() > RUN_BYTES || self.replies == Replies::SkipNext {
                 return Next::Alone(Commands {
                     frames: request.frame().clone(),
                     count: 1,
                     on_leader,
+                    has_script,
                 });
             }
             if run.count == 0 {
@@ -72,21 +75,24 @@ impl Connection {
             run.frames.extend_from_slice(request.frame());
             run.count += 1;
             run.on_leader |= on_leader;
+            run.has_script |= has_script;
         }
         Next::Nothing
     }
 
     /// Has the cluster execute `commands`, in as many runs as it takes, and writes the replies.
     pub(super) async fn execute(&mut self, commands: Commands) -> Result<(), End> {
-        let Commands { frames: mut commands, mut count, mut on_leader } = commands;
+        let Commands { frames: mut commands, mut count, mut on_leader, has_script } = commands;
         let wants_reply = self.wants_next_reply();
         let table = self.shared.table;
         loop {
             self.flush().await?;
             let (db, protocol) = (self.session.db, self.reply.protocol());
+            let connection = self.session.client.id;
+            let workload = Workload { connection, commands: count, has_script };
             let run = match blocking_read(table, &commands).filter(|_| on_leader) {
-                Some(commands) => Run { db, protocol, commands, on_leader: false },
-                None => Run { db, protocol, commands: commands.clone(), on_leader },
+                Some(commands) => Run { db, protocol, commands, on_leader: false, workload },
+                None => Run { db, protocol, commands: commands.clone(), on_leader, workload },
             };
             let node = self.shared.node.clone();
             // Once a write has executed, its replies need memory whether or not there is any. So

@@ -173,7 +173,13 @@ async fn change_users(
 ) -> Answered {
     let (node, client) = (&conn.shared.node, &conn.session.client);
     let commands = Request::new(args.whole()).frame().clone();
-    let run = Run { db: 0, protocol: conn.reply.protocol(), commands, on_leader: true };
+    let run = Run {
+        db: 0,
+        protocol: conn.reply.protocol(),
+        commands,
+        on_leader: true,
+        workload: Default::default(),
+    };
 
     // A client that deletes its own user gets its reply first.
     client.state.lock().is_changing_users = true;

@@ -6,7 +6,7 @@
 use std::time::Instant;
 
 use bytes::{Bytes, BytesMut};
-use cluster::{Transacted, Transaction};
+use cluster::{Transacted, Transaction, Workload};
 use commands::limits::MAX_OUTPUT_BYTES;
 use commands::table::{Access, Command, Flags, Keys};
 use commands::{Args, Error};
@@ -123,7 +123,8 @@ async fn exec(conn: &mut Connection, _: Args<'_>) -> Answered {
     let mut replies = Vec::new().into_iter();
     if !transaction.commands.is_empty() || !transaction.watches.is_empty() {
         let started = Instant::now();
-        let transacted = conn.shared.node.transact(transaction).await;
+        let node = conn.shared.node.clone();
+        let (transacted, _) = conn.await_command(node.transact(transaction), false).await?;
         let transacted = transacted.inspect_err(|it| conn.shared.meters.failed(*it))?;
         conn.shared.meters.answered(true, started.elapsed());
         conn.shared.slow_log.record(
@@ -191,7 +192,9 @@ fn transaction(conn: &Connection, frames: &[u8], watches: Watches) -> Transactio
         }
     }
     let (protocol, watches) = (conn.reply.protocol(), watches.by_key.into_values().collect());
+    let connection = conn.session.client.id;
     Transaction {
+        workload: Workload { connection, commands: databases.len(), ..Workload::default() },
         principal: conn.session.principal(),
         protocol,
         commands: commands.freeze(),

@@ -86,6 +86,11 @@ fn raft(page: &mut Page, status: &Status, measured: &Measurements) {
     ] {
         page.gauge(name, help, value);
     }
+    page.counter(
+        "long_commands",
+        "Commands that kept all other writes waiting for a second or more",
+        measured.long_commands,
+    );
     page.counter("raft_elections", "New leaders that this node has seen", measured.elections);
     page.add(
         "raft_commit_duration_seconds",

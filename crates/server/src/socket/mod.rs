@@ -14,7 +14,7 @@ use futures::FutureExt;
 use resp::{Decoder, ProtocolError, Request};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, Interest};
 use tokio::net::TcpStream;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 use tokio_util::either::Either;
 
 pub(crate) use self::input::InputBudget;
@@ -24,6 +24,13 @@ const MAX_LINGER: Duration = Duration::from_secs(20);
 /// How long to wait for the TCP reset with which a closed socket answers a byte: a generous round
 /// trip.
 const RESET_WAIT: Duration = Duration::from_millis(50);
+
+/// A client that has stopped sending by this time has not timed out. It never meant to wait for a
+/// reply, or has closed only its sending half.
+const SHORTEST_CLIENT_TIMEOUT: Duration = Duration::from_millis(50);
+/// A command that has waited for less than this is executed even if its client has gone.
+const MIN_WAIT_TO_ABANDON: Duration = Duration::from_secs(1);
+const CLOSE_POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Plain, or under TLS.
 pub(crate) type Stream = Either<TcpStream, Box<tls::Accepted>>;
@@ -142,6 +149,21 @@ impl ClientSocket {
     /// Resolves when the client goes. Whatever it sends meanwhile is kept.
     pub async fn disconnected(&mut self) -> Disconnect {
         self.input.read_ahead(&mut self.stream).await
+    }
+
+    /// Resolves if the client gives up on a reply that it waits for from now on. Such a client may
+    /// send the command again, so the first copy should not execute. This reads no input.
+    pub async fn gave_up(&self) -> Disconnect {
+        sleep(SHORTEST_CLIENT_TIMEOUT).await;
+        if self.has_stopped_sending() {
+            return std::future::pending().await;
+        }
+        sleep(MIN_WAIT_TO_ABANDON - SHORTEST_CLIENT_TIMEOUT).await;
+        // A socket with unread input is always readable, so its closing has to be polled for.
+        while self.tcp().ready(Interest::READABLE).await.is_ok_and(|it| !it.is_read_closed()) {
+            sleep(CLOSE_POLL_INTERVAL).await;
+        }
+        Disconnect::HungUp
     }
 
     /// Closes the connection once the client has too, or has sent nothing for `quiet`.

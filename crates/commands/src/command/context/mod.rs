@@ -9,7 +9,7 @@ use std::cell::Cell;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use lua::Watchdog;
+use lua::{ScriptGuard, Watchdog};
 use store::{Format, Overlay, Txn};
 
 pub use self::database::DATABASES;
@@ -55,6 +55,8 @@ pub struct Context<'a> {
     pub(crate) ahead_of_log: Cell<bool>,
     /// Whether the command is a script that had to be stopped, or has met an inconsistent record.
     pub(crate) stopped: bool,
+    /// Set by the first script, so that the scripts of a transaction share one timeout.
+    pub(crate) script_guard: Option<Arc<ScriptGuard>>,
     retrying: bool,
     /// The size of the effects and of the reply before the command began.
     pub(crate) output_before: usize,
@@ -85,6 +87,7 @@ impl<'a> Context<'a> {
             disk_full: false,
             format: Format::NEWEST,
             stopped: false,
+            script_guard: None,
             retrying: false,
             output_before: 0,
         }
@@ -142,12 +145,6 @@ impl<'a> Context<'a> {
     /// Without one, scripts have no time limit and cannot be killed.
     pub fn set_watchdog(&mut self, watchdog: &'a Watchdog) {
         self.watchdog = Some(watchdog);
-    }
-
-    /// Whether the last command was a script that had to be stopped. It may have taken seconds,
-    /// so whatever else is due should come before the next command.
-    pub fn was_stopped(&self) -> bool {
-        self.stopped
     }
 
     pub fn overlay(&mut self) -> &mut Overlay {

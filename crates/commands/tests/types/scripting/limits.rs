@@ -25,7 +25,7 @@ fn assert_stopped(node: &mut Node, body: &str, cause: &str) {
 fn nothing_outlasts_the_time_limit() {
     let (mut node, looks) = (Node::new(), AtomicU64::new(0));
     let clock = move || Duration::from_millis(20 * looks.fetch_add(1, Ordering::Relaxed));
-    node.watchdog = Some(Watchdog::new(clock));
+    node.watchdog = Some(Watchdog::new(clock, Duration::from_secs(2)));
     for body in [
         "while true do end",
         "while true do pcall(function() while true do end end) end",
@@ -41,6 +41,18 @@ fn nothing_outlasts_the_time_limit() {
         "load(function() return ' ' end)",
     ] {
         assert_stopped(&mut node, body, "ran for more than 2s");
+    }
+}
+
+#[test]
+fn the_scripts_of_a_transaction_share_one_time_limit() {
+    let (mut node, looks) = (Node::new(), AtomicU64::new(0));
+    let clock = move || Duration::from_millis(100 * looks.fetch_add(1, Ordering::Relaxed));
+    node.watchdog = Some(Watchdog::new(clock, Duration::from_secs(2)));
+    let script: &[&[u8]] = &[b"EVAL", b"return redis.call('INCR', 'n')", b"0"];
+    assert!(node.transact(&[script; 100]).unwrap_err().contains("ran for more than 2s"));
+    for count in 1..100 {
+        assert_eq!(node.execute(script).reply.unwrap(), Value::Integer(count));
     }
 }
 

@@ -4,15 +4,17 @@ mod verdicts;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::time::Duration;
 
 use commands::acl::Principal;
-use commands::{Context, Error, Flow, Millis, Queued};
+use commands::{Context, Error, Flow, Millis, Queued, Watchdog};
 use resp::{Reply, Requests};
 
 use crate::changes::{Changes, Position};
-use crate::event::Now;
+use crate::event::{Now, Output};
 use crate::executor::runs::Runs;
 use crate::ids::{LinkId, RunId};
+use crate::limits::{LONG_COMMAND, TURN, UNCONTENDED_TURN};
 use crate::proto::{Answer, Pop, Pops, Run, ToNode, Transaction};
 
 /// How many expired keys and due messages one round handles before it moves on to the runs.
@@ -24,11 +26,14 @@ pub(crate) struct Round<'a, 'c> {
     ctx: Context<'c>,
     runs: &'a mut Runs,
     changes: &'a mut Changes,
+    /// Its clock times the turns. `now` stands still.
+    watchdog: &'a Watchdog,
     now: Now,
     /// The open batch.
     position: Position,
     /// Tells nodes which of their runs have begun to wait.
     blocked: BTreeMap<LinkId, ToNode>,
+    long_commands: Vec<Output>,
 }
 
 impl<'a, 'c> Round<'a, 'c> {
@@ -36,18 +41,20 @@ impl<'a, 'c> Round<'a, 'c> {
         ctx: Context<'c>,
         runs: &'a mut Runs,
         changes: &'a mut Changes,
+        watchdog: &'a Watchdog,
         now: Now,
         position: Position,
     ) -> Self {
-        Self { ctx, runs, changes, now, position, blocked: BTreeMap::new() }
+        let (blocked, long_commands) = Default::default();
+        Self { ctx, runs, changes, watchdog, now, position, blocked, long_commands }
     }
 
-    /// Executes until the batch is full or nothing is left. Returns the messages to send to the
-    /// nodes, and updates `sweep_at` to when the next sweep is due.
+    /// Executes until the batch is full, nothing is left, or a turn's time has passed. New runs and
+    /// committed entries then get their chance. Updates `sweep_at` to when the next sweep is due.
     pub(crate) fn fill(
         mut self,
         sweep_at: &mut Option<Millis>,
-    ) -> store::Result<BTreeMap<LinkId, ToNode>> {
+    ) -> store::Result<impl Iterator<Item = Output> + use<>> {
         self.record_unblocked_consumers()?;
         while !self.is_full(0)
             && let Some(step) = self.runs.grants.steps.pop_front()
@@ -66,17 +73,18 @@ impl<'a, 'c> Round<'a, 'c> {
         }
         self.runs.waiters.wake_due(self.now.time);
         self.serve_waiters(0)?;
-        while !self.is_full(0) {
+        let mut clock = self.watchdog.now();
+        let round_ends = clock + TURN;
+        while !self.is_full(0) && clock < round_ends {
             if let Some((id, waiter)) = self.runs.waiters.next_expired(self.now) {
                 self.finish(id, waiter.run.timed_out(), false);
                 self.serve_waiters(0)?;
-            } else if let Some(next @ (id, link)) = self.runs.order.pop_front() {
-                if let Some(run) = self.runs.queued.remove(&next) {
-                    self.execute(id, link, run)?;
-                }
-                if self.ctx.was_stopped() {
-                    break;
-                }
+                clock = self.watchdog.now();
+            } else if let Some((id, link, run)) = self.runs.queue.pop() {
+                let (connection, started) = ((id.node, run.connection), clock);
+                self.execute(id, link, run, started)?;
+                clock = self.watchdog.now();
+                self.runs.queue.charge(connection, clock.saturating_sub(started));
             } else {
                 break;
             }
@@ -84,7 +92,8 @@ impl<'a, 'c> Round<'a, 'c> {
         self.record_unblocked_consumers()?;
         let new = self.ctx.earliest_new_deadline().map(|deadline| self.sweep_time(deadline));
         *sweep_at = [*sweep_at, new].into_iter().flatten().min();
-        Ok(self.blocked)
+        let blocked = self.blocked.into_iter().map(|(link, message)| Output::Send(link, message));
+        Ok(blocked.chain(self.long_commands))
     }
 
     /// Records the consumers that have stopped waiting. Any that do not fit wait for the next
@@ -106,11 +115,21 @@ impl<'a, 'c> Round<'a, 'c> {
         Millis((deadline.0 / SWEEP_INTERVAL_MS + 1).saturating_mul(SWEEP_INTERVAL_MS))
     }
 
-    /// Executes a run up to its end, a full batch, or a command that blocks.
-    fn execute(&mut self, id: RunId, link: LinkId, run: Run) -> store::Result<()> {
+    /// Executes a run up to its end, the end of its turn, a full batch, or a command that blocks.
+    fn execute(
+        &mut self,
+        id: RunId,
+        link: LinkId,
+        run: Run,
+        started: Duration,
+    ) -> store::Result<()> {
+        let mut clock = started;
         if let Some(transaction) = &run.transaction {
-            return self.transact(id, &run, transaction);
+            self.transact(id, &run, transaction)?;
+            self.time_command(&mut clock, || "exec");
+            return Ok(());
         }
+        let turn_ends = started + if self.runs.queue.is_empty() { UNCONTENDED_TURN } else { TURN };
         let mut reply = Reply::new(run.protocol());
         let (mut executed, mut wrote, mut pops) = (0, false, None);
         let commands = run.commands.clone();
@@ -138,13 +157,24 @@ impl<'a, 'c> Round<'a, 'c> {
             executed += 1;
             self.wake_touched();
             self.serve_waiters(reply.len())?;
-            if self.is_full(reply.len()) || self.ctx.was_stopped() {
+            let row = || commands::table::get().lookup(&arguments).ok();
+            self.time_command(&mut clock, || row().map_or("unknown", |(row, _)| row.name));
+            if self.is_full(reply.len()) || clock >= turn_ends {
                 break;
             }
         }
         let messages = if executed == 0 { self.runs.batch.messages() } else { 0 };
         self.finish(id, Answer { messages, pops, ..run.answer(executed, reply) }, wrote);
         Ok(())
+    }
+
+    /// Moves `clock` from the start of a command to its end, and reports the command if it was long.
+    fn time_command(&mut self, clock: &mut Duration, name: impl FnOnce() -> &'static str) {
+        let started = std::mem::replace(clock, self.watchdog.now());
+        let took = clock.saturating_sub(started);
+        if took >= LONG_COMMAND {
+            self.long_commands.push(Output::LongCommand { name: name(), took });
+        }
     }
 
     /// Executes a run as one step. Waiters see only its outcome.
