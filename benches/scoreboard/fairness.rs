@@ -21,6 +21,8 @@ enum Work {
     Pipelines,
     Scripts,
     LongScript,
+    LargeSet,
+    TemporarySets,
 }
 
 #[derive(Default)]
@@ -41,7 +43,9 @@ pub fn measure(options: &Options) -> Result<String> {
         "Redis's",
         "Peak memory",
     ]);
-    for work in [Work::Pipelines, Work::Scripts, Work::LongScript] {
+    for work in
+        [Work::Pipelines, Work::Scripts, Work::LongScript, Work::LargeSet, Work::TemporarySets]
+    {
         let [mut ours, mut theirs] = <[Measured; 2]>::default();
         let mut memory = 0;
         for _ in 0..options.rounds {
@@ -67,6 +71,8 @@ impl Work {
             Self::Pipelines => "300 clients each send a pipeline of 1,000 `ZADD`s",
             Self::Scripts => "One pipeline of 600 scripts that each count to 3 million",
             Self::LongScript => "One script that counts to 1.5 billion",
+            Self::LargeSet => "One `SADD` of a million integers",
+            Self::TemporarySets => "`SUNIONSTORE` of 150 members and `DEL`, 40,000 times",
         }
     }
 
@@ -78,7 +84,15 @@ impl Work {
             let [score, member] = [fastrand::u32(..).to_string(), fastrand::u64(..).to_string()];
             vec!["ZADD".into(), "jobs".into(), score, member]
         };
+        let words = |line: &str| Vec::from_iter(line.split(' ').map(str::to_owned));
+        let set_of =
+            |size: u32| [words("SADD set"), (0..size).map(|it| it.to_string()).collect()].concat();
         match self {
+            Self::LargeSet => vec![vec![set_of(1_000_000)]],
+            Self::TemporarySets => {
+                let turns = (0..40_000).flat_map(|_| ["SUNIONSTORE tmp set", "DEL tmp"].map(words));
+                vec![[set_of(150)].into_iter().chain(turns).collect()]
+            }
             Self::Pipelines => (0..300).map(|_| (0..1000).map(add).collect()).collect(),
             Self::Scripts => vec![vec![count_to(3_000_000); 600]],
             Self::LongScript => vec![vec![count_to(1_500_000_000)]],

@@ -4,12 +4,15 @@ use bytes::Bytes;
 use commands::acl::Users;
 use commands::{GivenBack, Touched, pubsub};
 use prost::Message;
-use store::{Effect, Format, Store, View, layout};
+use store::{Effect, Format, Store, View, Write, layout};
 
 use crate::changes::{Changes, Position};
 use crate::ids::NodeId;
 use crate::outbox::OwnRuns;
 use crate::proto::{self, Progress, Receipts, decode, proposal};
+
+/// Room in a write for what applying adds to an entry's effects: its receipts' key, and the progress.
+const OWN_EFFECTS_BYTES: usize = 128;
 
 /// A log entry that holds an encoded [`proto::Proposal`].
 #[derive(Clone, Debug)]
@@ -71,7 +74,10 @@ pub(crate) fn apply(
     also: Vec<Effect>,
 ) -> store::Result<Applied> {
     let mut applied = Applied::default();
-    let mut effects = also;
+    let sizes =
+        entries.iter().map(|entry| entry.proposal.len()).chain(also.iter().map(Effect::size));
+    let mut write = Write::with_capacity(sizes.map(|bytes| bytes + OWN_EFFECTS_BYTES).sum());
+    also.into_iter().for_each(|effect| write.add(effect));
     for entry in entries {
         match decode::<proto::Proposal>(entry.proposal)?.kind {
             Some(proposal::Kind::Opening(opening)) => {
@@ -86,7 +92,11 @@ pub(crate) fn apply(
             Some(proposal::Kind::Batch(batch)) => {
                 progress.rewinds += u64::from(batch.rewinds);
                 (progress.sequence, progress.time) = (batch.sequence, batch.time);
-                effects.extend(batch.effects.into_iter().map(Effect::from));
+                for encoded in batch.effects {
+                    let effect = Effect::from(decode::<proto::Effect>(encoded)?);
+                    applied.users_changed |= Users::are_changed_by(&effect);
+                    write.add(effect);
+                }
                 for touched in batch.touched.into_iter().map(Touched::from) {
                     changes.record(&touched, Position::of(progress));
                     applied.touched.push(touched);
@@ -102,7 +112,7 @@ pub(crate) fn apply(
                         .receipts
                         .extend(receipts.into_iter().filter(|it| it.node == node));
                     let slot = layout::receipts().number(batch.receipt_slot);
-                    effects.push(Effect::put(&slot, batch.receipts));
+                    write.add(Effect::put(&slot, batch.receipts));
                 }
             }
             Some(proposal::Kind::Upgrade(upgrade)) => {
@@ -113,8 +123,7 @@ pub(crate) fn apply(
             }
         }
     }
-    applied.users_changed = Users::are_changed_by(&effects);
-    effects.push(Effect::put(&layout::progress(), progress.encode_to_vec()));
-    store.write(effects)?;
+    write.add(Effect::put(&layout::progress(), progress.encode_to_vec()));
+    store.commit(write)?;
     Ok(applied)
 }

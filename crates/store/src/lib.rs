@@ -26,7 +26,7 @@ pub use format::Format;
 pub use key::{Key, KeyRange, KeyReader};
 pub use overlay::{Effect, Overlay};
 pub use scan::{Direction, Scan};
-pub use store::{Checkpoint, Store};
+pub use store::{Checkpoint, Store, Write};
 pub use tree::Tree;
 pub use txn::Txn;
 pub use view::{Reads, State, View};

@@ -52,5 +52,7 @@ pub(crate) fn options(memory_bytes: usize, disk_bytes: u64) -> Result<Options> {
     options.set_log_level(rocksdb::LogLevel::Warn);
     options.set_keep_log_file_num(2);
     options.set_max_log_file_size(1 << 20);
+    // After each range deletion, the next read sorts all those in the memtable again.
+    let options = options.get_options_from_string("memtable_max_range_deletions=1000")?;
     blobs::enable(options, memtable_bytes, &cache)
 }

@@ -74,9 +74,9 @@ fn only_a_large_range_becomes_a_range_delete() {
         let mut overlay = Overlay::default();
         let mut txn = Txn::new(&view, &mut overlay);
         (0..keys).for_each(|number| txn.put(&key(number), "value"));
-        txn.overlay().seal();
+        txn.overlay().seal().for_each(drop);
         txn.delete_range(key(0)..key(keys)).unwrap();
-        assert_eq!(overlay.seal().len(), expected_effects);
+        assert_eq!(overlay.seal().count(), expected_effects);
     }
 }
 
@@ -175,6 +175,11 @@ proptest! {
                     for (from, to) in ranges {
                         txn.extend_in_batch(&key(from), b"+", 3);
                         txn.delete_range(key(from + 1)..key(to)).unwrap();
+                        // Up to hundreds of writes, so that either undo log may end with a copy.
+                        (to..to + from).for_each(|at| txn.put(&key(at), "scope"));
+                        if to % 3 == 0 {
+                            txn.overlay().rollback();
+                        }
                         txn.put(&key(to), "scope");
                         txn.overlay().savepoint();
                     }
@@ -183,7 +188,8 @@ proptest! {
                     saved = model.clone();
                 }
                 Step::Seal => {
-                    sealed.push_back(overlay.seal());
+                    let effects = overlay.seal().map(|it| it.map(bytes::Bytes::copy_from_slice));
+                    sealed.push_back(Vec::from_iter(effects));
                     saved = model.clone();
                 }
                 Step::Apply => if let Some(effects) = sealed.pop_front() {

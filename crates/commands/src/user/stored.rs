@@ -13,13 +13,12 @@ use crate::printable::printable;
 pub struct Users(BTreeMap<Vec<u8>, Arc<User>>);
 
 impl Users {
-    /// Whether a node that applies these effects must [load](Self::load) its users again.
-    pub fn are_changed_by(effects: &[Effect]) -> bool {
-        let prefix = layout::users();
-        effects.iter().any(|effect| match effect {
-            Effect::Put { key, .. } | Effect::Delete { key } => key.starts_with(&prefix),
-            Effect::DeleteRange { start, .. } => start.starts_with(&prefix),
-        })
+    /// Whether a node that applies this effect must [load](Self::load) its users again.
+    pub fn are_changed_by(effect: &Effect) -> bool {
+        let (Effect::Put { key, .. }
+        | Effect::Delete { key }
+        | Effect::DeleteRange { start: key, .. }) = effect;
+        key.starts_with(&layout::users())
     }
 
     pub fn load(view: &View) -> store::Result<Self> {

@@ -185,7 +185,9 @@ impl Node {
 
     /// Ends the batch, and leaves it unapplied.
     pub fn seal(&mut self) -> &[Effect] {
-        self.unapplied.push_back(self.overlay.seal());
+        self.unapplied.push_back(
+            self.overlay.seal().map(|effect| effect.map(Bytes::copy_from_slice)).collect(),
+        );
         self.unapplied.back().unwrap()
     }
 

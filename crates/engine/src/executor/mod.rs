@@ -17,6 +17,7 @@ mod waiters;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use bytes::Bytes;
 use commands::{Context, Millis, Watchdog};
 use foldhash::HashSet;
 use store::{Format, Overlay, Txn, View};
@@ -31,7 +32,7 @@ use crate::changes::{Changes, Position};
 use crate::event::{Now, Output};
 use crate::ids::{LinkId, NodeId, RunId};
 use crate::limits::FULL_BYTES;
-use crate::proto::{Batch, Hello, Progress, ToLeader, ToNode, Undelivered, Ungranted, proposal};
+use crate::proto::{Batch, Hello, Progress, ToLeader, ToNode, Undelivered, Ungranted};
 
 /// With two, one batch can be sent while the previous one is being synced. Allowing more would only
 /// make the batches smaller.
@@ -262,7 +263,7 @@ impl Executor {
         };
         if due && room {
             self.proposed_bytes = bytes.min(FULL_BYTES);
-            outputs.push(Output::propose(self.nonce, proposal::Kind::Batch(self.seal())));
+            outputs.push(Output::Propose { nonce: self.nonce, proposal: self.seal() });
         }
         if self.runs.held.start_confirmation(self.proposed) {
             outputs.push(Output::Confirm { nonce: self.nonce });
@@ -295,18 +296,20 @@ impl Executor {
         self.runs.disconnect(node)
     }
 
-    fn seal(&mut self) -> Batch {
+    /// Closes the open batch, and returns its proposal.
+    fn seal(&mut self) -> Bytes {
         self.proposed += 1;
         (self.logged_time, self.lazy_since) = (self.time, None);
         let (receipt_slot, of_receipts) = self.runs.receipts.seal();
-        Batch {
+        let batch = Batch {
             reign: self.reign,
             sequence: self.proposed,
             time: self.time.0,
-            effects: self.overlay.seal().into_iter().chain(of_receipts).map(Into::into).collect(),
             receipt_slot,
             rewinds: self.rewound_in == self.proposed,
             ..self.runs.batch.take()
-        }
+        };
+        let of_receipts = of_receipts.iter().map(|effect| effect.map(|bytes| bytes));
+        batch.into_proposal(self.overlay.seal().chain(of_receipts))
     }
 }

@@ -16,18 +16,6 @@ impl From<proto::Effect> for Effect {
     }
 }
 
-impl From<Effect> for proto::Effect {
-    fn from(effect: Effect) -> Self {
-        use proto::effect::Kind;
-        let (key, kind) = match effect {
-            Effect::Put { key, value } => (key, Some(Kind::Value(value))),
-            Effect::DeleteRange { start, end } => (start, Some(Kind::DeleteUntil(end))),
-            Effect::Delete { key } => (key, None),
-        };
-        Self { key, kind }
-    }
-}
-
 impl From<proto::Touched> for Touched {
     fn from(touched: proto::Touched) -> Self {
         Self {

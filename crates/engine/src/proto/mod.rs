@@ -1,6 +1,7 @@
 //! The messages of `proto/engine.proto`, and their methods.
 
 mod convert;
+mod encode;
 
 include!(concat!(env!("OUT_DIR"), "/raftmq.engine.rs"));
 

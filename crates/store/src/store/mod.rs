@@ -7,6 +7,7 @@
 //! checkpoint. Any other directory in there is left over from a crash, and is removed at start.
 
 mod scrub;
+mod write;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -14,9 +15,10 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use parking_lot::{Mutex, RwLock};
-use rocksdb::{DB, Options, WriteBatch, WriteOptions, properties};
+use rocksdb::{DB, Options, WriteOptions, properties};
 use tempfile::TempDir;
 
+pub use self::write::Write;
 use crate::directory::sync_directory;
 use crate::reclaim::{self, Deleted, Reclaimer, WORTHWHILE_BYTES};
 use crate::usage::Usage;
@@ -118,23 +120,17 @@ impl Store {
 
     /// Applies `effects` in order, atomically.
     pub fn write(&self, effects: impl IntoIterator<Item = Effect>) -> Result<()> {
-        let effects = Vec::from_iter(effects);
-        let mut batch = WriteBatch::with_capacity_bytes(effects.iter().map(Effect::size).sum());
+        let mut write = Write::with_capacity(0);
+        effects.into_iter().for_each(|effect| write.add(effect));
+        self.commit(write)
+    }
+
+    /// As [`Self::write`], for effects that were too many to keep in a list.
+    pub fn commit(&self, Write { batch, deleted: own }: Write) -> Result<()> {
         // Held until the write is done, so that no deletion is reclaimed before it is made.
         let mut deleted = self.0.deleted.lock();
-        for effect in effects {
-            match effect {
-                Effect::Put { key, value } => batch.put(key, value),
-                Effect::Delete { key } => {
-                    deleted.keys += 1;
-                    batch.delete(key);
-                }
-                Effect::DeleteRange { start, end } => {
-                    deleted.ranges.push(start.to_vec()..end.to_vec());
-                    batch.delete_range(start, end);
-                }
-            }
-        }
+        deleted.keys += own.keys;
+        deleted.ranges.extend(own.ranges);
         let mut options = WriteOptions::default();
         options.disable_wal(true);
         Ok(self.state().db.write_opt(batch, &options)?)

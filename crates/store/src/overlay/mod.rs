@@ -3,74 +3,19 @@
 //! The overlay is a stack of layers, one for each batch. The top one is *open*: commands write to
 //! it, and can be rolled back. Those below are *sealed*: proposed, and not yet applied.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::ops::{Bound, Range};
+mod effect;
+mod layer;
+mod undo;
+
+use std::collections::VecDeque;
 
 use bytes::{Bytes, BytesMut};
 
+pub use self::effect::Effect;
+use self::effect::effect_size;
+use self::layer::{Layer, Slot};
+use self::undo::{Undo, UndoLog};
 use crate::{Key, KeyRange};
-
-/// The bytes that an effect takes in a log entry, in addition to its key and value.
-const EFFECT_OVERHEAD: usize = 16;
-
-/// Until the undo log is this long, adding a record for every write is cheaper than checking
-/// whether the key already has one.
-const SHORT_UNDO_LOG: usize = 64;
-
-/// One blind write.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Effect {
-    Put { key: Bytes, value: Bytes },
-    Delete { key: Bytes },
-    DeleteRange { start: Bytes, end: Bytes },
-}
-
-impl Effect {
-    pub fn put(key: &[u8], value: impl Into<Bytes>) -> Self {
-        Self::Put { key: Bytes::copy_from_slice(key), value: value.into() }
-    }
-
-    pub fn delete(key: &[u8]) -> Self {
-        Self::Delete { key: Bytes::copy_from_slice(key) }
-    }
-
-    /// An upper bound on the effect's size in a log entry, or in a write to RocksDB.
-    pub(crate) fn size(&self) -> usize {
-        match self {
-            Self::Put { key, value } => effect_size(key, value),
-            Self::Delete { key } => effect_size(key, &[]),
-            Self::DeleteRange { start, end } => effect_size(start, end),
-        }
-    }
-}
-
-/// A value, or `None` for a deletion.
-pub(crate) type Slot = Option<Bytes>;
-
-#[derive(Debug, Default)]
-pub(crate) struct Layer {
-    /// These deletions take effect before all of `points`, so they do not hide a point.
-    pub(crate) deleted_ranges: Vec<Range<Bytes>>,
-    pub(crate) points: BTreeMap<Bytes, Slot>,
-}
-
-impl Layer {
-    pub(crate) fn deleted_range_around(&self, key: &[u8]) -> Option<&Range<Bytes>> {
-        self.deleted_ranges.iter().find(|range| *range.start <= *key && *key < *range.end)
-    }
-
-    pub(crate) fn keys_in(&self, range: &KeyRange) -> impl DoubleEndedIterator<Item = &Bytes> {
-        let bounds = (Bound::Included(&*range.start), Bound::Excluded(&*range.end));
-        self.points.range::<[u8], _>(bounds).map(|(key, _)| key)
-    }
-}
-
-#[derive(Debug)]
-enum Undo {
-    Restore { key: Key, previous: Option<Slot> },
-    Truncate { key: Key, len: usize },
-    DropRange,
-}
 
 /// The open layer's totals, which a rollback restores.
 #[derive(Clone, Copy, Debug, Default)]
@@ -86,10 +31,7 @@ pub struct Overlay {
     open: Layer,
     totals: Totals,
     totals_at_savepoint: Totals,
-    undo: Vec<Undo>,
-    /// Keys that `undo` is known to restore. Without this, a command that rewrites one value a
-    /// million times would keep every version.
-    restorable: BTreeSet<Key>,
+    undo: UndoLog,
     /// The innermost is last.
     scopes: Vec<Scope>,
 }
@@ -98,8 +40,7 @@ pub struct Overlay {
 #[derive(Debug, Default)]
 struct Scope {
     totals: Totals,
-    undo: Vec<Undo>,
-    restorable: BTreeSet<Key>,
+    undo: UndoLog,
 }
 
 impl Overlay {
@@ -126,15 +67,11 @@ impl Overlay {
 
     /// Keeps what has been written so far.
     pub fn savepoint(&mut self) {
-        if let Some(Scope { undo, restorable, .. }) = self.scopes.last_mut() {
-            undo.extend(self.undo.drain(..).filter(|undo| match undo {
-                Undo::Restore { key, .. } => restorable.insert(key.clone()),
-                Undo::Truncate { key, .. } => !restorable.contains(key),
-                Undo::DropRange => true,
-            }));
+        if let Some(scope) = self.scopes.last_mut() {
+            scope.undo.absorb(&mut self.undo);
+            scope.undo.copy_if_long(&self.open);
         }
         self.undo.clear();
-        self.restorable.clear();
         self.totals_at_savepoint = self.totals;
     }
 
@@ -170,42 +107,16 @@ impl Overlay {
 
     /// Takes back what has been written since the last savepoint.
     pub fn rollback(&mut self) {
-        while let Some(undo) = self.undo.pop() {
-            match undo {
-                Undo::Restore { key, previous: Some(slot) } => {
-                    self.open.points.insert(Bytes::copy_from_slice(&key), slot);
-                }
-                Undo::Restore { key, previous: None } => {
-                    self.open.points.remove(&*key);
-                }
-                Undo::Truncate { key, len } => {
-                    if let Some(Some(value)) = self.open.points.get_mut(&*key) {
-                        value.truncate(len);
-                    }
-                }
-                Undo::DropRange => {
-                    self.open.deleted_ranges.pop();
-                }
-            }
-        }
-        self.restorable.clear();
+        self.undo.revert(&mut self.open);
         self.totals = self.totals_at_savepoint;
     }
 
     /// Closes the open layer, and returns its effects.
-    pub fn seal(&mut self) -> Vec<Effect> {
-        let layer = std::mem::take(&mut self.open);
-        let ranges = layer.deleted_ranges.iter().cloned();
-        let ranges = ranges.map(|Range { start, end }| Effect::DeleteRange { start, end });
-        let points = layer.points.iter().map(|(key, slot)| match slot {
-            Some(value) => Effect::Put { key: key.clone(), value: value.clone() },
-            None => Effect::Delete { key: key.clone() },
-        });
-        let effects = ranges.chain(points).collect();
-        self.sealed.push_back(layer);
+    pub fn seal(&mut self) -> impl Iterator<Item = Effect<&[u8]>> + Clone {
+        self.sealed.push_back(std::mem::take(&mut self.open));
         self.totals = Totals::default();
         self.savepoint();
-        effects
+        self.sealed.back().into_iter().flat_map(Layer::effects)
     }
 
     /// Forgets the oldest sealed layer, now that RocksDB has it.
@@ -235,9 +146,8 @@ impl Overlay {
             None => self.open.points.insert(Bytes::copy_from_slice(key), slot),
         };
         self.totals.bytes -= previous.as_ref().map_or(0, |slot| size(key, slot));
-        if self.undo.len() < SHORT_UNDO_LOG || self.restorable.insert(key.into()) {
-            self.undo.push(Undo::Restore { key: key.into(), previous });
-        }
+        self.undo.record(Undo::Restore { key: key.into(), previous });
+        self.undo.copy_if_long(&self.open);
     }
 
     /// Appends to a value in the open layer. Returns false if the layer has no such value, or if
@@ -245,7 +155,7 @@ impl Overlay {
     pub(crate) fn extend(&mut self, key: &[u8], more: &[u8], max_len: usize) -> bool {
         let value = self.open.points.get_mut(key).and_then(Option::as_mut);
         let Some(value) = value.filter(|it| it.len() + more.len() <= max_len) else { return false };
-        self.undo.push(Undo::Truncate { key: key.into(), len: value.len() });
+        self.undo.record(Undo::Truncate { key: key.into(), len: value.len() });
         // No copy is made unless a reader still holds the value.
         let mut longer = BytesMut::from(std::mem::take(value));
         longer.extend_from_slice(more);
@@ -259,11 +169,12 @@ impl Overlay {
         for key in self.open.keys_in(range).cloned().collect::<Vec<_>>() {
             let previous = self.open.points.remove(&key);
             self.totals.bytes -= previous.as_ref().map_or(0, |slot| size(&key, slot));
-            self.undo.push(Undo::Restore { key: Key::from(&*key), previous });
+            self.undo.record(Undo::Restore { key: Key::from(&*key), previous });
         }
         let copy = |key: &[u8]| Bytes::copy_from_slice(key);
         self.open.deleted_ranges.push(copy(&range.start)..copy(&range.end));
-        self.undo.push(Undo::DropRange);
+        self.undo.record(Undo::DropRange);
+        self.undo.copy_if_long(&self.open);
         self.totals.bytes += effect_size(&range.start, &range.end);
         self.totals.urgent_writes += 1;
     }
@@ -271,8 +182,4 @@ impl Overlay {
 
 fn size(key: &[u8], slot: &Slot) -> usize {
     effect_size(key, slot.as_deref().unwrap_or_default())
-}
-
-fn effect_size(key: &[u8], operand: &[u8]) -> usize {
-    key.len() + operand.len() + EFFECT_OVERHEAD
 }
