@@ -1,10 +1,11 @@
 //! One client's heavy work makes the others wait their turn, and gives none of them an error.
 
+use std::process::Command;
 use std::time::Duration;
 
-use testkit::{Client, Cluster, ValueExt, wait_until};
+use testkit::{Client, Cluster, ValueExt, raftmq_command, tool, wait_until};
 
-use crate::support::{one_node, started_with, three_nodes};
+use crate::support::{BINARY, one_node, output_of, started_with, three_nodes};
 
 const STARTED: &str = "a script says: started";
 const ENDLESS: &str = "redis.log(redis.LOG_WARNING, 'started') while true do end";
@@ -80,6 +81,17 @@ fn a_waiting_write_is_dropped_if_its_client_gives_up_but_not_if_it_only_stopped_
 }
 
 #[test]
+fn a_write_that_redis_py_sends_again_after_its_own_timeout_is_there_once() {
+    let cluster = started_with(3, &["--script-timeout=8s"]);
+    let follower = cluster.followers()[0];
+    let _runner = occupy(&cluster, follower);
+    let port = cluster.nodes[follower].address().port();
+    let program =
+        format!("import redis; print(redis.Redis('127.0.0.1', {port}).lpush('jobs', 'a'))");
+    assert_eq!(output_of(Command::new(tool("venv/bin/python")).args(["-c", &program])), "1\n");
+}
+
+#[test]
 fn a_small_write_goes_ahead_of_others_pipelines() {
     const CLIENTS: usize = 40;
     let cluster = one_node();
@@ -113,9 +125,9 @@ fn a_leader_that_hands_over_stops_its_script_and_the_next_runs_it_again() {
     let cluster = three_nodes();
     let (old, new) = (cluster.leader(), cluster.followers()[0]);
     let mut runner = occupy(&cluster, old);
-    let mut transfer = testkit::raftmq_command(crate::support::BINARY);
+    let mut transfer = raftmq_command(BINARY);
     transfer.args(["transfer-leader", &cluster.nodes[new].advertise]);
-    crate::support::output_of(transfer.args(["--peers", &cluster.nodes[old].advertise]));
+    output_of(transfer.args(["--peers", &cluster.nodes[old].advertise]));
 
     wait_for_scripts(&cluster, new, 1);
     assert_eq!(cluster.client(old).run("EXISTS n").integer(), 0);
