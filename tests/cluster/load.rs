@@ -47,6 +47,55 @@ fn reads_go_on_during_a_script() {
 }
 
 #[test]
+fn writes_that_executed_before_a_script_are_answered_while_it_runs() {
+    let cluster = started_with(3, &["--script-timeout=1h"]);
+    let (leader, follower) = (cluster.leader(), cluster.followers()[0]);
+    cluster.client(leader).run("RPUSH jobs a");
+    let mut client = cluster.client(follower);
+    let script = format!("redis.call('INCR', 'n') {ENDLESS}");
+    client.send_raw(format!("INCR n\r\nLPOP jobs\r\nEVAL \"{script}\" 0\r\n").as_bytes());
+    assert_eq!((client.receive().integer(), client.receive().text()), (1, "a"));
+
+    // Another client's write is in the open batch when the next script begins.
+    let [mut writer, mut second, mut watcher] = [(); 3].map(|()| cluster.client(follower));
+    wait_for_scripts(&cluster, leader, 1);
+    let mut wait_until_read = |command: &str, count| {
+        let has_read = |list: String| list.matches(&format!("cmd={command} ")).count() == count;
+        wait_until("the node has read it", || has_read(watcher.run("CLIENT LIST").to_string()));
+    };
+    writer.begin("INCRBY n 10");
+    wait_until_read("incrby", 1);
+    second.send(&["EVAL", ENDLESS, "0"]);
+    wait_until_read("eval", 2);
+    wait_until("it is killed", || watcher.run("SCRIPT KILL").to_string() == "+OK");
+    assert_eq!(writer.receive().integer(), 11);
+    assert_eq!(cluster.client(leader).run("GET n").text(), "11");
+}
+
+#[test]
+fn a_script_is_undone_if_its_client_gives_up() {
+    let cluster = started_with(3, &["--script-timeout=1h"]);
+    let follower = cluster.followers()[0];
+    let mut client = cluster.client(follower);
+    client.set_timeout(Duration::from_millis(2500));
+    assert!(
+        client.try_call(&["EVAL", &format!("redis.call('INCR', 'n') {ENDLESS}"), "0"]).is_err()
+    );
+    drop(client);
+    assert_eq!(cluster.client(follower).run("INCR n").integer(), 1);
+}
+
+#[test]
+fn a_node_that_starts_during_a_script_waits_for_it() {
+    let mut cluster = started_with(3, &["--request-timeout=2s", "--script-timeout=6s"]);
+    let (leader, follower) = (cluster.leader(), cluster.followers()[0]);
+    cluster.nodes[follower].kill();
+    let _runner = occupy(&cluster, leader);
+    cluster.nodes[follower].start();
+    assert_eq!(cluster.client(follower).run("INCR n").integer(), 1);
+}
+
+#[test]
 fn slow_read_only_scripts_leave_room_for_other_reads() {
     let cluster = one_node();
     let mut client = cluster.client(0);
@@ -70,7 +119,7 @@ fn a_waiting_write_is_dropped_if_its_client_gives_up_but_not_if_it_only_stopped_
     in_transaction.pipeline(&[vec!["MULTI"], vec!["RPUSH", "jobs", "queued"]]);
     for (mut client, command) in [(cluster.client(0), "RPUSH jobs plain"), (in_transaction, "EXEC")]
     {
-        client.set_timeout(Duration::from_millis(1200));
+        client.set_timeout(Duration::from_millis(2500));
         assert!(client.try_run(command).is_err());
     }
     wait_until("both have gone", || watcher.info("clients")["connected_clients"] == "3");
@@ -131,6 +180,6 @@ fn a_leader_that_hands_over_stops_its_script_and_the_next_runs_it_again() {
 
     wait_for_scripts(&cluster, new, 1);
     assert_eq!(cluster.client(old).run("EXISTS n").integer(), 0);
-    assert_eq!(cluster.client(old).run("SCRIPT KILL").to_string(), "+OK");
+    wait_until("it is killed", || cluster.client(old).run("SCRIPT KILL").to_string() == "+OK");
     assert!(runner.receive().to_string().starts_with("-ERR Script killed by user"));
 }

@@ -42,7 +42,7 @@ pub use background::{GivenBack, give_back, queues, sweep};
 pub use command::{Args, ConsumerName, Context, DATABASES, Flow, Touched, Wait, parse_timeout_ms};
 pub use error::{Error, Result};
 pub use keyspace::{KeyCount, Postponed, key_count, key_identity, parse_database};
-pub use lua::{Suspension, Watchdog};
+pub use lua::{Abandonment, Attempt, Suspension, Watchdog};
 pub use printable::printable;
 pub use time::Millis;
 pub use transaction::{Queued, execute_transaction};

@@ -9,6 +9,10 @@ pub(crate) const TURN: Duration = Duration::from_millis(5);
 /// The turn of a run that no other is known to wait for. Each cut costs its client a commit.
 pub(crate) const UNCONTENDED_TURN: Duration = Duration::from_millis(20);
 
+/// How long a script may delay the replies to earlier commands. It is then undone, and runs again
+/// once those replies are out. Otherwise their clients would time out, and send them a second time.
+pub(crate) const MAX_REPLY_DELAY: Duration = Duration::from_millis(250);
+
 /// A command or a transaction that executes for this long is reported.
 pub(crate) const LONG_COMMAND: Duration = Duration::from_secs(1);
 

@@ -113,6 +113,7 @@ impl<T> Outbox<T> {
             time: applied.time,
             unanswered: unanswered.copied().collect(),
             ungranted: self.ungranted.clone(),
+            knows_busy: true,
         }
     }
 

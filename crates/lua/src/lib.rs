@@ -33,4 +33,4 @@ pub use error::Error;
 pub use host::{Host, PermissionCheck};
 pub use interpreter::{Compiled, Inputs, Interpreter};
 pub use script::{Digest, Shebang};
-pub use watchdog::{ScriptGuard, Suspension, Watchdog};
+pub use watchdog::{Abandonment, Attempt, ScriptGuard, Suspension, Watchdog};

@@ -1,9 +1,10 @@
 //! Tells running scripts when to stop, and limits what they log. Nothing else can reach a script
 //! from outside, since the thread that runs it handles no messages meanwhile.
 
-use std::sync::Arc;
+use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use crate::error::{Error, Result};
@@ -24,6 +25,19 @@ struct Shared {
     /// How many bytes scripts have asked to log in the second of the clock that is `log_second`.
     log_bytes: AtomicUsize,
     log_second: AtomicU64,
+    abandoned: Mutex<BTreeSet<RequestId>>,
+}
+
+/// Names the request that a script belongs to, in whatever way the caller likes.
+pub type RequestId = (u64, u64);
+
+/// One try at a script. An *interrupted* try is stopped without being the script's fault, and the
+/// caller may try again.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Attempt {
+    /// The try is interrupted if this request is [abandoned](Watchdog::abandon).
+    pub request: Option<RequestId>,
+    pub interrupt_after: Option<Duration>,
 }
 
 /// Counts a script, or a transaction's scripts, as running for as long as it lives, and says when
@@ -32,7 +46,13 @@ pub struct ScriptGuard {
     watchdog: Watchdog,
     deadline: Duration,
     kills_before: u64,
+    request: Option<RequestId>,
+    interrupt_at: Option<Duration>,
+    was_interrupted: AtomicBool,
 }
+
+/// While this lives, the scripts of some requests are interrupted.
+pub struct Abandonment(Arc<Shared>, Vec<RequestId>);
 
 /// While this lives, every script of its watchdog is stopped.
 pub struct Suspension(Arc<AtomicUsize>);
@@ -47,6 +67,7 @@ impl Watchdog {
             kills: 0.into(),
             log_bytes: 0.into(),
             log_second: 0.into(),
+            abandoned: Mutex::default(),
         };
         Self { node: Arc::new(node), suspensions: Arc::default() }
     }
@@ -73,17 +94,36 @@ impl Watchdog {
         Suspension(self.suspensions.clone())
     }
 
+    /// Interrupts the scripts of requests that no one waits for any more.
+    pub fn abandon(&self, requests: Vec<RequestId>) -> Abandonment {
+        self.node.abandoned().extend(&requests);
+        Abandonment(self.node.clone(), requests)
+    }
+
     pub fn is_suspended(&self) -> bool {
         self.suspensions.load(SeqCst) > 0
     }
 
     /// Starts a timeout.
-    pub fn watch(&self) -> ScriptGuard {
+    pub fn watch(&self, Attempt { request, interrupt_after }: Attempt) -> ScriptGuard {
         // Read first, so that a kill which sees this script also reaches it.
         let kills_before = self.node.kills.load(SeqCst);
         self.node.running.fetch_add(1, SeqCst);
-        let deadline = self.now() + self.node.timeout;
-        ScriptGuard { watchdog: self.clone(), deadline, kills_before }
+        let now = self.now();
+        ScriptGuard {
+            watchdog: self.clone(),
+            deadline: now + self.node.timeout,
+            kills_before,
+            request,
+            interrupt_at: interrupt_after.map(|limit| now + limit),
+            was_interrupted: false.into(),
+        }
+    }
+}
+
+impl Shared {
+    fn abandoned(&self) -> MutexGuard<'_, BTreeSet<RequestId>> {
+        self.abandoned.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -96,12 +136,22 @@ impl ScriptGuard {
                 "ERR Script killed by user with SCRIPT KILL; it changed nothing",
             ));
         }
-        if self.watchdog.now() > self.deadline {
+        let now = self.watchdog.now();
+        if now > self.deadline {
             return Err(Error::new(format!(
                 "ERR the script ran for more than {timeout:?}; it changed nothing"
             )));
         }
+        let is_abandoned = |request| self.watchdog.node.abandoned().contains(&request);
+        if self.interrupt_at.is_some_and(|at| now > at) || self.request.is_some_and(is_abandoned) {
+            self.was_interrupted.store(true, SeqCst);
+            return Err(Error::new("ERR the script was interrupted; it changed nothing"));
+        }
         Ok(())
+    }
+
+    pub fn was_interrupted(&self) -> bool {
+        self.was_interrupted.load(SeqCst)
     }
 
     /// Whether a line of this size is within what the node's scripts may log in this second.
@@ -127,6 +177,13 @@ impl Drop for ScriptGuard {
     }
 }
 
+impl Drop for Abandonment {
+    fn drop(&mut self) {
+        let mut abandoned = self.0.abandoned();
+        self.1.iter().for_each(|request| _ = abandoned.remove(request));
+    }
+}
+
 impl Drop for Suspension {
     fn drop(&mut self) {
         self.0.fetch_sub(1, SeqCst);
@@ -140,12 +197,12 @@ mod tests {
     #[test]
     fn a_suspension_stops_its_watchdogs_scripts_for_as_long_as_it_lives() {
         let writes = Watchdog::new(Duration::default, Duration::from_secs(1));
-        let (reads, running) = (writes.without_suspensions(), writes.watch());
+        let (reads, running) = (writes.without_suspensions(), writes.watch(Attempt::default()));
         let suspension = writes.suspend();
-        assert!(running.check().is_err() && writes.watch().check().is_err());
-        assert!(reads.watch().check().is_ok());
+        assert!(running.check().is_err() && writes.watch(Attempt::default()).check().is_err());
+        assert!(reads.watch(Attempt::default()).check().is_ok());
         drop(suspension);
-        assert!(writes.watch().check().is_ok());
+        assert!(writes.watch(Attempt::default()).check().is_ok());
     }
 
     #[test]
@@ -153,7 +210,8 @@ mod tests {
         static SECONDS: AtomicU64 = AtomicU64::new(0);
         let clock = || Duration::from_secs(SECONDS.load(SeqCst));
         let watchdog = Watchdog::new(clock, Duration::from_secs(1));
-        let may_log_half = || watchdog.watch().may_log(MAX_LOG_BYTES_PER_SECOND / 2);
+        let may_log_half =
+            || watchdog.watch(Attempt::default()).may_log(MAX_LOG_BYTES_PER_SECOND / 2);
         assert_eq!([(); 3].map(|()| may_log_half()), [true, true, false]);
         SECONDS.store(1, SeqCst);
         assert!(may_log_half());

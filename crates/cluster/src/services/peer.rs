@@ -132,6 +132,7 @@ impl Peer for PeerService {
         let hello = messages.message().await?.and_then(|first| first.hello);
         let hello = hello.ok_or_else(|| Status::invalid_argument("a link starts with a hello"))?;
         let node = self.raft.member(hello.node).unwrap_or_default().address;
+        let knows_busy = hello.knows_busy;
         let (link, replies) = self.engine.open_link(hello);
         tokio::spawn(async move {
             let mut was_used = false;
@@ -147,7 +148,12 @@ impl Peer for PeerService {
                 );
             }
         });
-        let replies = with_busy_signals(replies, self.engine.executing.clone(), self.disk.clone());
+        let replies = with_busy_signals(
+            replies,
+            self.engine.executing.clone(),
+            self.disk.clone(),
+            knows_busy,
+        );
         Ok(Response::new(replies.map(Ok).boxed()))
     }
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use commands::acl::Users;
-use commands::{GivenBack, Suspension, Watchdog};
+use commands::{Abandonment, GivenBack, Suspension, Watchdog};
 use engine::proto::{Hello, Progress, ToLeader, ToNode};
 use engine::{Applied, Committed, Engine, Event, LinkId, NodeId, Output, load_progress};
 use foldhash::HashMap;
@@ -56,6 +56,8 @@ enum Message {
     Event(Event),
     /// This node no longer leads. Its scripts stay suspended until the engine has been told.
     StepDown(Suspension),
+    /// A link's message that cancels runs. Their scripts are interrupted until the engine has it.
+    Cancel(Event, Abandonment),
     Wake,
     OpenLink(LinkId, Hello, UnboundedSender<ToNode>),
     Apply(Step, oneshot::Sender<()>),
@@ -178,7 +180,12 @@ impl EngineHandle {
 
 impl Link {
     pub(crate) fn send(&self, message: ToLeader) {
-        self.engine.send(Event::LinkMessage(self.id, message));
+        let cancelled = Vec::from_iter(message.undelivered.iter().map(|it| (self.id.0, it.run)));
+        let event = Event::LinkMessage(self.id, message);
+        self.engine.post(match cancelled[..] {
+            [] => Message::Event(event),
+            _ => Message::Cancel(event, self.engine.watchdog.abandon(cancelled)),
+        });
     }
 }
 
@@ -230,6 +237,9 @@ impl EngineThread {
             }
             Message::StepDown(_suspension) => {
                 self.engine.handle(Event::Leading(false), self.clock.monotonic());
+            }
+            Message::Cancel(event, _abandonment) => {
+                self.engine.handle(event, self.clock.monotonic())
             }
             Message::Wake => {}
             Message::OpenLink(link, hello, replies) => {

@@ -23,8 +23,8 @@ use crate::transport::dialer::{Dialer, Traffic};
 
 const MIN_RETRY_DELAY: Duration = Duration::from_millis(5);
 const MAX_RETRY_DELAY: Duration = Duration::from_millis(200);
-/// The executor counts as busy when its rounds take this long, which an idle one's do not.
-const BUSY_ROUND: Duration = Duration::from_millis(2);
+/// The executor counts as busy once a round has taken this long, which an idle one's rounds do not.
+const BUSY_ROUND: Duration = Duration::from_micros(500);
 
 pub(crate) async fn keep_linked(
     forwarder: Arc<Forwarder>,
@@ -74,7 +74,8 @@ pub(crate) async fn watch_for_cut_off(
         if std::mem::replace(&mut was_linked, forwarder.is_linked()) || was_linked {
             last_linked = Instant::now();
         }
-        if last_linked.elapsed() >= limit
+        // A busy leader accepts a link only when its script ends.
+        if last_linked.elapsed().min(forwarder.timeout.since_progress()) >= limit
             || silence(&raft.current()).is_some_and(|it| it >= limit.max(2 * LEASE))
         {
             forwarder.announce_cut_off();
@@ -96,7 +97,7 @@ async fn link(
     let hello = forwarder.open_link(&applied);
     if leader.id == raft.id() {
         let (link, replies) = engine.open_link(hello);
-        let replies = with_busy_signals(replies, engine.executing.clone(), disk.clone());
+        let replies = with_busy_signals(replies, engine.executing.clone(), disk.clone(), true);
         return exchange(forwarder, disk, |message| link.send(message), replies).await;
     }
 
@@ -117,25 +118,26 @@ pub(crate) fn with_busy_signals(
     replies: UnboundedReceiver<ToNode>,
     executing: WaitTimer,
     disk: Arc<DiskHealth>,
+    knows_busy: bool,
 ) -> BoxStream<'static, ToNode> {
     type State = (UnboundedReceiver<ToNode>, Interval, bool);
-    let next = move |(mut replies, mut ticks, is_accepted): State| {
+    let next = move |(mut replies, mut ticks, may_signal): State| {
         let (executing, disk) = (executing.clone(), disk.clone());
         async move {
             let message = loop {
                 tokio::select! {
                     reply = replies.recv() => break reply?,
-                    // A node takes the first message as the executor's acceptance of the link.
-                    _ = ticks.tick(), if is_accepted => {}
+                    // A released node takes the first message as the executor's acceptance of the link.
+                    _ = ticks.tick(), if may_signal => {}
                 }
-                if executing.recent() >= BUSY_ROUND && !disk.is_stalled() {
+                if executing.outstanding() >= BUSY_ROUND && !disk.is_stalled() {
                     break ToNode { busy: true, ..ToNode::default() };
                 }
             };
             Some((message, (replies, ticks, true)))
         }
     };
-    futures::stream::unfold((replies, every(TICK), false), next).boxed()
+    futures::stream::unfold((replies, every(TICK), knows_busy), next).boxed()
 }
 
 async fn exchange(
@@ -146,19 +148,20 @@ async fn exchange(
 ) -> Option<()> {
     // No run is sent before the link is accepted. A run that times out unsent certainly did not
     // execute, so its client gets CLUSTERDOWN instead of TIMEOUT.
-    replies.next().await?;
+    let note_if_busy = |reply: &ToNode| {
+        // With a stalled disk, this node could not apply the answers that it waits for.
+        if reply.busy && !disk.is_stalled() {
+            forwarder.timeout.note_progress();
+        }
+    };
+    while replies.next().await.inspect(note_if_busy)?.busy {}
     forwarder.set_linked(true);
     // Releases are sent with the next run, or at the next tick if no run comes.
     let mut ticks = every(TICK);
     loop {
         tokio::select! {
             reply = replies.next() => {
-                let reply = reply?;
-                // With a stalled disk, this node could not apply the answers that it waits for.
-                if reply.busy && !disk.is_stalled() {
-                    forwarder.timeout.note_progress();
-                }
-                forwarder.receive(reply);
+                forwarder.receive(reply.inspect(note_if_busy)?);
                 continue;
             }
             // Lets the other connections that are ready add their runs to this message.

@@ -1,7 +1,7 @@
 //! Tells a cluster that does not answer from one that is busy.
 //!
-//! A request times out only when its node has seen no *progress* for the request timeout. While the
-//! node has a link, it counts two things as progress: applying an entry, and hearing that the
+//! A request times out only when its node has seen no *progress* for the request timeout. Two
+//! things count as progress: applying an entry while the node has a link, and hearing that the
 //! executor is at work. So load and long scripts make clients wait, and are never an error.
 
 use std::sync::atomic::AtomicU64;
@@ -28,6 +28,10 @@ impl RequestTimeout {
 
     pub(super) fn note_progress(&self) {
         *self.last_progress.lock() = Instant::now();
+    }
+
+    pub(super) fn since_progress(&self) -> Duration {
+        self.last_progress.lock().elapsed()
     }
 
     pub(super) fn note_new_link(&self) {

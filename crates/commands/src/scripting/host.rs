@@ -34,11 +34,15 @@ impl<'g, 'c> ScriptHost<'g, 'c> {
         inputs: Inputs,
         reply: &mut Reply,
     ) -> Result<()> {
-        let Context { watchdog, script_guard, .. } = &mut *self.compound.ctx;
-        let guard = watchdog.map(|it| script_guard.get_or_insert_with(|| Arc::new(it.watch())));
+        let Context { watchdog, script_guard, attempt, .. } = &mut *self.compound.ctx;
+        let guard =
+            watchdog.map(|it| script_guard.get_or_insert_with(|| Arc::new(it.watch(*attempt))));
         // A short script may end before Lua checks the guard, and a transaction may hold many.
         let checked = guard.map_or(Ok(()), |guard| guard.check()).map_err(Error::from);
         let outcome = checked.and_then(|()| interpreter.run(script, inputs, &mut self, reply));
+        let ctx = &mut *self.compound.ctx;
+        ctx.interrupted |=
+            outcome.is_err() && ctx.script_guard.as_ref().is_some_and(|it| it.was_interrupted());
         outcome.inspect_err(|_| self.compound.stop())
     }
 

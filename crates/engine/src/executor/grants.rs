@@ -145,6 +145,11 @@ impl Grants {
         }
     }
 
+    /// Whether a node is likely to claim some pops at any moment.
+    pub(crate) fn expects_claims(&self) -> bool {
+        self.unclaimed.values().flat_map(|node| node.runs.values()).any(|it| !it.is_withheld)
+    }
+
     /// Queues the runs' pops to be given back, newest first, which restores a list's old order.
     pub(crate) fn give_back(&mut self, mut runs: Vec<(RunId, Option<u32>)>, receipts: &Receipts) {
         runs.sort_by_cached_key(|(run, _)| {

@@ -35,6 +35,10 @@ impl Held {
         self.bytes
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.answers.is_empty()
+    }
+
     pub(crate) fn push(&mut self, link: LinkId, answer: Answer, after: u64, batch_follows: bool) {
         self.bytes += answer.replies.len();
         let confirmation = (!batch_follows).then_some(self.requested + 1);

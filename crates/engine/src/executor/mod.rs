@@ -240,7 +240,7 @@ impl Executor {
         ctx.set_logged_time(self.logged_time);
         ctx.set_audience(self.subscribers.audience());
         let position = Position { reign: self.reign, sequence: self.proposed + 1 };
-        let round = Round::new(ctx, &mut self.runs, changes, watchdog, now, position);
+        let round = Round::new(ctx, &mut self.runs, changes, watchdog, now, position, self.applied);
         outputs.extend(round.fill(&mut self.sweep_at)?);
         // Expired keys must be deleted before the time goes back, or they would reappear.
         if let Some(to) = rewind_to.filter(|_| self.sweep_at.is_none_or(|at| at > now.time)) {
@@ -274,9 +274,14 @@ impl Executor {
             return Ok(None);
         }
         let lazy = self.lazy_since.filter(|_| room).map(lazy_due);
+        let claim = self.runs.grants.next_due(now.monotonic, &self.runs.links);
+        if self.runs.queue.has_interrupted()
+            && self.runs.owes_replies(&self.overlay, self.proposed > self.applied)
+        {
+            return Ok(claim);
+        }
         let queued = (!self.runs.queue.is_empty()).then_some(Duration::ZERO);
         let sweep = self.sweep_at.map(|at| Duration::from_millis(at.since(now.time)));
-        let claim = self.runs.grants.next_due(now.monotonic, &self.runs.links);
         let waiter = self.runs.waiters.next_due(now);
         Ok([queued, waiter, lazy, sweep, claim].into_iter().flatten().min())
     }

@@ -35,6 +35,7 @@ pub(crate) struct RunQueue {
     /// By due time, and then by arrival. An entry that is not in `runs` has been cancelled.
     order: BinaryHeap<Reverse<(Duration, u64, RunId, LinkId)>>,
     runs: HashMap<(RunId, LinkId), Run>,
+    interrupted: Option<(RunId, LinkId)>,
     arrivals: u64,
     virtual_time: Duration,
     usage: HashMap<ConnectionId, Usage>,
@@ -63,6 +64,18 @@ impl RunQueue {
         self.arrivals += 1;
         self.order.push(Reverse((due, self.arrivals, id, link)));
         self.runs.insert((id, link), run);
+    }
+
+    /// Returns a run whose script was interrupted. It goes before all others.
+    pub(crate) fn put_back(&mut self, id: RunId, link: LinkId, run: Run) {
+        self.order.push(Reverse((Duration::ZERO, 0, id, link)));
+        self.runs.insert((id, link), run);
+        self.interrupted = Some((id, link));
+    }
+
+    /// Whether the next run has been [put back](Self::put_back).
+    pub(crate) fn has_interrupted(&self) -> bool {
+        self.interrupted.is_some_and(|key| self.runs.contains_key(&key))
     }
 
     pub(crate) fn pop(&mut self) -> Option<(RunId, LinkId, Run)> {

@@ -48,6 +48,14 @@ impl Runs {
         self.grants.release(runs, &mut self.receipts);
     }
 
+    /// Whether any command that has executed still needs the executor in order to be answered.
+    pub(crate) fn owes_replies(&self, overlay: &Overlay, has_batches_in_flight: bool) -> bool {
+        has_batches_in_flight
+            || overlay.urgent_writes() > 0
+            || !self.held.is_empty()
+            || self.grants.expects_claims()
+    }
+
     /// Whether to stop executing, given the size of a reply that is being written.
     pub(crate) fn is_full(&self, overlay: &Overlay, reply_bytes: usize) -> bool {
         overlay.open_bytes() + self.batch.bytes() + reply_bytes >= FULL_BYTES

@@ -7,7 +7,7 @@ use std::time::Duration;
 use cluster::Share;
 use tokio::time::{sleep, timeout};
 
-use super::{Connection, End, Replies, deliveries};
+use super::{Connection, End, deliveries};
 use crate::clients::{Client, Unblock};
 
 pub(crate) const UNBLOCKED: &str = "UNBLOCKED client unblocked via CLIENT UNBLOCK";
@@ -29,6 +29,16 @@ pub(crate) async fn while_blocked(client: Arc<Client>, reserved: Option<Share>) 
     unblocked.await;
 }
 
+/// What becomes of a command that has not blocked, if its client closes the connection.
+#[derive(Clone, Copy)]
+pub(crate) enum OnClose {
+    /// For a blocking pop, which is of no use without its client.
+    Cancel,
+    CancelIfTimedOut,
+    /// For a command whose client wants no reply.
+    Execute,
+}
+
 impl Connection {
     /// Waits for a command's outcome. The command is cancelled if its client gives up, or if it
     /// blocks and the node stops. For a command that blocked, this also returns how to reply if it
@@ -36,23 +46,23 @@ impl Connection {
     pub(crate) async fn await_command<T>(
         &mut self,
         command: impl Future<Output = T>,
-        is_pop: bool,
+        on_close: OnClose,
     ) -> Result<(T, Option<Unblock>), End> {
         let (client, mut command) = (self.session.client.clone(), pin!(command));
-        let awaits_replies = self.replies != Replies::Off;
         let became_blocked = client.became_blocked.notified();
         let hung_up = async {
-            if !is_pop {
-                return self.socket.gave_up().await;
+            match on_close {
+                OnClose::Cancel => sleep(HANG_UP_GRACE).await,
+                OnClose::CancelIfTimedOut => return self.socket.gave_up().await,
+                OnClose::Execute => std::future::pending().await,
             }
-            sleep(HANG_UP_GRACE).await;
             self.socket.disconnected().await
         };
         let outcome = tokio::select! {
             biased;
             outcome = &mut command => outcome,
             () = became_blocked => self.wait_for(command).await?,
-            cause = hung_up, if is_pop || awaits_replies => return Err(cause.into()),
+            cause = hung_up => return Err(cause.into()),
         };
         let mut state = client.state.lock();
         let unblock = state.unblock.take().unwrap_or(Unblock::Timeout);

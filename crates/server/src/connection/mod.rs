@@ -23,6 +23,7 @@ use tokio::time::timeout_at;
 use tokio_util::sync::CancellationToken;
 use tracing::{debug, warn};
 
+pub(crate) use self::blocking::OnClose;
 pub(crate) use self::blocking::{UNBLOCKED, while_blocked};
 pub(crate) use self::dispatch::{Answered, Failure, LocalHandler};
 pub(crate) use self::monitor::Monitor;

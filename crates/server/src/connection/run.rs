@@ -7,7 +7,7 @@ use cluster::{LARGE_BYTES, Outcome, Run, Unavailable, Workload};
 use commands::table::{Command, Handler, Table};
 use resp::{ProtocolError, Request, Requests};
 
-use super::{Connection, End, Replies, blocking};
+use super::{Connection, End, OnClose, Replies, blocking};
 use crate::clients::Unblock;
 
 /// A run ends with the command that takes it past this size.
@@ -104,10 +104,14 @@ impl Connection {
                 _ => None,
             };
             let blocked = blocking::while_blocked(self.session.client.clone(), reserved);
-            let (started, is_pop) =
-                (Instant::now(), count == 1 && is_blocking_write(table, &commands));
+            let on_close = match count {
+                1 if is_blocking_write(table, &commands) => OnClose::Cancel,
+                _ if wants_reply => OnClose::CancelIfTimedOut,
+                _ => OnClose::Execute,
+            };
+            let started = Instant::now();
             let execution = node.execute(self.session.principal(), run, blocked);
-            let (outcome, waited) = self.await_command(execution, is_pop).await?;
+            let (outcome, waited) = self.await_command(execution, on_close).await?;
             let mut outcome = match outcome {
                 Ok(outcome) if outcome.timed_out && self.draining.is_cancelled() => {
                     return Err(End::Draining);

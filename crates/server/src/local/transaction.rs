@@ -12,7 +12,7 @@ use commands::table::{Access, Command, Flags, Keys};
 use commands::{Args, Error};
 use resp::Requests;
 
-use crate::connection::{Answered, Connection, Failure, QueuedCommands, Watches};
+use crate::connection::{Answered, Connection, Failure, OnClose, QueuedCommands, Replies, Watches};
 
 /// The memory that a watch takes beside its key.
 const WATCH_BYTES: usize = 64;
@@ -124,7 +124,11 @@ async fn exec(conn: &mut Connection, _: Args<'_>) -> Answered {
     if !transaction.commands.is_empty() || !transaction.watches.is_empty() {
         let started = Instant::now();
         let node = conn.shared.node.clone();
-        let (transacted, _) = conn.await_command(node.transact(transaction), false).await?;
+        let on_close = match conn.replies {
+            Replies::Off => OnClose::Execute,
+            _ => OnClose::CancelIfTimedOut,
+        };
+        let (transacted, _) = conn.await_command(node.transact(transaction), on_close).await?;
         let transacted = transacted.inspect_err(|it| conn.shared.meters.failed(*it))?;
         conn.shared.meters.answered(true, started.elapsed());
         conn.shared.slow_log.record(

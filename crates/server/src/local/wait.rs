@@ -6,7 +6,7 @@ use resp::Reply;
 use tokio::time::sleep;
 
 use crate::clients::Unblock;
-use crate::connection::{Answered, Connection, Failure, UNBLOCKED, while_blocked};
+use crate::connection::{Answered, Connection, Failure, OnClose, UNBLOCKED, while_blocked};
 use crate::process::unix_time;
 
 pub(super) const COMMANDS: &[Command] = &[
@@ -76,8 +76,11 @@ async fn wait_for_replicas(
         }
     };
     let replicas = node.replicas(usize::try_from(wanted).unwrap_or(0), give_up);
-    let (replicas, unblock) =
-        if may_block { conn.await_command(replicas, false).await? } else { (replicas.await, None) };
+    let (replicas, unblock) = if may_block {
+        conn.await_command(replicas, OnClose::CancelIfTimedOut).await?
+    } else {
+        (replicas.await, None)
+    };
     if unblock == Some(Unblock::Error) {
         return Err(Error::new(UNBLOCKED).into());
     }

@@ -25,11 +25,9 @@ const MAX_LINGER: Duration = Duration::from_secs(20);
 /// trip.
 const RESET_WAIT: Duration = Duration::from_millis(50);
 
-/// A client that has stopped sending by this time has not timed out. It never meant to wait for a
-/// reply, or has closed only its sending half.
-const SHORTEST_CLIENT_TIMEOUT: Duration = Duration::from_millis(50);
-/// A command that has waited for less than this is executed even if its client has gone.
-const MIN_WAIT_TO_ABANDON: Duration = Duration::from_secs(1);
+/// Clients time out after a second or more. One that has stopped sending before this never meant to
+/// wait for a reply, or has closed only its sending half.
+const SHORTEST_CLIENT_TIMEOUT: Duration = Duration::from_millis(900);
 const CLOSE_POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Plain, or under TLS.
@@ -158,7 +156,6 @@ impl ClientSocket {
         if self.has_stopped_sending() {
             return std::future::pending().await;
         }
-        sleep(MIN_WAIT_TO_ABANDON - SHORTEST_CLIENT_TIMEOUT).await;
         // A socket with unread input is always readable, so its closing has to be polled for.
         while self.tcp().ready(Interest::READABLE).await.is_ok_and(|it| !it.is_read_closed()) {
             sleep(CLOSE_POLL_INTERVAL).await;

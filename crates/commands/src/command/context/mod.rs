@@ -9,7 +9,7 @@ use std::cell::Cell;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use lua::{ScriptGuard, Watchdog};
+use lua::{Attempt, ScriptGuard, Watchdog};
 use store::{Format, Overlay, Txn};
 
 pub use self::database::DATABASES;
@@ -57,6 +57,8 @@ pub struct Context<'a> {
     pub(crate) stopped: bool,
     /// Set by the first script, so that the scripts of a transaction share one timeout.
     pub(crate) script_guard: Option<Arc<ScriptGuard>>,
+    pub(crate) attempt: Attempt,
+    pub(crate) interrupted: bool,
     retrying: bool,
     /// The size of the effects and of the reply before the command began.
     pub(crate) output_before: usize,
@@ -88,6 +90,8 @@ impl<'a> Context<'a> {
             format: Format::NEWEST,
             stopped: false,
             script_guard: None,
+            attempt: Attempt::default(),
+            interrupted: false,
             retrying: false,
             output_before: 0,
         }
@@ -145,6 +149,16 @@ impl<'a> Context<'a> {
     /// Without one, scripts have no time limit and cannot be killed.
     pub fn set_watchdog(&mut self, watchdog: &'a Watchdog) {
         self.watchdog = Some(watchdog);
+    }
+
+    /// Says when to interrupt the scripts of the next command or transaction.
+    pub fn begin_attempt(&mut self, attempt: Attempt) {
+        (self.attempt, self.interrupted) = (attempt, false);
+    }
+
+    /// Whether the attempt was interrupted. It has then been undone, and its reply must be dropped.
+    pub fn was_interrupted(&self) -> bool {
+        self.interrupted
     }
 
     pub fn overlay(&mut self) -> &mut Overlay {

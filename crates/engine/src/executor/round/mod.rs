@@ -7,14 +7,14 @@ use std::ops::Range;
 use std::time::Duration;
 
 use commands::acl::Principal;
-use commands::{Context, Error, Flow, Millis, Queued, Watchdog};
+use commands::{Attempt, Context, Error, Flow, Millis, Queued, Watchdog};
 use resp::{Reply, Requests};
 
 use crate::changes::{Changes, Position};
 use crate::event::{Now, Output};
 use crate::executor::runs::Runs;
 use crate::ids::{LinkId, RunId};
-use crate::limits::{LONG_COMMAND, TURN, UNCONTENDED_TURN};
+use crate::limits::{LONG_COMMAND, MAX_REPLY_DELAY, TURN, UNCONTENDED_TURN};
 use crate::proto::{Answer, Pop, Pops, Run, ToNode, Transaction};
 
 /// How many expired keys and due messages one round handles before it moves on to the runs.
@@ -31,6 +31,7 @@ pub(crate) struct Round<'a, 'c> {
     now: Now,
     /// The open batch.
     position: Position,
+    has_batches_in_flight: bool,
     /// Tells nodes which of their runs have begun to wait.
     blocked: BTreeMap<LinkId, ToNode>,
     long_commands: Vec<Output>,
@@ -44,9 +45,21 @@ impl<'a, 'c> Round<'a, 'c> {
         watchdog: &'a Watchdog,
         now: Now,
         position: Position,
+        applied: u64,
     ) -> Self {
+        let has_batches_in_flight = position.sequence > applied + 1;
         let (blocked, long_commands) = Default::default();
-        Self { ctx, runs, changes, watchdog, now, position, blocked, long_commands }
+        Self {
+            ctx,
+            runs,
+            changes,
+            watchdog,
+            now,
+            position,
+            has_batches_in_flight,
+            blocked,
+            long_commands,
+        }
     }
 
     /// Executes until the batch is full, nothing is left, or a turn's time has passed. New runs and
@@ -61,6 +74,20 @@ impl<'a, 'c> Round<'a, 'c> {
         {
             self.carry_out(step)?;
         }
+        // An interrupted script goes next, and nothing may add to the replies that it waits for.
+        if !self.runs.queue.has_interrupted() {
+            self.execute_all(sweep_at)?;
+        } else if !self.owes_replies() && !self.is_full(0) {
+            self.take_turn(self.watchdog.now())?;
+        }
+        self.record_unblocked_consumers()?;
+        let new = self.ctx.earliest_new_deadline().map(|deadline| self.sweep_time(deadline));
+        *sweep_at = [*sweep_at, new].into_iter().flatten().min();
+        let blocked = self.blocked.into_iter().map(|(link, message)| Output::Send(link, message));
+        Ok(blocked.chain(self.long_commands))
+    }
+
+    fn execute_all(&mut self, sweep_at: &mut Option<Millis>) -> store::Result<()> {
         if sweep_at.is_some_and(|at| at <= self.now.time) && !self.is_full(0) {
             let Runs { waiters, postponed, .. } = self.runs;
             let next =
@@ -75,25 +102,37 @@ impl<'a, 'c> Round<'a, 'c> {
         self.serve_waiters(0)?;
         let mut clock = self.watchdog.now();
         let round_ends = clock + TURN;
-        while !self.is_full(0) && clock < round_ends {
+        while !self.is_full(0) && clock < round_ends && !self.runs.queue.has_interrupted() {
             if let Some((id, waiter)) = self.runs.waiters.next_expired(self.now) {
                 self.finish(id, waiter.run.timed_out(), false);
                 self.serve_waiters(0)?;
                 clock = self.watchdog.now();
-            } else if let Some((id, link, run)) = self.runs.queue.pop() {
-                let (connection, started) = ((id.node, run.connection), clock);
-                self.execute(id, link, run, started)?;
-                clock = self.watchdog.now();
-                self.runs.queue.charge(connection, clock.saturating_sub(started));
+            } else if let Some(ended) = self.take_turn(clock)? {
+                clock = ended;
             } else {
                 break;
             }
         }
-        self.record_unblocked_consumers()?;
-        let new = self.ctx.earliest_new_deadline().map(|deadline| self.sweep_time(deadline));
-        *sweep_at = [*sweep_at, new].into_iter().flatten().min();
-        let blocked = self.blocked.into_iter().map(|(link, message)| Output::Send(link, message));
-        Ok(blocked.chain(self.long_commands))
+        Ok(())
+    }
+
+    /// Executes the next run, if there is one, and returns when it ended.
+    fn take_turn(&mut self, started: Duration) -> store::Result<Option<Duration>> {
+        let Some((id, link, run)) = self.runs.queue.pop() else { return Ok(None) };
+        let connection = (id.node, run.connection);
+        self.execute(id, link, run, started)?;
+        let ended = self.watchdog.now();
+        self.runs.queue.charge(connection, ended.saturating_sub(started));
+        Ok(Some(ended))
+    }
+
+    fn owes_replies(&mut self) -> bool {
+        self.runs.owes_replies(self.ctx.overlay(), self.has_batches_in_flight)
+    }
+
+    fn begin_attempt(&mut self, id: RunId, link: LinkId) {
+        let interrupt_after = self.owes_replies().then_some(MAX_REPLY_DELAY);
+        self.ctx.begin_attempt(Attempt { request: Some((link.0, id.sequence)), interrupt_after });
     }
 
     /// Records the consumers that have stopped waiting. Any that do not fit wait for the next
@@ -125,8 +164,12 @@ impl<'a, 'c> Round<'a, 'c> {
     ) -> store::Result<()> {
         let mut clock = started;
         if let Some(transaction) = &run.transaction {
-            self.transact(id, &run, transaction)?;
+            self.begin_attempt(id, link);
+            let is_done = self.transact(id, &run, transaction)?;
             self.time_command(&mut clock, || "exec");
+            if !is_done {
+                self.runs.queue.put_back(id, link, run);
+            }
             return Ok(());
         }
         let turn_ends = started + if self.runs.queue.is_empty() { UNCONTENDED_TURN } else { TURN };
@@ -136,7 +179,19 @@ impl<'a, 'c> Round<'a, 'c> {
         for arguments in Requests::new(&commands) {
             let is_retry = executed == 0 && run.is_retry();
             let reply_start = reply.len();
-            match self.command(&run, &arguments, is_retry, &mut reply)? {
+            self.begin_attempt(id, link);
+            let outcome = self.command(&run, &arguments, is_retry, &mut reply)?;
+            let row = || commands::table::get().lookup(&arguments).ok();
+            self.time_command(&mut clock, || row().map_or("unknown", |(row, _)| row.name));
+            match outcome {
+                _ if self.ctx.was_interrupted() && executed == 0 => {
+                    self.runs.queue.put_back(id, link, run);
+                    return Ok(());
+                }
+                _ if self.ctx.was_interrupted() => {
+                    reply.truncate(reply_start);
+                    break;
+                }
                 (Flow::Done, command_wrote) => {
                     wrote |= command_wrote;
                     self.note_pop(&mut pops, executed, reply_start..reply.len(), command_wrote);
@@ -157,8 +212,6 @@ impl<'a, 'c> Round<'a, 'c> {
             executed += 1;
             self.wake_touched();
             self.serve_waiters(reply.len())?;
-            let row = || commands::table::get().lookup(&arguments).ok();
-            self.time_command(&mut clock, || row().map_or("unknown", |(row, _)| row.name));
             if self.is_full(reply.len()) || clock >= turn_ends {
                 break;
             }
@@ -177,8 +230,8 @@ impl<'a, 'c> Round<'a, 'c> {
         }
     }
 
-    /// Executes a run as one step. Waiters see only its outcome.
-    fn transact(&mut self, id: RunId, run: &Run, transaction: &Transaction) -> store::Result<()> {
+    /// Executes a run as one step. Waiters see only its outcome. Returns false if it was interrupted.
+    fn transact(&mut self, id: RunId, run: &Run, transaction: &Transaction) -> store::Result<bool> {
         self.ctx.set_principal(&Principal::from_wire(&run.caller))?;
         let writes_before = self.ctx.overlay().urgent_writes();
         let commands = transaction.databases.iter().copied().zip(Requests::new(&run.commands));
@@ -189,6 +242,7 @@ impl<'a, 'c> Round<'a, 'c> {
             match commands::execute_transaction(&mut self.ctx, &commands, &mut reply) {
                 Ok(reply_ends) => ends = Some(reply_ends),
                 Err(Error::Store(error)) => return Err(error),
+                Err(_) if self.ctx.was_interrupted() => return Ok(false),
                 Err(Error::Reply(cause)) => {
                     reply.truncate(0);
                     reply.error(
@@ -208,7 +262,7 @@ impl<'a, 'c> Round<'a, 'c> {
         };
         let wrote = self.ctx.overlay().urgent_writes() > writes_before;
         self.finish(id, answer, wrote);
-        self.serve_waiters(0)
+        self.serve_waiters(0).map(|()| true)
     }
 
     fn watches_hold(&mut self, transaction: &Transaction) -> store::Result<bool> {
