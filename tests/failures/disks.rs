@@ -37,11 +37,17 @@ fn nearly_full_cluster() -> (FaultyCluster, Vec<String>) {
 #[test]
 fn a_nearly_full_disk_refuses_data_until_the_backlog_is_drained() {
     let (cluster, ids) = nearly_full_cluster();
-    let (added, mut client) = (ids.len() as i64, cluster.client(SMALL));
-    for line in ["MULTI", "XTRIM backlog MAXLEN 0", "RPUSH moved x"] {
-        client.run(line);
-    }
-    assert!(client.run("EXEC").error().starts_with("EXECABORT"));
+    let (mut added, mut client) = (ids.len() as i64, cluster.client(SMALL));
+    // Shortening the log may have made a little room again. Each transaction takes some of it.
+    let refusal = wait_for("a transaction is refused", || {
+        client.run("MULTI");
+        client.run(&format!("XTRIM backlog MAXLEN {}", added - 1));
+        (0..2).for_each(|_| drop(add_noise(&mut client)));
+        let reply = client.run("EXEC");
+        added += i64::from(matches!(reply, Value::Array(_)));
+        matches!(reply, Value::Error(_)).then_some(reply)
+    });
+    assert!(refusal.error().starts_with("EXECABORT"));
     assert_eq!(client.run("XLEN backlog").integer(), added);
     for _ in 0..added {
         let read = client.run("XREADGROUP GROUP workers w COUNT 1 STREAMS backlog >");
