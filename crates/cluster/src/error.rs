@@ -28,7 +28,9 @@ impl From<store::Error> for Error {
     fn from(error: store::Error) -> Self {
         match error {
             store::Error::Damaged(_) => Self::Damaged(error.to_string()),
-            store::Error::Inconsistent(_) | store::Error::Io(_) => Self::failed(error),
+            store::Error::Inconsistent(_) | store::Error::Io(_) | store::Error::NoMemory { .. } => {
+                Self::failed(error)
+            }
         }
     }
 }

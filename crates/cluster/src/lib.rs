@@ -15,7 +15,7 @@
 //! | `state` | The engine's thread, and how far it has applied the log |
 //! | `log` | The Raft log's types and files |
 //! | `transport` | Connections between nodes: dialling, credentials, TLS and keepalives |
-//! | `host` | This machine: its data directory, disk, clock and memory budgets |
+//! | `host` | This machine: its data directory, disk, clock and memory pool |
 //! | `error`, `proto` | The error type, and the messages of `proto/cluster.proto` |
 
 mod admin;
@@ -39,10 +39,11 @@ pub use admin::operator::{ClusterReport, NodeReport, Operator};
 pub use admin::readiness::{DiskHung, Unready};
 pub use admin::recovery::Recovery;
 pub use admin::{Admin, Status, backup};
+pub use engine::LARGE_REPLY_BYTES;
 pub use error::Error;
-pub use host::budget::{Budget, LARGE_BYTES, Share};
 pub use host::duration_histogram;
 pub use host::gauge::{Counted, Gauge};
+pub use host::pool::{Account, Pool, STALLED_AFTER, Share};
 pub use host::throttle::Throttle;
 pub use membership::roster::Roster;
 pub use membership::split::Split;
@@ -52,5 +53,5 @@ pub use pubsub::mailbox::{Delivery, Loss, SubscriberLimits};
 pub use pubsub::subscriber::Subscriber;
 pub use raft::handle::Role;
 pub use transport::credentials::Trust;
-pub use write::forwarder::{Outcome, PopsInFlight};
+pub use write::forwarder::{Delivering, Outcome};
 pub use write::request::{Run, Transacted, Transaction, Unavailable, Watch, Workload};

@@ -20,7 +20,7 @@ async fn any_node_lists_the_members_and_moves_the_leadership() {
         request_timeout: Duration::from_secs(60),
         script_timeout: Duration::from_secs(60),
         memory_bytes: 16 << 20,
-        reply_bytes: 16 << 20,
+        pool_bytes: 16 << 20,
         max_log_bytes: 16 << 20,
         hold_format: false,
     };

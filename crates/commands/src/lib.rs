@@ -45,7 +45,7 @@ pub use keyspace::{KeyCount, Postponed, key_count, key_identity, parse_database}
 pub use lua::{Abandonment, Attempt, Suspension, Watchdog};
 pub use printable::printable;
 pub use time::Millis;
-pub use transaction::{Queued, execute_transaction};
+pub use transaction::execute_transaction;
 pub use types::stream::{
     BlockedConsumers, begin_rewind, continue_rewind, record_unblocked_consumer,
 };

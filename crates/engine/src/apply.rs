@@ -1,15 +1,18 @@
 //! Applies committed entries. This is all that a follower does with a write.
 
+use std::cell::Cell;
+
 use bytes::Bytes;
 use commands::acl::Users;
 use commands::{GivenBack, Touched, pubsub};
 use prost::Message;
-use store::{Effect, Format, Store, View, Write, layout};
+use store::{Effect, Format, Key, LARGE_WRITE_BYTES, Store, View, Write, layout};
 
 use crate::changes::{Changes, Position};
 use crate::ids::NodeId;
 use crate::outbox::OwnRuns;
-use crate::proto::{self, Progress, Receipts, decode, proposal};
+use crate::proto::{self, EncodedBatch, Progress, Receipts, decode, proposal};
+use crate::stored_replies::detached;
 
 /// Room in a write for what applying adds to an entry's effects: its receipts' key, and the progress.
 const OWN_EFFECTS_BYTES: usize = 128;
@@ -64,66 +67,109 @@ pub fn load_progress(view: &View) -> store::Result<Progress> {
     decode(view.get(&layout::progress())?.unwrap_or_default())
 }
 
-/// Writes the entries' effects, the new `progress` and `also` as one atomic change.
+/// Writes the entries' effects, the new `progress` and `also` as one atomic change. A large entry
+/// takes least memory if it comes alone.
 pub(crate) fn apply(
     store: &Store,
     node: NodeId,
     progress: &mut Progress,
     changes: &mut Changes,
     entries: Vec<Committed>,
-    also: Vec<Effect>,
+    mut also: Vec<Effect>,
 ) -> store::Result<Applied> {
     let mut applied = Applied::default();
-    let sizes =
-        entries.iter().map(|entry| entry.proposal.len()).chain(also.iter().map(Effect::size));
-    let mut write = Write::with_capacity(sizes.map(|bytes| bytes + OWN_EFFECTS_BYTES).sum());
-    also.into_iter().for_each(|effect| write.add(effect));
-    for entry in entries {
-        match decode::<proto::Proposal>(entry.proposal)?.kind {
-            Some(proposal::Kind::Opening(opening)) => {
-                let (reign, leader) = (entry.index, opening.leader);
-                *progress = Progress { reign, leader, sequence: 0, ..*progress };
-                applied.openings.push(opening);
-            }
-            Some(proposal::Kind::Batch(batch)) if batch.reign != progress.reign => {}
-            Some(proposal::Kind::Batch(batch)) if batch.sequence != progress.sequence + 1 => {
-                applied.broken_chain = true;
-            }
-            Some(proposal::Kind::Batch(batch)) => {
-                progress.rewinds += u64::from(batch.rewinds);
-                (progress.sequence, progress.time) = (batch.sequence, batch.time);
-                for encoded in batch.effects {
-                    let effect = Effect::from(decode::<proto::Effect>(encoded)?);
-                    applied.users_changed |= Users::are_changed_by(&effect);
-                    write.add(effect);
-                }
-                for touched in batch.touched.into_iter().map(Touched::from) {
-                    changes.record(&touched, Position::of(progress));
-                    applied.touched.push(touched);
-                }
-                applied.given_back +=
-                    GivenBack { returned: batch.given_back, dropped: batch.dropped };
-                progress.messages += batch.published.len() as u64;
-                applied.messages.extend(batch.published.into_iter().map(Into::into));
-                if !batch.receipts.is_empty() {
-                    let receipts = decode::<Receipts>(batch.receipts.clone())?.receipts;
-                    applied
-                        .own_runs
-                        .receipts
-                        .extend(receipts.into_iter().filter(|it| it.node == node));
-                    let slot = layout::receipts().number(batch.receipt_slot);
-                    write.add(Effect::put(&slot, batch.receipts));
-                }
-            }
-            Some(proposal::Kind::Upgrade(upgrade)) => {
-                progress.format = progress.format.max(readable(upgrade.format)?.number());
-            }
-            None => {
-                return Err(store::Error::Io("the log holds an entry of a later version".into()));
+    let entry_bytes: usize = entries.iter().map(|entry| entry.proposal.len()).sum();
+    let mut batches = Vec::new();
+    for entry in &entries {
+        let Some(encoded) = EncodedBatch::of(&entry.proposal)? else {
+            apply_other(entry, progress, &mut applied)?;
+            continue;
+        };
+        match encoded.head()? {
+            head if head.reign != progress.reign => {}
+            head if head.sequence != progress.sequence + 1 => applied.broken_chain = true,
+            head => {
+                progress.rewinds += u64::from(head.rewinds);
+                (progress.sequence, progress.time) = (head.sequence, head.time);
+                progress.messages += encoded.published().count() as u64;
+                let (slot, position) =
+                    (layout::receipts().number(head.receipt_slot), Position::of(progress));
+                batches.push(Applicable { head, encoded, slot, position });
             }
         }
     }
-    write.add(Effect::put(&layout::progress(), progress.encode_to_vec()));
-    store.commit(write)?;
+
+    let users_changed = Cell::new(false);
+    also.push(Effect::put(&layout::progress(), progress.encode_to_vec()));
+    let effects = batches.iter().flat_map(Applicable::effects);
+    let effects = effects.chain(also.iter().map(|effect| Ok(effect.borrowed())));
+    let mut effects = effects.inspect(|effect| {
+        users_changed.update(|before| before || effect.as_ref().is_ok_and(Users::are_changed_by));
+    });
+    if entries.len() == 1 && entry_bytes >= LARGE_WRITE_BYTES {
+        store.write_large(effects)?;
+    } else {
+        let mut write = Write::with_capacity(entry_bytes + (entries.len() + 1) * OWN_EFFECTS_BYTES);
+        effects.try_for_each(|effect| effect.map(|effect| write.add(effect)))?;
+        store.commit(write)?;
+    }
+    applied.users_changed = users_changed.get();
+
+    for Applicable { head, encoded, position, .. } in &batches {
+        for touched in encoded.touched() {
+            let touched = touched?;
+            changes.record(&touched, *position);
+            applied.touched.push(touched);
+        }
+        for message in encoded.published() {
+            applied.messages.push(message?);
+        }
+        applied.given_back += GivenBack { returned: head.given_back, dropped: head.dropped };
+        let receipts = decode::<Receipts>(head.receipts.clone())?.receipts;
+        for mut receipt in receipts.into_iter().filter(|receipt| receipt.node == node) {
+            if let Some(answer) = &mut receipt.answer {
+                answer.replies = detached(&answer.replies, entry_bytes);
+                answer.detach_pops();
+            }
+            applied.own_runs.receipts.push((receipt, head.receipt_slot));
+        }
+    }
     Ok(applied)
+}
+
+/// A batch that directly follows its parent.
+struct Applicable {
+    head: proto::Batch,
+    encoded: EncodedBatch,
+    /// The key of its receipts.
+    slot: Key,
+    position: Position,
+}
+
+impl Applicable {
+    /// With the one that stores its receipts.
+    fn effects(&self) -> impl Iterator<Item = store::Result<Effect<&[u8]>>> + Clone {
+        let (key, value) = (&*self.slot, &*self.head.receipts);
+        let receipts = (!value.is_empty()).then_some(Effect::Put { key, value });
+        self.encoded.effects().chain(receipts.into_iter().map(Ok))
+    }
+}
+
+fn apply_other(
+    entry: &Committed,
+    progress: &mut Progress,
+    applied: &mut Applied,
+) -> store::Result<()> {
+    match decode::<proto::Proposal>(entry.proposal.clone())?.kind {
+        Some(proposal::Kind::Opening(opening)) => {
+            let (reign, leader) = (entry.index, opening.leader);
+            *progress = Progress { reign, leader, sequence: 0, ..*progress };
+            applied.openings.push(opening);
+        }
+        Some(proposal::Kind::Upgrade(upgrade)) => {
+            progress.format = progress.format.max(readable(upgrade.format)?.number());
+        }
+        _ => return Err(store::Error::Io("the log holds an entry of a later version".into())),
+    }
+    Ok(())
 }

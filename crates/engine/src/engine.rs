@@ -169,7 +169,7 @@ impl Engine {
             (Role::Opening { nonce }, _) if opened(*nonce) => self.end_reign(),
             (Role::Reigning(executor), None) if !applied.broken_chain => {
                 executor.applied(&self.progress, &mut self.outputs);
-                for proto::Receipt { node, boot, answer } in &applied.own_runs.receipts {
+                for (proto::Receipt { node, boot, answer }, _) in &applied.own_runs.receipts {
                     if let Some(answer) = answer.as_ref().filter(|answer| answer.pops.is_some())
                         && executor.grant(RunId { node: *node, boot: *boot, sequence: answer.run })
                     {

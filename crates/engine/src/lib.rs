@@ -27,6 +27,7 @@ mod limits;
 mod outbox;
 pub mod proto;
 mod read;
+mod stored_replies;
 
 pub use apply::{Applied, Committed, load_progress, upgrade_to};
 pub use engine::Engine;
@@ -34,5 +35,6 @@ pub use event::{Event, Now, Output};
 pub use ids::{LinkId, NodeId};
 pub use inspect::{key_counts, queues};
 pub use limits::MAX_ENTRY_BYTES;
-pub use outbox::{Outbox, OwnRuns};
+pub use outbox::{Arrival, Outbox, OwnRuns};
 pub use read::{Read, read, watch};
+pub use stored_replies::{LARGE_REPLY_BYTES, StoredReplies};

@@ -19,6 +19,10 @@ pub(crate) const LONG_COMMAND: Duration = Duration::from_secs(1);
 /// A batch, or the reply to a run, ends between commands once it has grown to this size.
 pub(crate) const FULL_BYTES: usize = 2 << 20;
 
+/// Larger replies get a receipt even if their run wrote nothing. They can then wait on disk until
+/// their node has memory for them.
+pub(crate) const MAX_HELD_REPLY_BYTES: usize = 512 << 10;
+
 /// An upper bound on the size of an entry. A command or a step of the sweep begins only while the
 /// batch is not full, and fails if it adds more than `MAX_LOGGED_BYTES`. The last 4 MiB are ample
 /// for the batch's own fields and for the effects that clear receipt slots.

@@ -2,29 +2,49 @@
 //!
 //! A run with pops stays here after it is answered, until the node knows whether its client got the
 //! reply. The run's receipt must last that long, because the executor needs the receipt to [give
-//! the pops back](crate::executor).
+//! the pops back](crate::executor). So does a run whose replies are [left in its
+//! receipt](StoredReplies).
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem::take;
 use std::time::Duration;
 
+use bytes::Bytes;
 use commands::pubsub::Topic;
 
-use crate::ids::NodeId;
+use crate::ids::{NodeId, RunId};
 use crate::limits::FULL_BYTES;
 use crate::proto::{
     Answer, Hello, Progress, Receipt, Run, Subscribers, ToLeader, ToNode, Undelivered, Ungranted,
 };
+use crate::stored_replies::{LARGE_REPLY_BYTES, StoredReplies};
 
 /// What some newly applied entries say about this node's runs, for its [`Outbox`].
 #[derive(Debug, Default)]
 pub struct OwnRuns {
-    pub(crate) receipts: Vec<Receipt>,
+    /// Each with its slot.
+    pub(crate) receipts: Vec<(Receipt, u64)>,
     /// On the leader: the runs whose pops are already granted and need no claim, in ascending
     /// order.
     pub(crate) granted: Vec<u64>,
     /// If this node's reign has ended: the pops that it had not granted.
     pub(crate) ungranted: Vec<Ungranted>,
+}
+
+/// An answer that may now be delivered.
+#[derive(Debug)]
+pub struct Arrival<T> {
+    pub client: T,
+    pub answer: Answer,
+    /// Where the replies are, if they have been taken out of `answer`.
+    pub stored: Option<StoredReplies>,
+}
+
+impl<T> Arrival<T> {
+    /// Whether [`Outbox::delivered`] must follow.
+    pub fn needs_report(&self) -> bool {
+        self.answer.pops.is_some() || self.stored.is_some()
+    }
 }
 
 /// `T` is whatever the node needs to reach the client of a run.
@@ -38,7 +58,7 @@ pub struct Outbox<T> {
     /// The last run sent over the current link, and the last run sent over any link.
     sent_on_link: u64,
     sent_ever: u64,
-    /// Answered runs whose pops are being written to their clients.
+    /// Answered runs whose receipts are still needed.
     delivering: BTreeSet<u64>,
     /// Runs whose replies did not all reach their clients, each with the number of bytes that were
     /// sent. A run stays here until the executor confirms the report.
@@ -60,7 +80,7 @@ struct Unanswered<T> {
     client: T,
     blocked_since: Option<Duration>,
     /// The run's answer, kept here while its pops are claimed but not yet granted.
-    claimed: Option<Box<Answer>>,
+    claimed: Option<Box<(Answer, Option<StoredReplies>)>>,
 }
 
 impl<T> Outbox<T> {
@@ -167,16 +187,14 @@ impl<T> Outbox<T> {
         sequence <= self.sent_ever
     }
 
-    /// Takes a message from the current link. Returns the answers that may now be delivered, each
-    /// with its client, and tells `on_blocked` of the clients whose runs have begun to wait.
-    ///
-    /// After an answer that has pops, [`Self::delivered`] must follow.
+    /// Takes a message from the current link. Returns the answers that may now be delivered, and
+    /// tells `on_blocked` of the clients whose runs have begun to wait.
     pub fn receive(
         &mut self,
         message: ToNode,
         now: Duration,
         mut on_blocked: impl FnMut(&mut T),
-    ) -> Vec<(T, Answer)> {
+    ) -> Vec<Arrival<T>> {
         for sequence in message.blocked {
             if let Some(unanswered) = self.runs.get_mut(&sequence) {
                 unanswered.blocked_since.get_or_insert(now);
@@ -184,23 +202,28 @@ impl<T> Outbox<T> {
             }
         }
         let mut answers = Vec::from_iter(message.granted.iter().filter_map(|run| self.grant(*run)));
-        answers.extend(message.answers.into_iter().filter_map(|answer| self.answer(answer)));
+        answers.extend(message.answers.into_iter().filter_map(|answer| self.answer(answer, None)));
         answers
     }
 
     /// Takes what applied entries say of this node's runs. Returns what [`Self::receive`] does.
+    ///
+    /// `admit` gets each client's replies if they are large, and returns them if there is memory to
+    /// keep them.
     pub fn applied(
         &mut self,
         OwnRuns { receipts, granted, ungranted }: OwnRuns,
-    ) -> Vec<(T, Answer)> {
+        mut admit: impl FnMut(&T, Bytes) -> Option<Bytes>,
+    ) -> Vec<Arrival<T>> {
         // Keep the previous report if a brief reign has none, since no executor may have seen it.
         if !ungranted.is_empty() {
             self.ungranted = ungranted;
         }
-        receipts.into_iter().filter_map(|receipt| self.receipt(receipt, &granted)).collect()
+        let arrival = |(receipt, slot)| self.receipt(receipt, slot, &granted, &mut admit);
+        receipts.into_iter().filter_map(arrival).collect()
     }
 
-    /// Ends a run with pops. `only` is how many bytes of its replies may have reached the client,
+    /// Ends a run that [needs a report](Arrival::needs_report). `only` is how many bytes of its replies may have reached the client,
     /// if that was not all of them.
     pub fn delivered(&mut self, sequence: u64, only: Option<u32>) {
         if self.delivering.remove(&sequence) {
@@ -229,24 +252,38 @@ impl<T> Outbox<T> {
 
     /// Returns a receipt's answer, unless it has pops that are not yet `granted`. In that case the
     /// pops are claimed, and the answer is kept until the grant arrives.
-    fn receipt(&mut self, receipt: Receipt, granted: &[u64]) -> Option<(T, Answer)> {
-        let is_own = (receipt.node, receipt.boot) == (self.node, self.boot);
-        let answer = receipt.answer.filter(|_| is_own)?;
-        if answer.pops.is_none() || granted.binary_search(&answer.run).is_ok() {
-            return self.answer(answer);
+    fn receipt(
+        &mut self,
+        Receipt { node, boot, answer }: Receipt,
+        slot: u64,
+        granted: &[u64],
+        admit: impl FnOnce(&T, Bytes) -> Option<Bytes>,
+    ) -> Option<Arrival<T>> {
+        let mut answer = answer.filter(|_| (node, boot) == (self.node, self.boot))?;
+        let (run, bytes, mut stored) = (answer.run, answer.replies.len(), None);
+        if bytes >= LARGE_REPLY_BYTES {
+            match admit(&self.runs.get(&run)?.client, take(&mut answer.replies)) {
+                Some(replies) => answer.replies = replies,
+                None => {
+                    let run = RunId { node, boot, sequence: run };
+                    stored = Some(StoredReplies { run, slot, bytes });
+                }
+            }
         }
-        let run = answer.run;
-        self.runs.get_mut(&run)?.claimed = Some(Box::new(answer));
+        if answer.pops.is_none() || granted.binary_search(&run).is_ok() {
+            return self.answer(answer, stored);
+        }
+        self.runs.get_mut(&run)?.claimed = Some(Box::new((answer, stored)));
         self.unsent.claimed.push(run);
         None
     }
 
-    fn grant(&mut self, sequence: u64) -> Option<(T, Answer)> {
-        let answer = self.runs.get_mut(&sequence)?.claimed.take()?;
-        self.answer(*answer)
+    fn grant(&mut self, sequence: u64) -> Option<Arrival<T>> {
+        let (answer, stored) = *self.runs.get_mut(&sequence)?.claimed.take()?;
+        self.answer(answer, stored)
     }
 
-    fn answer(&mut self, answer: Answer) -> Option<(T, Answer)> {
+    fn answer(&mut self, answer: Answer, stored: Option<StoredReplies>) -> Option<Arrival<T>> {
         if answer.granted {
             return self.grant(answer.run);
         }
@@ -254,12 +291,13 @@ impl<T> Outbox<T> {
             self.unsent.released.extend(self.undelivered.remove(&answer.run).map(|_| answer.run));
             return None;
         }
-        let unanswered = self.runs.remove(&answer.run)?;
-        match answer.pops {
-            Some(_) => _ = self.delivering.insert(answer.run),
-            None => self.unsent.released.push(answer.run),
+        let run = answer.run;
+        let arrival = Arrival { client: self.runs.remove(&run)?.client, answer, stored };
+        match arrival.needs_report() {
+            true => _ = self.delivering.insert(run),
+            false => self.unsent.released.push(run),
         }
-        Some((unanswered.client, answer))
+        Some(arrival)
     }
 
     fn report_undelivered(&mut self, run: u64, sent: u32) {

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use commands::acl::Principal;
 use commands::{Context, Flow, Millis, Wait, Watchdog};
 use resp::{Reply, Requests};
-use store::{Overlay, Store, Txn};
+use store::{Allowance, Overlay, Store, Txn};
 
 use crate::apply::load_progress;
 use crate::limits::{FULL_BYTES, UNCONTENDED_TURN};
@@ -19,17 +19,20 @@ pub enum Read {
     NeedsLeader,
 }
 
-/// Executes a run against the applied state, up to its end, a large reply, the end of its turn, or
-/// a command that blocks. The caller must make sure that the state is recent enough.
+/// Executes a run against the applied state, up to its end, a large reply, the end of its turn or
+/// its allowance, or a command that blocks. The caller must make sure that the state is recent enough.
+///
+/// This fails with [`store::Error::NoMemory`] only if the first command does.
 pub fn read(
     store: &Store,
     run: &Run,
     time: Millis,
     random_seed: u64,
     watchdog: &Watchdog,
+    allowance: &Allowance,
 ) -> store::Result<Read> {
     let state = store.state();
-    let (view, mut overlay) = (state.view(), Overlay::default());
+    let (view, mut overlay) = (state.view_within(allowance), Overlay::default());
     let logged = Millis(load_progress(&view)?.time);
     let mut ctx = Context::new(
         commands::table::get(),
@@ -46,15 +49,20 @@ pub fn read(
     for arguments in Requests::new(&run.commands) {
         let start = reply.len();
         let execute = if run.is_retry() { Context::retry } else { Context::execute };
-        match execute(&mut ctx, &arguments, &mut reply)? {
-            Flow::Done if ctx.overlay().urgent_writes() == 0 => executed += 1,
-            Flow::Done if executed == 0 => return Ok(Read::NeedsLeader),
-            Flow::Done => {
-                reply.truncate(start);
-                break;
+        let instead = match execute(&mut ctx, &arguments, &mut reply) {
+            Ok(Flow::Done) => (ctx.overlay().urgent_writes() > 0).then_some(Ok(Read::NeedsLeader)),
+            Ok(Flow::Wait(wait)) => Some(Ok(Read::Wait(wait))),
+            Err(error @ store::Error::NoMemory { .. }) => Some(Err(error)),
+            Err(error) => return Err(error),
+        };
+        match instead {
+            None => executed += 1,
+            Some(instead) if executed == 0 => return instead,
+            // The command will be the first of the next run.
+            Some(_) => {
+                let earlier = reply.as_bytes()[..start].to_vec().into();
+                return Ok(Read::Done(Answer { replies: earlier, ..run.answer(executed, reply) }));
             }
-            Flow::Wait(wait) if executed == 0 => return Ok(Read::Wait(wait)),
-            Flow::Wait(_) => break,
         }
         if reply.len() >= FULL_BYTES || watchdog.now() >= turn_ends {
             break;

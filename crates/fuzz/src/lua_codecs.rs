@@ -32,6 +32,10 @@ impl Host for NoData {
         Ok(())
     }
 
+    fn memory_limit(&self) -> usize {
+        lua::limits::MAX_SCRIPT_MEMORY_BYTES
+    }
+
     fn permission_check(&self) -> PermissionCheck {
         Box::new(|_| Ok(false))
     }

@@ -1,7 +1,7 @@
 //! Redis's conversions between Lua values and the protocol's.
 
-use mlua::{IntoLua, Lua, Table, Value};
-use resp::{DoubleText, Protocol, Reply};
+use mlua::{Lua, Table, Value};
+use resp::{DoubleText, Protocol, Reply, Token};
 use smallvec::SmallVec;
 
 use crate::error::Error;
@@ -46,11 +46,9 @@ impl<'a, H: Host> Bridge<'a, H> {
         } else {
             self.host.call(&words, &mut reply).map_err(|error| self.stop(error))?;
         }
-        let Ok(Some((value, _))) = resp::Value::decode(reply.as_bytes()) else {
-            return Err(session.stop(Error::new("ERR internal error: a reply is malformed")));
-        };
-        let failed = matches!(value, resp::Value::Error(_));
-        Ok((to_lua(lua, value)?, failed))
+        let mut encoded = reply.as_bytes();
+        let failed = encoded.starts_with(b"-");
+        Ok((to_lua(lua, &mut encoded)?, failed))
     }
 
     /// Writes what a script returned.
@@ -80,42 +78,44 @@ fn append_word(session: &Session, text: &mut Vec<u8>, value: &Value) -> mlua::Re
     Ok(true)
 }
 
-fn to_lua(lua: &Lua, value: resp::Value) -> mlua::Result<Value> {
-    use resp::Value::*;
+/// Takes one reply off `encoded`.
+fn to_lua(lua: &Lua, encoded: &mut &[u8]) -> mlua::Result<Value> {
     let string = |bytes: &[u8]| lua.create_string(bytes).map(Value::String);
     let tagged = |tag: &str, value: Value| lua.create_table_from([(tag, value)]).map(Value::Table);
-    let table = |pairs: &mut dyn Iterator<Item = (resp::Value, resp::Value)>| {
-        let table = lua.create_table()?;
-        for (key, value) in pairs {
-            table.raw_set(to_lua(lua, key)?, to_lua(lua, value)?)?;
+    match Token::take(encoded).map_err(mlua::Error::external)? {
+        Token::Bulk(bytes) => string(bytes),
+        Token::Integer(integer) => Ok(Value::Number(integer as f64)),
+        Token::Boolean(boolean) => Ok(Value::Boolean(boolean)),
+        Token::NullBulk | Token::NullArray => Ok(Value::Boolean(false)),
+        Token::Null => Ok(Value::Nil),
+        Token::Simple(text) => tagged("ok", string(text)?),
+        Token::Error(text) => tagged("err", string(text)?),
+        Token::Double(text) => {
+            tagged("double", Value::Number(resp::parse_double(text).unwrap_or(f64::NAN)))
         }
-        table.into_lua(lua)
-    };
-    match value {
-        Bulk(bytes) => string(&bytes),
-        Integer(integer) => Ok(Value::Number(integer as f64)),
-        Boolean(boolean) => Ok(Value::Boolean(boolean)),
-        NullBulk | NullArray => Ok(Value::Boolean(false)),
-        Null => Ok(Value::Nil),
-        Simple(text) => tagged("ok", string(&text)?),
-        Error(text) => tagged("err", string(&text)?),
-        Double(text) => {
-            tagged("double", Value::Number(resp::parse_double(&text).unwrap_or(f64::NAN)))
+        Token::Verbatim(text) => {
+            let [format, text] = [text.get(..3), text.get(4..)].map(Option::unwrap_or_default);
+            let parts = [("format", string(format)?), ("string", string(text)?)];
+            tagged("verbatim_string", Value::Table(lua.create_table_from(parts)?))
         }
-        Verbatim(text) => {
-            let (format, text) = (text.get(..3), text.get(4..));
-            let parts = [("format", format), ("string", text)];
-            let mut parts = parts
-                .into_iter()
-                .map(|(name, part)| (Bulk(name.into()), Bulk(part.unwrap_or_default().to_vec())));
-            tagged("verbatim_string", table(&mut parts)?)
+        Token::Map(len) => {
+            let map = lua.create_table()?;
+            for _ in 0..len {
+                map.raw_set(to_lua(lua, encoded)?, to_lua(lua, encoded)?)?;
+            }
+            tagged("map", Value::Table(map))
         }
-        Map(pairs) => tagged("map", table(&mut pairs.into_iter())?),
-        Set(items) => tagged("set", table(&mut items.into_iter().map(|it| (it, Boolean(true))))?),
-        Array(items) | Push(items) => {
-            let array = lua.create_table_with_capacity(items.len(), 0)?;
-            for (item, index) in items.into_iter().zip(1..) {
-                array.raw_seti(index, to_lua(lua, item)?)?;
+        Token::Set(len) => {
+            let set = lua.create_table()?;
+            for _ in 0..len {
+                set.raw_set(to_lua(lua, encoded)?, true)?;
+            }
+            tagged("set", Value::Table(set))
+        }
+        Token::Array(len) | Token::Push(len) => {
+            let array = lua.create_table_with_capacity(len, 0)?;
+            for index in 1..=len {
+                array.raw_seti(index, to_lua(lua, encoded)?)?;
             }
             Ok(Value::Table(array))
         }

@@ -19,7 +19,7 @@ impl Error {
         Self([message.as_bytes(), resp::until_nul(text)].concat())
     }
 
-    pub(crate) fn out_of_memory() -> Self {
+    pub fn out_of_memory() -> Self {
         let limit = MAX_SCRIPT_MEMORY_BYTES >> 20;
         Self::new(format!(
             "ERR the script used more than {limit} MiB of memory; it changed nothing"

@@ -22,6 +22,9 @@ pub trait Host {
     /// Fails if the script's effects so far, together with its own `reply`, are too large.
     fn check_output(&self, reply: &Reply) -> Result<(), Self::Error>;
 
+    /// What the script may allocate beyond its arguments.
+    fn memory_limit(&self) -> usize;
+
     fn permission_check(&self) -> PermissionCheck;
 
     /// The generator behind `math.random`.

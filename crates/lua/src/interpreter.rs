@@ -11,7 +11,7 @@ use resp::Reply;
 use crate::convert::Bridge;
 use crate::error::{Error, Result};
 use crate::host::Host;
-use crate::limits::{MAX_HELD_VALUES, MAX_SCRIPT_MEMORY_BYTES};
+use crate::limits::MAX_HELD_VALUES;
 use crate::native::{self, load};
 use crate::script::{self, Digest, Shebang};
 use crate::session::Session;
@@ -23,7 +23,7 @@ const INSTRUCTIONS_BETWEEN_CHECKS: u32 = 200;
 
 /// An interpreter that has grown past either of these is dropped, with its compiled scripts.
 const MAX_COMPILED_SCRIPTS: usize = 1000;
-const MAX_IDLE_BYTES: usize = 32 << 20;
+const MAX_IDLE_BYTES: usize = 16 << 20;
 
 thread_local! {
     static IDLE: Cell<Option<Interpreter>> = const { Cell::new(None) };
@@ -140,7 +140,7 @@ impl Interpreter {
         let (succeeded, value): (bool, Value) = lua.scope(|scope| {
             let call =
                 scope.create_function_mut(|lua, (words, count)| bridge.call(lua, &words, count))?;
-            lua.set_memory_limit(lua.used_memory() + MAX_SCRIPT_MEMORY_BYTES)?;
+            lua.set_memory_limit(lua.used_memory() + self.session.memory_limit.get())?;
             let outcome = self.launcher.call((function, keys, arguments, call));
             lua.set_memory_limit(0)?;
             outcome

@@ -8,7 +8,6 @@ use resp::Protocol;
 use crate::error::Error;
 use crate::host::{Host, PermissionCheck};
 use crate::json_settings::JsonSettings;
-use crate::limits::MAX_SCRIPT_MEMORY_BYTES;
 use crate::watchdog::ScriptGuard;
 
 /// How many small steps a library takes between checks of the timeout.
@@ -29,6 +28,7 @@ pub(crate) struct Session {
     /// Why the script must stop. Once this is set, nothing that it does counts.
     stop: RefCell<Option<Error>>,
     steps: Cell<usize>,
+    pub(crate) memory_limit: Cell<usize>,
 }
 
 impl Session {
@@ -39,6 +39,7 @@ impl Session {
         self.random.replace(Some(host.random()));
         self.permission_check.replace(Some(host.permission_check()));
         self.only_return_line.set(only_return_line);
+        self.memory_limit.set(host.memory_limit());
         self.guard.replace(host.guard());
     }
 
@@ -93,7 +94,7 @@ impl Session {
 
     /// Lua counts only its own memory, so a library calls this before it lets a buffer grow.
     pub fn check_size(&self, bytes: usize) -> mlua::Result<()> {
-        if bytes > MAX_SCRIPT_MEMORY_BYTES {
+        if bytes > self.memory_limit.get() {
             Err(self.stop(Error::out_of_memory()))
         } else {
             Ok(())

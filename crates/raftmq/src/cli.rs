@@ -187,8 +187,8 @@ pub struct Serve {
     #[arg(value_parser = value_parser!(u32).range(1..))]
     pub max_clients: Option<u32>,
 
-    /// The memory for all clients' large replies, and as much again for their large requests
-    #[arg(long, env = "RAFTMQ_CLIENT_BUFFERS", value_name = "SIZE", default_value = "128MiB")]
+    /// The memory that all clients share for large requests, replies and waiting messages
+    #[arg(long, env = "RAFTMQ_CLIENT_BUFFERS", value_name = "SIZE", default_value = "256MiB")]
     #[arg(value_parser = size_of_at_least(ByteSize::mib(1)))]
     pub client_buffers: ByteSize,
 

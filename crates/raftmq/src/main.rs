@@ -1,6 +1,7 @@
 //! The `raftmq` program.
 
 mod address;
+mod allocator;
 mod backup;
 mod cli;
 mod dev;
@@ -25,9 +26,6 @@ use anyhow::{Context, Result};
 
 use crate::cli::Command;
 use crate::logging::LogFormat;
-
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() {
     let outcome = match clean_variables() {
@@ -63,7 +61,10 @@ fn run(command: Command) -> Result<()> {
     // Dropping the runtime would wait for name lookups, which cannot be cancelled.
     let runtime = ManuallyDrop::new(runtime);
     let result = match command {
-        Command::Serve(options) => runtime.block_on(serve::run(*options)),
+        Command::Serve(options) => {
+            runtime.spawn(allocator::keep_returning_memory());
+            runtime.block_on(serve::run(*options))
+        }
         Command::Dev(options) => runtime.block_on(dev::run(options)),
         Command::Status(options) => runtime.block_on(operate::status(options)),
         Command::Member(options) => runtime.block_on(operate::member(options)),

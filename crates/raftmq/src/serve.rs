@@ -96,7 +96,7 @@ async fn cluster_config(options: &Serve) -> Result<cluster::Config> {
         request_timeout: options.request_timeout,
         script_timeout: options.script_timeout,
         memory_bytes: usize::try_from(options.memory.as_u64()).context("--memory is too large")?,
-        reply_bytes: options.client_buffers.as_u64().try_into().unwrap_or(usize::MAX),
+        pool_bytes: options.client_buffers.as_u64().try_into().unwrap_or(usize::MAX),
         max_log_bytes: options.max_log_size.as_u64(),
         hold_format: options.hold_version,
     })
@@ -117,7 +117,6 @@ async fn bind_server(options: &Serve) -> Result<Server> {
         login_timeout: options.login_timeout,
         max_clients: max_clients(options.max_clients),
         outage_errors: options.outage_errors,
-        input_bytes: options.client_buffers.as_u64().try_into().unwrap_or(usize::MAX),
         subscriber_limits: cluster::SubscriberLimits {
             hard_bytes: options.subscriber_hard_limit.as_u64().try_into().unwrap_or(usize::MAX),
             soft_bytes: options.subscriber_soft_limit.as_u64().try_into().unwrap_or(usize::MAX),

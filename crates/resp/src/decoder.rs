@@ -18,6 +18,9 @@ const MAX_WELL_FORMED_BULK: i64 = 512 << 20;
 const MAX_UNAUTHENTICATED_ARGUMENTS: i64 = 10;
 const MAX_UNAUTHENTICATED_BULK: i64 = 16 << 10;
 
+/// The size of an empty argument.
+const MIN_ARGUMENT_BYTES: usize = 6;
+
 /// The state of one connection's input.
 #[derive(Debug, Default)]
 pub struct Decoder {
@@ -25,6 +28,9 @@ pub struct Decoder {
     checked: usize,
     /// How many of its arguments lie beyond that.
     missing: usize,
+    words: usize,
+    /// Where the last argument whose length is known ends.
+    known_end: usize,
     unauthenticated: bool,
 }
 
@@ -32,6 +38,15 @@ impl Decoder {
     /// Until a client has authenticated, it may only send small requests.
     pub fn set_authenticated(&mut self, authenticated: bool) {
         self.unauthenticated = !authenticated;
+    }
+
+    /// The least size and the number of words of the request that has partly arrived.
+    pub fn expected(&self) -> (usize, usize) {
+        if self.missing == 0 {
+            return (0, 0);
+        }
+        let bytes = self.known_end + (self.missing - 1).saturating_mul(MIN_ARGUMENT_BYTES);
+        (bytes.min(MAX_REQUEST_BYTES), self.words.min(MAX_REQUEST_BYTES / MIN_ARGUMENT_BYTES))
     }
 
     /// Takes the next request off the front of `input`, if all of it has arrived.
@@ -73,7 +88,8 @@ impl Decoder {
                 if self.unauthenticated && count > MAX_UNAUTHENTICATED_ARGUMENTS {
                     return Err(ProtocolError::UnauthenticatedArrayLength);
                 }
-                (self.checked, self.missing) = (header_bytes, count as usize);
+                (self.checked, self.known_end) = (header_bytes, header_bytes);
+                (self.missing, self.words) = (count as usize, count as usize);
             }
             _ => return Err(ProtocolError::InvalidArrayLength),
         }
@@ -95,6 +111,7 @@ impl Decoder {
         if length as usize > MAX_ARGUMENT_BYTES || end > MAX_REQUEST_BYTES {
             return Err(ProtocolError::TooLarge);
         }
+        self.known_end = end;
         if end > input.len() {
             return Ok(false);
         }

@@ -9,6 +9,7 @@ mod error;
 mod inline;
 mod reply;
 mod request;
+mod token;
 mod value;
 
 pub use decoder::{Decoder, MAX_ARGUMENT_BYTES, MAX_REQUEST_BYTES};
@@ -16,7 +17,8 @@ pub use double::{DoubleText, parse_double, parse_double_leniently};
 pub use error::ProtocolError;
 pub use reply::{OpenArray, Protocol, Reply};
 pub use request::{Arguments, Request, Requests};
-pub use value::{MalformedReply, Value};
+pub use token::{MalformedReply, Token};
+pub use value::Value;
 
 /// The part of `text` before its first NUL byte, which is all that Redis's C code would see.
 pub fn until_nul(text: &[u8]) -> &[u8] {
@@ -39,4 +41,16 @@ pub fn parse_integer(text: &[u8]) -> Option<i64> {
         sum.checked_mul(10)?.checked_sub(digit)
     })?;
     if negative { Some(below_zero) } else { below_zero.checked_neg() }
+}
+
+/// The same bytes, which keep `guard` until their last clone or slice is dropped.
+pub fn guarded(bytes: bytes::Bytes, guard: impl Send + 'static) -> bytes::Bytes {
+    struct Guarded<G>(bytes::Bytes, G);
+
+    impl<G> AsRef<[u8]> for Guarded<G> {
+        fn as_ref(&self) -> &[u8] {
+            &self.0
+        }
+    }
+    bytes::Bytes::from_owner(Guarded(bytes, guard))
 }

@@ -83,10 +83,21 @@ impl Reply {
 
     pub fn bulk(&mut self, value: impl AsRef<[u8]>) {
         let value = value.as_ref();
-        self.bytes.reserve(value.len() + 16);
-        self.header(b'$', value.len());
-        self.raw(value);
+        self.bulk_with(value.len(), |bytes| bytes.extend_from_slice(value));
+    }
+
+    /// Begins a string. Its `len` bytes and a line ending must follow.
+    pub fn bulk_header(&mut self, len: usize) {
+        self.header(b'$', len);
+    }
+
+    /// Writes a string of `len` bytes, which `append` adds to the buffer.
+    pub fn bulk_with<T>(&mut self, len: usize, append: impl FnOnce(&mut Vec<u8>) -> T) -> T {
+        self.bytes.reserve(len + 16);
+        self.bulk_header(len);
+        let outcome = append(&mut self.bytes);
         self.raw(b"\r\n");
+        outcome
     }
 
     pub fn double(&mut self, value: f64) {
@@ -173,7 +184,8 @@ impl Reply {
         self.insert_header(array, |reply| reply.map(pairs));
     }
 
-    fn insert_header(&mut self, OpenArray(start): OpenArray, write: impl FnOnce(&mut Self)) {
+    /// Closes an open array with whatever `write` puts before its elements.
+    pub fn insert_header(&mut self, OpenArray(start): OpenArray, write: impl FnOnce(&mut Self)) {
         let end = self.len();
         write(self);
         let header_bytes = self.len() - end;

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use smallvec::SmallVec;
 
-use crate::{Protocol, Reply};
+use crate::{Protocol, Reply, guarded};
 
 /// A command's name and arguments.
 pub type Arguments<'a> = SmallVec<[&'a [u8]; 8]>;
@@ -27,6 +27,11 @@ impl Request {
     /// The encoded command. Frames laid end to end can be read with [`Requests`].
     pub fn frame(&self) -> &Bytes {
         &self.frame
+    }
+
+    /// Keeps `guard` for as long as any part of the frame is in use.
+    pub fn guarded_by(self, guard: impl Send + 'static) -> Self {
+        Self { frame: guarded(self.frame, guard) }
     }
 
     pub fn arguments(&self) -> Arguments<'_> {
@@ -66,8 +71,9 @@ impl<'a> Iterator for Requests<'a> {
     type Item = Arguments<'a>;
 
     fn next(&mut self) -> Option<Arguments<'a>> {
-        let mut arguments = Arguments::new();
-        for _ in 0..self.length()? {
+        let count = self.length()?;
+        let mut arguments = Arguments::with_capacity(count.min(self.rest.len()));
+        for _ in 0..count {
             let length = self.length()?;
             let (argument, rest) = self.rest.split_at_checked(length)?;
             arguments.push(argument);

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::parse_integer;
+use crate::token::{MalformedReply, Stop, Token};
 
 const MAX_DEPTH: usize = 128;
 
@@ -27,15 +27,6 @@ pub enum Value {
     Map(Vec<(Value, Value)>),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("malformed reply")]
-pub struct MalformedReply;
-
-enum Stop {
-    Incomplete,
-    Malformed,
-}
-
 impl Value {
     /// The first reply in `input` and its length in bytes, if all of it is there.
     pub fn decode(input: &[u8]) -> Result<Option<(Value, usize)>, MalformedReply> {
@@ -49,43 +40,31 @@ impl Value {
 }
 
 fn read(input: &mut &[u8], depth: usize) -> Result<Value, Stop> {
-    let end = memchr::memchr(b'\r', input).ok_or(Stop::Incomplete)?;
-    let (&kind, line) = take(input, end)?.split_first().ok_or(Stop::Malformed)?;
-    let number = || parse_integer(line).ok_or(Stop::Malformed);
-    let length = || usize::try_from(number()?).map_err(|_| Stop::Malformed);
+    let token = Token::read(input)?;
     let mut element = || match depth {
         MAX_DEPTH => Err(Stop::Malformed),
         _ => read(input, depth + 1),
     };
-    let mut elements = || (0..length()?).map(|_| element()).collect::<Result<_, _>>();
-    Ok(match (kind, line) {
-        (b'+', _) => Value::Simple(line.to_vec()),
-        (b'-', _) => Value::Error(line.to_vec()),
-        (b':', _) => Value::Integer(number()?),
-        (b',', _) => Value::Double(line.to_vec()),
-        (b'#', b"t" | b"f") => Value::Boolean(line == b"t"),
-        (b'_', b"") => Value::Null,
-        (b'$', b"-1") => Value::NullBulk,
-        (b'*', b"-1") => Value::NullArray,
-        (b'$', _) => Value::Bulk(take(input, length()?)?.to_vec()),
-        (b'=', _) => Value::Verbatim(take(input, length()?)?.to_vec()),
-        (b'*', _) => Value::Array(elements()?),
-        (b'~', _) => Value::Set(elements()?),
-        (b'>', _) => Value::Push(elements()?),
-        (b'%', _) => {
-            let pairs = (0..length()?).map(|_| Ok((element()?, element()?)));
+    let mut elements = |len| (0..len).map(|_| element()).collect::<Result<_, _>>();
+    Ok(match token {
+        Token::Simple(text) => Value::Simple(text.to_vec()),
+        Token::Error(text) => Value::Error(text.to_vec()),
+        Token::Integer(integer) => Value::Integer(integer),
+        Token::Bulk(bytes) => Value::Bulk(bytes.to_vec()),
+        Token::Verbatim(text) => Value::Verbatim(text.to_vec()),
+        Token::Double(text) => Value::Double(text.to_vec()),
+        Token::Boolean(boolean) => Value::Boolean(boolean),
+        Token::Null => Value::Null,
+        Token::NullBulk => Value::NullBulk,
+        Token::NullArray => Value::NullArray,
+        Token::Array(len) => Value::Array(elements(len)?),
+        Token::Set(len) => Value::Set(elements(len)?),
+        Token::Push(len) => Value::Push(elements(len)?),
+        Token::Map(len) => {
+            let pairs = (0..len).map(|_| Ok((element()?, element()?)));
             Value::Map(pairs.collect::<Result<_, _>>()?)
         }
-        _ => return Err(Stop::Malformed),
     })
-}
-
-/// Takes `length` bytes and the line ending after them.
-fn take<'a>(input: &mut &'a [u8], length: usize) -> Result<&'a [u8], Stop> {
-    let (taken, rest) = input.split_at_checked(length).ok_or(Stop::Incomplete)?;
-    let (ending, rest) = rest.split_at_checked(2).ok_or(Stop::Incomplete)?;
-    *input = rest;
-    if ending == b"\r\n" { Ok(taken) } else { Err(Stop::Malformed) }
 }
 
 impl fmt::Display for Value {

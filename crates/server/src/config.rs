@@ -21,8 +21,6 @@ pub struct Config {
     pub max_clients: usize,
     /// Whether a command that the cluster does not answer gets an error, or ends its connection.
     pub outage_errors: bool,
-    /// The memory budget for the large requests of all clients together.
-    pub input_bytes: usize,
     pub subscriber_limits: SubscriberLimits,
     pub slow_log_threshold: Duration,
     /// The most queues, and the most groups, that `/metrics` shows.

@@ -154,7 +154,10 @@ pub(crate) async fn reset_default_user(shared: &Shared) {
         on_leader: true,
         workload: Default::default(),
     };
-    while shared.node.execute(Principal::Node, run.clone(), std::future::pending()).await.is_err() {
+    let account = shared.node.pool().account();
+    let reset =
+        || shared.node.execute(Principal::Node, run.clone(), &account, std::future::pending());
+    while reset().await.is_err() {
         tokio::time::sleep(BRIEF_WAIT).await;
     }
     warn!("reset the default user; remove --reset-default-user before the next start");

@@ -15,7 +15,6 @@ use crate::clients::Clients;
 use crate::config::Config;
 use crate::meters::{Counter, Meters};
 use crate::slow_log::SlowLog;
-use crate::socket::InputBudget;
 use crate::traffic::Traffic;
 
 /// Ids start below this, which keeps them exact as doubles, for JavaScript and Lua.
@@ -32,7 +31,6 @@ pub(crate) struct Shared {
     pub run_id: String,
     pub clients: Clients,
     pub users: watch::Receiver<Arc<Users>>,
-    pub input_budget: InputBudget,
     pub traffic: Traffic,
     pub slow_log: SlowLog,
     pub meters: Meters,
@@ -57,7 +55,6 @@ impl Shared {
         Arc::new(Self {
             clients: Clients::default(),
             users: node.users(),
-            input_budget: InputBudget::new(config.input_bytes),
             traffic: Traffic::default(),
             slow_log: SlowLog::new(config.slow_log_threshold, table),
             meters: Meters::new(table),

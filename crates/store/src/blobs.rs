@@ -1,8 +1,8 @@
 //! Keeps long values, such as the chunks of a backlog, in *blob files* outside RocksDB's tables.
 //!
-//! A value of at least [`MIN_BLOB_BYTES`] that lives until a compaction is moved to a blob file by
-//! that compaction. Later compactions copy only a reference to the value, so a backlog is rewritten
-//! once however large it grows.
+//! A value of at least [`MIN_BLOB_BYTES`] that lives until a flush is written to a blob file.
+//! Compactions copy only a reference to the value, so a backlog is not rewritten however large it
+//! grows.
 //!
 //! RocksDB deletes a blob file once all the values in the file have been deleted, which suits a
 //! queue. But a few long-lived values can keep many files alive, and the dead values in those files
@@ -39,8 +39,6 @@ pub(crate) fn enable(mut options: Options, file_bytes: u64, cache: &Cache) -> Re
     options.set_blob_gc_force_threshold(0.0);
     // A backlog is read in order, a value at a time, so it needs the kernel's read-ahead.
     options.set_advise_random_on_open(false);
-    // A flush writes no blobs: in a queue that keeps up, values are deleted before any compaction.
-    options = options.get_options_from_string("blob_file_starting_level=1")?;
     // At this level LZ4 skips incompressible data in half the time, and JSON is about 5% larger.
     Ok(options.get_options_from_string("blob_compression_opts={level=-4}")?)
 }

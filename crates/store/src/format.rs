@@ -36,6 +36,16 @@ impl Format {
         self.0 >= 3
     }
 
+    /// Whether a long field of a message between nodes may be sent in parts.
+    pub fn has_parts(self) -> bool {
+        self.0 >= 3
+    }
+
+    /// Whether a node reserves the leader's memory before it sends a large run.
+    pub fn has_reservations(self) -> bool {
+        self.0 >= 3
+    }
+
     /// Whether the cluster's time may be set back when the nodes' clocks are behind it.
     pub fn lets_time_go_back(self) -> bool {
         self.0 >= 3

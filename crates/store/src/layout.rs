@@ -77,6 +77,10 @@ pub fn contents(database_id: u64) -> Key {
     Key::default().byte(b'd').number(database_id)
 }
 
+pub(crate) fn is_in_database(key: &[u8]) -> bool {
+    key.first() == Some(&b'd')
+}
+
 /// Headers are ordered by a seeded hash, which can serve as a cursor on any node.
 pub fn header(database_id: u64, seed: u64, name: &[u8]) -> Key {
     let hash = xxhash_rust::xxh3::xxh3_64_with_seed(name, seed);

@@ -5,6 +5,7 @@
 //! [`Effect`]s, which travel through the Raft log and reach every node's [`Store::write`].
 //! [`layout`] says which key holds what, and a [`Tree`] keeps an index clear of tombstones.
 
+mod allowance;
 mod blobs;
 mod directory;
 mod format;
@@ -15,23 +16,25 @@ mod overlay;
 mod reclaim;
 mod scan;
 mod store;
+mod tombstones;
 mod tree;
 mod txn;
 mod usage;
 pub mod varint;
 mod view;
 
+pub use allowance::{Allowance, Purpose};
 pub use directory::sync_directory;
 pub use format::Format;
 pub use key::{Key, KeyRange, KeyReader};
 pub use overlay::{Effect, Overlay};
 pub use scan::{Direction, Scan};
-pub use store::{Checkpoint, Store, Write};
+pub use store::{Checkpoint, LARGE_WRITE_BYTES, Store, Write};
 pub use tree::Tree;
 pub use txn::Txn;
 pub use view::{Reads, State, View};
 
-/// After any error but [`Error::Inconsistent`], the node must stop serving its state.
+/// After [`Error::Damaged`] or [`Error::Io`], the node must stop serving its state.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// This node's copy differs from what was written. Copying another node's state repairs it.
@@ -43,6 +46,9 @@ pub enum Error {
     Inconsistent(String),
     #[error("cannot use the state: {0}")]
     Io(String),
+    /// Only from a view that has an [`Allowance`].
+    #[error("the read needs {wanted} bytes of memory")]
+    NoMemory { wanted: usize },
 }
 
 impl Error {

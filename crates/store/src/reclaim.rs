@@ -19,11 +19,11 @@
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use rocksdb::{DB, properties};
+use rocksdb::{BottommostLevelCompaction, CompactOptions, DB, properties};
 
-use crate::Result;
 use crate::txn::MAX_POINT_DELETES;
 use crate::usage::Usage;
+use crate::{Effect, KeyRange, Result};
 
 /// The threshold for reclaiming is the larger of `WORTHWHILE_BYTES` and the state's size divided by
 /// `WORTHWHILE_SHARE`. Freeing less is not worth the cost of rewriting files.
@@ -48,6 +48,21 @@ pub(crate) struct Deleted {
     pub(crate) ranges: Vec<Range<Vec<u8>>>,
     /// The state has just been opened, and may hold deletions that no one has counted.
     pub(crate) uncounted: bool,
+}
+
+impl Deleted {
+    pub(crate) fn count(&mut self, effect: Effect<&[u8]>) {
+        match effect {
+            Effect::Put { .. } => {}
+            Effect::Delete { .. } => self.keys += 1,
+            Effect::DeleteRange { start, end } => self.ranges.push(start.to_vec()..end.to_vec()),
+        }
+    }
+
+    pub(crate) fn add(&mut self, more: Self) {
+        self.keys += more.keys;
+        self.ranges.extend(more.ranges);
+    }
 }
 
 pub(crate) struct Reclaimer {
@@ -118,10 +133,21 @@ impl Reclaimer {
 
 /// Compacts the tables between two keys, or all of them. Returns whether that succeeded.
 pub(crate) fn compact(db: &DB, start: Option<&[u8]>, end: Option<&[u8]>) -> Result<bool> {
+    succeeds(db, || db.compact_range(start, end))
+}
+
+/// Also rewrites the last level, to which a table may have been moved with its tombstones.
+pub(crate) fn compact_to_the_bottom(db: &DB, range: &KeyRange) -> Result<bool> {
+    let mut options = CompactOptions::default();
+    options.set_bottommost_level_compaction(BottommostLevelCompaction::ForceOptimized);
+    succeeds(db, || db.compact_range_opt(Some(&*range.start), Some(&*range.end), &options))
+}
+
+fn succeeds(db: &DB, compaction: impl FnOnce()) -> Result<bool> {
     // RocksDB's C interface returns no status, so a failure is detected by the count of errors.
     let errors = || db.property_int_value(properties::BACKGROUND_ERRORS);
     let before = errors()?;
-    db.compact_range(start, end);
+    compaction();
     let succeeded = errors()? == before;
     if !succeeded {
         tracing::warn!(cause_in = ?db.path().join("LOG"), "a compaction failed; it will be tried again");

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use bytes::Bytes;
 
-use crate::{Direction, KeyRange, Overlay, Result, Scan, View};
+use crate::{Direction, KeyRange, Overlay, Purpose, Result, Scan, View};
 
 /// Up to this many keys are deleted one by one, since every range delete slows later reads.
 pub(crate) const MAX_POINT_DELETES: usize = 256;
@@ -35,6 +35,22 @@ impl<'a> Txn<'a> {
 
     pub fn get(&self, key: &[u8]) -> Result<Option<Bytes>> {
         self.overlay.get(key).map_or_else(|| self.view.get(key), Ok)
+    }
+
+    /// As [`Self::get`], for a key of an object that the current command has made. RocksDB cannot
+    /// have such a key, so it is not asked.
+    pub fn get_new(&self, key: &[u8]) -> Option<Bytes> {
+        self.overlay.get(key).flatten()
+    }
+
+    /// Call this before taking `bytes` of memory in all for `purpose`, or soon after.
+    pub fn reserve(&self, purpose: Purpose, bytes: usize) -> Result<()> {
+        self.view.reserve(purpose, bytes)
+    }
+
+    /// The memory that has been granted so far, if the view has an allowance.
+    pub fn granted_memory(&self) -> Option<usize> {
+        self.view.allowance.map(|allowance| allowance.granted())
     }
 
     /// The keys in `range` with their values. Each step pays for the tombstones that it passes,
@@ -79,7 +95,9 @@ impl<'a> Txn<'a> {
         let Some(applied) = self.view.few_keys(range, MAX_POINT_DELETES)? else { return Ok(None) };
         let mut keys = BTreeSet::from_iter(applied);
         for layer in self.overlay.layers() {
-            keys.extend(layer.keys_in(range).take(MAX_POINT_DELETES + 1).cloned());
+            keys.extend(
+                layer.keys_in(range).take(MAX_POINT_DELETES + 1).map(Bytes::copy_from_slice),
+            );
         }
         if keys.len() > MAX_POINT_DELETES {
             return Ok(None);

@@ -1,6 +1,5 @@
 //! The local machine's resources. Nothing here knows about Raft or other nodes' addresses.
 
-pub(crate) mod budget;
 pub(crate) mod clock;
 pub(crate) mod damage;
 pub(crate) mod data_dir;
@@ -9,6 +8,7 @@ pub(crate) mod disk_space;
 pub(crate) mod gauge;
 pub(crate) mod health;
 pub(crate) mod page_cache;
+pub(crate) mod pool;
 pub(crate) mod throttle;
 pub(crate) mod ticks;
 pub(crate) mod wait_timer;

@@ -4,7 +4,7 @@
 //! Since an entry holds only this handle, such a range costs little however large its content.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
@@ -25,13 +25,15 @@ struct Shared {
 
 #[derive(Clone)]
 enum Place {
-    Memory(Bytes),
-    Disk(Location),
+    Memory(Arc<Bytes>),
+    /// With the content, for as long as anything uses it. So applying an entry and sending it to
+    /// each follower share one copy.
+    Disk(Location, Weak<Bytes>),
 }
 
 impl Proposal {
     pub(crate) fn new(bytes: Bytes) -> Self {
-        Self(Arc::new(Shared { len: bytes.len(), place: Mutex::new(Place::Memory(bytes)) }))
+        Self(Arc::new(Shared { len: bytes.len(), place: Mutex::new(Place::Memory(bytes.into())) }))
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -45,19 +47,36 @@ impl Proposal {
     /// Returns the content, reading it from disk if it is no longer in memory.
     pub(crate) fn load(&self) -> Result<Bytes, Error> {
         let place = self.0.place.lock().clone();
-        match place {
-            Place::Memory(bytes) => Ok(bytes),
-            Place::Disk(location) => match location.read()? {
-                Some(Kind::Entry(Entry {
-                    payload: Some(entry::Payload::Proposal(bytes)), ..
-                })) => Ok(bytes),
-                _ => Err(location.segment.damaged("has another record in place of an entry")),
+        let content = match place {
+            Place::Memory(content) => content,
+            Place::Disk(location, in_use) => match in_use.upgrade() {
+                Some(content) => content,
+                None => {
+                    let content = Arc::new(read(&location)?);
+                    *self.0.place.lock() = Place::Disk(location, Arc::downgrade(&content));
+                    content
+                }
             },
-        }
+        };
+        Ok(resp::guarded(Bytes::clone(&content), content))
     }
 
     pub(super) fn evict(&self, written_at: Location) {
-        *self.0.place.lock() = Place::Disk(written_at);
+        let mut place = self.0.place.lock();
+        let in_use = match &*place {
+            Place::Memory(content) => Arc::downgrade(content),
+            Place::Disk(_, in_use) => in_use.clone(),
+        };
+        *place = Place::Disk(written_at, in_use);
+    }
+}
+
+fn read(location: &Location) -> Result<Bytes, Error> {
+    match location.read()? {
+        Some(Kind::Entry(Entry { payload: Some(entry::Payload::Proposal(bytes)), .. })) => {
+            Ok(bytes)
+        }
+        _ => Err(location.segment.damaged("has another record in place of an entry")),
     }
 }
 

@@ -21,15 +21,19 @@ use std::sync::Arc;
 use bytes::{Buf, BufMut, Bytes};
 use engine::NodeId;
 use prost::Message;
+use prost::encoding::{WireType, encode_key, encode_varint};
 use store::sync_directory;
 
 use crate::error::Error;
 use crate::host::damage::UNREADABLE;
-use crate::proto::LogRecord;
 use crate::proto::log_record::{Kind, Start};
+use crate::proto::{Entry, LogId, LogRecord};
 
 const HEADER_BYTES: usize = 16;
 const ALIGNMENT: usize = 8;
+// The numbers of two fields in `cluster.proto`.
+const RECORD_ENTRY: u32 = 2;
+const ENTRY_PROPOSAL: u32 = 2;
 
 #[derive(Debug)]
 pub(super) struct Segment {
@@ -101,12 +105,44 @@ impl Segment {
         buffer.put_bytes(0, HEADER_BYTES);
         record.encode_raw(buffer);
 
-        let (header, body) = buffer[start..].split_at_mut(HEADER_BYTES);
+        self.fill_header(&mut buffer[start..], &[], offset, synced);
+        buffer.resize(start + (buffer.len() - start).next_multiple_of(ALIGNMENT), 0);
+    }
+
+    /// As [`Self::encode`], for an entry, but stops before its `proposal`. That must be written
+    /// next, and then as many zeros as this returns.
+    pub(super) fn encode_up_to(
+        &self,
+        id: Option<LogId>,
+        proposal: &[u8],
+        offset: usize,
+        synced: usize,
+        buffer: &mut Vec<u8>,
+    ) -> usize {
+        let begin_field = |number, len, buffer: &mut Vec<u8>| {
+            encode_key(number, WireType::LengthDelimited, buffer);
+            encode_varint(len as u64, buffer);
+        };
+        let mut entry = Entry { id, payload: None }.encode_to_vec();
+        begin_field(ENTRY_PROPOSAL, proposal.len(), &mut entry);
+        let start = buffer.len();
+        buffer.put_bytes(0, HEADER_BYTES);
+        begin_field(RECORD_ENTRY, entry.len() + proposal.len(), buffer);
+        buffer.extend(entry);
+        self.fill_header(&mut buffer[start..], proposal, offset, synced);
+        let len = buffer.len() - start + proposal.len();
+        len.next_multiple_of(ALIGNMENT) - len
+    }
+
+    /// The body is what follows the header in `record`, and then `rest`.
+    fn fill_header(&self, record: &mut [u8], rest: &[u8], offset: usize, synced: usize) {
+        let (header, body) = record.split_at_mut(HEADER_BYTES);
         let (fields, checksum) = header.split_at_mut(HEADER_BYTES - 4);
-        let values = [body.len() as u32, crc32fast::hash(body), synced as u32];
+        let mut hasher = crc32fast::Hasher::new();
+        [&*body, rest].into_iter().for_each(|part| hasher.update(part));
+        let values = [(body.len() + rest.len()) as u32, hasher.finalize(), synced as u32];
         fields.copy_from_slice(values.map(u32::to_le_bytes).as_flattened());
         checksum.copy_from_slice(&self.header_checksum(fields, offset).to_le_bytes());
-        buffer.resize(start + (buffer.len() - start).next_multiple_of(ALIGNMENT), 0);
     }
 
     /// Decodes the record at the front of `bytes`, which start at `offset` in the file. Returns the

@@ -22,6 +22,7 @@ use crate::host::health::Health;
 use crate::host::page_cache;
 use crate::host::wait_timer::WaitTimer;
 use crate::proto;
+use crate::proto::entry::Payload;
 use crate::proto::log_record::{Kind, Start};
 
 /// How much of the log's tail stays in memory, for replication and apply.
@@ -130,7 +131,14 @@ impl Writer {
         if (self.written + self.buffer.len()) as u64 >= self.start.file_bytes {
             self.next_file()?;
         }
-        let location = self.record(Some(Kind::Entry(entry.try_into()?)));
+        let location = match entry.try_into()? {
+            proto::Entry { id, payload: Some(Payload::Proposal(long)) }
+                if long.len() >= BUFFER_BYTES =>
+            {
+                self.write_unbuffered(id, &long)?
+            }
+            entry => self.record(Some(Kind::Entry(entry))),
+        };
         self.current.end_index = self.current.end_index.max(entry.log_id.index + 1);
         if let EntryPayload::Normal(proposal) = &entry.payload {
             self.cached_bytes += cached_weight(proposal);
@@ -187,6 +195,22 @@ impl Writer {
         let offset = self.written + before;
         segment.encode(kind, offset, self.synced, &mut self.buffer);
         Location { segment, offset: offset as u32, len: (self.buffer.len() - before) as u32 }
+    }
+
+    /// Writes an entry without copying its proposal.
+    fn write_unbuffered(
+        &mut self,
+        id: Option<proto::LogId>,
+        proposal: &[u8],
+    ) -> io::Result<Location> {
+        let (segment, offset) = (self.current.segment.clone(), self.written + self.buffer.len());
+        let padding = segment.encode_up_to(id, proposal, offset, self.synced, &mut self.buffer);
+        self.write()?;
+        self.disk_waits.time(|| segment.file.write_all_at(proposal, self.written as u64))?;
+        self.written += proposal.len();
+        self.buffer.resize(padding, 0);
+        let len = self.written + padding - offset;
+        Ok(Location { segment, offset: offset as u32, len: len as u32 })
     }
 
     fn write(&mut self) -> io::Result<()> {

@@ -94,6 +94,17 @@ pub(crate) async fn reclaim(
     }
 }
 
+pub(crate) async fn keep_scans_fast(store: Store) -> Result<(), Error> {
+    let mut ticks = every(TICK);
+    loop {
+        ticks.tick().await;
+        if store.has_costly_tombstones() {
+            let store = store.clone();
+            spawn_blocking(move || store.clear_tombstones()).await??;
+        }
+    }
+}
+
 /// Once the log passes `limit`, flushes the state and purges about the older half.
 async fn purge_log(
     raft: &RaftHandle,

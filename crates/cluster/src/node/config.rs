@@ -25,8 +25,8 @@ pub struct Config {
     pub script_timeout: Duration,
     /// RocksDB's memory budget.
     pub memory_bytes: usize,
-    /// The memory budget for the large replies of all clients together.
-    pub reply_bytes: usize,
+    /// The size of the pool that all clients share.
+    pub pool_bytes: usize,
     /// The size at which the Raft log is purged.
     pub max_log_bytes: u64,
     /// Keeps the cluster at its format version, so that an older program can still run it.

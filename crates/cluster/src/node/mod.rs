@@ -5,6 +5,7 @@ mod open;
 mod start;
 mod tasks;
 
+use std::future::pending;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -20,9 +21,9 @@ use self::config::Config;
 use self::tasks::Tasks;
 use crate::admin::{Admin, Status};
 use crate::error::Error;
-use crate::host::budget::Budget;
 use crate::host::data_dir::DataDir;
 use crate::host::gauge::Gauge;
+use crate::host::pool::{Account, Pool};
 use crate::membership::description::Describer;
 use crate::membership::{Members, departure, handover};
 use crate::pubsub::mailbox::SubscriberLimits;
@@ -30,11 +31,12 @@ use crate::pubsub::subscriber::{PubSub, Subscriber};
 use crate::raft::LEASE;
 use crate::raft::handle::RaftHandle;
 use crate::read::barrier::Barrier;
-use crate::read::reader::Reader;
+use crate::read::reader::{Job, Reader};
 use crate::services::relay::Relay;
 use crate::state::thread::EngineHandle;
 use crate::write::forwarder::{Answered, Forwarder, Outcome};
 use crate::write::request::{Run, Transacted, Transaction, Unavailable, Watch};
+use crate::write::reservation::Reservations;
 
 /// A handle to a running node. Clones share it.
 #[derive(Clone)]
@@ -42,13 +44,14 @@ pub struct Node(Arc<Inner>);
 
 struct Inner {
     forwarder: Arc<Forwarder>,
+    reservations: Reservations,
     reader: Reader,
     barrier: Barrier,
     pubsub: Arc<PubSub>,
     relay: Arc<Relay>,
     admin: Arc<Admin>,
     engine: EngineHandle,
-    reply_room: Budget,
+    pool: Pool,
     connected_clients: Gauge,
     // The remaining fields are needed only for stopping.
     tasks: Tasks,
@@ -68,7 +71,7 @@ impl Node {
 
     /// Executes a run with the rights of `principal`, holding it through a change of leader. It may
     /// end early: at a size limit, at the end of its turn, or around a command that blocks. The
-    /// caller then sends the rest as its next run.
+    /// caller then sends the rest as its next run. Large replies count against `account`.
     ///
     /// `while_blocked` is polled only if the first command blocks. If `while_blocked` resolves, the
     /// command times out, unless it has just been served. Dropping the returned future also cancels
@@ -78,6 +81,7 @@ impl Node {
         &self,
         principal: Principal,
         run: Run,
+        account: &Account,
         while_blocked: impl Future<Output = ()>,
     ) -> Result<Outcome, Unavailable> {
         if self.0.tasks.has_failed() {
@@ -85,22 +89,36 @@ impl Node {
         }
         let (on_leader, has_script) = (run.on_leader, run.workload.has_script);
         let run = run.by(principal);
-        if !on_leader {
-            let answer = self.0.reader.execute(run, has_script, while_blocked).await?;
-            return Ok(Answered::from(answer).into());
-        }
-        let outcome = Outcome::from(self.0.forwarder.execute(run, while_blocked).await?);
-        Ok(Outcome { replies: self.reply_room().count(outcome.replies), ..outcome })
+        let reader = &self.0.reader;
+        let answered = match on_leader {
+            true => self.write(run, account, while_blocked).await?,
+            false => reader.execute(Job { run, has_script, account }, while_blocked).await?,
+        };
+        Ok(reader.complete(answered, account).await?.into())
     }
 
-    pub async fn transact(&self, transaction: Transaction) -> Result<Transacted, Unavailable> {
-        Ok(self
-            .0
-            .forwarder
-            .execute(transaction.into(), std::future::pending())
-            .await?
-            .answer
-            .into())
+    pub async fn transact(
+        &self,
+        transaction: Transaction,
+        account: &Account,
+    ) -> Result<Transacted, Unavailable> {
+        let answered = self.write(transaction.into(), account, pending()).await?;
+        Ok(self.0.reader.complete(answered, account).await?.answer.into())
+    }
+
+    async fn write(
+        &self,
+        run: engine::proto::Run,
+        account: &Account,
+        while_blocked: impl Future<Output = ()>,
+    ) -> Result<Answered, Unavailable> {
+        let reservation = self.0.reservations.reserve(run.commands.len()).await;
+        // A run may block for ever, and must not keep other large runs waiting meanwhile.
+        let while_blocked = async {
+            drop(reservation);
+            while_blocked.await;
+        };
+        self.0.forwarder.execute(run, Some(account.clone()), while_blocked).await
     }
 
     /// Records the keys' current state. A transaction with these watches aborts if any key changes.
@@ -108,9 +126,9 @@ impl Node {
         self.0.reader.watch(db, keys).await
     }
 
-    /// The large replies that [`Self::execute`] gives count against this until they are dropped.
-    pub fn reply_room(&self) -> &Budget {
-        &self.0.reply_room
+    /// The memory that this node's clients share.
+    pub fn pool(&self) -> &Pool {
+        &self.0.pool
     }
 
     /// The server counts each connected client here. A node without clients applies in larger
@@ -154,7 +172,7 @@ impl Node {
 
     /// Waits until the leader knows of every command that has been cancelled here.
     pub async fn settle(&self) -> Result<(), Unavailable> {
-        self.0.forwarder.execute(Run::empty(), std::future::pending()).await.map(drop)
+        self.0.forwarder.settle().await.map(drop)
     }
 
     /// Sends a question to the other members, and returns the answers that arrive in time.

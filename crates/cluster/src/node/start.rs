@@ -16,7 +16,6 @@ use crate::admin::Admin;
 use crate::admin::measure::Instruments;
 use crate::admin::readiness::Probes;
 use crate::error::Error;
-use crate::host::budget::Budget;
 use crate::host::clock::Clock;
 use crate::host::data_dir::DataDir;
 use crate::host::disk_health::DiskHealth;
@@ -24,6 +23,7 @@ use crate::host::disk_space::{DiskSpace, FullDisks};
 use crate::host::duration_histogram;
 use crate::host::gauge::Gauge;
 use crate::host::health::Health;
+use crate::host::pool::Pool;
 use crate::maintenance::snapshots::SnapshotReceiver;
 use crate::maintenance::{scrub, space, stall};
 use crate::membership::description::Describer;
@@ -36,6 +36,7 @@ use crate::raft::state_machine::StateMachine;
 use crate::raft::{Raft, settings};
 use crate::read::barrier::Barrier;
 use crate::read::reader::Reader;
+use crate::read::threads::Threads;
 use crate::read::watchers::Watchers;
 use crate::services::admin::AdminService;
 use crate::services::peer::{FollowerReport, PeerService};
@@ -44,6 +45,7 @@ use crate::state::thread::{EngineHandle, Observer};
 use crate::transport::dialer::Dialer;
 use crate::transport::listener;
 use crate::write::forwarder::Forwarder;
+use crate::write::reservation::Reservations;
 use crate::write::{link, proposer};
 
 pub(super) async fn start(mut config: Config) -> Result<super::Inner, Error> {
@@ -67,8 +69,9 @@ pub(super) async fn start(mut config: Config) -> Result<super::Inner, Error> {
     let tasks = Tasks::new(health.clone());
 
     // The engine, and Raft on top of it.
+    let pool = Pool::new(config.pool_bytes);
     let forwarder = Arc::new(Forwarder::new(id, identity.boot, timeout));
-    let (watchers, fanout) = (Arc::<Watchers>::default(), Arc::<Fanout>::default());
+    let (watchers, fanout) = (Arc::<Watchers>::default(), Arc::new(Fanout::new(pool.clone())));
     let observer = EngineObserver {
         forwarder: forwarder.clone(),
         watchers: watchers.clone(),
@@ -122,6 +125,8 @@ pub(super) async fn start(mut config: Config) -> Result<super::Inner, Error> {
     ));
 
     // Writes.
+    let reservations =
+        Reservations { raft: raft.clone(), dialer: dialer.clone(), applied: applied.clone() };
     let commits = duration_histogram();
     tasks.spawn(proposer::run_jobs(raft.clone(), engine.clone(), commits.clone(), raft_jobs));
     tasks.spawn(link::keep_linked(
@@ -141,21 +146,19 @@ pub(super) async fn start(mut config: Config) -> Result<super::Inner, Error> {
         forwarder.timeout.clone(),
     );
     tasks.spawn(serve_barrier);
-    let reply_room = Budget::new(config.reply_bytes);
     let reader = Reader::new(
-        store.clone(),
+        Threads::new(store.clone(), health.clone()),
         barrier.clone(),
         watchers,
         forwarder.clone(),
         engine.watchdog.without_suspensions(),
-        health.clone(),
-        reply_room.clone(),
     );
     let pubsub = Arc::new(PubSub {
         fanout: fanout.clone(),
         forwarder: forwarder.clone(),
         applied: applied.clone(),
     });
+    tasks.spawn(fanout.clone().keep_backlog_small());
     tasks.spawn(link::watch_for_cut_off(forwarder.clone(), raft.clone(), timeout, move || {
         fanout.cut_off()
     }));
@@ -175,6 +178,7 @@ pub(super) async fn start(mut config: Config) -> Result<super::Inner, Error> {
         config.max_log_bytes,
     ));
     tasks.spawn(space::reclaim(store.clone(), applied.clone(), full_disks.clone()));
+    tasks.spawn(space::keep_scans_fast(store.clone()));
     tasks.spawn(scrub::keep_scrubbing(
         data_dir.state_path(),
         store.clone(),
@@ -231,6 +235,7 @@ pub(super) async fn start(mut config: Config) -> Result<super::Inner, Error> {
         ),
         relay: relay.clone(),
         disk,
+        pool: pool.clone(),
         health,
     };
     let admin_service = AdminService { admin: admin.clone(), members: members.clone() };
@@ -238,13 +243,14 @@ pub(super) async fn start(mut config: Config) -> Result<super::Inner, Error> {
 
     Ok(super::Inner {
         forwarder,
+        reservations,
         reader,
         barrier,
         pubsub,
         relay,
         admin,
         engine,
-        reply_room,
+        pool,
         connected_clients,
         tasks,
         raft,

@@ -4,4 +4,5 @@
 
 pub(crate) mod fanout;
 pub(crate) mod mailbox;
+mod shedding;
 pub(crate) mod subscriber;

@@ -12,7 +12,7 @@ use super::fanout::Fanout;
 use super::mailbox::{Delivery, Loss, Mailbox, SubscriberLimits};
 use crate::state::applied::AppliedState;
 use crate::write::forwarder::Forwarder;
-use crate::write::request::{Run, Unavailable};
+use crate::write::request::Unavailable;
 
 /// What all of a node's subscribers share.
 pub(crate) struct PubSub {
@@ -35,7 +35,8 @@ impl Subscriber {
         limits: SubscriberLimits,
         on_loss: CancellationToken,
     ) -> Self {
-        Self { pubsub, mailbox: Arc::new(Mailbox::new(limits, on_loss)), names: Default::default() }
+        let mailbox = Arc::new(Mailbox::new(limits, &pubsub.fanout.pool, on_loss));
+        Self { pubsub, mailbox, names: Default::default() }
     }
 
     pub fn names(&self, kind: TopicKind) -> &BTreeSet<Bytes> {
@@ -101,6 +102,16 @@ impl Subscriber {
         self.mailbox.pop()
     }
 
+    /// Call this whenever the client has read something.
+    pub fn note_progress(&self) {
+        self.mailbox.note_progress();
+    }
+
+    /// Call this once the messages that have been taken are written to the client.
+    pub fn note_sent(&self) {
+        self.mailbox.note_sent();
+    }
+
     pub async fn wait_for_delivery(&self) {
         self.mailbox.wait().await;
     }
@@ -113,7 +124,7 @@ impl Subscriber {
     /// Sends an empty run, which reaches the leader after the subscriber counts. Returns the number
     /// of the next message to be published.
     async fn tell_leader(&self) -> Result<u64, Unavailable> {
-        Ok(self.pubsub.forwarder.execute(Run::empty(), pending()).await?.answer.messages)
+        Ok(self.pubsub.forwarder.settle().await?.messages)
     }
 
     fn detach(&mut self, topic: &Topic) {

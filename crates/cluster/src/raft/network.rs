@@ -32,8 +32,8 @@ use crate::host::health::Health;
 use crate::host::throttle::Throttle;
 use crate::log::types::{Types, Vote};
 use crate::proto;
-use crate::transport::call;
 use crate::transport::dialer::{Dialer, PeerClient, Traffic};
+use crate::transport::{call, parts};
 
 /// How long to wait before retrying a follower whose disk is too small for a snapshot.
 const NO_ROOM_DELAY: Duration = Duration::from_secs(5);
@@ -154,6 +154,9 @@ impl Client {
             let is_silent = network.disk.withdrawal() == Withdrawal::Silent;
             (!is_silent).then_some((request, (requests, window, network)))
         });
+        let dialer = self.network.dialer.clone();
+        let requests =
+            requests.flat_map(move |it| futures::stream::iter(parts::split(it, dialer.format())));
         let mut client = self.on(Traffic::Replication)?;
         let replies =
             call(client.append(requests)).await.map_err(|it| self.broken(it.message()))?;

@@ -123,6 +123,10 @@ impl RaftStateMachine<Types> for StateMachine {
     {
         let (mut step, mut bytes) = (Vec::new(), 0);
         while let Some(next) = entries.try_next().await? {
+            // A large entry takes least memory in a step of its own.
+            if content_bytes(&next.0) >= STEP_BYTES {
+                self.apply_step(std::mem::take(&mut step)).await?;
+            }
             bytes += content_bytes(&next.0);
             step.push(next);
             if bytes >= STEP_BYTES {

@@ -4,12 +4,13 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::Mutex;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, watch};
 use tokio::time::sleep;
 
 /// How many requests may be on their way to a follower, which holds them until they are synced.
 const REQUESTS: usize = 16;
+/// No further request is sent while this many bytes are on their way.
+const BYTES: usize = 16 << 20;
 /// How long a follower may take to answer, in addition to the request's transfer time. After that,
 /// the stream fails and openraft retries.
 const STALL_LIMIT: Duration = Duration::from_secs(30);
@@ -25,12 +26,12 @@ pub(super) struct Sender(Arc<Shared>);
 struct Shared {
     room: Semaphore,
     /// The sizes of the unanswered requests, oldest first.
-    sizes: Mutex<VecDeque<usize>>,
+    sizes: watch::Sender<VecDeque<usize>>,
 }
 
 impl Window {
     pub(super) fn new() -> Self {
-        Self(Sender(Arc::new(Shared { room: Semaphore::new(REQUESTS), sizes: Mutex::default() })))
+        Self(Sender(Arc::new(Shared { room: Semaphore::new(REQUESTS), sizes: Default::default() })))
     }
 
     pub(super) fn sender(&self) -> Sender {
@@ -38,14 +39,14 @@ impl Window {
     }
 
     pub(super) fn note_answered(&self) {
-        self.0.0.sizes.lock().pop_front();
+        self.0.0.sizes.send_modify(|sizes| _ = sizes.pop_front());
         self.0.0.room.add_permits(1);
     }
 
     /// Resolves if the oldest request goes unanswered for too long. Drop the future at each answer.
     pub(super) async fn stalled(&self) {
         loop {
-            let oldest = self.0.0.sizes.lock().front().copied();
+            let oldest = self.0.0.sizes.borrow().front().copied();
             sleep(STALL_LIMIT / 2).await;
             if let Some(bytes) = oldest {
                 let transfer = Duration::from_secs(bytes as u64 / MIN_BYTES_PER_SECOND);
@@ -58,17 +59,20 @@ impl Window {
 impl Drop for Window {
     fn drop(&mut self) {
         self.0.0.room.close();
+        self.0.0.sizes.send_modify(VecDeque::clear);
     }
 }
 
 impl Sender {
     /// Waits for a free place in the window, and takes it. `None` once the window has been dropped.
     pub(super) async fn wait_for_room(&self) -> Option<()> {
+        let has_room = |sizes: &VecDeque<usize>| sizes.iter().sum::<usize>() < BYTES;
+        self.0.sizes.subscribe().wait_for(has_room).await.ok()?;
         self.0.room.acquire().await.ok().map(|place| place.forget())
     }
 
     pub(super) fn note_sent(&self, bytes: usize) {
-        self.0.sizes.lock().push_back(bytes);
+        self.0.sizes.send_modify(|sizes| sizes.push_back(bytes));
     }
 }
 
@@ -77,6 +81,17 @@ mod tests {
     use tokio::time::timeout;
 
     use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn nothing_follows_a_large_request_until_it_is_answered() {
+        let window = Window::new();
+        let has_room = async || timeout(STALL_LIMIT, window.sender().wait_for_room()).await.is_ok();
+        assert!(has_room().await);
+        window.sender().note_sent(BYTES);
+        assert!(!has_room().await);
+        window.note_answered();
+        assert!(has_room().await);
+    }
 
     #[tokio::test(start_paused = true)]
     async fn a_large_request_is_given_the_time_that_a_slow_link_needs() {

@@ -56,6 +56,7 @@ impl TryFrom<AppendEntriesRequest<Types>> for proto::AppendRequest {
             previous: request.prev_log_id.map(Into::into),
             entries: request.entries.iter().map(TryInto::try_into).collect::<Result<_, _>>()?,
             committed: request.leader_commit.map(Into::into),
+            part: None,
         })
     }
 }

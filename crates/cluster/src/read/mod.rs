@@ -5,4 +5,5 @@
 
 pub(crate) mod barrier;
 pub(crate) mod reader;
+pub(crate) mod threads;
 pub(crate) mod watchers;

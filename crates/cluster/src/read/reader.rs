@@ -7,77 +7,94 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use commands::{Millis, Wait, Watchdog};
-use engine::Read;
 use engine::proto::{Answer, Run};
-use store::Store;
+use engine::{LARGE_REPLY_BYTES, Read};
+use store::Allowance;
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 
 use super::barrier::Barrier;
+use super::threads::Threads;
 use super::watchers::Watchers;
-use crate::error::Error;
-use crate::host::budget::{Budget, LARGE_BYTES};
-use crate::host::health::Health;
+use crate::host::pool::Account;
 use crate::proto::ReadIndexReply;
-use crate::write::forwarder::Forwarder;
+use crate::write::forwarder::{Answered, Forwarder};
 use crate::write::request::{Unavailable, Watch};
 
-/// Each read under way takes a thread, and may build a large reply.
-const MAX_CONCURRENT_READS: usize = 8;
-/// A script may run for a minute, so scripts leave half of the threads to other reads.
-const MAX_CONCURRENT_SCRIPTS: usize = MAX_CONCURRENT_READS / 2;
+/// A script may run for a minute on a core of its own.
+const MAX_CONCURRENT_SCRIPTS: usize = 4;
 const MAX_REPLICA_POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 pub(crate) struct Reader {
-    store: Store,
+    threads: Threads,
     barrier: Barrier,
     watchers: Arc<Watchers>,
     /// For the reads that only the leader can execute.
     forwarder: Arc<Forwarder>,
     watchdog: Watchdog,
-    health: Health,
-    reply_room: Budget,
-    threads: Arc<Semaphore>,
     scripts: Arc<Semaphore>,
+    /// Loading replies takes their whole slot of receipts, which may be far larger than they are.
+    loading: Arc<Semaphore>,
+}
+
+/// A run, and what the reader must know of it.
+pub(crate) struct Job<'a> {
+    pub(crate) run: Run,
+    pub(crate) has_script: bool,
+    pub(crate) account: &'a Account,
 }
 
 impl Reader {
     pub(crate) fn new(
-        store: Store,
+        threads: Threads,
         barrier: Barrier,
         watchers: Arc<Watchers>,
         forwarder: Arc<Forwarder>,
         watchdog: Watchdog,
-        health: Health,
-        reply_room: Budget,
     ) -> Self {
-        let threads = Arc::new(Semaphore::new(MAX_CONCURRENT_READS));
-        let scripts = Arc::new(Semaphore::new(MAX_CONCURRENT_SCRIPTS));
-        Self { store, barrier, watchers, forwarder, watchdog, health, reply_room, threads, scripts }
+        let [scripts, loading] = [MAX_CONCURRENT_SCRIPTS, 1].map(|it| Arc::new(Semaphore::new(it)));
+        Self { threads, barrier, watchers, forwarder, watchdog, scripts, loading }
     }
 
     pub(crate) async fn execute(
         &self,
-        run: Run,
-        has_script: bool,
+        job: Job<'_>,
         while_blocked: impl Future<Output = ()>,
-    ) -> Result<Answer, Unavailable> {
+    ) -> Result<Answered, Unavailable> {
         let time = self.barrier.catch_up().await?;
-        let wait = match self.read(&run, has_script, time).await? {
-            Read::Done(answer) => return Ok(answer),
-            Read::NeedsLeader => return self.ask_leader(run).await,
+        let wait = match self.read(&job, time).await? {
+            Read::Done(answer) => return Ok(answer.into()),
+            Read::NeedsLeader => return self.ask_leader(job.run, job.account).await,
             Read::Wait(wait) => wait,
         };
-        let run = run.retrying(&wait);
+        let job = Job { run: job.run.retrying(&wait), has_script: false, ..job };
         tokio::select! {
-            answer = self.wait(&run, &wait) => answer.map_err(|_| Unavailable::CutOff),
-            () = while_blocked => Ok(run.timed_out()),
+            answer = self.wait(&job, &wait) => answer.map_err(|_| Unavailable::CutOff),
+            () = while_blocked => Ok(job.run.timed_out().into()),
         }
+    }
+
+    /// Waits until there is memory for replies that were left in their receipt, and loads them.
+    pub(crate) async fn complete(
+        &self,
+        mut answered: Answered,
+        account: &Account,
+    ) -> Result<Answered, Unavailable> {
+        let Some(stored) = answered.stored.take() else { return Ok(answered) };
+        let share = account.for_reply();
+        share.grow_to(stored.bytes).await;
+        let turn = self.loading.clone().acquire_owned().await;
+        let replies = self.threads.run(move |store| {
+            let _turn = turn;
+            Ok(stored.load(store)?.map(|replies| share.attach(replies)))
+        });
+        answered.answer.replies = replies.await?.ok_or(Unavailable::CutOff)?;
+        Ok(answered)
     }
 
     pub(crate) async fn watch(&self, db: u8, keys: Vec<Bytes>) -> Result<Vec<Watch>, Unavailable> {
         let time = self.barrier.catch_up().await?;
-        let watches = self.on_thread(move |store| engine::watch(store, db, keys, time)).await?;
+        let watches = self.threads.run(move |store| engine::watch(store, db, keys, time)).await?;
         Ok(watches.into_iter().map(Watch).collect())
     }
 
@@ -106,16 +123,17 @@ impl Reader {
         }
     }
 
-    /// Tries `run` again whenever its keys change. That needs no barrier: the state only moves
+    /// Tries the run again whenever its keys change. That needs no barrier: the state only moves
     /// forward from one that was recent enough.
-    async fn wait(&self, run: &Run, wait: &Wait) -> Result<Answer, Unavailable> {
+    async fn wait(&self, job: &Job<'_>, wait: &Wait) -> Result<Answered, Unavailable> {
+        let run = &job.run;
         let mut watch = self.watchers.watch(run.db as u8, &wait.keys);
         let mut timed_out = pin!(sleep(wait.timeout.unwrap_or(Duration::MAX)));
         loop {
             // A time of zero reads at the log's time, which is that of the change that woke the
             // read.
-            if let Read::Done(answer) = self.read(run, false, Millis(0)).await? {
-                return Ok(answer);
+            if let Read::Done(answer) = self.read(job, Millis(0)).await? {
+                return Ok(answer.into());
             }
             tokio::select! {
                 () = watch.touched() => {}
@@ -124,62 +142,48 @@ impl Reader {
             }
         }
         // Catch up before timing out, since a node that is behind may have missed a write.
-        match self.read(run, false, self.barrier.catch_up().await?).await? {
-            Read::Done(answer) => Ok(answer),
-            Read::Wait(_) => Ok(run.timed_out()),
-            Read::NeedsLeader => self.ask_leader(Run { unblocked: true, ..run.clone() }).await,
-        }
-    }
-
-    async fn ask_leader(&self, run: Run) -> Result<Answer, Unavailable> {
-        Ok(self.forwarder.execute(run, pending()).await?.answer)
-    }
-
-    /// If a large reply does not fit in the memory budget, it is dropped, and the read is repeated
-    /// once there is room.
-    async fn read(&self, run: &Run, has_script: bool, time: Millis) -> Result<Read, Unavailable> {
-        let mut reserved = None;
-        loop {
-            let answer = match self.read_once(run, has_script, time).await? {
-                Read::Done(answer) if answer.replies.len() >= LARGE_BYTES => answer,
-                other => return Ok(other),
-            };
-            let bytes = answer.replies.len();
-            if let Some(share) = reserved.take().or_else(|| self.reply_room.try_take(bytes)) {
-                return Ok(Read::Done(Answer { replies: share.attach(answer.replies), ..answer }));
+        match self.read(job, self.barrier.catch_up().await?).await? {
+            Read::Done(answer) => Ok(answer.into()),
+            Read::Wait(_) => Ok(run.timed_out().into()),
+            Read::NeedsLeader => {
+                self.ask_leader(Run { unblocked: true, ..run.clone() }, job.account).await
             }
-            drop(answer);
-            reserved = Some(self.reply_room.take(bytes).await);
         }
     }
 
-    async fn read_once(
-        &self,
-        run: &Run,
-        has_script: bool,
-        time: Millis,
-    ) -> Result<Read, Unavailable> {
-        let slot = if has_script { self.scripts.clone().acquire_owned().await.ok() } else { None };
-        let (run, watchdog) = (run.clone(), self.watchdog.clone());
-        self.on_thread(move |store| {
-            let _slot = slot;
-            engine::read(store, &run, time, fastrand::u64(..), &watchdog)
-        })
-        .await
+    async fn ask_leader(&self, run: Run, account: &Account) -> Result<Answered, Unavailable> {
+        self.forwarder.execute(run, Some(account.clone()), pending()).await
     }
 
-    async fn on_thread<T: Send + 'static>(
-        &self,
-        read: impl FnOnce(&Store) -> store::Result<T> + Send + 'static,
-    ) -> Result<T, Unavailable> {
-        let (thread, store) = (self.threads.clone().acquire_owned().await, self.store.clone());
-        let read = tokio::task::spawn_blocking(move || {
-            let _thread = thread;
-            read(&store).map_err(Error::from)
-        });
-        read.await.map_err(Error::from).flatten().map_err(|error| {
-            self.health.fail(error);
-            Unavailable::CutOff
-        })
+    /// A read that runs out of memory gives all of it back, waits for more, and starts again.
+    async fn read(&self, job: &Job<'_>, time: Millis) -> Result<Read, Unavailable> {
+        let mut wanted = 0;
+        loop {
+            let share = job.account.for_reply();
+            share.grow_to(wanted).await;
+            let slot = match job.has_script {
+                true => self.scripts.clone().acquire_owned().await.ok(),
+                false => None,
+            };
+            let (run, watchdog) = (job.run.clone(), self.watchdog.clone());
+            let attempt = self.threads.run(move |store| {
+                let (_slot, grow_to) = (slot, |bytes| share.try_grow_to(bytes));
+                let allowance = Allowance::new(share.bytes(), &grow_to);
+                match engine::read(store, &run, time, fastrand::u64(..), &watchdog, &allowance) {
+                    Ok(Read::Done(answer)) if answer.replies.len() >= LARGE_REPLY_BYTES => {
+                        Ok(Ok(Read::Done(Answer {
+                            replies: share.attach(answer.replies),
+                            ..answer
+                        })))
+                    }
+                    Err(store::Error::NoMemory { wanted }) => Ok(Err(wanted)),
+                    other => other.map(Ok),
+                }
+            });
+            match attempt.await? {
+                Ok(read) => return Ok(read),
+                Err(more) => wanted = more,
+            }
+        }
     }
 }

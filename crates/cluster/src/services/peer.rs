@@ -16,6 +16,7 @@ use crate::host::disk_health::{DiskHealth, Withdrawal};
 use crate::host::disk_space::FullDisks;
 use crate::host::gauge::Gauge;
 use crate::host::health::Health;
+use crate::host::pool::Pool;
 use crate::log::types::Types;
 use crate::maintenance::snapshots::SnapshotReceiver;
 use crate::proto::peer_server::Peer;
@@ -23,8 +24,9 @@ use crate::proto::{self, AppendReply, AppendRequest, Empty, VoteReply, VoteReque
 use crate::raft::handle::RaftHandle;
 use crate::read::barrier::confirm_index;
 use crate::state::thread::EngineHandle;
-use crate::transport::{refusal, unavailable};
+use crate::transport::{parts, refusal, unavailable};
 use crate::write::link::with_busy_signals;
+use crate::write::reservation;
 
 pub(crate) struct PeerService {
     pub(crate) raft: RaftHandle,
@@ -33,6 +35,7 @@ pub(crate) struct PeerService {
     pub(crate) snapshots: SnapshotReceiver,
     pub(crate) relay: Arc<Relay>,
     pub(crate) disk: Arc<DiskHealth>,
+    pub(crate) pool: Pool,
     pub(crate) health: Health,
 }
 
@@ -58,6 +61,7 @@ impl FollowerReport {
 #[tonic::async_trait]
 impl Peer for PeerService {
     type AppendStream = BoxStream<'static, Result<AppendReply, Status>>;
+    type ReserveStream = BoxStream<'static, Result<Empty, Status>>;
     type LinkStream = BoxStream<'static, Result<ToNode, Status>>;
 
     async fn vote(&self, request: Request<VoteRequest>) -> Reply<VoteReply> {
@@ -90,6 +94,7 @@ impl Peer for PeerService {
         let (failed, failure) = tokio::sync::mpsc::channel(1);
         let readable = move |request: Result<_, _>| request.map_err(|it| failed.try_send(it)).ok();
         let requests = tokio_stream::StreamExt::map_while(request.into_inner(), readable);
+        let requests = tokio_stream::StreamExt::filter_map(requests, parts::joiner());
         let report = self.report.clone();
         let results = self.raft.stream_append(requests.map(Into::into));
         let replies = results.map_ok(move |result| report.reply(result));
@@ -120,6 +125,10 @@ impl Peer for PeerService {
         Ok(Response::new(confirm_index(&self.raft, &self.report.clock).await.map_err(unavailable)?))
     }
 
+    async fn reserve(&self, request: Request<proto::ReserveRequest>) -> Reply<Self::ReserveStream> {
+        Ok(Response::new(reservation::grant(&self.pool, request.get_ref().bytes).await))
+    }
+
     async fn relay(&self, request: Request<proto::Relayed>) -> Reply<proto::Relayed> {
         let answer = self.relay.answer(request.into_inner().content).await;
         Ok(Response::new(proto::Relayed {
@@ -135,9 +144,9 @@ impl Peer for PeerService {
         let knows_busy = hello.knows_busy;
         let (link, replies) = self.engine.open_link(hello);
         tokio::spawn(async move {
-            let mut was_used = false;
+            let (mut was_used, mut join) = (false, parts::joiner());
             while let Ok(Some(message)) = messages.message().await {
-                link.send(message);
+                join(message).into_iter().for_each(|whole| link.send(whole));
                 was_used = true;
             }
             drop(link);

@@ -68,7 +68,7 @@ enum Message {
 #[derive(Clone)]
 pub(crate) struct EngineHandle {
     /// The queue is bounded by its senders. Raft waits for each step that it sends, and a node keeps
-    /// at most 64 MiB of runs in flight over its link, and one small run for each client.
+    /// at most 16 MiB of runs or one larger run in flight, and one small run for each client.
     inbox: mpsc::Sender<Message>,
     pub(crate) applied: AppliedState,
     pub(crate) watchdog: Watchdog,

@@ -71,6 +71,10 @@ impl Dialer {
         *self.format.lock() = format;
     }
 
+    pub(crate) fn format(&self) -> Format {
+        *self.format.lock()
+    }
+
     pub(crate) fn peer(
         &self,
         node: NodeId,
@@ -78,8 +82,7 @@ impl Dialer {
         traffic: Traffic,
     ) -> Result<PeerClient, Error> {
         let cluster = self.cluster().ok_or_else(|| Error::failed("not in a cluster yet"))?;
-        let credentials =
-            Credentials::new(&self.secret).for_member(cluster, node, *self.format.lock());
+        let credentials = Credentials::new(&self.secret).for_member(cluster, node, self.format());
         let service = InterceptedService::new(self.channel(address, traffic)?, credentials);
         Ok(PeerClient::new(service).max_decoding_message_size(MAX_MESSAGE_BYTES))
     }

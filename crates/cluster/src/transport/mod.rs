@@ -6,6 +6,7 @@ pub(crate) mod credentials;
 pub(crate) mod dialer;
 mod keepalive;
 pub(crate) mod listener;
+pub(crate) mod parts;
 pub(crate) mod secured;
 
 use std::time::Duration;

@@ -10,16 +10,17 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use commands::pubsub::Topic;
 use engine::proto::{Answer, Hello, Progress, Run, ToLeader, ToNode};
-use engine::{NodeId, Outbox, OwnRuns};
+use engine::{Arrival, LARGE_REPLY_BYTES, NodeId, Outbox, OwnRuns, StoredReplies};
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{Notify, Semaphore, oneshot};
 
-use super::request::Unavailable;
+use super::request::{self, Unavailable};
 use super::timeout::RequestTimeout;
+use crate::host::pool::Account;
 
 /// How many bytes of runs a node may have in flight. Above this limit connections wait, and so stop
 /// reading their sockets.
-const BYTES_IN_FLIGHT: usize = 64 << 20;
+const BYTES_IN_FLIGHT: usize = 16 << 20;
 /// A run up to this size does not count, so it never waits behind others' pipelines. A connection
 /// has one run at a time, so the number of clients bounds these.
 const SMALL_RUN_BYTES: usize = 2 << 10;
@@ -36,6 +37,8 @@ pub(crate) struct Forwarder {
 }
 
 struct Client {
+    /// The node's own runs have none, since their replies are small.
+    account: Option<Account>,
     blocked: Option<oneshot::Sender<()>>,
     answer: oneshot::Sender<Answered>,
 }
@@ -48,17 +51,19 @@ pub struct Outcome {
     pub timed_out: bool,
     /// Later commands have executed, but their replies cannot be sent. The connection must close.
     pub interrupted: bool,
-    pub pops: Option<PopsInFlight>,
+    pub pops: Option<Delivering>,
 }
 
 pub(crate) struct Answered {
     pub(crate) answer: Answer,
-    pub(crate) pops: Option<PopsInFlight>,
+    /// Where the replies are, if there was no memory for them.
+    pub(crate) stored: Option<StoredReplies>,
+    pub(crate) delivering: Option<Delivering>,
 }
 
-/// Stands for the elements that a run has popped. When it is dropped, those whose replies have
-/// not been [sent](Self::sent) in full go back to their keys.
-pub struct PopsInFlight {
+/// Keeps a run's receipt. When it is dropped, the elements that the run has popped go back to their
+/// keys, unless their replies have been [sent](Self::sent) in full.
+pub struct Delivering {
     forwarder: Arc<Forwarder>,
     sequence: u64,
     /// Where the reply of the last pop ends.
@@ -107,9 +112,15 @@ impl Forwarder {
         }
     }
 
+    /// Returns once the executor has received all that this node sent before.
+    pub(crate) async fn settle(&self) -> Result<Answer, Unavailable> {
+        Ok(self.execute(request::Run::empty(), None, std::future::pending()).await?.answer)
+    }
+
     pub(crate) async fn execute(
         &self,
         run: Run,
+        account: Option<Account>,
         while_blocked: impl Future<Output = ()>,
     ) -> Result<Answered, Unavailable> {
         // Waiting for room is back-pressure, and does not count against the timeout.
@@ -122,7 +133,8 @@ impl Forwarder {
         };
         let (blocked, is_blocked) = oneshot::channel();
         let (answer, mut answered) = oneshot::channel();
-        let sequence = self.outbox.lock().submit(run, Client { blocked: Some(blocked), answer });
+        let client = Client { account, blocked: Some(blocked), answer };
+        let sequence = self.outbox.lock().submit(run, client);
         let submitted = Submitted { forwarder: self, sequence };
         self.has_message.notify_one();
 
@@ -169,8 +181,16 @@ impl Forwarder {
 
     /// Takes a message from the current link.
     pub(super) fn receive(self: &Arc<Self>, message: ToNode) {
+        let is_large = |answer: &&Answer| answer.replies.len() >= LARGE_REPLY_BYTES;
+        let large = Vec::from_iter(message.answers.iter().filter(is_large).map(|it| it.run));
         let blocked = |client: &mut Client| _ = client.blocked.take().map(|it| it.send(()));
-        let answers = self.outbox.lock().receive(message, self.started.elapsed(), blocked);
+        let mut answers = self.outbox.lock().receive(message, self.started.elapsed(), blocked);
+        // These replies are stored nowhere else, so they count whether or not there is room.
+        for Arrival { client, answer, .. } in &mut answers {
+            if let Some(account) = client.account.as_ref().filter(|_| large.contains(&answer.run)) {
+                answer.replies = account.for_reply().attach(answer.replies.clone());
+            }
+        }
         self.pass_on(answers);
     }
 
@@ -179,22 +199,23 @@ impl Forwarder {
             self.timeout.note_progress();
         }
         let mut outbox = self.outbox.lock();
-        let answers = outbox.applied(news);
+        let answers = outbox.applied(news, Client::admit);
         self.wake_link_if_urgent(outbox);
         self.pass_on(answers);
     }
 
     /// Sends answers to their clients. The outbox must not be locked: if a client has gone,
     /// dropping its pops locks the outbox.
-    fn pass_on(self: &Arc<Self>, answers: Vec<(Client, Answer)>) {
-        for (client, answer) in answers {
-            let pops = answer.pops_after(0).next_back().map(|last| PopsInFlight {
+    fn pass_on(self: &Arc<Self>, answers: Vec<Arrival<Client>>) {
+        for arrival in answers {
+            let delivering = arrival.needs_report().then(|| Delivering {
                 forwarder: self.clone(),
-                sequence: answer.run,
-                end: last.reply_end,
+                sequence: arrival.answer.run,
+                end: arrival.answer.pops_after(0).next_back().map_or(0, |last| last.reply_end),
                 sent: 0,
             });
-            client.answer.send(Answered { answer, pops }).ok();
+            let Arrival { client, answer, stored } = arrival;
+            client.answer.send(Answered { answer, stored, delivering }).ok();
         }
     }
 
@@ -205,20 +226,30 @@ impl Forwarder {
     }
 }
 
+impl Client {
+    fn admit(&self, replies: Bytes) -> Option<Bytes> {
+        let Some(share) = self.account.as_ref().map(Account::for_reply) else {
+            return Some(replies);
+        };
+        share.try_grow_to(replies.len()).then(|| share.attach(replies))
+    }
+}
+
 impl From<Answer> for Answered {
     fn from(answer: Answer) -> Self {
-        Self { answer, pops: None }
+        Self { answer, stored: None, delivering: None }
     }
 }
 
 impl From<Answered> for Outcome {
-    fn from(Answered { answer, pops }: Answered) -> Self {
+    fn from(Answered { answer, delivering, .. }: Answered) -> Self {
+        let pops = delivering.filter(|_| answer.pops.is_some());
         let Answer { replies, executed, timed_out, interrupted, .. } = answer;
         Self { replies, executed: executed as usize, timed_out, interrupted, pops }
     }
 }
 
-impl Drop for PopsInFlight {
+impl Drop for Delivering {
     fn drop(&mut self) {
         let only = u32::try_from(self.sent).ok().filter(|sent| *sent < self.end);
         let mut outbox = self.forwarder.outbox.lock();

@@ -18,8 +18,8 @@ use crate::host::wait_timer::WaitTimer;
 use crate::raft::handle::{RaftHandle, silence};
 use crate::raft::{LEASE, failover};
 use crate::state::thread::EngineHandle;
-use crate::transport::call;
 use crate::transport::dialer::{Dialer, Traffic};
+use crate::transport::{call, parts};
 
 const MIN_RETRY_DELAY: Duration = Duration::from_millis(5);
 const MAX_RETRY_DELAY: Duration = Duration::from_millis(200);
@@ -109,7 +109,9 @@ async fn link(
     let replies: BoxStream<ToNode> =
         tokio_stream::StreamExt::map_while(replies, Result::ok).boxed();
     // A failure to send shows as the end of the replies.
-    exchange(forwarder, disk, |message| drop(messages.send(message)), replies).await
+    let send =
+        |message| parts::split(message, dialer.format()).for_each(|it| drop(messages.send(it)));
+    exchange(forwarder, disk, send, replies).await
 }
 
 /// The leader's end of a link: the executor's replies, and a signal at each tick while it is busy.

@@ -7,4 +7,5 @@ pub(crate) mod forwarder;
 pub(crate) mod link;
 pub(crate) mod proposer;
 pub(crate) mod request;
+pub(crate) mod reservation;
 pub(crate) mod timeout;

@@ -43,8 +43,8 @@ pub struct Transaction {
 
 #[derive(Clone, Debug)]
 pub enum Transacted {
-    /// Each command's reply.
-    Executed(Vec<Bytes>),
+    /// The commands' replies, and where each ends.
+    Executed { replies: Bytes, ends: Vec<u32> },
     /// The reply to `EXEC`.
     Aborted(Bytes),
 }
@@ -101,11 +101,6 @@ impl From<engine::proto::Answer> for Transacted {
     fn from(
         engine::proto::Answer { replies, reply_ends, aborted, .. }: engine::proto::Answer,
     ) -> Self {
-        if aborted {
-            return Self::Aborted(replies);
-        }
-        let starts = std::iter::once(&0).chain(&reply_ends);
-        let bounds = starts.zip(&reply_ends).map(|(start, end)| *start as usize..*end as usize);
-        Self::Executed(bounds.map(|bounds| replies.slice(bounds)).collect())
+        if aborted { Self::Aborted(replies) } else { Self::Executed { replies, ends: reply_ends } }
     }
 }

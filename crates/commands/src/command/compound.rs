@@ -1,6 +1,7 @@
 //! A *compound* command is several commands that count as one: a transaction, or a script.
 
 use resp::Reply;
+use store::Purpose;
 
 use super::{Context, Flow, Keys, Touched, check_sizes};
 use crate::error::{Error, Result};
@@ -72,7 +73,8 @@ impl<'g, 'c> Compound<'g, 'c> {
     /// `reply_len` is that of the reply which the compound command began with.
     pub(crate) fn check_output(&self, reply_len: usize) -> Result<()> {
         let output = (self.ctx.txn.open_bytes() + reply_len).saturating_sub(self.output_before);
-        check_sizes(output, self.notice_bytes)
+        check_sizes(output, self.notice_bytes)?;
+        Ok(self.ctx.txn.reserve(Purpose::Reply, reply_len)?)
     }
 
     /// Counts something else that the compound command will put in the log entry.

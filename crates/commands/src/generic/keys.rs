@@ -6,7 +6,6 @@ use crate::command::{Access, Args, Command, Context, Events, Flags, Handler, Key
 use crate::error::{Error, Result};
 use crate::glob;
 use crate::keyspace::{self, Header, Kind, parse_database};
-use crate::limits::MAX_OUTPUT_BYTES;
 use crate::types::scan::Scan;
 
 pub(crate) const COMMANDS: &[Command] = &[
@@ -164,15 +163,13 @@ fn type_of(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
 fn keys(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
     let pattern = args.take()?;
     let (array, mut count) = (reply.open_array(), 0);
-    let start = reply.len();
-    for key in keyspace::keys_from(ctx, 0)? {
+    let database = ctx.database()?;
+    for key in keyspace::keys_from(ctx, &database, 0) {
         let (_, name, _) = key?;
         if glob::matches(pattern, &name) {
             reply.bulk(name);
             count += 1;
-        }
-        if reply.len() - start > MAX_OUTPUT_BYTES {
-            return Err(Error::output_too_large());
+            ctx.check_output(reply)?;
         }
     }
     reply.close_array(array, count);
@@ -181,7 +178,8 @@ fn keys(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
 
 fn scan(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
     let scan = Scan::parse(Scan::parse_cursor(args.take()?)?, args, true)?;
-    scan.reply(keyspace::keys_from(ctx, scan.cursor)?, reply, |reply, name, kind| {
+    let database = ctx.database()?;
+    scan.reply(ctx, keyspace::keys_from(ctx, &database, scan.cursor), reply, |reply, name, kind| {
         let is_of_kind =
             |it: &[u8]| kind.is_some_and(|kind| it.eq_ignore_ascii_case(kind.name().as_bytes()));
         let wanted = scan.kind.is_none_or(is_of_kind);
@@ -196,9 +194,10 @@ fn scan(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
 /// choice is among several that follow a random hash.
 fn randomkey(ctx: &mut Context, _: Args, reply: &mut Reply) -> Result<()> {
     const CANDIDATES: usize = 16;
-    let start = ctx.random.u64(..);
-    let mut keys = keyspace::keys_from(ctx, start)?.take(CANDIDATES).collect::<Result<Vec<_>>>()?;
-    for key in keyspace::keys_from(ctx, 0)?.take(CANDIDATES - keys.len()) {
+    let (start, database) = (ctx.random.u64(..), ctx.database()?);
+    let keys_from = |hash| keyspace::keys_from(ctx, &database, hash);
+    let mut keys = keys_from(start).take(CANDIDATES).collect::<Result<Vec<_>>>()?;
+    for key in keys_from(0).take(CANDIDATES - keys.len()) {
         keys.extend(Some(key?).filter(|(hash, ..)| *hash < start));
     }
     match ctx.random.choice(keys) {

@@ -142,7 +142,8 @@ impl<'a> Sort<'a> {
     fn store(&self, ctx: &mut Context, destination: &[u8], reply: &mut Reply) -> Result<()> {
         let (elements, mut budget) = (self.elements(ctx)?, Budget::default());
         let values = self.cells(&elements).map(|(element, pattern)| {
-            budget.keep(&pattern.look_up(ctx, element)?.unwrap_or_default())
+            let value = pattern.look_up(ctx, element)?.unwrap_or_default();
+            budget.keep(&ctx.txn, &value)
         });
         let values = values.collect::<Result<Vec<_>>>()?;
         reply.integer(values.len());
@@ -176,7 +177,7 @@ impl<'a> Sort<'a> {
         for element in read(ctx, self.key, Forward, ALL)? {
             let weight = match by.look_up(ctx, &element)? {
                 text if !as_text => Weight::number(text)?,
-                Some(text) => Weight::Text(Some(budget.keep(&text)?)),
+                Some(text) => Weight::Text(Some(budget.keep(&ctx.txn, &text)?)),
                 None => Weight::Text(None),
             };
             weighted.push(Weighted { weight, element });

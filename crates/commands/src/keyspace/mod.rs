@@ -14,7 +14,7 @@ mod sweep;
 
 use bytes::Bytes;
 use prost::Message;
-use store::{Direction, Key, layout};
+use store::{Direction, Key, Txn, layout};
 
 pub use self::database::{KeyCount, key_count, parse_database};
 pub(crate) use self::database::{database_number, flush, swap};
@@ -52,6 +52,8 @@ pub(crate) struct Object<'k, M> {
     header: Header,
     header_key: Key,
     database_id: u64,
+    /// The current command has made it, so RocksDB has none of its elements.
+    is_new: bool,
 }
 
 impl<'k, M: Meta> Object<'k, M> {
@@ -63,7 +65,7 @@ impl<'k, M: Meta> Object<'k, M> {
     ) -> store::Result<Self> {
         let meta =
             M::decode(std::mem::take(&mut header.meta)).map_err(store::Error::inconsistent)?;
-        Ok(Self { name, meta, header, header_key, database_id: database.id })
+        Ok(Self { name, meta, header, header_key, database_id: database.id, is_new: false })
     }
 
     fn empty(database: &Database, name: &'k [u8], object_id: u64) -> Self {
@@ -77,7 +79,14 @@ impl<'k, M: Meta> Object<'k, M> {
             meta: Bytes::new(),
         };
         let header_key = database.header_key(name);
-        Self { name, meta: M::default(), header, header_key, database_id: database.id }
+        Self {
+            name,
+            meta: M::default(),
+            header,
+            header_key,
+            database_id: database.id,
+            is_new: true,
+        }
     }
 }
 
@@ -85,6 +94,11 @@ impl<M> Object<'_, M> {
     /// The prefix under which the type lays out its elements.
     pub(crate) fn elements(&self) -> Key {
         layout::elements(self.database_id, self.header.object_id)
+    }
+
+    /// Reads one of its elements' records.
+    pub(crate) fn get(&self, txn: &Txn, key: &[u8]) -> store::Result<Option<Bytes>> {
+        if self.is_new { Ok(txn.get_new(key)) } else { txn.get(key) }
     }
 
     pub(crate) fn database_id(&self) -> u64 {
@@ -188,15 +202,15 @@ pub(crate) fn header_of(ctx: &mut Context, name: &[u8]) -> store::Result<Option<
     Ok(if_live(ctx, stored_header(ctx, &header_key)?))
 }
 
-/// The selected database's keys from a hash on, each with its hash and type. A key whose header
+/// A database's keys from a hash on, each with its hash and type. A key whose header
 /// cannot be read has no type, but is listed so that it can be found and deleted.
-pub(crate) fn keys_from(
-    ctx: &mut Context,
+pub(crate) fn keys_from<'a>(
+    ctx: &'a Context<'a>,
+    database: &Database,
     hash: u64,
-) -> Result<impl Iterator<Item = Result<(u64, Bytes, Option<Kind>)>>> {
-    let headers = layout::headers(ctx.database()?.id);
+) -> impl Iterator<Item = Result<(u64, Bytes, Option<Kind>)>> + use<'a> {
+    let headers = layout::headers(database.id);
     let range = headers.clone().number(hash)..headers.clone().prefix_end();
-    let ctx = &*ctx;
     let read = move |record: store::Result<(Bytes, Bytes)>| {
         let (key, value) = record?;
         let mut parts = headers.parts_of(&key)?;
@@ -205,7 +219,7 @@ pub(crate) fn keys_from(
         let is_live = header.as_ref().is_none_or(|it| !ctx.has_passed(it.end()));
         Ok(is_live.then(|| (hash, name, header.map(|it| it.kind))))
     };
-    Ok(ctx.txn.scan(range, Direction::Forward).map(read).filter_map(Result::transpose))
+    ctx.txn.scan(range, Direction::Forward).map(read).filter_map(Result::transpose)
 }
 
 /// Gives a key a name that is free. Its elements stay where they are.

@@ -2,11 +2,17 @@
 
 use std::sync::Arc;
 
+use lua::limits::MAX_SCRIPT_MEMORY_BYTES;
 use lua::{Compiled, Inputs, Interpreter, PermissionCheck, ScriptGuard};
 use resp::Reply;
+use store::Purpose;
 
 use crate::command::{Access, Args, Command, Compound, Context, Flags, Handler, Row};
 use crate::error::{Error, Result};
+
+/// A read-only script that needs more runs on the leader's executor, which has room for one such
+/// script at a time. On a reader it would overdraw the pool.
+const MAX_READER_MEMORY_BYTES: usize = 128 << 20;
 
 /// Whether a script may write.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -19,11 +25,19 @@ pub(super) enum Mode {
 pub(super) struct ScriptHost<'g, 'c> {
     compound: Compound<'g, 'c>,
     mode: Mode,
+    memory_limit: usize,
 }
 
 impl<'g, 'c> ScriptHost<'g, 'c> {
     pub(super) fn new(compound: Compound<'g, 'c>, mode: Mode) -> Self {
-        Self { compound, mode }
+        // Lua cannot ask for more memory as it goes. A script that has an allowance gets all that
+        // has been granted, and runs again with more if that is too little.
+        let least = Purpose::Script.free_bytes() - 1;
+        let memory_limit = match compound.ctx.txn.granted_memory() {
+            Some(granted) => granted.clamp(least, MAX_READER_MEMORY_BYTES),
+            None => MAX_SCRIPT_MEMORY_BYTES,
+        };
+        Self { compound, mode, memory_limit }
     }
 
     /// Runs the script. If it has to be stopped, a transaction around it stops too.
@@ -34,6 +48,7 @@ impl<'g, 'c> ScriptHost<'g, 'c> {
         inputs: Inputs,
         reply: &mut Reply,
     ) -> Result<()> {
+        self.compound.ctx.txn.reserve(Purpose::Script, self.memory_limit)?;
         let Context { watchdog, script_guard, attempt, .. } = &mut *self.compound.ctx;
         let guard =
             watchdog.map(|it| script_guard.get_or_insert_with(|| Arc::new(it.watch(*attempt))));
@@ -43,7 +58,21 @@ impl<'g, 'c> ScriptHost<'g, 'c> {
         let ctx = &mut *self.compound.ctx;
         ctx.interrupted |=
             outcome.is_err() && ctx.script_guard.as_ref().is_some_and(|it| it.was_interrupted());
-        outcome.inspect_err(|_| self.compound.stop())
+        match outcome.inspect_err(|_| self.compound.stop()) {
+            Err(Error::Reply(cause))
+                if self.memory_limit < MAX_SCRIPT_MEMORY_BYTES
+                    && cause == lua::Error::out_of_memory().0 =>
+            {
+                if self.memory_limit < MAX_READER_MEMORY_BYTES {
+                    let wanted = (4 * self.memory_limit).min(MAX_READER_MEMORY_BYTES);
+                    return Err(store::Error::NoMemory { wanted }.into());
+                }
+                // Asking for a batch makes this node send the run to the leader.
+                self.compound.ctx.overlay().require_batch();
+                Ok(())
+            }
+            outcome => outcome,
+        }
     }
 
     /// The command's row, if this script may call it.
@@ -106,6 +135,10 @@ impl lua::Host for ScriptHost<'_, '_> {
 
     fn check_output(&self, reply: &Reply) -> Result<()> {
         self.compound.check_output(reply.len())
+    }
+
+    fn memory_limit(&self) -> usize {
+        self.memory_limit
     }
 
     fn permission_check(&self) -> PermissionCheck {

@@ -10,6 +10,9 @@ pub(crate) const PREFIX_BYTES: usize = 64;
 /// Every handle this long is a long member's, and every shorter one is the member itself.
 const LONG_HANDLE_BYTES: usize = PREFIX_BYTES + 32;
 
+/// More than any set has whose order a client can rely on.
+const MANY_MEMBERS: usize = 4096;
+
 /// Names a member in a bounded number of bytes. The digest is cryptographic, so equal handles
 /// mean equal members, and finding or removing a long member does not read it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -71,6 +74,14 @@ impl Layout {
 
     pub fn hash(&self, handle: &Handle) -> u64 {
         xxh3_64_with_seed(handle.as_stored(), self.hash_seed)
+    }
+
+    /// Puts many items into about the order of their members' records. Writing records in that order
+    /// is several times faster, since neighbours are in the processor's cache.
+    pub fn sort_if_many<T>(&self, items: &mut [T], member: impl Fn(&T) -> &[u8]) {
+        if items.len() >= MANY_MEMBERS {
+            items.sort_by_cached_key(|it| xxh3_64_with_seed(member(it), self.hash_seed));
+        }
     }
 
     pub fn member(&self, handle: &Handle) -> Key {

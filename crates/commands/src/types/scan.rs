@@ -10,10 +10,9 @@
 use bytes::Bytes;
 use resp::Reply;
 
-use crate::command::Args;
+use crate::command::{Args, Context};
 use crate::error::{Error, Result};
 use crate::glob;
-use crate::limits::MAX_OUTPUT_BYTES;
 
 const DEFAULT_COUNT: u64 = 10;
 
@@ -99,11 +98,30 @@ impl<'a> Scan<'a> {
     /// name and anything else. `write` gets those that match, and says how many values it wrote.
     pub(crate) fn reply<T>(
         &self,
+        ctx: &Context,
         items: impl Iterator<Item = Result<(u64, Bytes, T)>>,
         reply: &mut Reply,
         mut write: impl FnMut(&mut Reply, &[u8], T) -> usize,
     ) -> Result<()> {
-        let mut page = Reply::new(reply.protocol());
+        let page = reply.open_array();
+        let (written, next) = self.visit(items, |name, rest| {
+            let values = write(reply, name, rest);
+            ctx.check_output(reply).map(|()| values)
+        })?;
+        reply.insert_header(page, |reply| {
+            reply.array(2);
+            reply.bulk(itoa::Buffer::new().format(next));
+            reply.array(written);
+        });
+        Ok(())
+    }
+
+    /// Returns how many values were written, and the next cursor.
+    fn visit<T>(
+        &self,
+        items: impl Iterator<Item = Result<(u64, Bytes, T)>>,
+        mut write: impl FnMut(&[u8], T) -> Result<usize>,
+    ) -> Result<(usize, u64)> {
         let (mut visited, mut written, mut last_cursor, mut next) = (0, 0, None, 0);
         for item in items {
             let (hash, name, rest) = item?;
@@ -115,24 +133,15 @@ impl<'a> Scan<'a> {
             }
             (visited, last_cursor) = (visited + 1, Some(cursor));
             if self.pattern.is_none_or(|pattern| glob::matches(pattern, &name)) {
-                written += write(&mut page, &name, rest);
-                if page.len() > MAX_OUTPUT_BYTES {
-                    return Err(Error::output_too_large());
-                }
+                written += write(&name, rest)?;
             }
         }
-        reply.array(2);
-        reply.bulk(itoa::Buffer::new().format(next));
-        reply.array(written);
-        reply.raw(page.as_bytes());
-        Ok(())
+        Ok((written, next))
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use resp::{Protocol, Value};
-
     use super::*;
 
     /// The page of one name that `cursor` gives, among names that are their own hashes.
@@ -141,13 +150,13 @@ mod tests {
         let scan = Scan { cursor: from, kind: None, no_values: false, pattern: None, count: 1 };
         let rest = hashes.iter().filter(|hash| **hash >= scan.cursor);
         let items = rest.map(|hash| Ok((*hash, format!("{hash:x}").into(), ())));
-        let mut reply = Reply::new(Protocol::Resp2);
-        let write = |page: &mut Reply, name: &[u8], ()| {
-            page.bulk(name);
-            1
+        let mut names = Vec::new();
+        let write = |name: &[u8], ()| {
+            names.push(name.escape_ascii().to_string());
+            Ok(1)
         };
-        scan.reply(items, &mut reply, write).unwrap();
-        Value::decode(reply.as_bytes()).unwrap().unwrap().0.to_string()
+        let (_, next) = scan.visit(items, write).unwrap();
+        format!(r#"["{next}", {names:?}]"#)
     }
 
     #[test]

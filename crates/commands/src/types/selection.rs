@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 use foldhash::HashMap;
+use store::{Purpose, Txn};
 
 use crate::command::args::integer;
 use crate::error::{Error, Result};
@@ -15,15 +16,20 @@ pub(crate) const MAX_SELECTED: u64 = (MAX_OUTPUT_BYTES / OVERHEAD_BYTES) as u64;
 
 /// Counts the memory of the members gathered so far.
 #[derive(Default)]
-pub(crate) struct Budget(usize);
+pub(crate) struct Budget {
+    bytes: usize,
+    members: usize,
+}
 
 impl Budget {
     /// A copy of `member`, if there is room. The original would keep its whole record in memory.
-    pub fn keep(&mut self, member: &[u8]) -> Result<Bytes> {
-        self.0 += member.len() + OVERHEAD_BYTES;
-        if self.0 > MAX_OUTPUT_BYTES {
+    pub fn keep(&mut self, txn: &Txn, member: &[u8]) -> Result<Bytes> {
+        (self.bytes, self.members) = (self.bytes + member.len(), self.members + 1);
+        if self.bytes + self.members * OVERHEAD_BYTES > MAX_OUTPUT_BYTES {
             return Err(Error::output_too_large());
         }
+        // Sorting the members, or finding those that repeat, takes about as much again.
+        txn.reserve(Purpose::Gathered, self.bytes + self.members * 2 * OVERHEAD_BYTES)?;
         Ok(Bytes::copy_from_slice(member))
     }
 }
@@ -49,13 +55,15 @@ impl Sample {
     /// Random positions below `len`, which is not zero.
     pub fn positions(
         self,
+        txn: &Txn,
         len: u64,
         mut random: fastrand::Rng,
-    ) -> Result<impl Iterator<Item = u64>> {
+    ) -> Result<impl Iterator<Item = u64> + use<>> {
         let count = if self.may_repeat { self.count } else { self.count.min(len) };
         if count > MAX_SELECTED {
             return Err(Error::output_too_large());
         }
+        txn.reserve(Purpose::Gathered, count as usize * OVERHEAD_BYTES)?;
         // A Fisher-Yates shuffle of all the positions, which remembers only those it has moved.
         let mut moved = HashMap::default();
         Ok((0..count).map(move |next| {

@@ -14,7 +14,7 @@ pub struct Users(BTreeMap<Vec<u8>, Arc<User>>);
 
 impl Users {
     /// Whether a node that applies this effect must [load](Self::load) its users again.
-    pub fn are_changed_by(effect: &Effect) -> bool {
+    pub fn are_changed_by(effect: &Effect<&[u8]>) -> bool {
         let (Effect::Put { key, .. }
         | Effect::Delete { key }
         | Effect::DeleteRange { start: key, .. }) = effect;

@@ -162,9 +162,12 @@ impl Node {
 
     /// Runs commands as a transaction. Returns why it was aborted, if it was.
     pub fn transact(&mut self, commands: &[&[&[u8]]]) -> Result<(), String> {
-        let queued: Vec<_> = commands.iter().map(|words| (0, (*words).into())).collect();
+        let frames = commands.iter().map(|words| resp::Request::new(words).frame().clone());
+        let (frames, databases) = (Vec::from_iter(frames).concat(), vec![0; commands.len()]);
         let mut reply = Reply::new(self.protocol);
-        let ends = self.with_context(|ctx| commands::execute_transaction(ctx, &queued, &mut reply));
+        let ends = self.with_context(|ctx| {
+            commands::execute_transaction(ctx, &frames, &databases, &mut reply)
+        });
         ends.map(drop).map_err(|error| String::from_utf8(error.message()).unwrap())
     }
 

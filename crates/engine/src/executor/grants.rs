@@ -41,7 +41,7 @@ pub(crate) enum Step {
     Withhold(RunId),
     /// Grants a claim of pops that have been withheld.
     Grant(RunId, LinkId),
-    /// Answers a run that has pops, and that its node has sent again.
+    /// Answers a run that has a receipt, and that its node has sent again.
     Answer(RunId, LinkId),
     /// Confirms to a node that whatever its run had popped has been given back.
     Confirm(RunId, LinkId),
@@ -86,7 +86,7 @@ impl Grants {
     pub(crate) fn after(receipts: &Receipts) -> Self {
         let mut grants = Self::default();
         for (run, stored) in receipts.iter().filter(|(_, it)| it.verdict == Verdict::Withheld) {
-            grants.expect(run, 0, stored.answer.replies.len());
+            grants.expect(run, 0, stored.reply_bytes);
         }
         grants
     }
@@ -111,7 +111,7 @@ impl Grants {
             && stored.verdict == Verdict::None
         {
             stored.ungranted = true;
-            self.expect(run, 0, stored.answer.replies.len());
+            self.expect(run, 0, stored.reply_bytes);
         }
     }
 

@@ -20,7 +20,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use commands::{Context, Millis, Watchdog};
 use foldhash::HashSet;
-use store::{Format, Overlay, Txn, View};
+use store::{Effect, Format, LARGE_WRITE_BYTES, Overlay, Txn, View};
 
 use self::grants::{Grants, Step};
 use self::open_batch::OpenBatch;
@@ -50,6 +50,9 @@ pub(crate) struct Executor {
     applied: u64,
     /// The size of the last batch proposed, capped at that of a full batch.
     proposed_bytes: usize,
+    /// The last large batch. Nothing executes until it is applied, so that the overlay need not keep
+    /// it, and a node holds one such batch at a time.
+    last_large: u64,
     time: Millis,
     /// The time of the last batch proposed.
     logged_time: Millis,
@@ -79,6 +82,7 @@ impl Executor {
             proposed: 0,
             applied: 0,
             proposed_bytes: 0,
+            last_large: 0,
             time: Millis(progress.time),
             logged_time: Millis(progress.time),
             rewound_in: 0,
@@ -155,17 +159,12 @@ impl Executor {
         }
         for run in message.runs {
             let id = id_of(run.sequence);
-            match runs.receipts.get(id).map(|stored| &stored.answer) {
+            if runs.receipts.get(id).is_some() {
                 // Resending a run that has pops counts as claiming the pops.
-                Some(answer) if answer.pops.is_some() => {
-                    runs.grants.grant(id, self.reign, &mut runs.receipts);
-                    runs.grants.steps.push_back(Step::Answer(id, link));
-                }
-                Some(answer) => {
-                    let batch_follows = self.overlay.urgent_writes() > 0;
-                    runs.held.push(link, answer.clone(), self.proposed, batch_follows);
-                }
-                None => runs.queue.push(id, link, run),
+                runs.grants.grant(id, self.reign, &mut runs.receipts);
+                runs.grants.steps.push_back(Step::Answer(id, link));
+            } else {
+                runs.queue.push(id, link, run);
             }
         }
         for id in message.unblocked.into_iter().map(id_of) {
@@ -197,6 +196,7 @@ impl Executor {
     pub(crate) fn applied(&mut self, progress: &Progress, outputs: &mut Vec<Output>) {
         (self.applied..progress.sequence).for_each(|_| self.overlay.retire());
         (self.applied, self.format) = (progress.sequence, progress.active_format());
+        self.runs.receipts.free_large_replies(self.applied);
         self.runs.held.release(self.applied, outputs);
     }
 
@@ -216,6 +216,9 @@ impl Executor {
         changes: &mut Changes,
         outputs: &mut Vec<Output>,
     ) -> store::Result<Option<Duration>> {
+        if self.applied < self.last_large {
+            return Ok(None);
+        }
         // Disconnecting a silent node removes its waiters, which would otherwise pop the elements
         // again as soon as they are given back.
         let Runs { grants, links, receipts, .. } = &mut self.runs;
@@ -312,9 +315,15 @@ impl Executor {
             time: self.time.0,
             receipt_slot,
             rewinds: self.rewound_in == self.proposed,
-            ..self.runs.batch.take()
+            ..Batch::default()
         };
-        let of_receipts = of_receipts.iter().map(|effect| effect.map(|bytes| bytes));
-        batch.into_proposal(self.overlay.seal().chain(of_receipts))
+        let of_receipts = of_receipts.iter().map(Effect::borrowed);
+        let proposal = self.runs.batch.take_proposal(batch, self.overlay.seal().chain(of_receipts));
+        if proposal.len() >= LARGE_WRITE_BYTES {
+            self.last_large = self.proposed;
+            self.overlay.free_sealed();
+            self.runs.receipts.free_large_replies(self.proposed);
+        }
+        proposal
     }
 }

@@ -1,22 +1,26 @@
 //! What the next batch will hold, in addition to the effects in the overlay.
 
+use bytes::Bytes;
 use commands::{GivenBack, Touched, pubsub};
 use foldhash::HashSet;
 use prost::Message;
+use store::Effect;
 
 use crate::ids::RunId;
-use crate::proto::{self, Answer, Batch, Receipt};
+use crate::proto::{Answer, Batch, Notices, Receipt, Receipts};
 
 /// An upper bound on a receipt's size in an entry, excluding its answer.
 const RECEIPT_OVERHEAD_BYTES: usize = 40;
 /// An upper bound on the size of the effect that stores a verdict.
 const VERDICT_BYTES: usize = 40;
+/// Further keys are listed each time that they are touched, which takes less memory than a set.
+const MAX_REMEMBERED_KEYS: usize = 16_000;
 
 #[derive(Debug, Default)]
 pub(crate) struct OpenBatch {
     receipts: Vec<Receipt>,
     touched: HashSet<Touched>,
-    published: Vec<proto::Published>,
+    notices: Notices,
     given_back: GivenBack,
     bytes: usize,
     /// How many messages the batches before this one have published.
@@ -30,12 +34,12 @@ impl OpenBatch {
 
     /// How many messages have been published so far.
     pub(crate) fn messages(&self) -> u64 {
-        self.earlier_messages + self.published.len() as u64
+        self.earlier_messages + self.notices.messages() as u64
     }
 
     pub(crate) fn add_message(&mut self, message: pubsub::Message) {
         self.bytes += message.logged_bytes();
-        self.published.push(message.into());
+        self.notices.add_message(message);
     }
 
     pub(crate) fn bytes(&self) -> usize {
@@ -57,31 +61,32 @@ impl OpenBatch {
 
     /// Returns whether the batch did not already list this change.
     pub(crate) fn add_touched(&mut self, touched: &Touched) -> bool {
-        let is_new = !self.touched.contains(touched) && self.touched.insert(touched.clone());
-        if is_new {
-            self.bytes += touched.logged_bytes();
+        if self.touched.contains(touched) {
+            return false;
         }
-        is_new
+        if self.touched.len() < MAX_REMEMBERED_KEYS {
+            self.touched.insert(touched.clone());
+        }
+        self.bytes += touched.logged_bytes();
+        self.notices.add_touched(touched.clone());
+        true
     }
 
-    /// Moves the content into a batch, whose other fields are left to the caller.
-    pub(crate) fn take(&mut self) -> Batch {
+    /// Moves the content into a proposal, together with the fields of `head` and the `effects`.
+    pub(crate) fn take_proposal<'a>(
+        &mut self,
+        head: Batch,
+        effects: impl Iterator<Item = Effect<&'a [u8]>> + Clone,
+    ) -> Bytes {
         let next = Self::after(self.messages());
-        let Self { receipts, touched, published, given_back, .. } = std::mem::replace(self, next);
-        Batch {
-            receipts: proto::Receipts { receipts }.encode_to_vec().into(),
-            touched: touched.into_iter().map(Into::into).collect(),
-            published,
-            given_back: given_back.returned,
-            dropped: given_back.dropped,
-            ..Batch::default()
-        }
+        let Self { receipts, notices, given_back, .. } = std::mem::replace(self, next);
+        let batch = Batch { given_back: given_back.returned, dropped: given_back.dropped, ..head };
+        batch.into_proposal(&Receipts { receipts }, notices, effects)
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use bytes::Bytes;
     use commands::limits::MAX_OUTPUT_BYTES;
 
     use super::*;
@@ -107,9 +112,13 @@ mod tests {
         batches[0].add_receipt(run, answer);
         batches[1].add_message(message);
         batches[2].add_touched(&Touched { db: 15, key: Some(long), expired: true });
+        let size =
+            |batch: &mut OpenBatch| batch.take_proposal(Batch::default(), [].into_iter()).len();
+        // The length of the batch itself takes up to three more bytes than an empty one's.
+        let own_fields = size(&mut OpenBatch::default()) + 3;
         for mut batch in batches {
             let counted = batch.bytes();
-            assert!(batch.take().encoded_len() <= counted);
+            assert!(size(&mut batch) <= counted + own_fields);
         }
     }
 }

@@ -6,12 +6,14 @@
 //! a receipt's pops must stay stored for as long as the slot holds the receipt, even after a
 //! release.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
+use bytes::Bytes;
 use store::{Direction, Effect, Key, Overlay, Txn, View, layout};
 
 use crate::ids::RunId;
 use crate::proto::{self, Answer, Receipt, Verdict, decode};
+use crate::stored_replies::{LARGE_REPLY_BYTES, StoredReplies};
 
 /// Limits the effects that clearing slots adds to a batch. Other stale slots wait for the next one.
 const MAX_CLEARING_EFFECTS: usize = 10_000;
@@ -19,7 +21,9 @@ const MAX_CLEARING_EFFECTS: usize = 10_000;
 #[derive(Debug)]
 pub(crate) struct Stored {
     slot: u64,
+    /// Without its replies, if those are large and in the state. See [`Receipts::whole_answer`].
     pub(crate) answer: Answer,
+    pub(crate) reply_bytes: usize,
     pub(crate) verdict: Verdict,
     /// The reign that executed its pops is known not to have granted them.
     pub(crate) ungranted: bool,
@@ -38,6 +42,8 @@ pub(crate) struct Receipts {
     verdicts_by_slot: BTreeMap<u64, Vec<RunId>>,
     /// Changes to verdicts, for the open batch.
     effects: Vec<Effect>,
+    /// The runs whose large replies are still in memory, each after its batch's number.
+    large: VecDeque<(u64, RunId)>,
 }
 
 impl Receipts {
@@ -49,7 +55,12 @@ impl Receipts {
             let (key, value) = record?;
             let slot = layout::receipts().parts_of(&key)?.number()?;
             for Receipt { node, boot, answer } in decode::<proto::Receipts>(value)?.receipts {
-                let answer = answer.unwrap_or_default();
+                let mut answer = answer.unwrap_or_default();
+                let reply_bytes = answer.replies.len();
+                // Slices would keep the whole slot in memory.
+                let kept = if reply_bytes < LARGE_REPLY_BYTES { &*answer.replies } else { &[] };
+                answer.replies = Bytes::copy_from_slice(kept);
+                answer.detach_pops();
                 let run = RunId { node, boot, sequence: answer.run };
                 let verdict = match answer.pops {
                     Some(_) => decode(txn.get(&verdict_key(run))?.unwrap_or_default())?,
@@ -59,7 +70,8 @@ impl Receipts {
                 if verdict != Verdict::None {
                     receipts.verdicts_by_slot.entry(slot).or_default().push(run);
                 }
-                receipts.insert(run, Stored { slot, answer, verdict, ungranted: false });
+                receipts
+                    .insert(run, Stored { slot, answer, reply_bytes, verdict, ungranted: false });
             }
         }
         Ok(receipts)
@@ -77,16 +89,36 @@ impl Receipts {
         self.by_run.iter().map(|(run, stored)| (*run, stored))
     }
 
-    /// Records a receipt of the open batch.
-    pub(crate) fn add(&mut self, run: RunId, answer: Answer) {
+    /// A run's answer with its replies, which may have to be read from the state.
+    pub(crate) fn whole_answer(&self, run: RunId, txn: &Txn) -> store::Result<Option<Answer>> {
+        let Some(Stored { slot, answer, reply_bytes, .. }) = self.get(run) else { return Ok(None) };
+        if answer.replies.len() == *reply_bytes {
+            return Ok(Some(answer.clone()));
+        }
+        let replies = StoredReplies { run, slot: *slot, bytes: *reply_bytes }.read(txn)?;
+        let replies = replies.ok_or_else(|| store::Error::damaged("a receipt is missing"))?;
+        Ok(Some(Answer { replies, ..answer.clone() }))
+    }
+
+    /// Drops the large replies of the batches up to `last`, which must be applied before any answer
+    /// is asked for.
+    pub(crate) fn free_large_replies(&mut self, last: u64) {
+        while let Some((_, run)) = self.large.pop_front_if(|(batch, _)| *batch <= last) {
+            self.by_run.entry(run).and_modify(|stored| stored.answer.replies = Bytes::new());
+        }
+    }
+
+    /// Records a receipt of the open batch, whose number is `batch`.
+    pub(crate) fn add(&mut self, run: RunId, answer: Answer, batch: u64) {
         let slot = self.open_slot.unwrap_or_else(|| {
             let lowest_free = (0..).find(|slot| !self.occupied.contains_key(slot)).unwrap_or(0);
             self.forget_verdicts(lowest_free);
             lowest_free
         });
         self.open_slot = Some(slot);
-        let ungranted = answer.pops.is_some();
-        self.insert(run, Stored { slot, answer, verdict: Verdict::None, ungranted });
+        let (ungranted, reply_bytes) = (answer.pops.is_some(), answer.replies.len());
+        self.large.extend((reply_bytes >= LARGE_REPLY_BYTES).then_some((batch, run)));
+        self.insert(run, Stored { slot, answer, reply_bytes, verdict: Verdict::None, ungranted });
     }
 
     /// Records a verdict in the open batch.

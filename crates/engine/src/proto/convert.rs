@@ -2,19 +2,8 @@
 
 use commands::Touched;
 use commands::pubsub::{Message, Topic, TopicKind};
-use store::Effect;
 
 use crate::proto::{self, subscribers};
-
-impl From<proto::Effect> for Effect {
-    fn from(proto::Effect { key, kind }: proto::Effect) -> Self {
-        match kind {
-            Some(proto::effect::Kind::Value(value)) => Effect::Put { key, value },
-            Some(proto::effect::Kind::DeleteUntil(end)) => Effect::DeleteRange { start: key, end },
-            None => Effect::Delete { key },
-        }
-    }
-}
 
 impl From<proto::Touched> for Touched {
     fn from(touched: proto::Touched) -> Self {

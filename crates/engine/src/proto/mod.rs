@@ -1,7 +1,9 @@
 //! The messages of `proto/engine.proto`, and their methods.
 
+mod batch;
 mod convert;
-mod encode;
+
+pub(crate) use self::batch::{EncodedBatch, Notices};
 
 include!(concat!(env!("OUT_DIR"), "/raftmq.engine.rs"));
 
@@ -55,6 +57,13 @@ impl Answer {
     /// The pops whose replies end after the first `sent` bytes.
     pub fn pops_after(&self, sent: u32) -> impl DoubleEndedIterator<Item = &Pop> {
         self.pops.iter().flat_map(|pops| &pops.pops).filter(move |pop| pop.reply_end > sent)
+    }
+
+    /// Copies the pops out of the buffer that they were decoded from, so that it can be freed.
+    pub(crate) fn detach_pops(&mut self) {
+        for pop in self.pops.iter_mut().flat_map(|pops| &mut pops.pops) {
+            pop.popped = bytes::Bytes::copy_from_slice(&pop.popped);
+        }
     }
 
     /// The answer as if the run had ended before its first pop, so that its node resends the rest.

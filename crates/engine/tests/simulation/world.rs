@@ -6,9 +6,9 @@ use std::time::Duration;
 use bytes::Bytes;
 use commands::Millis;
 use engine::proto::{Answer, ToNode};
-use engine::{Committed, Engine, Event, LinkId, Now, Outbox, Output, Read};
+use engine::{Arrival, Committed, Engine, Event, LinkId, Now, Outbox, Output, Read};
 use resp::Value;
-use store::{Direction, Effect, Format, Key, Overlay, Store, Txn};
+use store::{Allowance, Direction, Effect, Format, Key, Overlay, Store, Txn};
 
 use crate::clients::{Call, Clients, items, reply_of, run_of};
 
@@ -158,7 +158,8 @@ impl World {
     /// The reply to a read of one node's state.
     pub fn read(&self, node: usize, line: &str) -> Value {
         let (store, watchdog) = (&self.nodes[node].store, idle_watchdog());
-        match engine::read(store, &run_of(line), self.now.time, 0, &watchdog).unwrap() {
+        let allowance = Allowance::new(0, &|_| true);
+        match engine::read(store, &run_of(line), self.now.time, 0, &watchdog, &allowance).unwrap() {
             Read::Done(answer) => reply_of(&answer),
             other => panic!("{line} gave {other:?}"),
         }
@@ -254,7 +255,7 @@ impl World {
         self.send(index);
     }
 
-    fn answer(&mut self, node: usize, (call, answer): (Call, Answer)) {
+    fn answer(&mut self, node: usize, Arrival { client: call, answer, .. }: Arrival<Call>) {
         let node = &mut self.nodes[node];
         node.unanswered.retain(|run| *run != answer.run);
         if answer.pops.is_some() {
@@ -311,7 +312,7 @@ impl World {
             |at: usize| Committed { index: at as u64 + 1, proposal: self.log[at].clone() };
         let entries = (std::mem::replace(&mut node.applied, end)..end).map(committed).collect();
         let applied = node.engine.apply(entries, Vec::new()).unwrap();
-        let answers = node.outbox.applied(applied.own_runs);
+        let answers = node.outbox.applied(applied.own_runs, |_, replies| Some(replies));
         answers.into_iter().for_each(|answer| self.answer(index, answer));
         self.tell_members(index);
         self.send(index);

@@ -4,7 +4,6 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use cluster::Share;
 use tokio::time::{sleep, timeout};
 
 use super::{Connection, End, deliveries};
@@ -19,10 +18,9 @@ const CANCEL_TIMEOUT: Duration = Duration::from_secs(1);
 /// client hangs up. Until then, a client that has only closed its sending half gets its reply.
 const HANG_UP_GRACE: Duration = Duration::from_millis(50);
 
-/// A command polls this once it is blocked. It marks the client as blocked, releases the memory
-/// `reserved` for the reply, and resolves when something ends the wait early.
-pub(crate) async fn while_blocked(client: Arc<Client>, reserved: Option<Share>) {
-    drop(reserved);
+/// A command polls this once it is blocked. It marks the client as blocked, and resolves when
+/// something ends the wait early.
+pub(crate) async fn while_blocked(client: Arc<Client>) {
     let unblocked = client.unblocked.notified();
     client.state.lock().blocked = true;
     client.became_blocked.notify_waiters();

@@ -4,7 +4,7 @@ use cluster::{Delivery, Subscriber};
 use commands::pubsub::TopicKind;
 use resp::Protocol;
 
-use super::{Connection, End, HELD_REPLY_BYTES};
+use super::{Connection, End};
 use crate::login;
 
 /// Resolves when a message is waiting.
@@ -52,7 +52,7 @@ impl Connection {
     /// Adds waiting messages to the replies until those fill a buffer. Returns how many.
     pub fn write_deliveries(&mut self) -> usize {
         let mut written = 0;
-        while self.reply.len() < HELD_REPLY_BYTES
+        while !self.has_full_buffer()
             && let Some(Delivery { message, pattern, .. }) = self.next_delivery()
         {
             let reply = &mut self.reply;
@@ -65,7 +65,9 @@ impl Connection {
                 None => reply.bulk(if message.sharded { "smessage" } else { "message" }),
             }
             reply.bulk(&message.channel);
-            reply.bulk(&message.payload);
+            reply.bulk_header(message.payload.len());
+            self.append_shared(message.payload.clone());
+            self.reply.raw(b"\r\n");
             written += 1;
         }
         written

@@ -8,7 +8,7 @@ use commands::{Args, Error};
 use futures::future::BoxFuture;
 use resp::Request;
 
-use super::{Connection, End, HELD_REPLY_BYTES};
+use super::{Connection, End};
 use crate::login::{self, LoginError};
 
 /// What a local command's row holds as its [`Handler::Local`]. It writes to the connection's
@@ -43,7 +43,7 @@ impl Connection {
         }
         let mut always_replies = false;
         let answered = match self.look_up(&words) {
-            Ok((command, _)) if self.queues(command) => self.enqueue(request),
+            Ok((command, _)) if self.queues(command) => self.enqueue(request).await,
             Ok((command, args)) => {
                 always_replies = command.flags.contains(Flags::ALWAYS_REPLIES);
                 self.dispatch(command, args).await
@@ -64,11 +64,11 @@ impl Connection {
             }
         }
         if !wants_reply && !always_replies {
-            self.reply.truncate(0);
+            self.discard_replies();
         }
-        self.socket.set_authenticated(self.session.is_authenticated());
+        self.socket.input.set_authenticated(self.session.is_authenticated());
         self.update_activity();
-        if self.reply.len() >= HELD_REPLY_BYTES {
+        if self.has_full_buffer() {
             self.flush().await?;
         }
         Ok(())

@@ -4,6 +4,7 @@ mod blocking;
 mod deliveries;
 mod dispatch;
 mod monitor;
+mod output;
 mod run;
 mod session;
 mod transaction;
@@ -13,7 +14,8 @@ use std::sync::{Arc, Once};
 use std::time::{Duration, Instant};
 use std::{io, mem};
 
-use cluster::{Counted, Subscriber, Unavailable};
+use bytes::Bytes;
+use cluster::{Account, Counted, Subscriber, Unavailable};
 use commands::acl::Users;
 use commands::pubsub::TopicKind;
 use commands::table::Command;
@@ -34,8 +36,6 @@ use crate::clients::Activity;
 use crate::shared::Shared;
 use crate::socket::{ClientSocket, Disconnect, Stream};
 
-/// Local replies are buffered up to this size, so that several share one write.
-const HELD_REPLY_BYTES: usize = 64 << 10;
 /// A closing connection discards input until the client has been silent for this long.
 const LINGER: Duration = Duration::from_secs(2);
 
@@ -73,9 +73,10 @@ pub(crate) struct Connection {
     pub session: Session,
     /// Local replies that have not been written yet. It also holds the client's choice of protocol.
     pub reply: Reply,
+    /// What must be written before `reply`. Long replies and messages are shared here, not copied.
+    earlier_replies: Vec<Bytes>,
     pub replies: Replies,
     last_command: Option<&'static str>,
-    last_reply_bytes: usize,
     /// The cluster has failed to answer a command since the input was last used up.
     was_refused: bool,
     /// The commands since `MULTI`.
@@ -102,20 +103,16 @@ impl Connection {
         draining: CancellationToken,
         connected: Counted,
     ) -> io::Result<Self> {
-        let mut socket = ClientSocket::new(
-            stream,
-            shared.input_budget.clone(),
-            shared.node.reply_room().clone(),
-        );
+        let mut socket = ClientSocket::new(stream, shared.node.pool().account());
         let session = Session::new(Arc::clone(&shared), peer, socket.tcp())?;
-        socket.set_authenticated(session.is_authenticated());
+        socket.input.set_authenticated(session.is_authenticated());
         Ok(Self {
             socket,
             session,
             reply: Reply::new(Protocol::Resp2),
             replies: Replies::On,
             last_command: None,
-            last_reply_bytes: 0,
+            earlier_replies: Vec::new(),
             was_refused: false,
             queue: None,
             watches: Watches::default(),
@@ -182,7 +179,7 @@ impl Connection {
 
     async fn step(&mut self) -> Result<(), End> {
         self.write_deliveries();
-        if self.socket.is_exhausted() || self.reply.len() >= HELD_REPLY_BYTES {
+        if self.socket.input.is_exhausted() || self.has_full_buffer() {
             self.wait_for_input().await?;
         }
         let mut gathered = Commands::default();
@@ -206,7 +203,7 @@ impl Connection {
 
     async fn wait_for_input(&mut self) -> Result<(), End> {
         self.flush().await?;
-        if !self.socket.is_exhausted() {
+        if !self.socket.input.is_exhausted() {
             return Ok(());
         }
         if mem::take(&mut self.was_refused) && self.shared.should_disconnect_sentinel_clients() {
@@ -253,7 +250,7 @@ impl Connection {
 
     /// Brings this connection's line of `CLIENT LIST` up to date.
     pub fn update_activity(&self) {
-        let input = self.socket.buffer();
+        let input = &self.socket.input;
         self.session.client.state.lock().activity = Activity {
             at: Some(Instant::now()),
             command: self.last_command,
@@ -262,17 +259,12 @@ impl Connection {
             subscriptions: TopicKind::ALL.map(|kind| self.subscriptions(kind)),
             queued: self.queue.as_ref().map(|queue| queue.len),
             watches: self.watches.by_key.len(),
-            unread_bytes: input.len(),
-            free_bytes: input.capacity() - input.len(),
+            unread_bytes: input.unread_bytes(),
+            free_bytes: input.free_bytes(),
         };
     }
 
-    async fn flush(&mut self) -> Result<(), Disconnect> {
-        if self.reply.is_empty() {
-            return Ok(());
-        }
-        let empty = Reply::new(self.reply.protocol());
-        let replies = mem::replace(&mut self.reply, empty);
-        self.socket.write(&self.shared.node.reply_room().count(replies.into_bytes())).await
+    pub fn account(&self) -> &Account {
+        &self.socket.account
     }
 }

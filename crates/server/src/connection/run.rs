@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use bytes::Bytes;
-use cluster::{LARGE_BYTES, Outcome, Run, Unavailable, Workload};
+use cluster::{Outcome, Run, Unavailable, Workload};
 use commands::table::{Command, Handler, Table};
 use resp::{ProtocolError, Request, Requests};
 
@@ -48,7 +48,7 @@ impl Connection {
             && self.queue.is_none()
             && !self.is_in_subscriber_mode();
         while run.frames.len() < RUN_BYTES {
-            let request = match self.socket.next_request() {
+            let request = match self.socket.input.next_request() {
                 Ok(Some(request)) => request,
                 Ok(None) => break,
                 Err(error) => return Next::Malformed(error),
@@ -69,8 +69,9 @@ impl Connection {
                 });
             }
             if run.count == 0 {
-                run.frames
-                    .reserve(request.frame().len() + self.socket.buffer().len().min(RUN_BYTES));
+                run.frames.reserve(
+                    request.frame().len() + self.socket.input.unread_bytes().min(RUN_BYTES),
+                );
             }
             run.frames.extend_from_slice(request.frame());
             run.count += 1;
@@ -94,23 +95,15 @@ impl Connection {
                 Some(commands) => Run { db, protocol, commands, on_leader: false, workload },
                 None => Run { db, protocol, commands: commands.clone(), on_leader, workload },
             };
-            let node = self.shared.node.clone();
-            // Once a write has executed, its replies need memory whether or not there is any. So
-            // the memory is reserved first, with the size of the previous replies as the estimate.
-            let reserved = match self.last_reply_bytes {
-                bytes @ LARGE_BYTES.. if run.on_leader => {
-                    Some(Box::pin(node.reply_room().take(bytes)).await)
-                }
-                _ => None,
-            };
-            let blocked = blocking::while_blocked(self.session.client.clone(), reserved);
+            let (node, account) = (self.shared.node.clone(), self.account().clone());
+            let blocked = blocking::while_blocked(self.session.client.clone());
             let on_close = match count {
                 1 if is_blocking_write(table, &commands) => OnClose::Cancel,
                 _ if wants_reply => OnClose::CancelIfTimedOut,
                 _ => OnClose::Execute,
             };
             let started = Instant::now();
-            let execution = node.execute(self.session.principal(), run, blocked);
+            let execution = node.execute(self.session.principal(), run, &account, blocked);
             let (outcome, waited) = self.await_command(execution, on_close).await?;
             let mut outcome = match outcome {
                 Ok(outcome) if outcome.timed_out && self.draining.is_cancelled() => {
@@ -124,7 +117,6 @@ impl Connection {
                     return Ok(self.flush().await?);
                 }
             };
-            self.last_reply_bytes = outcome.replies.len();
             self.shared.commands_processed.add(outcome.executed);
             if waited.is_none() {
                 let executed = Requests::new(&commands).take(outcome.executed);

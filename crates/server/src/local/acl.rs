@@ -183,7 +183,8 @@ async fn change_users(
 
     // A client that deletes its own user gets its reply first.
     client.state.lock().is_changing_users = true;
-    let outcome = node.execute(conn.session.principal(), run, std::future::pending()).await;
+    let outcome =
+        node.execute(conn.session.principal(), run, conn.account(), std::future::pending()).await;
     if outcome.as_ref().is_ok_and(|outcome| !outcome.replies.starts_with(b"-")) {
         // Each node checks local commands against its own copy of the users.
         relay::catch_up_everywhere(&conn.shared).await;

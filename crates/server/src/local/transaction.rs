@@ -3,10 +3,11 @@
 //! The queued data commands go to the leader as one run. Local commands, such as
 //! `SELECT`, are answered here afterwards, each in its place among the replies.
 
+use std::ops::Range;
 use std::time::Instant;
 
-use bytes::{Bytes, BytesMut};
-use cluster::{Transacted, Transaction, Workload};
+use bytes::Bytes;
+use cluster::{Transacted, Transaction, Watch, Workload};
 use commands::limits::MAX_OUTPUT_BYTES;
 use commands::table::{Access, Command, Flags, Keys};
 use commands::{Args, Error};
@@ -84,7 +85,7 @@ async fn watch(conn: &mut Connection, args: Args<'_>) -> Answered {
     if conn.queue.is_some() {
         return Err(Error::new("ERR WATCH inside MULTI is not allowed").into());
     }
-    let (db, watches) = (conn.session.db, &mut conn.watches);
+    let (db, account, watches) = (conn.session.db, conn.account().clone(), &mut conn.watches);
     let mut keys: Vec<Bytes> = args.rest().iter().map(|key| Bytes::copy_from_slice(key)).collect();
     keys.retain(|key| !watches.by_key.contains_key(&(db, key.clone())));
     let was_broken = std::mem::replace(&mut watches.broken, true);
@@ -93,6 +94,7 @@ async fn watch(conn: &mut Connection, args: Args<'_>) -> Answered {
         let limit = MAX_WATCHED_BYTES >> 20;
         return Err(Error::new(format!("ERR the watched keys may be at most {limit} MiB")).into());
     }
+    watches.memory.grow_to(&account, watches.bytes).await;
     let started = conn.shared.node.watch(db, keys.clone()).await?;
     watches.by_key.extend(keys.into_iter().map(|key| (db, key)).zip(started));
     watches.broken = was_broken;
@@ -119,25 +121,29 @@ async fn exec(conn: &mut Connection, _: Args<'_>) -> Answered {
         return Ok(());
     }
 
-    let transaction = transaction(conn, &queue.frames, watches);
-    let mut replies = Vec::new().into_iter();
+    let frames = queue.frames.freeze();
+    let transaction = transaction(conn, &frames, watches.by_key.into_values().collect());
+    let (mut replies, mut ends) = (Bytes::new(), Vec::new().into_iter());
     if !transaction.commands.is_empty() || !transaction.watches.is_empty() {
         let started = Instant::now();
-        let node = conn.shared.node.clone();
+        let (node, account) = (conn.shared.node.clone(), conn.account().clone());
         let on_close = match conn.replies {
             Replies::Off => OnClose::Execute,
             _ => OnClose::CancelIfTimedOut,
         };
-        let (transacted, _) = conn.await_command(node.transact(transaction), on_close).await?;
+        let (transacted, _) =
+            conn.await_command(node.transact(transaction, &account), on_close).await?;
         let transacted = transacted.inspect_err(|it| conn.shared.meters.failed(*it))?;
         conn.shared.meters.answered(true, started.elapsed());
         conn.shared.slow_log.record(
             &conn.session.client,
-            Requests::new(&queue.frames),
+            Requests::new(&frames),
             started.elapsed(),
         );
         match transacted {
-            Transacted::Executed(executed) => replies = executed.into_iter(),
+            Transacted::Executed { replies: all, ends: each } => {
+                (replies, ends) = (all, each.into_iter())
+            }
             Transacted::Aborted(reply) => {
                 conn.reply.raw(&reply);
                 return Ok(());
@@ -146,13 +152,16 @@ async fn exec(conn: &mut Connection, _: Args<'_>) -> Answered {
     }
 
     conn.reply.array(queue.len);
-    let mut ending = Ok(());
-    for words in Requests::new(&queue.frames) {
+    // The replies of neighbouring data commands are added in one piece.
+    let (mut ending, mut unwritten) = (Ok(()), 0..0);
+    for words in Requests::new(&frames) {
         let (command, args) = conn.shared.table.lookup(&words)?;
         if command.is_data_command() {
-            conn.reply.raw(&replies.next().unwrap_or_default());
+            unwritten.end = ends.next().map_or(unwritten.end, |end| end as usize);
             continue;
         }
+        conn.append_shared(replies.slice(unwritten.clone()));
+        unwritten.start = unwritten.end;
         if conn.reply.len() > MAX_OUTPUT_BYTES {
             conn.reply.error(Error::output_too_large().message());
             continue;
@@ -177,17 +186,21 @@ async fn exec(conn: &mut Connection, _: Args<'_>) -> Answered {
             end @ Err(Failure::End(_)) => ending = end,
         }
     }
+    conn.append_shared(replies.slice(unwritten));
     ending
 }
 
 /// The queued data commands, each with the database that the `SELECT`s before it leave.
-fn transaction(conn: &Connection, frames: &[u8], watches: Watches) -> Transaction {
-    let (mut commands, mut databases, mut db) = (BytesMut::new(), Vec::new(), conn.session.db);
+fn transaction(conn: &Connection, frames: &Bytes, watches: Vec<Watch>) -> Transaction {
+    let (mut stretches, mut databases, mut db) =
+        (Vec::<Range<usize>>::new(), Vec::new(), conn.session.db);
     let mut requests = Requests::new(frames);
     while let (before, Some(words)) = (requests.rest(), requests.next()) {
         let Ok((command, args)) = conn.shared.table.lookup(&words) else { continue };
         if command.is_data_command() {
-            commands.extend_from_slice(&before[..before.len() - requests.rest().len()]);
+            let (start, end) = (frames.len() - before.len(), frames.len() - requests.rest().len());
+            let start = stretches.pop_if(|last| last.end == start).map_or(start, |it| it.start);
+            stretches.push(start..end);
             databases.push(db);
         } else if command.flags.contains(Flags::SELECTS_DATABASE)
             && let [index] = args.rest()
@@ -195,13 +208,16 @@ fn transaction(conn: &Connection, frames: &[u8], watches: Watches) -> Transactio
             db = commands::parse_database(index).unwrap_or(db);
         }
     }
-    let (protocol, watches) = (conn.reply.protocol(), watches.by_key.into_values().collect());
+    let commands = match &stretches[..] {
+        [only] => frames.slice(only.clone()),
+        _ => Vec::from_iter(stretches.into_iter().map(|it| &frames[it])).concat().into(),
+    };
     let connection = conn.session.client.id;
     Transaction {
         workload: Workload { connection, commands: databases.len(), ..Workload::default() },
         principal: conn.session.principal(),
-        protocol,
-        commands: commands.freeze(),
+        protocol: conn.reply.protocol(),
+        commands,
         databases,
         watches,
     }

@@ -70,7 +70,7 @@ async fn wait_for_replicas(
     let give_up = async {
         if may_block {
             tokio::select! {
-                () = while_blocked(client, None) => {}
+                () = while_blocked(client) => {}
                 () = sleep(limit), if !limit.is_zero() => {}
             }
         }

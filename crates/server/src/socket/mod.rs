@@ -8,17 +8,15 @@ mod input;
 use std::io;
 use std::time::Duration;
 
-use bytes::BytesMut;
-use cluster::{Budget, LARGE_BYTES};
+use cluster::Account;
 use futures::FutureExt;
-use resp::{Decoder, ProtocolError, Request};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, Interest};
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 use tokio_util::either::Either;
 
-pub(crate) use self::input::InputBudget;
-use self::input::{Input, SMALL_READ_BYTES, stalls_others};
+pub(crate) use self::input::LARGE_INPUT_BYTES;
+use self::input::{Input, SMALL_READ_BYTES};
 
 const MAX_LINGER: Duration = Duration::from_secs(20);
 /// How long to wait for the TCP reset with which a closed socket answers a byte: a generous round
@@ -48,22 +46,15 @@ pub(crate) enum Disconnect {
 
 pub(crate) struct ClientSocket {
     stream: Stream,
-    decoder: Decoder,
-    input: Input,
-    reply_budget: Budget,
+    pub input: Input,
+    pub account: Account,
     /// The client has stopped sending, and has been found to be still listening.
     is_half_closed: bool,
 }
 
 impl ClientSocket {
-    pub fn new(stream: Stream, input_budget: InputBudget, reply_budget: Budget) -> Self {
-        Self {
-            stream,
-            decoder: Decoder::default(),
-            input: Input::new(input_budget),
-            reply_budget,
-            is_half_closed: false,
-        }
+    pub fn new(stream: Stream, account: Account) -> Self {
+        Self { stream, input: Input::new(account.clone()), account, is_half_closed: false }
     }
 
     pub fn tcp(&self) -> &TcpStream {
@@ -71,28 +62,6 @@ impl ClientSocket {
             Stream::Left(plain) => plain,
             Stream::Right(secured) => secured.get_ref().0,
         }
-    }
-
-    /// Until a client has authenticated, it may make us hold very little.
-    pub fn set_authenticated(&mut self, authenticated: bool) {
-        self.decoder.set_authenticated(authenticated);
-        self.input.authenticated = authenticated;
-    }
-
-    pub fn buffer(&self) -> &BytesMut {
-        &self.input.bytes
-    }
-
-    /// The next request, if all of it has been read.
-    pub fn next_request(&mut self) -> Result<Option<Request>, ProtocolError> {
-        let request = self.decoder.decode(&mut self.input.bytes)?;
-        self.input.exhausted = request.is_none();
-        Ok(request)
-    }
-
-    /// Whether [`next_request`](Self::next_request) has seen all that has been read.
-    pub fn is_exhausted(&self) -> bool {
-        self.input.exhausted
     }
 
     /// Waits for more input.
@@ -130,11 +99,11 @@ impl ClientSocket {
 
     /// Writes the bytes from `sent` on, and moves `sent` along.
     async fn write_rest(&mut self, bytes: &[u8], sent: &mut usize) -> Result<(), Disconnect> {
-        let (input, budget) = (&mut self.input, &self.reply_budget);
+        let (input, account) = (&mut self.input, &self.account);
         match &mut self.stream {
-            Stream::Left(plain) => write(plain.split(), bytes, sent, input, budget).await,
+            Stream::Left(plain) => write(plain.split(), bytes, sent, input, account).await,
             Stream::Right(secured) => {
-                let written = write(tokio::io::split(secured), bytes, sent, input, budget).await;
+                let written = write(tokio::io::split(secured), bytes, sent, input, account).await;
                 // A TLS write that fails may have sent any number of records first.
                 if let Err(Disconnect::Io(_)) = written {
                     *sent = bytes.len();
@@ -184,9 +153,8 @@ async fn write(
     all: &[u8],
     sent: &mut usize,
     input: &mut Input,
-    budget: &Budget,
+    account: &Account,
 ) -> Result<(), Disconnect> {
-    let is_large = all.len() >= LARGE_BYTES;
     // A client that has only closed its sending half still wants its replies.
     let mut sending = true;
     loop {
@@ -210,7 +178,8 @@ async fn write(
                 Disconnect::HungUp => sending = false,
                 cause => return Err(cause),
             },
-            () = stalls_others(budget), if is_large => return Err(Disconnect::HoldsMemory),
+            // While the client may still send, reading ahead watches for this.
+            () = account.evicted(), if !sending => return Err(Disconnect::HoldsMemory),
         }
     }
 }

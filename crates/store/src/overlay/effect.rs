@@ -6,7 +6,7 @@ use bytes::Bytes;
 const EFFECT_OVERHEAD: usize = 16;
 
 /// One blind write. `B` is `&[u8]` for a borrowed one.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Effect<B = Bytes> {
     Put { key: B, value: B },
     Delete { key: B },
@@ -24,15 +24,15 @@ impl<B: AsRef<[u8]>> Effect<B> {
             }
         }
     }
+
+    pub fn borrowed(&self) -> Effect<&[u8]> {
+        self.map(|bytes| bytes)
+    }
 }
 
-impl Effect {
-    pub fn put(key: &[u8], value: impl Into<Bytes>) -> Self {
-        Self::Put { key: Bytes::copy_from_slice(key), value: value.into() }
-    }
-
-    pub fn delete(key: &[u8]) -> Self {
-        Self::Delete { key: Bytes::copy_from_slice(key) }
+impl Effect<&[u8]> {
+    pub(crate) fn value_len(&self) -> usize {
+        if let Self::Put { value, .. } = self { value.len() } else { 0 }
     }
 
     /// An upper bound on the effect's size in a log entry, or in a write to RocksDB.
@@ -42,6 +42,16 @@ impl Effect {
             Self::Delete { key } => effect_size(key, &[]),
             Self::DeleteRange { start, end } => effect_size(start, end),
         }
+    }
+}
+
+impl Effect {
+    pub fn put(key: &[u8], value: impl Into<Bytes>) -> Self {
+        Self::Put { key: Bytes::copy_from_slice(key), value: value.into() }
+    }
+
+    pub fn delete(key: &[u8]) -> Self {
+        Self::Delete { key: Bytes::copy_from_slice(key) }
     }
 }
 

@@ -1,39 +1,62 @@
 //! The writes of one batch.
 
 use std::collections::BTreeMap;
-use std::ops::{Bound, Range};
+use std::ops::Bound::{Included, Unbounded};
+use std::ops::Range;
 
 use bytes::Bytes;
 
 use super::effect::Effect;
+use super::points::Points;
 use crate::KeyRange;
-
-/// A value, or `None` for a deletion.
-pub(crate) type Slot = Option<Bytes>;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Layer {
-    /// These deletions take effect before all of `points`, so they do not hide a point.
-    pub(crate) deleted_ranges: Vec<Range<Bytes>>,
-    pub(crate) points: BTreeMap<Bytes, Slot>,
+    /// The end of each deleted range, by its start. No two of them overlap. These deletions take
+    /// effect before all of `points`, so they do not hide a point.
+    pub(super) deleted_ranges: BTreeMap<Bytes, Bytes>,
+    pub(super) points: Points,
 }
 
 impl Layer {
-    pub(crate) fn deleted_range_around(&self, key: &[u8]) -> Option<&Range<Bytes>> {
-        self.deleted_ranges.iter().find(|range| *range.start <= *key && *key < *range.end)
+    pub(crate) fn deleted_range_around(&self, key: &[u8]) -> Option<Range<&[u8]>> {
+        let (start, end) = self.last_range_through(key)?;
+        (*key < **end).then_some(start..end)
     }
 
-    pub(crate) fn keys_in(&self, range: &KeyRange) -> impl DoubleEndedIterator<Item = &Bytes> {
-        let bounds = (Bound::Included(&*range.start), Bound::Excluded(&*range.end));
-        self.points.range::<[u8], _>(bounds).map(|(key, _)| key)
+    pub(crate) fn keys_in<'a>(
+        &'a self,
+        range: &KeyRange,
+    ) -> impl DoubleEndedIterator<Item = &'a [u8]> {
+        self.points.keys(&range.start, &range.end)
     }
 
+    /// Merges `range` with the deleted ranges that it overlaps. Returns the start of the merged
+    /// range, and the ranges that it replaces.
+    pub(super) fn add_deleted_range(&mut self, range: &KeyRange) -> (Bytes, Vec<(Bytes, Bytes)>) {
+        let [mut start, mut end] = [&range.start, &range.end].map(|it| Bytes::copy_from_slice(it));
+        let mut replaced = Vec::new();
+        while let Some((other_start, other_end)) = self.last_range_through(&range.end)
+            && **other_end >= *range.start
+        {
+            (start, end) = (start.min(other_start.clone()), end.max(other_end.clone()));
+            replaced.extend(self.deleted_ranges.remove_entry(&other_start.clone()));
+        }
+        self.deleted_ranges.insert(start.clone(), end);
+        (start, replaced)
+    }
+
+    /// The deleted ranges, and then the points in the order of their keys.
     pub(super) fn effects(&self) -> impl Iterator<Item = Effect<&[u8]>> + Clone {
         let ranges = self.deleted_ranges.iter();
-        let ranges = ranges.map(|it| Effect::DeleteRange { start: &*it.start, end: &*it.end });
-        ranges.chain(self.points.iter().map(|(key, slot)| match slot {
-            Some(value) => Effect::Put { key: &**key, value: &**value },
-            None => Effect::Delete { key: &**key },
+        let ranges = ranges.map(|(start, end)| Effect::DeleteRange { start: &**start, end });
+        ranges.chain(self.points.iter().map(|(key, value)| match value {
+            Some(value) => Effect::Put { key, value },
+            None => Effect::Delete { key },
         }))
+    }
+
+    fn last_range_through(&self, key: &[u8]) -> Option<(&Bytes, &Bytes)> {
+        self.deleted_ranges.range::<[u8], _>((Unbounded, Included(key))).next_back()
     }
 }

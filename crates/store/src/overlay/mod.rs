@@ -5,15 +5,17 @@
 
 mod effect;
 mod layer;
+mod points;
 mod undo;
 
 use std::collections::VecDeque;
 
-use bytes::{Bytes, BytesMut};
+use bytes::BytesMut;
 
 pub use self::effect::Effect;
 use self::effect::effect_size;
-use self::layer::{Layer, Slot};
+use self::layer::Layer;
+use self::points::Slot;
 use self::undo::{Undo, UndoLog};
 use crate::{Key, KeyRange};
 
@@ -119,6 +121,12 @@ impl Overlay {
         self.sealed.back().into_iter().flat_map(Layer::effects)
     }
 
+    /// Frees the sealed layers early. Nothing may be read through the overlay until RocksDB has
+    /// them all.
+    pub fn free_sealed(&mut self) {
+        self.sealed.iter_mut().for_each(|layer| *layer = Layer::default());
+    }
+
     /// Forgets the oldest sealed layer, now that RocksDB has it.
     pub fn retire(&mut self) {
         self.sealed.pop_front();
@@ -131,9 +139,8 @@ impl Overlay {
 
     /// The overlay's value or deletion for `key`, or `None` if the key must be read from RocksDB.
     pub(crate) fn get(&self, key: &[u8]) -> Option<Slot> {
-        self.layers().find_map(|layer| match layer.points.get(key) {
-            Some(slot) => Some(slot.clone()),
-            None => layer.deleted_range_around(key).map(|_| None),
+        self.layers().find_map(|layer| {
+            layer.points.get(key).or_else(|| layer.deleted_range_around(key).map(|_| None))
         })
     }
 
@@ -141,10 +148,7 @@ impl Overlay {
         self.totals.urgent_writes += u64::from(urgent);
         self.totals.has_lazy_writes |= !urgent;
         self.totals.bytes += size(key, &slot);
-        let previous = match self.open.points.get_mut(key) {
-            Some(previous) => Some(std::mem::replace(previous, slot)),
-            None => self.open.points.insert(Bytes::copy_from_slice(key), slot),
-        };
+        let previous = self.open.points.insert(key, slot);
         self.totals.bytes -= previous.as_ref().map_or(0, |slot| size(key, slot));
         self.undo.record(Undo::Restore { key: key.into(), previous });
         self.undo.copy_if_long(&self.open);
@@ -153,27 +157,28 @@ impl Overlay {
     /// Appends to a value in the open layer. Returns false if the layer has no such value, or if
     /// the result would be longer than `max_len`.
     pub(crate) fn extend(&mut self, key: &[u8], more: &[u8], max_len: usize) -> bool {
-        let value = self.open.points.get_mut(key).and_then(Option::as_mut);
+        let value = self.open.points.get(key).flatten();
         let Some(value) = value.filter(|it| it.len() + more.len() <= max_len) else { return false };
         self.undo.record(Undo::Truncate { key: key.into(), len: value.len() });
-        // No copy is made unless a reader still holds the value.
-        let mut longer = BytesMut::from(std::mem::take(value));
+        // With the layer's own reference gone, no copy is made unless a reader holds the value.
+        self.open.points.insert(key, None);
+        let mut longer = BytesMut::from(value);
         longer.extend_from_slice(more);
-        *value = longer.freeze();
+        self.open.points.insert(key, Some(longer.freeze()));
         self.totals.bytes += more.len();
         self.totals.urgent_writes += 1;
         true
     }
 
     pub(crate) fn delete_range(&mut self, range: &KeyRange) {
-        for key in self.open.keys_in(range).cloned().collect::<Vec<_>>() {
+        while let Some(key) = { self.open.keys_in(range).next().map(Key::from) } {
             let previous = self.open.points.remove(&key);
             self.totals.bytes -= previous.as_ref().map_or(0, |slot| size(&key, slot));
-            self.undo.record(Undo::Restore { key: Key::from(&*key), previous });
+            self.undo.record(Undo::Restore { key, previous });
+            self.undo.copy_if_long(&self.open);
         }
-        let copy = |key: &[u8]| Bytes::copy_from_slice(key);
-        self.open.deleted_ranges.push(copy(&range.start)..copy(&range.end));
-        self.undo.record(Undo::DropRange);
+        let (start, replaced) = self.open.add_deleted_range(range);
+        self.undo.record(Undo::Unmerge { start, replaced });
         self.undo.copy_if_long(&self.open);
         self.totals.bytes += effect_size(&range.start, &range.end);
         self.totals.urgent_writes += 1;

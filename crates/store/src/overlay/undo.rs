@@ -8,7 +8,8 @@ use std::collections::BTreeSet;
 
 use bytes::Bytes;
 
-use super::layer::{Layer, Slot};
+use super::layer::Layer;
+use super::points::Slot;
 use crate::Key;
 
 /// Until the log is this long, adding a record for every write is cheaper than checking whether the
@@ -21,7 +22,7 @@ const MIN_RECORDS_TO_COPY: usize = 256;
 pub(super) enum Undo {
     Restore { key: Key, previous: Option<Slot> },
     Truncate { key: Key, len: usize },
-    DropRange,
+    Unmerge { start: Bytes, replaced: Vec<(Bytes, Bytes)> },
 }
 
 #[derive(Debug, Default)]
@@ -41,7 +42,7 @@ impl UndoLog {
             _ if self.records.len() < SHORT_LOG => true,
             Undo::Restore { key, .. } => self.restorable.insert(key.clone()),
             Undo::Truncate { key, .. } => !self.restorable.contains(key),
-            Undo::DropRange => true,
+            Undo::Unmerge { .. } => true,
         };
         if is_needed {
             self.records.push(undo);
@@ -51,7 +52,7 @@ impl UndoLog {
     /// Ends the log with a copy of `layer`, if that costs about what the records so far have. Every
     /// write to the layer must have been recorded.
     pub(super) fn copy_if_long(&mut self, layer: &Layer) {
-        let entries = layer.points.len() + layer.deleted_ranges.len();
+        let entries = layer.points.clone_cost() + layer.deleted_ranges.len();
         if self.copy.is_none() && self.records.len() >= MIN_RECORDS_TO_COPY.max(entries / 2) {
             self.copy = Some(layer.clone());
         }
@@ -76,16 +77,17 @@ impl UndoLog {
         }
         for undo in self.records.drain(..).rev() {
             match undo {
-                Undo::Restore { key, previous: Some(slot) } => {
-                    layer.points.insert(Bytes::copy_from_slice(&key), slot);
-                }
-                Undo::Restore { key, previous: None } => _ = layer.points.remove(&*key),
+                Undo::Restore { key, previous: Some(slot) } => _ = layer.points.insert(&key, slot),
+                Undo::Restore { key, previous: None } => _ = layer.points.remove(&key),
                 Undo::Truncate { key, len } => {
-                    if let Some(Some(value)) = layer.points.get_mut(&*key) {
-                        value.truncate(len);
+                    if let Some(Some(value)) = layer.points.get(&key) {
+                        layer.points.insert(&key, Some(value.slice(..len)));
                     }
                 }
-                Undo::DropRange => _ = layer.deleted_ranges.pop(),
+                Undo::Unmerge { start, replaced } => {
+                    layer.deleted_ranges.remove(&start);
+                    layer.deleted_ranges.extend(replaced);
+                }
             }
         }
         self.clear();

@@ -6,6 +6,7 @@
 //! The directory holds numbered generations. The highest is the state, so one rename installs a
 //! checkpoint. Any other directory in there is left over from a crash, and is removed at start.
 
+mod ingest;
 mod scrub;
 mod write;
 
@@ -22,6 +23,7 @@ pub use self::write::Write;
 use crate::directory::sync_directory;
 use crate::reclaim::{self, Deleted, Reclaimer, WORTHWHILE_BYTES};
 use crate::usage::Usage;
+use crate::view::HUGE_VALUE_BYTES;
 use crate::{Effect, Result, State, blobs};
 
 /// Blob garbage is tolerated up to the state's size divided by `GARBAGE_SHARE`, or by
@@ -31,6 +33,9 @@ const GARBAGE_SHARE: u64 = 4;
 const LEAST_GARBAGE_SHARE: u64 = 32;
 /// The most blob garbage that is tolerated on a nearly full disk, however large the state is.
 const MOST_LEFT_BYTES: u64 = 256 << 20;
+
+/// From this size on, a batch should be written with [`Store::write_large`].
+pub const LARGE_WRITE_BYTES: usize = 16 << 20;
 
 /// A handle to the state. Clones share it.
 #[derive(Clone)]
@@ -121,19 +126,46 @@ impl Store {
     /// Applies `effects` in order, atomically.
     pub fn write(&self, effects: impl IntoIterator<Item = Effect>) -> Result<()> {
         let mut write = Write::with_capacity(0);
-        effects.into_iter().for_each(|effect| write.add(effect));
+        effects.into_iter().for_each(|effect| write.add(effect.borrowed()));
         self.commit(write)
     }
 
     /// As [`Self::write`], for effects that were too many to keep in a list.
-    pub fn commit(&self, Write { batch, deleted: own }: Write) -> Result<()> {
+    pub fn commit(&self, write: Write) -> Result<()> {
+        let state = self.state();
+        if write.longest_value >= HUGE_VALUE_BYTES {
+            state.has_huge_values.store(true, Ordering::Relaxed);
+        }
         // Held until the write is done, so that no deletion is reclaimed before it is made.
         let mut deleted = self.0.deleted.lock();
-        deleted.keys += own.keys;
-        deleted.ranges.extend(own.ranges);
+        deleted.add(write.deleted);
         let mut options = WriteOptions::default();
         options.disable_wal(true);
-        Ok(self.state().db.write_opt(batch, &options)?)
+        Ok(state.db.write_opt(write.batch, &options)?)
+    }
+
+    /// Applies the effects of one batch atomically, in as little memory as they allow. Their range
+    /// deletions must come first, and nearly all the others should be in the order of their keys.
+    pub fn write_large<'a>(
+        &self,
+        effects: impl Iterator<Item = Result<Effect<&'a [u8]>>> + Clone,
+    ) -> Result<()> {
+        let (bytes, longest) = effects.clone().try_fold((0, 0), |(bytes, longest), effect| {
+            effect.map(|it| (bytes + it.size(), it.value_len().max(longest)))
+        })?;
+        if longest < HUGE_VALUE_BYTES {
+            let directory = TempDir::with_prefix_in("ingest-", &self.0.root)?;
+            let deleted =
+                ingest::ingest(&self.state().db, &self.0.options, directory.path(), effects)?;
+            self.0.deleted.lock().add(deleted);
+            return Ok(());
+        }
+        // A compaction holds a block of each of its tables in memory, so a huge value must not be in
+        // a table. A flush puts it in a blob file, and frees its memtable before the next one comes.
+        let mut write = Write::with_capacity(bytes);
+        effects.into_iter().try_for_each(|effect| effect.map(|effect| write.add(effect)))?;
+        self.commit(write)?;
+        self.flush()
     }
 
     /// Makes every earlier write durable.
@@ -151,6 +183,17 @@ impl Store {
         let deleted = std::mem::take(&mut *self.0.deleted.lock());
         self.0.reclaimer.lock().reclaim(&self.state().db, deleted)?;
         self.collect_blobs(WORTHWHILE_BYTES.max(self.disk_bytes()? / GARBAGE_SHARE)).map(drop)
+    }
+
+    /// Whether scans have been slowed enough for [`Self::clear_tombstones`] to be worth calling.
+    pub fn has_costly_tombstones(&self) -> bool {
+        self.state().tombstones.are_due()
+    }
+
+    /// Compacts the ranges in which scans have met many tombstones. This may be slow.
+    pub fn clear_tombstones(&self) -> Result<()> {
+        let state = self.state();
+        state.tombstones.clear(&state.db)
     }
 
     /// Frees nearly all the space that can be freed, by compacting all tables and collecting blob

@@ -1,4 +1,4 @@
-//! Gathers effects in RocksDB's own compact form.
+//! Gathers effects in the form in which RocksDB takes them.
 
 use rocksdb::WriteBatch;
 
@@ -9,24 +9,22 @@ use crate::reclaim::Deleted;
 pub struct Write {
     pub(super) batch: WriteBatch,
     pub(super) deleted: Deleted,
+    pub(super) longest_value: usize,
 }
 
 impl Write {
     pub fn with_capacity(bytes: usize) -> Self {
-        Self { batch: WriteBatch::with_capacity_bytes(bytes), deleted: Deleted::default() }
+        let batch = WriteBatch::with_capacity_bytes(bytes);
+        Self { batch, deleted: Deleted::default(), longest_value: 0 }
     }
 
-    pub fn add(&mut self, effect: Effect) {
+    pub fn add(&mut self, effect: Effect<&[u8]>) {
+        self.deleted.count(effect);
+        self.longest_value = self.longest_value.max(effect.value_len());
         match effect {
             Effect::Put { key, value } => self.batch.put(key, value),
-            Effect::Delete { key } => {
-                self.deleted.keys += 1;
-                self.batch.delete(key);
-            }
-            Effect::DeleteRange { start, end } => {
-                self.deleted.ranges.push(start.to_vec()..end.to_vec());
-                self.batch.delete_range(start, end);
-            }
+            Effect::Delete { key } => self.batch.delete(key),
+            Effect::DeleteRange { start, end } => self.batch.delete_range(start, end),
         }
     }
 }

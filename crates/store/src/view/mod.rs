@@ -7,15 +7,24 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use bytes::Bytes;
+use parking_lot::Mutex;
 use rocksdb::{DB, DBRawIterator, ErrorKind, Options, ReadOptions, Snapshot};
 
-use crate::{KeyRange, Result};
+use crate::tombstones::Tombstones;
+use crate::{Allowance, KeyRange, Purpose, Result};
 
 const READ_ONLY_MEMORY_BYTES: usize = 16 << 20;
+/// Several values of this size, being read at once, would take more memory than a node has to spare.
+pub(crate) const HUGE_VALUE_BYTES: usize = 4 << 20;
 
 /// One open RocksDB. Installing a checkpoint replaces it, while reads under way keep the old one.
 pub struct State {
     pub(crate) db: DB,
+    pub(crate) tombstones: Tombstones,
+    /// Set once a huge value has been written or read. A value's size is not known until RocksDB has
+    /// read it, so from then on views with an allowance make their calls one at a time.
+    pub(crate) has_huge_values: AtomicBool,
+    reading: Mutex<()>,
     /// Declared after `db`, so that it is dropped after the files are closed.
     pub(crate) directory: Directory,
 }
@@ -37,7 +46,9 @@ impl Drop for Directory {
 
 impl State {
     fn new(db: DB, path: &Path) -> Self {
-        Self { db, directory: Directory { path: path.to_owned(), replaced: false.into() } }
+        let directory = Directory { path: path.to_owned(), replaced: false.into() };
+        let (tombstones, has_huge_values, reading) = Default::default();
+        Self { db, tombstones, has_huge_values, reading, directory }
     }
 
     pub(crate) fn open(options: &Options, path: &Path) -> Result<Self> {
@@ -79,17 +90,23 @@ impl State {
         View { snapshot: Some(self.db.snapshot()), ..self.writer_view() }
     }
 
+    /// As [`Self::view`], for a read that must keep within `allowance`.
+    pub fn view_within<'a>(&'a self, allowance: &'a Allowance<'a>) -> View<'a> {
+        View { allowance: Some(allowance), ..self.view() }
+    }
+
     /// A view without a snapshot, for the only thread that writes. That thread needs none, and a
     /// snapshot that is open during a flush can make RocksDB rewrite the new file.
     pub fn writer_view(&self) -> View<'_> {
-        View { db: &self.db, snapshot: None, reads: Cell::default() }
+        View { state: self, snapshot: None, allowance: None, reads: Cell::default() }
     }
 }
 
 /// The applied state at one moment.
 pub struct View<'a> {
-    db: &'a DB,
+    pub(crate) state: &'a State,
     snapshot: Option<Snapshot<'a>>,
+    pub(crate) allowance: Option<&'a Allowance<'a>>,
     reads: Cell<Reads>,
 }
 
@@ -100,30 +117,53 @@ pub struct Reads {
     pub lookups: usize,
     /// The total size of the values read.
     pub bytes: usize,
+    /// The tombstones that scans have stepped over.
+    pub tombstones: u64,
 }
 
 impl View<'_> {
     pub fn get(&self, key: &[u8]) -> Result<Option<Bytes>> {
+        let _turn = self.take_turn();
         let value = match &self.snapshot {
-            Some(snapshot) => snapshot.get(key)?,
-            None => self.db.get(key)?,
+            Some(snapshot) => snapshot.get_pinned(key)?,
+            None => self.state.db.get_pinned(key)?,
         };
-        self.count(1, value.as_ref().map_or(0, Vec::len));
-        Ok(value.map(Bytes::from))
+        self.count(|reads| reads.lookups += 1);
+        value.map(|value| self.copy(&value)).transpose()
     }
 
     pub fn reads(&self) -> Reads {
         self.reads.get()
     }
 
-    pub(crate) fn count(&self, lookups: usize, bytes: usize) {
-        let before = self.reads.get();
-        self.reads.set(Reads { lookups: before.lookups + lookups, bytes: before.bytes + bytes });
+    pub(crate) fn count(&self, change: impl FnOnce(&mut Reads)) {
+        let mut reads = self.reads.get();
+        change(&mut reads);
+        self.reads.set(reads);
+    }
+
+    /// To be held from a call that may load a value until that value has been [copied](Self::copy).
+    pub(crate) fn take_turn(&self) -> Option<parking_lot::MutexGuard<'_, ()>> {
+        let must = self.allowance.is_some() && self.state.has_huge_values.load(Ordering::Relaxed);
+        must.then(|| self.state.reading.lock())
+    }
+
+    pub(crate) fn copy(&self, value: &[u8]) -> Result<Bytes> {
+        if value.len() >= HUGE_VALUE_BYTES {
+            self.state.has_huge_values.store(true, Ordering::Relaxed);
+        }
+        self.reserve(Purpose::Value, value.len())?;
+        self.count(|reads| reads.bytes += value.len());
+        Ok(Bytes::copy_from_slice(value))
+    }
+
+    pub(crate) fn reserve(&self, purpose: Purpose, bytes: usize) -> Result<()> {
+        self.allowance.map_or(Ok(()), |allowance| allowance.reserve(purpose, bytes))
     }
 
     pub(crate) fn iterator(&self, range: &KeyRange) -> DBRawIterator<'_> {
-        self.count(1, 0);
-        self.db.raw_iterator_opt(self.bounded(range))
+        self.count(|reads| reads.lookups += 1);
+        self.state.db.raw_iterator_opt(self.bounded(range))
     }
 
     /// The keys in `range`, unless there are more than `limit` of them, or finding out would
@@ -131,7 +171,7 @@ impl View<'_> {
     pub(crate) fn few_keys(&self, range: &KeyRange, limit: usize) -> Result<Option<Vec<Bytes>>> {
         let mut options = self.bounded(range);
         options.set_max_skippable_internal_keys(limit as u64 * 4);
-        let mut iterator = self.db.raw_iterator_opt(options);
+        let mut iterator = self.state.db.raw_iterator_opt(options);
         let mut keys = Vec::new();
         iterator.seek_to_first();
         while let Some(key) = iterator.key() {

@@ -1,7 +1,7 @@
 //! Runs one command: all of it, or none of it.
 
 use resp::Reply;
-use store::Txn;
+use store::{Purpose, Txn};
 
 use super::Context;
 use crate::command::{Flags, Flow, Handler};
@@ -76,7 +76,8 @@ impl Context<'_> {
 
     /// A handler whose output has no bound calls this as it goes, to stop in good time.
     pub(crate) fn check_output(&self, reply: &Reply) -> Result<()> {
-        check_sizes(self.output_bytes(reply), self.notice_bytes)
+        check_sizes(self.output_bytes(reply), self.notice_bytes)?;
+        Ok(self.txn.reserve(Purpose::Reply, reply.len())?)
     }
 
     fn dispatch(&mut self, arguments: &[&[u8]], reply: &mut Reply) -> Result<Flow> {

@@ -161,6 +161,10 @@ impl<'a> Context<'a> {
         self.interrupted
     }
 
+    pub fn txn(&self) -> &Txn<'a> {
+        &self.txn
+    }
+
     pub fn overlay(&mut self) -> &mut Overlay {
         self.txn.overlay()
     }

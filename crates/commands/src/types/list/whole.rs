@@ -27,7 +27,7 @@ pub(crate) fn elements_of(
     let from = if direction == Direction::Forward { End::Left } else { End::Right };
     let (mut elements, mut budget) = (Vec::new(), Budget::default());
     list.read(&ctx.txn, from, positions, |element| {
-        elements.push(budget.keep(element)?);
+        elements.push(budget.keep(&ctx.txn, element)?);
         Ok(())
     })?;
     Ok(elements)

@@ -1,7 +1,8 @@
 //! Unions, intersections and differences.
 
 use bytes::Bytes;
-use foldhash::HashSet;
+use foldhash::fast::RandomState;
+use indexmap::IndexSet;
 use resp::parse_integer;
 use store::Txn;
 
@@ -47,7 +48,7 @@ impl<'k> Combination<'k> {
         }
         let mut budget = Budget::default();
         self.filter_first(txn, first)
-            .map(|handle| budget.keep(&first.load(txn, &handle?)?))
+            .map(|handle| budget.keep(txn, &first.load(txn, &handle?)?))
             .collect()
     }
 
@@ -60,16 +61,15 @@ impl<'k> Combination<'k> {
     }
 
     fn union(&self, txn: &Txn) -> Result<Vec<Bytes>> {
-        let (mut members, mut seen) = (Vec::new(), HashSet::default());
+        let mut members = IndexSet::<Bytes, RandomState>::default();
         let mut budget = Budget::default();
         for member in self.sets.iter().flat_map(|set| set.members(txn)) {
             let member = member?;
-            if !seen.contains(&member) {
-                let member = budget.keep(&member)?;
-                seen.insert(member.clone());
-                members.push(member);
+            if !members.contains(&member) {
+                members.insert(budget.keep(txn, &member)?);
             }
         }
+        let mut members = Vec::from_iter(members);
         // Integers ascend, as they would in a small set.
         if members.iter().all(|member| parse_integer(member).is_some()) {
             members.sort_by_cached_key(|member| parse_integer(member));

@@ -31,10 +31,6 @@ impl<'s> Large<'s> {
         records.map(move |record| self.layout.handle_in(&record?.0))
     }
 
-    pub fn position_of(&self, txn: &Txn, handle: &Handle) -> Result<Option<u64>> {
-        txn.get(&self.layout.member(handle))?.map(|bytes| varint::take(&mut &*bytes)).transpose()
-    }
-
     pub fn get(&self, txn: &Txn, position: u64) -> Result<Handle> {
         Handle::from_stored(txn.get(&self.layout.position(position))?.ok_or_else(missing)?)
     }

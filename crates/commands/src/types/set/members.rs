@@ -3,7 +3,8 @@
 use std::ops::Range;
 
 use bytes::Bytes;
-use store::{Direction, Txn};
+use smallvec::SmallVec;
+use store::{Direction, Txn, varint};
 
 use super::large::Large;
 use super::layout::{Header, Layout, Small, missing};
@@ -38,14 +39,20 @@ impl<'k> Set<'k> {
     }
 
     /// Replaces whatever `key` holds with `members`, which are distinct.
-    pub fn store(ctx: &mut Context, key: &'k [u8], members: &[Bytes], event: &str) -> Result<()> {
+    pub fn store(
+        ctx: &mut Context,
+        key: &'k [u8],
+        mut members: Vec<Bytes>,
+        event: &str,
+    ) -> Result<()> {
         if members.is_empty() {
             return keyspace::delete(ctx, key).map(drop);
         }
         let object = keyspace::replace(ctx, key)?;
         let mut set = Self::empty(ctx, object);
+        set.layout.sort_if_many(&mut members, |member| member);
         for member in members {
-            set.insert(&mut ctx.txn, &SetMember::new(member))?;
+            set.insert(&mut ctx.txn, &SetMember::new(&member))?;
         }
         set.save(ctx, event)
     }
@@ -119,6 +126,15 @@ impl<'k> Set<'k> {
         Ok(is_new)
     }
 
+    /// Returns how many of the members are new.
+    pub fn add_all(&mut self, txn: &mut Txn, members: &[&[u8]]) -> Result<u64> {
+        let mut members = SmallVec::<[&[u8]; 8]>::from_slice(members);
+        self.layout.sort_if_many(&mut members, |member| member);
+        members
+            .iter()
+            .try_fold(0, |added, it| Ok(added + u64::from(self.add(txn, &SetMember::new(it))?)))
+    }
+
     /// Returns whether it was in the set.
     pub fn remove(&mut self, txn: &mut Txn, handle: &Handle) -> Result<bool> {
         let Some(position) = self.position_of(txn, handle)? else { return Ok(false) };
@@ -158,7 +174,10 @@ impl<'k> Set<'k> {
     fn position_of(&self, txn: &Txn, handle: &Handle) -> store::Result<Option<u64>> {
         match &self.object.meta.small {
             Some(small) => small.position_of(handle),
-            None => self.large().position_of(txn, handle),
+            None => {
+                let record = self.object.get(txn, &self.layout.member(handle))?;
+                record.map(|bytes| varint::take(&mut &*bytes)).transpose()
+            }
         }
     }
 
@@ -210,5 +229,5 @@ pub(crate) fn members_of(
     let Some(set) = Set::open(ctx, key)? else { return Ok(Vec::new()) };
     let (positions, mut budget) =
         (positions.start..positions.end.min(set.len()), Budget::default());
-    positions.map(|position| budget.keep(&set.get(&ctx.txn, position)?)).collect()
+    positions.map(|position| budget.keep(&ctx.txn, &set.get(&ctx.txn, position)?)).collect()
 }

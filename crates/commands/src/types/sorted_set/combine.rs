@@ -58,7 +58,7 @@ impl Combination<'_> {
         let mut members = match (self.operation, self.first_set()) {
             (Operation::Union, _) => self.union(txn)?,
             (_, Some(first)) => {
-                gather(self.filter_first(txn, first).map(|it| first.load(txn, &it?)))?
+                gather(txn, self.filter_first(txn, first).map(|it| first.load(txn, &it?)))?
             }
             (_, None) => Vec::new(),
         };
@@ -97,7 +97,7 @@ impl Combination<'_> {
                 if let Some(total) = totals.get_mut(&member) {
                     *total = self.aggregate.fold(*total, weighted.value());
                 } else {
-                    totals.insert(budget.keep(&member)?, weighted);
+                    totals.insert(budget.keep(txn, &member)?, weighted);
                 }
             }
         }

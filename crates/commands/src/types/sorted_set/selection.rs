@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use bytes::Bytes;
-use store::Direction;
+use store::{Direction, Txn};
 
 use super::range::Limit;
 use super::score::Score;
@@ -20,11 +20,14 @@ pub(super) struct Scored {
 }
 
 /// Collects `members`, unless they are too many to hold.
-pub(super) fn gather(members: impl Iterator<Item = Result<Scored>>) -> Result<Vec<Scored>> {
+pub(super) fn gather(
+    txn: &Txn,
+    members: impl Iterator<Item = Result<Scored>>,
+) -> Result<Vec<Scored>> {
     let (mut gathered, mut budget) = (Vec::new(), Budget::default());
     for scored in members {
         let Scored { score, member } = scored?;
-        gathered.push(Scored { score, member: budget.keep(&member)? });
+        gathered.push(Scored { score, member: budget.keep(txn, &member)? });
     }
     Ok(gathered)
 }
@@ -43,5 +46,7 @@ pub(crate) fn members_of(
     let Some(set) = SortedSet::open(ctx, key)? else { return Ok(Vec::new()) };
     let (ranks, mut budget) =
         (Limit::covering(positions).of(0..set.len(), direction), Budget::default());
-    set.range(&ctx.txn, ranks, direction).map(|scored| budget.keep(&scored?.member)).collect()
+    set.range(&ctx.txn, ranks, direction)
+        .map(|scored| budget.keep(&ctx.txn, &scored?.member))
+        .collect()
 }

@@ -97,7 +97,7 @@ impl<'k> SortedSet<'k> {
 
     pub fn score(&self, txn: &Txn, member: &Handle) -> Result<Option<Score>> {
         if !self.index.is_inline() {
-            let record = txn.get(&self.index.layout.member(member))?;
+            let record = self.object.get(txn, &self.index.layout.member(member))?;
             return Ok(record.map(|bytes| Score::take_stored(&mut &*bytes)).transpose()?);
         }
         for entry in self.entries(txn) {
@@ -256,7 +256,9 @@ impl<'k> SortedSet<'k> {
 
     /// Writes the records of a set that has just outgrown its header.
     fn put_all_scores(&self, txn: &mut Txn) -> Result<()> {
-        for entry in self.entries(txn).collect::<Result<Vec<_>>>()? {
+        let mut entries = self.entries(txn).collect::<Result<Vec<_>>>()?;
+        self.index.layout.sort_if_many(&mut entries, |entry| entry.handle.as_stored());
+        for entry in entries {
             self.put_score(txn, &entry.handle, entry.score);
             check_effects(txn)?;
         }

@@ -22,6 +22,10 @@ pub(super) fn check_lengths([a, b]: [usize; 2]) -> Result<()> {
     Ok(())
 }
 
+pub(super) fn table_bytes([a, b]: [usize; 2]) -> usize {
+    (a + 1) * (b + 1) * size_of::<u16>()
+}
+
 /// The subsequence's stretches, last first. The lengths must have passed [`check_lengths`].
 pub(super) fn longest_common(a: &[u8], b: &[u8]) -> Vec<Match> {
     let cell = |i: usize, j: usize| i * (b.len() + 1) + j;

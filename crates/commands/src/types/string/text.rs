@@ -11,7 +11,8 @@ use std::ops::Range;
 
 use bytes::Bytes;
 use prost::Message;
-use store::Key;
+use resp::Reply;
+use store::{Key, Purpose};
 
 use crate::command::{Context, Events};
 use crate::error::{Error, Result};
@@ -22,6 +23,8 @@ use crate::types::long_double::MAX_NUMBER_BYTES;
 
 const MAX_INLINE_BYTES: usize = 4 << 10;
 const CHUNK_BYTES: usize = 16 << 10;
+/// The most that a reply adds to a string.
+const FRAMING_BYTES: usize = 16;
 /// Whatever `GET` gives, `SET` can store.
 const MAX_BYTES: usize = resp::MAX_ARGUMENT_BYTES;
 
@@ -101,7 +104,23 @@ impl<'k> Text<'k> {
         if !self.0.meta.has_elements() {
             return Ok(self.0.meta.inline.slice(range));
         }
+        ctx.txn.reserve(Purpose::Value, range.len())?;
         let mut bytes = Vec::with_capacity(range.len());
+        self.append_chunks(ctx, range, &mut bytes)?;
+        Ok(bytes.into())
+    }
+
+    /// Writes the whole string, without a copy of it in between.
+    pub fn write(&self, ctx: &Context, reply: &mut Reply) -> Result<()> {
+        if !self.0.meta.has_elements() {
+            reply.bulk(&self.0.meta.inline);
+            return Ok(());
+        }
+        ctx.txn.reserve(Purpose::Reply, reply.len() + self.len() + FRAMING_BYTES)?;
+        reply.bulk_with(self.len(), |bytes| self.append_chunks(ctx, 0..self.len(), bytes))
+    }
+
+    fn append_chunks(&self, ctx: &Context, range: Range<usize>, bytes: &mut Vec<u8>) -> Result<()> {
         for (number, part) in parts_of_chunks(range) {
             let chunk = ctx.txn.get(&self.chunk_key(number))?.unwrap_or_default();
             let len_after = bytes.len() + part.len();
@@ -109,7 +128,7 @@ impl<'k> Text<'k> {
                 .extend_from_slice(chunk.get(part.start..part.end.min(chunk.len())).unwrap_or(&[]));
             bytes.resize(len_after, 0);
         }
-        Ok(bytes.into())
+        Ok(())
     }
 
     pub fn replace(&mut self, ctx: &mut Context, value: &[u8]) -> Result<()> {

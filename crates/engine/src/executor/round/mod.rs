@@ -7,14 +7,14 @@ use std::ops::Range;
 use std::time::Duration;
 
 use commands::acl::Principal;
-use commands::{Attempt, Context, Error, Flow, Millis, Queued, Watchdog};
+use commands::{Attempt, Context, Error, Flow, Millis, Watchdog};
 use resp::{Reply, Requests};
 
 use crate::changes::{Changes, Position};
 use crate::event::{Now, Output};
 use crate::executor::runs::Runs;
 use crate::ids::{LinkId, RunId};
-use crate::limits::{LONG_COMMAND, MAX_REPLY_DELAY, TURN, UNCONTENDED_TURN};
+use crate::limits::{LONG_COMMAND, MAX_HELD_REPLY_BYTES, MAX_REPLY_DELAY, TURN, UNCONTENDED_TURN};
 use crate::proto::{Answer, Pop, Pops, Run, ToNode, Transaction};
 
 /// How many expired keys and due messages one round handles before it moves on to the runs.
@@ -234,12 +234,11 @@ impl<'a, 'c> Round<'a, 'c> {
     fn transact(&mut self, id: RunId, run: &Run, transaction: &Transaction) -> store::Result<bool> {
         self.ctx.set_principal(&Principal::from_wire(&run.caller))?;
         let writes_before = self.ctx.overlay().urgent_writes();
-        let commands = transaction.databases.iter().copied().zip(Requests::new(&run.commands));
-        let commands: Vec<Queued> = commands.collect();
+        let (frames, databases) = (&run.commands, &transaction.databases);
         let mut reply = Reply::new(run.protocol());
         let mut ends = None;
         if self.watches_hold(transaction)? {
-            match commands::execute_transaction(&mut self.ctx, &commands, &mut reply) {
+            match commands::execute_transaction(&mut self.ctx, frames, databases, &mut reply) {
                 Ok(reply_ends) => ends = Some(reply_ends),
                 Err(Error::Store(error)) => return Err(error),
                 Err(_) if self.ctx.was_interrupted() => return Ok(false),
@@ -257,8 +256,8 @@ impl<'a, 'c> Round<'a, 'c> {
         }
         let answer = Answer {
             aborted: ends.is_none(),
-            reply_ends: ends.into_iter().flatten().map(|end| end as u32).collect(),
-            ..run.answer(commands.len() as u32, reply)
+            reply_ends: ends.unwrap_or_default(),
+            ..run.answer(databases.len() as u32, reply)
         };
         let wrote = self.ctx.overlay().urgent_writes() > writes_before;
         self.finish(id, answer, wrote);
@@ -358,8 +357,9 @@ impl<'a, 'c> Round<'a, 'c> {
             pops.reign = self.position.reign;
             pops.number = self.runs.grants.expect(id, self.position.sequence, answer.replies.len());
         }
-        if wrote {
-            self.runs.receipts.add(id, answer.clone());
+        if wrote || answer.replies.len() > MAX_HELD_REPLY_BYTES {
+            self.ctx.overlay().require_batch();
+            self.runs.receipts.add(id, answer.clone(), self.position.sequence);
             self.runs.batch.add_receipt(id, answer);
         } else if let Some(link) = self.runs.links.of(id.node) {
             self.hold(link, answer);

@@ -90,7 +90,7 @@ pub(super) fn hscan(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Res
     let scan = Scan::parse_of_hash(cursor, args)?;
     let fields = hash.scan(ctx, scan.cursor);
     let items = fields.map(|item| item.map(|(cursor, field)| (cursor, field.name, field.value)));
-    scan.reply(items, reply, |page, name, value| {
+    scan.reply(ctx, items, reply, |page, name, value| {
         page.bulk(name);
         if scan.no_values {
             return 1;

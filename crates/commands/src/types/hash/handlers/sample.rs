@@ -8,6 +8,7 @@ use std::ops::Range;
 use fastrand::Rng;
 use foldhash::HashMap;
 use resp::{Protocol, Reply};
+use store::Purpose;
 
 use crate::command::args::integer;
 use crate::command::{Args, Context};
@@ -21,6 +22,8 @@ use crate::types::hash::layout::Field;
 const SPARE_FIELDS: u64 = 128;
 /// The most that a negative count may ask for.
 const MAX_DRAWS: u64 = 1 << 20;
+/// About the memory that one draw takes.
+const DRAW_BYTES: usize = 64;
 
 pub(super) fn hrandfield(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
     let key = args.take()?;
@@ -114,6 +117,8 @@ impl Sample {
         mut random: Rng,
         reply: &mut Reply,
     ) -> Result<()> {
+        let bookkeeping = self.count as usize * DRAW_BYTES;
+        ctx.txn.reserve(Purpose::Gathered, bookkeeping)?;
         let draws: Vec<u64> = (0..self.count).map(|_| random.u64(..width)).collect();
         let mut spans: HashMap<_, _> = draws.iter().map(|place| (*place, 0..0)).collect();
         let mut drawn = Reply::new(reply.protocol());
@@ -126,6 +131,7 @@ impl Sample {
             if drawn.len() > MAX_OUTPUT_BYTES {
                 return Err(Error::output_too_large());
             }
+            ctx.txn.reserve(Purpose::Gathered, bookkeeping + drawn.len())?;
         }
         check_count(
             spans.len() as u64,

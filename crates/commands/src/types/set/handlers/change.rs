@@ -11,10 +11,7 @@ use crate::types::set::Set;
 
 pub(super) fn sadd(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
     let mut set = Set::open_or_create(ctx, args.take()?)?;
-    let mut added = 0;
-    for member in args.rest() {
-        added += u64::from(set.add(&mut ctx.txn, &SetMember::new(member))?);
-    }
+    let added = set.add_all(&mut ctx.txn, args.rest())?;
     if added > 0 {
         set.save(ctx, "sadd")?;
     }

@@ -48,7 +48,7 @@ fn store(ctx: &mut Context, mut args: Args, operation: Operation, reply: &mut Re
         Difference => "sdiffstore",
     };
     reply.integer(members.len());
-    Set::store(ctx, destination, &members, event)
+    Set::store(ctx, destination, members, event)
 }
 
 pub(super) fn sintercard(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {

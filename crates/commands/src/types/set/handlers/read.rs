@@ -59,7 +59,7 @@ pub(super) fn srandmember(ctx: &mut Context, mut args: Args, reply: &mut Reply) 
             write_each(ctx, set.len(), set.members(&ctx.txn), reply)?;
         }
         (Some(set), Some(sample)) => {
-            let positions = sample.positions(set.len(), ctx.random.fork())?;
+            let positions = sample.positions(&ctx.txn, set.len(), ctx.random.fork())?;
             reply.array(sample.count as usize);
             write_each(
                 ctx,
@@ -81,7 +81,7 @@ pub(super) fn sscan(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Res
     let scan = Scan::parse(cursor, args, false)?;
     let members = set.scan(&ctx.txn, scan.cursor)?;
     let items = members.map(|item| item.map(|(hash, member)| (hash, member, ())));
-    scan.reply(items, reply, |page, member, ()| {
+    scan.reply(ctx, items, reply, |page, member, ()| {
         page.bulk(member);
         1
     })

@@ -118,7 +118,7 @@ fn range(ctx: &mut Context, args: Args, form: Form, reply: &mut Reply) -> Result
 pub(super) fn zrangestore(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
     let destination = args.take()?;
     let members = match Query::parse(args, Form::Store)?.find(ctx)? {
-        Some((set, ranks)) => gather(set.range(&ctx.txn, ranks, Forward))?,
+        Some((set, ranks)) => gather(&ctx.txn, set.range(&ctx.txn, ranks, Forward))?,
         None => Vec::new(),
     };
     reply.integer(members.len());

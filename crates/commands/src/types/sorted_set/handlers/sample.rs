@@ -28,7 +28,7 @@ pub(super) fn zrandmember(ctx: &mut Context, mut args: Args, reply: &mut Reply) 
         reply.array(0);
         return Ok(());
     };
-    let ranks = sample.positions(set.len(), ctx.random.fork())?;
+    let ranks = sample.positions(&ctx.txn, set.len(), ctx.random.fork())?;
     let members = ranks.map(|rank| set.get(&ctx.txn, rank));
     Listing::new(with_scores, reply).write(ctx, members, reply)
 }
@@ -40,7 +40,7 @@ pub(super) fn zscan(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Res
         return Ok(());
     };
     let scan = Scan::parse(cursor, args, false)?;
-    scan.reply(set.scan(&ctx.txn, scan.cursor)?, reply, |page, member, score| {
+    scan.reply(ctx, set.scan(&ctx.txn, scan.cursor)?, reply, |page, member, score| {
         page.bulk(member);
         page.bulk(DoubleText::new(score.value()));
         2

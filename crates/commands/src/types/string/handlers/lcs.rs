@@ -1,12 +1,13 @@
 //! `LCS`.
 
 use resp::Reply;
+use store::Purpose;
 
 use crate::command::args::integer;
 use crate::command::{Args, Context};
 use crate::error::{Error, Result};
 use crate::keyspace::{self, Kind};
-use crate::types::string::subsequence::{Match, check_lengths, longest_common};
+use crate::types::string::subsequence::{Match, check_lengths, longest_common, table_bytes};
 use crate::types::string::text::Text;
 
 pub(super) fn lcs(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
@@ -16,6 +17,7 @@ pub(super) fn lcs(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Resul
     let [a, b] = texts.map(|text| text.map(|text| text.value(ctx)).transpose());
     let (a, b) = (a?.unwrap_or_default(), b?.unwrap_or_default());
 
+    ctx.txn.reserve(Purpose::Gathered, table_bytes([a.len(), b.len()]))?;
     let matches = longest_common(&a, &b);
     let len: usize = matches.iter().map(|it| it.len).sum();
     if options.positions {

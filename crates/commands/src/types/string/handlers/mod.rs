@@ -21,7 +21,7 @@ pub(crate) use rows::COMMANDS;
 
 fn write_value(ctx: &Context, text: Option<&Text>, reply: &mut Reply) -> Result<()> {
     match text {
-        Some(text) => reply.bulk(text.value(ctx)?),
+        Some(text) => text.write(ctx, reply)?,
         None => reply.null(),
     }
     Ok(())
