@@ -9,6 +9,7 @@ mod connection;
 mod crowds;
 mod failover;
 mod fairness;
+mod growth;
 mod load;
 mod lost_pops;
 mod nats;
@@ -38,7 +39,7 @@ struct Options {
     sections: Vec<Section>,
 
     /// Put the results in docs/performance.md
-    #[arg(long, conflicts_with_all = ["workload", "system"])]
+    #[arg(long, conflicts_with_all = ["workload", "system", "matching"])]
     write: bool,
 
     /// How often to take each measurement
@@ -56,6 +57,10 @@ struct Options {
     /// In `peers`, only these systems
     #[arg(long, value_delimiter = ',')]
     system: Vec<System>,
+
+    /// In `fairness`, only the rows whose title has this text
+    #[arg(long)]
+    matching: Option<String>,
 
     /// In `backlog`, the sizes to reach. Each node needs that much disk and a third more.
     #[arg(long, value_delimiter = ',', default_value = "1GiB,10GiB")]
@@ -84,6 +89,8 @@ enum Section {
     Crowds,
     /// What one client's heavy work costs another
     Fairness,
+    /// How the time of a command grows with its size
+    Growth,
     /// The slowest deliveries at half the peak rate, and overload
     Tails,
 }
@@ -105,6 +112,7 @@ async fn main() -> Result<()> {
             Section::Churn => churn::measure(&options).await?,
             Section::Crowds => crowds::measure(&options).await?,
             Section::Fairness => fairness::measure(&options)?,
+            Section::Growth => growth::measure(&options)?,
             Section::Tails => tails::measure(&options).await?,
         };
         println!("\n{report}");

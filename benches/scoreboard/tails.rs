@@ -53,13 +53,13 @@ pub async fn measure(options: &Options) -> Result<String> {
         ("Two million more, while a client runs a slow read", Neighbour::SlowRead, SHORT_RUN),
         ("Two million more, with a slow write every second", Neighbour::SlowWrite, SHORT_RUN),
     ] {
-        let (oldest_log, newest_blob) = (files("log").min(), files("blob").max());
+        let (oldest_log, mut tables) = (files("log").min(), files("sst"));
         let micros = tokio::select! {
             micros = deliver(target, messages, peak / 2.0) => micros?,
             Err(error) = neighbour.disturb(target) => return Err(error),
         };
         ensure!(files("log").min() != oldest_log, "the run was too short for a snapshot");
-        ensure!(files("blob").max() != newest_blob, "the run was too short for a compaction");
+        ensure!(tables.any(|table| !table.exists()), "the run was too short for a compaction");
         let millis = |quantile| decimals(1)(micros.value_at_quantile(quantile) as f64 / 1000.0);
         table.row(title, [0.5, 0.99, 0.999, 1.0].map(millis));
     }

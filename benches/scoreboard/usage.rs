@@ -16,6 +16,21 @@ pub fn peak_memory(cluster: &mut Cluster) -> Result<u64> {
     })
 }
 
+pub fn reset_peak_memory(cluster: &mut Cluster) -> Result<()> {
+    let reset =
+        |node: &mut Node| fs::write(format!("/proc/{}/clear_refs", node.process().id()), "5");
+    Ok(cluster.nodes.iter_mut().try_for_each(reset)?)
+}
+
+/// The CPU time that a node has used, in threads that have ended too.
+pub fn cpu_time(node: &mut Node) -> Result<Duration> {
+    const TICK: Duration = Duration::from_millis(10);
+    let stat = fs::read_to_string(format!("/proc/{}/stat", node.process().id()))?;
+    let after_name = stat.rsplit(')').next().unwrap_or_default().split_whitespace();
+    let user_and_system = after_name.skip(11).take(2).map(str::parse::<u32>);
+    Ok(TICK * user_and_system.sum::<Result<u32, _>>()?)
+}
+
 /// The largest state on any node's disk. The Raft log, whose size is fixed, is left out.
 pub fn state_bytes(cluster: &mut Cluster) -> Result<u64> {
     highest(cluster, |node| {

@@ -176,6 +176,8 @@ spec:
               value: /data
             - name: RAFTMQ_MEMORY
               value: 192MiB
+            - name: RAFTMQ_CLIENT_BUFFERS
+              value: 256MiB
             - name: RAFTMQ_LOG_FORMAT
               value: plain
             # Time for the Service to stop sending new clients to a pod that is being deleted.

@@ -7,6 +7,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod faults;
+mod heavy;
 mod jobs;
 mod linearizable;
 mod pops;
@@ -63,7 +64,8 @@ fn run_mixed(nodes: usize) {
 
 fn run(nodes: usize, seed: u64, plan: Vec<Vec<Fault>>) {
     let mut world = World::start(nodes, seed);
-    let workloads: [&dyn Workload; 6] = [
+    let workloads: [&dyn Workload; 7] = [
+        &heavy::Heavy::default(),
         &queue::Queue::default(),
         &jobs::Jobs::default(),
         &linearizable::Registers::default(),

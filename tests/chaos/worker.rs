@@ -138,7 +138,9 @@ fn fate_of(line: &str, reply: Value) -> Fate {
     match reply.error().split(' ').next() {
         Some("CLUSTERDOWN") => Fate::Refused,
         Some("OOM")
-            if ["XADD", "RPUSH", "ZADD", "MQ.SCHEDULE"].iter().any(|it| line.starts_with(it)) =>
+            if ["XADD", "RPUSH", "ZADD", "SADD", "INCR", "EVAL", "MQ.SCHEDULE"]
+                .iter()
+                .any(|it| line.starts_with(it)) =>
         {
             Fate::Refused
         }

@@ -8,9 +8,10 @@ use testkit::{FaultyCluster, FlippedBit, Signal};
 
 use crate::faults::Fault;
 
-/// A small log forces snapshots often, and a short timeout lets brief faults cause refusals.
+/// A small log forces snapshots often, a short timeout lets brief faults cause refusals, and a small
+/// pool makes large messages wait for each other.
 const FLAGS: &[&str] =
-    &["--max-log-size", "1MiB", "--memory", "16MiB", "--request-timeout", "1500ms"];
+    &["--max-log-size=1MiB", "--memory=16MiB", "--request-timeout=1500ms", "--client-buffers=1MiB"];
 
 pub struct World {
     pub cluster: FaultyCluster,

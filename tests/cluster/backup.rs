@@ -176,8 +176,8 @@ fn a_backup_that_breaks_off_fails_and_cannot_be_restored() {
 #[test]
 fn a_node_does_not_pass_its_own_damage_on_as_a_backup() {
     let (cluster, scratch) = backed_up();
-    let tables = files_with_extension(cluster.nodes[0].data_dir(), "sst").into_iter();
-    let largest = tables.max_by_key(|path| path.metadata().map_or(0, |it| it.len())).unwrap();
+    let blobs = files_with_extension(cluster.nodes[0].data_dir(), "blob").into_iter();
+    let largest = blobs.max_by_key(|path| path.metadata().map_or(0, |it| it.len())).unwrap();
     FlippedBit::at(&largest, 1 << 19);
     assert_refuses(&mut backup(&cluster.nodes[0], scratch.join("second")), "broke off");
     assert_eq!(files_under(scratch.path()), [scratch.join("backup")]);

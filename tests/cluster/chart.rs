@@ -88,8 +88,11 @@ fn a_resize_restarts_no_pod_and_a_new_password_restarts_all_without_showing() {
 
 #[test]
 fn the_memory_of_a_pod_follows_its_budget_unless_it_is_given() {
-    let derived = stateful_set("memoryMiB=1000");
-    assert!(["1000MiB", "1320Mi", "1832Mi"].iter().all(|size| derived.contains(size)), "{derived}");
+    let derived = stateful_set("memoryMiB=1000,clientBuffersMiB=500");
+    assert!(
+        ["1000MiB", "500MiB", "1320Mi", "2076Mi"].iter().all(|size| derived.contains(size)),
+        "{derived}"
+    );
     assert_eq!(stateful_set("resources.limits.memory=400Mi").matches("memory: ").count(), 1);
 }
 

@@ -131,7 +131,7 @@ fn a_waiting_write_is_dropped_if_its_client_gives_up_but_not_if_it_only_stopped_
 
 #[test]
 fn a_write_that_redis_py_sends_again_after_its_own_timeout_is_there_once() {
-    let cluster = started_with(3, &["--script-timeout=8s"]);
+    let cluster = started_with(3, &["--script-timeout=20s"]);
     let follower = cluster.followers()[0];
     let _runner = occupy(&cluster, follower);
     let port = cluster.nodes[follower].address().port();

@@ -18,6 +18,7 @@ mod import;
 mod keys;
 mod lists;
 mod load;
+mod metrics;
 mod monitoring;
 mod mq;
 mod notifications;

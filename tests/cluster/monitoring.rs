@@ -1,45 +1,16 @@
 //! `/metrics`, `raftmq queues`, the logs, and what deploy/monitoring makes of them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use store::{Direction, Effect, Overlay, Store, Txn, layout};
-use testkit::{
-    Cluster, Node, Port, Process, Scratch, ValueExt, http_get, raftmq_command, wait_for, wait_until,
-};
+use testkit::{Node, Process, Scratch, ValueExt, raftmq_command, wait_until};
 
+use crate::metrics::{scrape, scrape_when, watched};
 use crate::support::{BINARY, assert_refuses, finish, one_node, one_node_with, output_of};
 
 const DASHBOARD: &str = include_str!("../../deploy/monitoring/dashboard.json");
 const ALERTS: &str = include_str!("../../deploy/monitoring/alerts.yaml");
 const MANUAL: &str = include_str!("../../docs/monitoring.md");
-
-fn watched(size: usize, flags: &[&str]) -> (Cluster, Vec<Port>) {
-    let mut cluster = Cluster::new(BINARY, size);
-    let ports: Vec<_> = (0..size).map(|_| Port::reserve()).collect();
-    for (node, port) in cluster.nodes.iter_mut().zip(&ports) {
-        node.flags.push(format!("--http-listen={}", port.address()));
-        node.flags.extend(flags.iter().map(ToString::to_string));
-    }
-    cluster.start_all();
-    (cluster, ports)
-}
-
-/// Each series, as it is written less the prefix `raftmq_`, with its value.
-#[track_caller]
-fn scrape(port: &Port) -> BTreeMap<String, f64> {
-    let reply = http_get(port.address(), "/metrics").unwrap();
-    assert_eq!(reply.status, 200, "{}", reply.body);
-    let mut all = BTreeMap::new();
-    for line in reply.body.lines().filter(|line| !line.starts_with('#')) {
-        let (series, value) = line.strip_prefix("raftmq_").unwrap().rsplit_once(' ').unwrap();
-        assert!(all.insert(series.to_owned(), value.parse().unwrap()).is_none(), "{line} twice");
-    }
-    all
-}
-
-fn scrape_when(port: &Port, series: &str, value: f64) -> BTreeMap<String, f64> {
-    wait_for(series, || Some(scrape(port)).filter(|all| all.get(series) == Some(&value)))
-}
 
 fn metrics_named_in(text: &str) -> BTreeSet<&str> {
     let words = text.split(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_');

@@ -9,7 +9,7 @@ use crate::support::{assert_backlog_on_every_node, fill, patient_cluster};
 
 const FOUND: &str = "the scrub has found";
 
-/// Each node has a backlog in its tables. Its log is too long to be purged, so nothing reads them.
+/// Each node has a backlog in its files. Its log is too long to be purged, so nothing reads them.
 fn cluster_with_flushed_backlog(mebibytes: usize) -> (FaultyCluster, Value) {
     let mut cluster = patient_cluster(&[]);
     let backlog = fill(&cluster, mebibytes);
@@ -29,9 +29,9 @@ fn largest(node: &Node, extension: &str) -> (PathBuf, u64) {
 }
 
 /// Flips a bit near the end of the backlog, but not in the last entries, which a start may read.
-fn rot_table(node: &Node) {
-    let (table, bytes) = largest(node, "sst");
-    FlippedBit::at(&table, bytes / 8 * 7);
+fn rot_backlog(node: &Node) {
+    let (blobs, bytes) = largest(node, "blob");
+    FlippedBit::at(&blobs, bytes / 8 * 7);
 }
 
 #[track_caller]
@@ -46,7 +46,7 @@ fn wait_until_replaced(cluster: &FaultyCluster, old_ids: &[&String]) {
 fn two_nodes_that_have_rotted_heal_one_after_the_other() {
     let (cluster, backlog) = cluster_with_flushed_backlog(1);
     let (ids, rotten) = (cluster.wait_until_whole(), cluster.followers());
-    rot_table(&cluster.nodes[rotten[0]]);
+    rot_backlog(&cluster.nodes[rotten[0]]);
     FlippedBit::at(&largest(&cluster.nodes[rotten[1]], "log").0, 500_000);
     rotten.iter().for_each(|node| cluster.nodes[*node].begin_scrub());
 
@@ -79,7 +79,7 @@ fn a_node_that_restarts_after_every_slice_still_gets_through_its_data() {
     let index = cluster.followers()[0];
     let node = &mut cluster.nodes[index];
     node.kill();
-    rot_table(node);
+    rot_backlog(node);
     node.begin_scrub();
     let mut reached = None;
     while !node.log().contains(FOUND) {

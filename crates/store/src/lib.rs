@@ -7,6 +7,7 @@
 
 mod allowance;
 mod blobs;
+mod compaction;
 mod directory;
 mod format;
 mod key;

@@ -19,11 +19,12 @@
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use rocksdb::{BottommostLevelCompaction, CompactOptions, DB, properties};
+use rocksdb::DB;
 
+use crate::compaction::compact;
 use crate::txn::MAX_POINT_DELETES;
 use crate::usage::Usage;
-use crate::{Effect, KeyRange, Result};
+use crate::{Effect, Result};
 
 /// The threshold for reclaiming is the larger of `WORTHWHILE_BYTES` and the state's size divided by
 /// `WORTHWHILE_SHARE`. Freeing less is not worth the cost of rewriting files.
@@ -129,30 +130,6 @@ impl Reclaimer {
         self.unflushed_bytes = self.unflushed_bytes.saturating_add(bytes);
         self.blob_bytes = self.blob_bytes.saturating_add(blob_bytes);
     }
-}
-
-/// Compacts the tables between two keys, or all of them. Returns whether that succeeded.
-pub(crate) fn compact(db: &DB, start: Option<&[u8]>, end: Option<&[u8]>) -> Result<bool> {
-    succeeds(db, || db.compact_range(start, end))
-}
-
-/// Also rewrites the last level, to which a table may have been moved with its tombstones.
-pub(crate) fn compact_to_the_bottom(db: &DB, range: &KeyRange) -> Result<bool> {
-    let mut options = CompactOptions::default();
-    options.set_bottommost_level_compaction(BottommostLevelCompaction::ForceOptimized);
-    succeeds(db, || db.compact_range_opt(Some(&*range.start), Some(&*range.end), &options))
-}
-
-fn succeeds(db: &DB, compaction: impl FnOnce()) -> Result<bool> {
-    // RocksDB's C interface returns no status, so a failure is detected by the count of errors.
-    let errors = || db.property_int_value(properties::BACKGROUND_ERRORS);
-    let before = errors()?;
-    compaction();
-    let succeeded = errors()? == before;
-    if !succeeded {
-        tracing::warn!(cause_in = ?db.path().join("LOG"), "a compaction failed; it will be tried again");
-    }
-    Ok(succeeded)
 }
 
 /// Merges ranges that touch or overlap, such as those left by trimming a stream a little at a time.

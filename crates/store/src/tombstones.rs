@@ -10,7 +10,7 @@ use std::time::Instant;
 use parking_lot::Mutex;
 use rocksdb::DB;
 
-use crate::{Key, KeyRange, Result, reclaim};
+use crate::{Key, KeyRange, Result, compaction};
 
 /// Stepping over this many tombstones takes a few milliseconds.
 const TOLERATED_STEPS: u64 = 10_000;
@@ -69,7 +69,7 @@ impl Tombstones {
             if wasted_steps < bytes / BYTES_PER_STEP {
                 self.report(&bound, visited, wasted_steps);
             } else {
-                reclaim::compact_to_the_bottom(db, &visited)?;
+                compaction::compact_to_the_bottom(db, &visited)?;
             }
         }
         self.0.lock().paused_until = Some(Instant::now() + started.elapsed() * PAUSE_FACTOR);

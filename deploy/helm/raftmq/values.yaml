@@ -35,8 +35,10 @@ persistence:
 
 # RocksDB's cache, indexes and write buffers, which is `--memory`.
 memoryMiB: 192
-# Unless either is set here, the memory request is memoryMiB + 320 MiB, and the limit is
-# memoryMiB + 832 MiB, which leaves room for large requests.
+# The memory that all clients share for large requests and replies (`--client-buffers`).
+clientBuffersMiB: 256
+# Unless either is set here, the memory request is memoryMiB + 320 MiB. The limit is the two values
+# above, 352 MiB for the node's own work, and 224 MiB for connections and the kernel's buffers.
 resources:
   requests:
     cpu: 250m

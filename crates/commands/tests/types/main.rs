@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod allowances;
 mod cursors;
 mod entry_sizes;
 mod golden;

@@ -7,7 +7,7 @@ use commands::acl::Principal;
 use commands::pubsub::Message;
 use commands::{BlockedConsumers, Context, Flow, GivenBack, Millis, Postponed, Wait, Watchdog};
 use resp::{Protocol, Reply, Value};
-use store::{Direction, Effect, Key, Overlay, Reads, Store, Txn, layout};
+use store::{Allowance, Direction, Effect, Key, Overlay, Reads, Store, Txn, layout};
 use tempfile::TempDir;
 
 pub struct Node {
@@ -158,6 +158,16 @@ impl Node {
         let mut ctx = context(Txn::new(&view, &mut self.overlay), self.now);
         self.watchdog.iter().for_each(|watchdog| ctx.set_watchdog(watchdog));
         work(&mut ctx)
+    }
+
+    /// Runs a read of the applied state, and returns the size of its reply.
+    pub fn read_within(&mut self, allowance: &Allowance, words: &[&[u8]]) -> store::Result<usize> {
+        self.apply();
+        let (state, mut reply) = (self.store.state(), Reply::new(self.protocol));
+        let view = state.view_within(allowance);
+        let _ = context(Txn::new(&view, &mut self.overlay), self.now).execute(words, &mut reply)?;
+        assert!(!reply.as_bytes().starts_with(b"-"), "{}", reply.as_bytes().escape_ascii());
+        Ok(reply.len())
     }
 
     /// Runs commands as a transaction. Returns why it was aborted, if it was.

@@ -43,6 +43,12 @@ fn process(page: &mut Page, shared: &Shared) {
     for (name, help, clients) in [
         ("clients", "Connected clients", shared.node.connected_clients().get()),
         ("clients_blocked", "Clients that wait in a command", shared.blocked_clients.get()),
+        (
+            "clients_waiting_for_memory",
+            "Clients that wait for the pool",
+            shared.node.pool().waiting(),
+        ),
+        ("client_buffers_bytes", "How much of the pool is in use", shared.node.pool().used_bytes()),
         ("clients_max", "The most clients that it takes", shared.config.max_clients),
     ] {
         page.gauge(name, help, clients as u64);

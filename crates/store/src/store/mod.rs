@@ -21,10 +21,10 @@ use tempfile::TempDir;
 
 pub use self::write::Write;
 use crate::directory::sync_directory;
-use crate::reclaim::{self, Deleted, Reclaimer, WORTHWHILE_BYTES};
+use crate::reclaim::{Deleted, Reclaimer, WORTHWHILE_BYTES};
 use crate::usage::Usage;
 use crate::view::HUGE_VALUE_BYTES;
-use crate::{Effect, Result, State, blobs};
+use crate::{Effect, Result, State, blobs, compaction};
 
 /// Blob garbage is tolerated up to the state's size divided by `GARBAGE_SHARE`, or by
 /// `LEAST_GARBAGE_SHARE` when the disk is nearly full. Collecting garbage can mean rewriting all
@@ -200,7 +200,7 @@ impl Store {
     /// garbage. Returns whether it finished. If not, the next call continues the work.
     pub fn compact(&self) -> Result<bool> {
         *self.0.deleted.lock() = Deleted::default();
-        Ok(reclaim::compact(&self.state().db, None, None)?
+        Ok(compaction::compact(&self.state().db, None, None)?
             && self.collect_blobs(MOST_LEFT_BYTES.min(self.disk_bytes()? / LEAST_GARBAGE_SHARE))?)
     }
 

@@ -24,6 +24,8 @@
   value: /data
 - name: RAFTMQ_MEMORY
   value: {{ int .Values.memoryMiB }}MiB
+- name: RAFTMQ_CLIENT_BUFFERS
+  value: {{ int .Values.clientBuffersMiB }}MiB
 - name: RAFTMQ_LOG_FORMAT
   value: {{ .Values.logFormat }}
 # Time for the Service to stop sending new clients to a pod that is being deleted.

@@ -32,7 +32,7 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- $resources := deepCopy (.Values.resources | default dict) }}
 {{- if not (or ($resources.requests).memory ($resources.limits).memory) }}
 {{- $request := dict "memory" (printf "%dMi" (add .Values.memoryMiB 320)) }}
-{{- $limit := dict "memory" (printf "%dMi" (add .Values.memoryMiB 832)) }}
+{{- $limit := dict "memory" (printf "%dMi" (add .Values.memoryMiB .Values.clientBuffersMiB 352 224)) }}
 {{- $resources = merge $resources (dict "requests" $request "limits" $limit) }}
 {{- end }}
 {{- toYaml $resources }}

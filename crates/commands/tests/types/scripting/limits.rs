@@ -69,6 +69,24 @@ fn nothing_catches_the_memory_limit() {
     }
 }
 
+/// Keys whose hashes collide take a table's free places one after another, so they come out in runs.
+#[test]
+fn long_strings_that_differ_in_few_bytes_do_not_collide() {
+    let script = "local jobs, in_runs, last = {}, 0, 0
+                  for id = 100, 999 do jobs[('x'):rep(ARGV[1]) .. id .. ('y'):rep(ARGV[2])] = id end
+                  for _, id in pairs(jobs) do
+                      if math.abs(id - last) == 1 then in_runs = in_runs + 1 end
+                      last = id
+                  end
+                  return in_runs < 300";
+    let mut node = Node::new();
+    for before in [0, 1, 250, 254, 258, 502, 505] {
+        let lengths = [before, 507 - before].map(|it| it.to_string());
+        let reply = eval(&mut node, script, &lengths.each_ref().map(String::as_bytes));
+        assert_eq!(reply, Value::Integer(1), "{before}");
+    }
+}
+
 #[test]
 fn a_reply_that_is_too_large_drops_the_effects() {
     let body = "local s, t = ('x'):rep(2^20), {} for i = 1, 200 do t[i] = s end return t";
