@@ -33,7 +33,7 @@ const COMMANDS: &[&str] = &[
     "LPOP copy HALF",
     "LPUSH same ... x",
     "LREM same HALF x",
-    "... LINSERT same BEFORE x #",
+    "... LINSERT same AFTER x #",
     "SADD set ... m#",
     "SMEMBERS set",
     "SMISMEMBER set ... m#",

@@ -4,9 +4,12 @@
 //! far, if all those that wait were served at once. A run is due at the virtual time at which it
 //! would end, given what its connection has used and an estimate of its cost. So a small write goes
 //! ahead of others' pipelines, and every run gets its turn, since virtual time always advances.
+//!
+//! Estimates can be low, which makes many heavy runs overdue at once. So the negligible runs that are
+//! waiting when a heavy one ends go next in any case.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::{BinaryHeap, VecDeque};
 use std::time::Duration;
 
 use foldhash::HashMap;
@@ -23,17 +26,24 @@ const NEGLIGIBLE: Duration = Duration::from_micros(500);
 /// next command for minutes.
 const MAX_CHARGE: Duration = Duration::from_millis(50);
 
-/// After this many negligible runs in a row, one slow run is not charged for. It has most likely
-/// been slow because the thread was preempted.
-const CHEAP_RUNS_TO_FORGIVE: u8 = 8;
+/// A slow run among negligible ones has most likely been slow because the thread was preempted. So
+/// each negligible run earns some credit, and a slow one that the credit covers is not charged for.
+const CREDIT_PER_RUN: Duration = Duration::from_millis(1);
+const MAX_CREDIT: Duration = Duration::from_millis(16);
 
 /// A client's node, and its id there.
 pub(crate) type ConnectionId = (NodeId, u64);
 
+/// Sorts by due time, and then by arrival.
+type Entry = (Duration, u64, RunId, LinkId);
+
 #[derive(Default)]
 pub(crate) struct RunQueue {
-    /// By due time, and then by arrival. An entry that is not in `runs` has been cancelled.
-    order: BinaryHeap<Reverse<(Duration, u64, RunId, LinkId)>>,
+    /// In both of these, an entry that is not in `runs` has been cancelled.
+    heavy: BinaryHeap<Reverse<Entry>>,
+    negligible: VecDeque<Entry>,
+    /// How many negligible runs go before the next heavy one. `None` just after a heavy one.
+    negligible_owed: Option<usize>,
     runs: HashMap<(RunId, LinkId), Run>,
     interrupted: Option<(RunId, LinkId)>,
     arrivals: u64,
@@ -48,7 +58,7 @@ struct Usage {
     /// The virtual time up to which the connection has been served.
     served_until: Duration,
     last_cost: Duration,
-    cheap_runs: u8,
+    credit: Duration,
 }
 
 impl RunQueue {
@@ -60,15 +70,19 @@ impl RunQueue {
         let usage = self.usage.get(&(id.node, run.connection)).copied().unwrap_or_default();
         let estimate = (COMMAND_COST * run.count).min(TURN).max(usage.last_cost);
         let ahead = usage.served_until.saturating_sub(self.virtual_time) + estimate;
-        let due = self.virtual_time + if ahead > NEGLIGIBLE { ahead } else { Duration::ZERO };
         self.arrivals += 1;
-        self.order.push(Reverse((due, self.arrivals, id, link)));
+        if ahead > NEGLIGIBLE {
+            self.heavy.push(Reverse((self.virtual_time + ahead, self.arrivals, id, link)));
+        } else {
+            self.negligible.push_back((self.virtual_time, self.arrivals, id, link));
+        }
         self.runs.insert((id, link), run);
     }
 
     /// Returns a run whose script was interrupted. It goes before all others.
     pub(crate) fn put_back(&mut self, id: RunId, link: LinkId, run: Run) {
-        self.order.push(Reverse((Duration::ZERO, 0, id, link)));
+        self.heavy.push(Reverse((Duration::ZERO, 0, id, link)));
+        self.negligible_owed = Some(0);
         self.runs.insert((id, link), run);
         self.interrupted = Some((id, link));
     }
@@ -80,7 +94,12 @@ impl RunQueue {
 
     pub(crate) fn pop(&mut self) -> Option<(RunId, LinkId, Run)> {
         loop {
-            let Reverse((_, _, id, link)) = self.order.pop()?;
+            let owed = self.negligible_owed.unwrap_or(self.negligible.len());
+            let heavy = self.heavy.peek().filter(|_| owed == 0);
+            let goes_first = |entry: &mut Entry| heavy.is_none_or(|heavy| *entry < heavy.0);
+            let negligible = self.negligible.pop_front_if(goes_first);
+            self.negligible_owed = negligible.map(|_| owed.saturating_sub(1));
+            let (_, _, id, link) = negligible.or_else(|| Some(self.heavy.pop()?.0))?;
             if let Some(run) = self.runs.remove(&(id, link)) {
                 return Some((id, link, run));
             }
@@ -94,9 +113,11 @@ impl RunQueue {
             cost.div_f64(self.runs.len() as f64 + 1.0).max(Duration::from_nanos(1));
         let usage = self.usage.entry(connection).or_default();
         if cost <= NEGLIGIBLE {
-            (usage.last_cost, usage.cheap_runs) =
-                (Duration::ZERO, usage.cheap_runs.saturating_add(1));
-        } else if std::mem::take(&mut usage.cheap_runs) < CHEAP_RUNS_TO_FORGIVE {
+            usage.last_cost = Duration::ZERO;
+            usage.credit = (usage.credit + CREDIT_PER_RUN).min(MAX_CREDIT);
+        } else if let Some(left) = usage.credit.checked_sub(cost.min(MAX_CREDIT / 2)) {
+            usage.credit = left;
+        } else {
             usage.served_until =
                 (usage.served_until.max(before) + cost).min(before + 2 * MAX_CHARGE);
             usage.last_cost = cost;
@@ -147,8 +168,8 @@ mod tests {
 
     #[test]
     fn a_small_write_waits_for_few_of_many_heavy_clients() {
-        // Pipelines are known by their length. Scripts are known once each client has run one.
-        for (count, turns_to_learn) in [(1000, 0), (1, 300)] {
+        // Pipelines are known by their length, though it may understate them. Scripts are known once each client has run one.
+        for (count, turns_to_learn) in [(1000, 0), (120, 0), (1, 300)] {
             let mut queue = RunQueue::default();
             let cost = |connection| if connection == 0 { SMALL } else { TURN };
             (1..=300).for_each(|connection| push(&mut queue, connection, count));

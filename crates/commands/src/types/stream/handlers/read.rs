@@ -38,7 +38,9 @@ pub fn xread(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<Flow> {
             while section.has_room()
                 && let Some(entry) = entries.next()
             {
-                entry?.write(section.add())?;
+                let reply = section.add();
+                entry?.write(reply)?;
+                ctx.check_output(reply)?;
             }
             Ok(())
         })?;
