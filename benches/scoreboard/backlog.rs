@@ -47,13 +47,18 @@ pub async fn measure(options: &Options) -> Result<String> {
         let disk = state_bytes(&mut cluster)?;
 
         let (mut full, mut empty, mut restarts) = <(Rates, Rates, Samples)>::default();
-        for _ in 0..options.rounds {
+        for round in 0..options.rounds {
             let (mut peer, fresh) = raftmq();
             fresh.connect().await?.run(streams::CREATE_GROUP).await?;
-            length += full.append(&mut cluster).await?;
-            empty.append(&mut peer).await?;
-            full.drain(&mut cluster).await?;
-            empty.drain(&mut peer).await?;
+            // Whichever goes first has an advantage, so they take turns.
+            let mut both = [(&mut full, &mut cluster, true), (&mut empty, &mut peer, false)];
+            both.rotate_left(usize::from(round % 2));
+            for (rates, cluster, is_large) in &mut both {
+                length += usize::from(*is_large) * rates.append(cluster).await?;
+            }
+            for (rates, cluster, _) in both {
+                rates.drain(cluster).await?;
+            }
             drop(peer);
 
             memory = peak_memory(&mut cluster)?.max(memory);

@@ -1,11 +1,13 @@
-// Prints how many jobs a second BullMQ adds and completes. Arguments: a port, and milliseconds.
+// Prints how many jobs BullMQ adds and completes, per second and in all. Arguments: a port,
+// milliseconds, and how many completed jobs to keep.
 
 const { randomBytes } = require("node:crypto");
 const { setTimeout: sleep } = require("node:timers/promises");
 const { Queue, Worker } = require("bullmq");
 
-const [port, duration] = process.argv.slice(2).map(Number);
+const [port, duration, kept] = process.argv.slice(2).map(Number);
 const connection = { host: "127.0.0.1", port };
+const removeOnComplete = kept === 0 || { count: kept };
 const JOBS_UNDER_WAY = 200;
 
 function fail(error) {
@@ -16,7 +18,7 @@ function fail(error) {
 async function measure() {
   const queue = new Queue("bench", { connection }).on("error", fail);
   const add = () =>
-    queue.add("job", randomBytes(50).toString("hex"), { removeOnComplete: true }).catch(fail);
+    queue.add("job", randomBytes(50).toString("hex"), { removeOnComplete }).catch(fail);
 
   let completed = 0;
   const worker = new Worker("bench", async () => {}, { connection, concurrency: 50 });
@@ -29,7 +31,7 @@ async function measure() {
   await sleep(duration / 5);
   const [before, start] = [completed, process.uptime()];
   await sleep(duration);
-  console.log(String((completed - before) / (process.uptime() - start)));
+  console.log(`${(completed - before) / (process.uptime() - start)} ${completed}`);
   process.exit(0);
 }
 

@@ -6,6 +6,7 @@
 mod backlog;
 mod churn;
 mod connection;
+mod cpu;
 mod crowds;
 mod failover;
 mod fairness;
@@ -58,7 +59,7 @@ struct Options {
     #[arg(long, value_delimiter = ',')]
     system: Vec<System>,
 
-    /// In `fairness`, only the rows whose title has this text
+    /// In `cpu` and `fairness`, only the rows whose title has this text
     #[arg(long)]
     matching: Option<String>,
 
@@ -75,10 +76,18 @@ struct Options {
     bench: bool,
 }
 
+impl Options {
+    fn has_chosen(&self, title: &str) -> bool {
+        self.matching.iter().all(|text| title.contains(text))
+    }
+}
+
 #[derive(Clone, Copy, ValueEnum)]
 enum Section {
     /// Rates and latency beside Redis, Kvrocks and NATS
     Peers,
+    /// The leader's CPU time for a command, beside Redis's
+    Cpu,
     /// How long failures make clients wait
     Failover,
     /// Memory, rates and restarts with a backlog far larger than memory
@@ -107,6 +116,7 @@ async fn main() -> Result<()> {
     for section in chosen(&options.sections) {
         let report = match section {
             Section::Peers => peers::measure(&options).await?,
+            Section::Cpu => cpu::measure(&options)?,
             Section::Failover => failover::measure(&options),
             Section::Backlog => backlog::measure(&options).await?,
             Section::Churn => churn::measure(&options).await?,

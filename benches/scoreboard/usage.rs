@@ -31,6 +31,15 @@ pub fn cpu_time(node: &mut Node) -> Result<Duration> {
     Ok(TICK * user_and_system.sum::<Result<u32, _>>()?)
 }
 
+/// The CPU time of a node's thread that has this name.
+pub fn thread_cpu_time(node: &mut Node, name: &str) -> Result<Duration> {
+    let mut threads = fs::read_dir(format!("/proc/{}/task", node.process().id()))?.flatten();
+    let has_name = |thread: &fs::DirEntry| {
+        fs::read_to_string(thread.path().join("comm")).is_ok_and(|it| it.trim_end() == name)
+    };
+    Ok(Duration::from_nanos(thread_nanos(&threads.find(has_name).context("no such thread")?)?))
+}
+
 /// The largest state on any node's disk. The Raft log, whose size is fixed, is left out.
 pub fn state_bytes(cluster: &mut Cluster) -> Result<u64> {
     highest(cluster, |node| {
@@ -65,11 +74,14 @@ pub async fn busiest_share(cluster: &mut Cluster, duration: Duration) -> Result<
 }
 
 fn cpu_nanos(node: &mut Node) -> Result<u64> {
-    let of_thread = |thread: std::io::Result<fs::DirEntry>| {
-        let figures = fs::read_to_string(thread?.path().join("schedstat"))?;
-        Ok(figures.split(' ').next().unwrap_or_default().parse::<u64>()?)
-    };
-    fs::read_dir(format!("/proc/{}/task", node.process().id()))?.map(of_thread).sum()
+    let threads = fs::read_dir(format!("/proc/{}/task", node.process().id()))?;
+    // A thread may end meanwhile.
+    Ok(threads.flatten().flat_map(|thread| thread_nanos(&thread)).sum())
+}
+
+fn thread_nanos(thread: &fs::DirEntry) -> Result<u64> {
+    let figures = fs::read_to_string(thread.path().join("schedstat"))?;
+    Ok(figures.split(' ').next().unwrap_or_default().parse()?)
 }
 
 fn highest(cluster: &mut Cluster, figure: impl Fn(&mut Node) -> Result<u64>) -> Result<u64> {

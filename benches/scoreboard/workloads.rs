@@ -1,5 +1,6 @@
 //! What the clients do when raftmq is compared with its peers.
 
+use std::net::SocketAddr;
 use std::process::Command;
 use std::time::Duration;
 
@@ -65,7 +66,7 @@ impl Workload {
             Self::Latency => (1, 1),
             Self::List => return Ok(list(started.target, duration).await?.rate()),
             Self::Publish => return Ok(publish(started.target, duration).await?.rate()),
-            Self::Bullmq => return bullmq(started.target, duration),
+            Self::Bullmq => return Ok(bullmq(started.target.address, duration, 0)?.rate),
         };
         let tally = if system == System::Nats {
             let mut clients = nats::prepare(started.target.address, clients).await?;
@@ -139,11 +140,20 @@ async fn publish(target: Target, duration: Duration) -> Result<Tally> {
     Ok(warmed(&mut [sides], duration, cycle).await?.0)
 }
 
-fn bullmq(target: Target, duration: Duration) -> Result<f64> {
+pub struct Completed {
+    pub rate: f64,
+    /// With those of the warm-up.
+    pub jobs: usize,
+}
+
+/// BullMQ keeps the last `kept` jobs that have completed.
+pub fn bullmq(address: SocketAddr, duration: Duration, kept: usize) -> Result<Completed> {
     let mut node = Command::new("node");
     node.arg(in_repository("benches/scoreboard/bullmq-jobs.js"));
-    node.args([target.address.port().to_string(), duration.as_millis().to_string()]);
+    node.args([address.port().to_string(), duration.as_millis().to_string(), kept.to_string()]);
     let output = node.env("NODE_PATH", tool("node/node_modules")).output()?;
     ensure!(output.status.success(), "BullMQ failed: {}", String::from_utf8_lossy(&output.stderr));
-    Ok(String::from_utf8(output.stdout)?.trim().parse()?)
+    let printed = String::from_utf8(output.stdout)?;
+    let (rate, jobs) = printed.trim().split_once(' ').unwrap_or_default();
+    Ok(Completed { rate: rate.parse()?, jobs: jobs.parse()? })
 }

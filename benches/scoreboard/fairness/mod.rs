@@ -38,8 +38,7 @@ pub fn measure(options: &Options) -> Result<String> {
         "Peak memory",
         "Redis's",
     ]);
-    let is_chosen = |work: &&Work| options.matching.iter().all(|it| work.title.contains(it));
-    for work in WORKS.iter().filter(is_chosen) {
+    for work in WORKS.iter().filter(|work| options.has_chosen(work.title)) {
         let ([mut ours, mut theirs], mut cpu) = (<[Measured; 2]>::default(), Samples::default());
         for _ in 0..options.rounds {
             cpu.push(ours.add_raftmq(work, raftmq().0)?.as_secs_f64());

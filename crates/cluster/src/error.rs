@@ -28,9 +28,7 @@ impl From<store::Error> for Error {
     fn from(error: store::Error) -> Self {
         match error {
             store::Error::Damaged(_) => Self::Damaged(error.to_string()),
-            store::Error::Inconsistent(_) | store::Error::Io(_) | store::Error::NoMemory { .. } => {
-                Self::failed(error)
-            }
+            _ => Self::failed(error),
         }
     }
 }

@@ -54,4 +54,4 @@ pub use pubsub::subscriber::Subscriber;
 pub use raft::handle::Role;
 pub use transport::credentials::Trust;
 pub use write::forwarder::{Delivering, Outcome};
-pub use write::request::{Run, Transacted, Transaction, Unavailable, Watch, Workload};
+pub use write::request::{Cost, Run, Transacted, Transaction, Unavailable, Watch, Workload};

@@ -22,7 +22,7 @@ pub enum Read {
 /// Executes a run against the applied state, up to its end, a large reply, the end of its turn or
 /// its allowance, or a command that blocks. The caller must make sure that the state is recent enough.
 ///
-/// This fails with [`store::Error::NoMemory`] only if the first command does.
+/// It fails for its allowance only if the first command does.
 pub fn read(
     store: &Store,
     run: &Run,
@@ -52,7 +52,9 @@ pub fn read(
         let instead = match execute(&mut ctx, &arguments, &mut reply) {
             Ok(Flow::Done) => (ctx.overlay().urgent_writes() > 0).then_some(Ok(Read::NeedsLeader)),
             Ok(Flow::Wait(wait)) => Some(Ok(Read::Wait(wait))),
-            Err(error @ store::Error::NoMemory { .. }) => Some(Err(error)),
+            Err(error @ (store::Error::NoMemory { .. } | store::Error::WouldWait)) => {
+                Some(Err(error))
+            }
             Err(error) => return Err(error),
         };
         match instead {

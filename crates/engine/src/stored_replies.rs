@@ -4,7 +4,7 @@
 //! executor nor a node that is short of memory has to hold them meanwhile.
 
 use bytes::Bytes;
-use store::{Overlay, Purpose, Store, Txn, layout};
+use store::{Purpose, View, layout};
 
 use crate::ids::RunId;
 use crate::proto::{Receipts, decode};
@@ -21,12 +21,8 @@ pub struct StoredReplies {
 
 impl StoredReplies {
     /// `None` if the receipt has been released, which happens when its node is removed.
-    pub fn load(&self, store: &Store) -> store::Result<Option<Bytes>> {
-        self.read(&Txn::new(&store.state().view(), &mut Overlay::default()))
-    }
-
-    pub(crate) fn read(&self, txn: &Txn) -> store::Result<Option<Bytes>> {
-        let slot = txn.get(&layout::receipts().number(self.slot))?.unwrap_or_default();
+    pub fn load(&self, view: &View) -> store::Result<Option<Bytes>> {
+        let slot = view.get(&layout::receipts().number(self.slot))?.unwrap_or_default();
         let (slot_bytes, receipts) = (slot.len(), decode::<Receipts>(slot)?.receipts);
         let own =
             receipts.into_iter().filter(|it| (it.node, it.boot) == (self.run.node, self.run.boot));

@@ -41,3 +41,4 @@ pub use config::Config;
 pub use http::Http;
 pub use listener::Server;
 pub use local::command_table;
+pub use process::resident_bytes;

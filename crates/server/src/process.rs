@@ -13,3 +13,8 @@ pub(crate) fn memory_bytes(field: &str) -> Option<u64> {
     let size = status.lines().find_map(|line| line.strip_prefix(field))?;
     Some(size.strip_suffix("kB")?.trim().parse::<u64>().ok()? << 10)
 }
+
+/// Known on Linux only.
+pub fn resident_bytes() -> Option<u64> {
+    memory_bytes("VmRSS:")
+}

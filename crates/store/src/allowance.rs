@@ -34,12 +34,19 @@ pub struct Allowance<'a> {
     granted: Cell<usize>,
     needed: [Cell<usize>; 4],
     grow_to: &'a dyn Fn(usize) -> bool,
+    pub(crate) may_wait: bool,
 }
 
 impl<'a> Allowance<'a> {
     /// `grow_to` tries to raise the `granted` bytes to a new total, without waiting.
     pub fn new(granted: usize, grow_to: &'a dyn Fn(usize) -> bool) -> Self {
-        Self { granted: granted.into(), needed: Default::default(), grow_to }
+        Self { granted: granted.into(), needed: Default::default(), grow_to, may_wait: true }
+    }
+
+    /// For a thread that must not wait. The read gets only the memory that is free of charge, and
+    /// stops with [`Error::WouldWait`] if it needs the disk.
+    pub fn without_waiting() -> Self {
+        Self { may_wait: false, ..Self::new(0, &|_| false) }
     }
 
     pub(crate) fn granted(&self) -> usize {

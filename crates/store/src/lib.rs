@@ -50,6 +50,9 @@ pub enum Error {
     /// Only from a view that has an [`Allowance`].
     #[error("the read needs {wanted} bytes of memory")]
     NoMemory { wanted: usize },
+    /// Only from a view whose allowance is [`Allowance::without_waiting`].
+    #[error("the read needs the disk")]
+    WouldWait,
 }
 
 impl Error {

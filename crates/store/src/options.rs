@@ -28,6 +28,9 @@ pub(crate) fn options(memory_bytes: usize, disk_bytes: u64) -> Result<Options> {
     options.set_block_based_table_factory(&table);
     options.set_write_buffer_size(memtable_bytes as usize);
     options.set_max_write_buffer_number(3);
+    // Searching a memtable for a key that it lacks costs more than this filter does.
+    options.set_memtable_prefix_bloom_ratio(0.02);
+    options.set_memtable_whole_key_filtering(true);
     options.set_write_buffer_manager(
         &rocksdb::WriteBufferManager::new_write_buffer_manager_with_cache(
             memtable_bytes as usize * 3,

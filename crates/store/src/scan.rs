@@ -64,7 +64,7 @@ impl<'a> Scan<'a> {
     fn step(&mut self) -> Result<Option<(Bytes, Bytes)>> {
         while !self.remaining.is_empty() {
             let (view, in_overlay) = (self.view, self.next_in_overlay());
-            let (_turn, before) = (view.take_turn(), tombstones_passed());
+            let (_turn, before) = (view.take_turn()?, tombstones_passed());
             self.advance_applied()?;
             let passed = tombstones_passed() - before;
             view.count(|reads| reads.tombstones += passed);
@@ -123,7 +123,7 @@ impl<'a> Scan<'a> {
                 None => applied.prev(),
             }
         }
-        Ok(applied.status()?)
+        applied.status().map_err(|error| self.view.failure(error))
     }
 }
 

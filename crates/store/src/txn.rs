@@ -19,6 +19,11 @@ impl<'a> Txn<'a> {
         Self { view, overlay }
     }
 
+    /// The applied state alone, for keys that are not written through the overlay.
+    pub fn view(&self) -> &View<'a> {
+        self.view
+    }
+
     pub fn overlay(&mut self) -> &mut Overlay {
         self.overlay
     }
@@ -34,7 +39,7 @@ impl<'a> Txn<'a> {
     }
 
     pub fn get(&self, key: &[u8]) -> Result<Option<Bytes>> {
-        self.overlay.get(key).map_or_else(|| self.view.get(key), Ok)
+        self.overlay.get_or(key, || self.view.get(key))
     }
 
     /// As [`Self::get`], for a key of an object that the current command has made. RocksDB cannot

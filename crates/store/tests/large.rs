@@ -1,9 +1,9 @@
-//! Large writes, and scans over many tombstones.
+//! Large writes, scans over many tombstones, and reads that may not wait.
 
 #![allow(clippy::unwrap_used)]
 
 use bytes::Bytes;
-use store::{Direction, Effect, Key, Overlay, Store, Txn, layout};
+use store::{Allowance, Direction, Effect, Error, Key, Overlay, Store, Txn, layout};
 
 fn key(number: u64) -> Key {
     layout::headers(1).number(number)
@@ -72,5 +72,22 @@ fn tombstones_that_slow_a_scan_are_cleared_wherever_they_are() {
         assert!(tombstones >= 29_000 && store.has_costly_tombstones());
         store.clear_tombstones().unwrap();
         assert_eq!(dump(&store), (records, 0));
+    }
+}
+
+#[test]
+fn a_read_that_may_not_wait_stops_instead_of_using_the_disk() {
+    for value in [vec![1; 10], vec![1; 10_000]] {
+        let directory = tempfile::tempdir().unwrap();
+        let store = Store::open(directory.path(), 64 << 20).unwrap();
+        let (state, allowance) = (store.state(), Allowance::without_waiting());
+        let get = || state.view_within(&allowance).get(&key(1));
+        store.write([Effect::put(&key(1), value.clone())]).unwrap();
+        assert_eq!(get().unwrap().unwrap(), value);
+
+        store.flush().unwrap();
+        assert!(matches!(get(), Err(Error::WouldWait)));
+        state.view().get(&key(1)).unwrap();
+        assert_eq!(get().unwrap().unwrap(), value);
     }
 }

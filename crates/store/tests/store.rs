@@ -122,16 +122,23 @@ proptest! {
     })]
 
     #[test]
-    fn the_overlay_over_rocksdb_acts_as_one_map(steps in vec(step(), 0..60)) {
+    fn the_overlay_over_rocksdb_acts_as_one_map(
+        steps in vec(step(), 0..60),
+        cache_bytes in proptest::sample::select(vec![0, 4 << 10, 1 << 20]),
+    ) {
         let directory = tempfile::tempdir().unwrap();
         let store = open(&directory);
-        let (mut overlay, mut sealed) = (Overlay::default(), VecDeque::new());
+        let (mut overlay, mut sealed) = (Overlay::with_cache(cache_bytes), VecDeque::new());
         let mut model = BTreeMap::<u64, Vec<u8>>::new();
         let mut saved = model.clone();
         for step in steps.into_iter().chain([Step::Scan(0, 2000)]) {
             let state = store.state();
             let view = state.view();
             let mut txn = Txn::new(&view, &mut overlay);
+            for at in (0..16).chain((16..1400).step_by(37)) {
+                let found = txn.get(&key(at)).unwrap().map(Vec::from);
+                prop_assert_eq!(found.as_ref(), model.get(&at));
+            }
             match step {
                 Step::Fill(from, count, value) => for at in from..from + count {
                     txn.put(&key(at), vec![value]);
@@ -159,8 +166,6 @@ proptest! {
                         prop_assert_eq!(&found.collect::<Vec<_>>(), &expected);
                         expected.reverse();
                     }
-                    let found = txn.get(&key(from)).unwrap().map(Vec::from);
-                    prop_assert_eq!(found.as_ref(), model.get(&from));
                 }
                 Step::Savepoint => {
                     overlay.savepoint();

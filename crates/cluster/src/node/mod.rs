@@ -87,12 +87,12 @@ impl Node {
         if self.0.tasks.has_failed() {
             return Err(Unavailable::CutOff);
         }
-        let (on_leader, has_script) = (run.on_leader, run.workload.has_script);
+        let (on_leader, cost) = (run.on_leader, run.workload.cost);
         let run = run.by(principal);
         let reader = &self.0.reader;
         let answered = match on_leader {
             true => self.write(run, account, while_blocked).await?,
-            false => reader.execute(Job { run, has_script, account }, while_blocked).await?,
+            false => reader.execute(Job { run, cost, account }, while_blocked).await?,
         };
         Ok(reader.complete(answered, account).await?.into())
     }

@@ -19,10 +19,12 @@ use super::watchers::Watchers;
 use crate::host::pool::Account;
 use crate::proto::ReadIndexReply;
 use crate::write::forwarder::{Answered, Forwarder};
-use crate::write::request::{Unavailable, Watch};
+use crate::write::request::{Cost, Unavailable, Watch};
 
 /// A script may run for a minute on a core of its own.
 const MAX_CONCURRENT_SCRIPTS: usize = 4;
+/// This has room for a few dozen keys, which take well under a millisecond.
+const SMALL_RUN_BYTES: usize = 1 << 10;
 const MAX_REPLICA_POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 pub(crate) struct Reader {
@@ -40,7 +42,7 @@ pub(crate) struct Reader {
 /// A run, and what the reader must know of it.
 pub(crate) struct Job<'a> {
     pub(crate) run: Run,
-    pub(crate) has_script: bool,
+    pub(crate) cost: Cost,
     pub(crate) account: &'a Account,
 }
 
@@ -67,7 +69,7 @@ impl Reader {
             Read::NeedsLeader => return self.ask_leader(job.run, job.account).await,
             Read::Wait(wait) => wait,
         };
-        let job = Job { run: job.run.retrying(&wait), has_script: false, ..job };
+        let job = Job { run: job.run.retrying(&wait), cost: Cost::Unbounded, ..job };
         tokio::select! {
             answer = self.wait(&job, &wait) => answer.map_err(|_| Unavailable::CutOff),
             () = while_blocked => Ok(job.run.timed_out().into()),
@@ -86,7 +88,7 @@ impl Reader {
         let turn = self.loading.clone().acquire_owned().await;
         let replies = self.threads.run(move |store| {
             let _turn = turn;
-            Ok(stored.load(store)?.map(|replies| share.attach(replies)))
+            Ok(stored.load(&store.state().view())?.map(|replies| share.attach(replies)))
         });
         answered.answer.replies = replies.await?.ok_or(Unavailable::CutOff)?;
         Ok(answered)
@@ -155,13 +157,26 @@ impl Reader {
         self.forwarder.execute(run, Some(account.clone()), pending()).await
     }
 
+    /// Tries a small read on this thread, since a trip to another costs several times as much. Any
+    /// failure, such as needing the disk, leaves it to the ordinary way.
+    fn read_at_once(&self, job: &Job<'_>, time: Millis) -> Option<Read> {
+        if job.cost > Cost::Small || job.run.commands.len() > SMALL_RUN_BYTES {
+            return None;
+        }
+        let (store, allowance) = (&self.threads.store, Allowance::without_waiting());
+        engine::read(store, &job.run, time, fastrand::u64(..), &self.watchdog, &allowance).ok()
+    }
+
     /// A read that runs out of memory gives all of it back, waits for more, and starts again.
     async fn read(&self, job: &Job<'_>, time: Millis) -> Result<Read, Unavailable> {
+        if let Some(read) = self.read_at_once(job, time) {
+            return Ok(read);
+        }
         let mut wanted = 0;
         loop {
             let share = job.account.for_reply();
             share.grow_to(wanted).await;
-            let slot = match job.has_script {
+            let slot = match job.cost == Cost::Script {
                 true => self.scripts.clone().acquire_owned().await.ok(),
                 false => None,
             };

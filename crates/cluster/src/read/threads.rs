@@ -19,7 +19,7 @@ const SLOW_AFTER: Duration = Duration::from_millis(20);
 const SLOW_SLOTS: usize = 24;
 
 pub(crate) struct Threads {
-    store: Store,
+    pub(super) store: Store,
     health: Health,
     slots: Arc<Semaphore>,
     slow_slots: Arc<Semaphore>,

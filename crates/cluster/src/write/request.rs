@@ -22,7 +22,17 @@ pub struct Workload {
     /// The client's id on this node, or zero for the node's own runs.
     pub connection: u64,
     pub commands: usize,
-    pub has_script: bool,
+    pub cost: Cost,
+}
+
+/// What the most costly command of a run may take.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Cost {
+    /// A few reads for each of its arguments.
+    #[default]
+    Small,
+    Unbounded,
+    Script,
 }
 
 /// A key as it was when a client began to watch it.

@@ -37,6 +37,7 @@ use crate::proto::{Batch, Hello, Progress, ToLeader, ToNode, Undelivered, Ungran
 /// With two, one batch can be sent while the previous one is being synced. Allowing more would only
 /// make the batches smaller.
 const MAX_BATCHES_IN_FLIGHT: u64 = 2;
+const CACHE_BYTES: usize = 12 << 20;
 const MAX_LINK_LAG_MS: u64 = 1000;
 /// How long lazy writes wait for another write to need a batch, before they get their own.
 const MAX_LAZY_DELAY: Duration = Duration::from_secs(10);
@@ -88,7 +89,7 @@ impl Executor {
             rewound_in: 0,
             sweep_at: Some(Millis(0)),
             random,
-            overlay: Overlay::default(),
+            overlay: Overlay::with_cache(CACHE_BYTES),
             lazy_since: None,
             runs: Runs {
                 grants: Grants::after(&receipts),

@@ -90,12 +90,12 @@ impl Receipts {
     }
 
     /// A run's answer with its replies, which may have to be read from the state.
-    pub(crate) fn whole_answer(&self, run: RunId, txn: &Txn) -> store::Result<Option<Answer>> {
+    pub(crate) fn whole_answer(&self, run: RunId, view: &View) -> store::Result<Option<Answer>> {
         let Some(Stored { slot, answer, reply_bytes, .. }) = self.get(run) else { return Ok(None) };
         if answer.replies.len() == *reply_bytes {
             return Ok(Some(answer.clone()));
         }
-        let replies = StoredReplies { run, slot: *slot, bytes: *reply_bytes }.read(txn)?;
+        let replies = StoredReplies { run, slot: *slot, bytes: *reply_bytes }.load(view)?;
         let replies = replies.ok_or_else(|| store::Error::damaged("a receipt is missing"))?;
         Ok(Some(Answer { replies, ..answer.clone() }))
     }

@@ -3,8 +3,8 @@
 use std::time::Instant;
 
 use bytes::Bytes;
-use cluster::{Outcome, Run, Unavailable, Workload};
-use commands::table::{Command, Handler, Table};
+use cluster::{Cost, Outcome, Run, Unavailable, Workload};
+use commands::table::{Command, Flags, Handler, Table};
 use resp::{ProtocolError, Request, Requests};
 
 use super::{Connection, End, OnClose, Replies, blocking};
@@ -20,13 +20,13 @@ pub(super) struct Commands<Frames = Bytes> {
     pub count: usize,
     /// Whether any of them needs the leader.
     on_leader: bool,
-    has_script: bool,
+    cost: Cost,
 }
 
 impl Commands<Vec<u8>> {
     pub fn freeze(self) -> Commands {
-        let Self { frames, count, on_leader, has_script } = self;
-        Commands { frames: frames.into(), count, on_leader, has_script }
+        let Self { frames, count, on_leader, cost } = self;
+        Commands { frames: frames.into(), count, on_leader, cost }
     }
 }
 
@@ -58,14 +58,14 @@ impl Connection {
                 drop(words);
                 return Next::Local(request);
             };
-            let (on_leader, has_script) = (command.runs_on_leader(), command.runs_script());
+            let (on_leader, cost) = (command.runs_on_leader(), cost_of(command));
             self.record_command(command, &words);
             if request.frame().len() > RUN_BYTES || self.replies == Replies::SkipNext {
                 return Next::Alone(Commands {
                     frames: request.frame().clone(),
                     count: 1,
                     on_leader,
-                    has_script,
+                    cost,
                 });
             }
             if run.count == 0 {
@@ -76,21 +76,21 @@ impl Connection {
             run.frames.extend_from_slice(request.frame());
             run.count += 1;
             run.on_leader |= on_leader;
-            run.has_script |= has_script;
+            run.cost = run.cost.max(cost);
         }
         Next::Nothing
     }
 
     /// Has the cluster execute `commands`, in as many runs as it takes, and writes the replies.
     pub(super) async fn execute(&mut self, commands: Commands) -> Result<(), End> {
-        let Commands { frames: mut commands, mut count, mut on_leader, has_script } = commands;
+        let Commands { frames: mut commands, mut count, mut on_leader, cost } = commands;
         let wants_reply = self.wants_next_reply();
         let table = self.shared.table;
         loop {
             self.flush().await?;
             let (db, protocol) = (self.session.db, self.reply.protocol());
             let connection = self.session.client.id;
-            let workload = Workload { connection, commands: count, has_script };
+            let workload = Workload { connection, commands: count, cost };
             let run = match blocking_read(table, &commands).filter(|_| on_leader) {
                 Some(commands) => Run { db, protocol, commands, on_leader: false, workload },
                 None => Run { db, protocol, commands: commands.clone(), on_leader, workload },
@@ -165,6 +165,14 @@ impl Connection {
 fn data_command<'t>(table: &'t Table, words: &[&[u8]]) -> Option<&'t Command> {
     let (command, _) = table.lookup(words).ok()?;
     command.is_data_command().then_some(command)
+}
+
+fn cost_of(command: &Command) -> Cost {
+    match command {
+        _ if command.runs_script() => Cost::Script,
+        _ if command.flags.contains(Flags::FAST) => Cost::Small,
+        _ => Cost::Unbounded,
+    }
 }
 
 /// The first command, if it is a read that may block. Such a read waits on this node even if writes

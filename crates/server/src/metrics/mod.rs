@@ -12,7 +12,7 @@ use commands::queues::{GroupFigures, Queue, Queues};
 
 use self::page::{Labels, Page};
 use crate::meters::Meters;
-use crate::process::memory_bytes;
+use crate::process::resident_bytes;
 use crate::shared::Shared;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
@@ -38,7 +38,7 @@ fn process(page: &mut Page, shared: &Shared) {
     let version = vec![("version", env!("CARGO_PKG_VERSION").to_owned())];
     page.gauges("build_info", "Always 1; the label has the version", [(version, 1.0)]);
     page.gauge("uptime_seconds", "Time since the start", shared.started.elapsed().as_secs());
-    let resident = memory_bytes("VmRSS:").unwrap_or(0);
+    let resident = resident_bytes().unwrap_or(0);
     page.gauge("resident_memory_bytes", "Memory in use, which is known on Linux only", resident);
     for (name, help, clients) in [
         ("clients", "Connected clients", shared.node.connected_clients().get()),

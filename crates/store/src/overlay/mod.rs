@@ -3,21 +3,27 @@
 //! The overlay is a stack of layers, one for each batch. The top one is *open*: commands write to
 //! it, and can be rolled back. Those below are *sealed*: proposed, and not yet applied.
 
+mod cache;
 mod effect;
 mod layer;
 mod points;
 mod undo;
 
+use std::cell::RefCell;
 use std::collections::VecDeque;
 
 use bytes::BytesMut;
 
+use self::cache::Cache;
 pub use self::effect::Effect;
 use self::effect::effect_size;
 use self::layer::Layer;
 use self::points::Slot;
 use self::undo::{Undo, UndoLog};
-use crate::{Key, KeyRange};
+use crate::{Key, KeyRange, Result};
+
+/// What a batch writes beyond this size is not cached, since it would only displace what is in use.
+const MAX_CACHED_BATCH_BYTES: usize = 4 << 20;
 
 /// The open layer's totals, which a rollback restores.
 #[derive(Clone, Copy, Debug, Default)]
@@ -36,6 +42,7 @@ pub struct Overlay {
     undo: UndoLog,
     /// The innermost is last.
     scopes: Vec<Scope>,
+    cache: RefCell<Cache>,
 }
 
 /// The undo log of several commands that may be rolled back together, up to the last savepoint.
@@ -46,6 +53,12 @@ struct Scope {
 }
 
 impl Overlay {
+    /// An overlay that remembers up to `bytes` of what it has read and written. Every later change to
+    /// the keys that are read through it must come from it.
+    pub fn with_cache(bytes: usize) -> Self {
+        Self { cache: Cache::new(bytes).into(), ..Self::default() }
+    }
+
     /// About how many bytes the open layer's effects take.
     pub fn open_bytes(&self) -> usize {
         self.totals.bytes
@@ -109,7 +122,7 @@ impl Overlay {
 
     /// Takes back what has been written since the last savepoint.
     pub fn rollback(&mut self) {
-        self.undo.revert(&mut self.open);
+        self.undo.revert(&mut self.open, self.cache.get_mut());
         self.totals = self.totals_at_savepoint;
     }
 
@@ -144,10 +157,31 @@ impl Overlay {
         })
     }
 
+    /// The value of `key`, which `read_applied` finds if the overlay does not know it.
+    pub(crate) fn get_or(
+        &self,
+        key: &[u8],
+        read_applied: impl FnOnce() -> Result<Slot>,
+    ) -> Result<Slot> {
+        let mut cache = self.cache.borrow_mut();
+        if let Some(slot) = cache.get(key) {
+            return Ok(slot);
+        }
+        let slot = self.get(key).map_or_else(read_applied, Ok)?;
+        if self.totals.bytes <= MAX_CACHED_BATCH_BYTES {
+            cache.set(key, &slot);
+        }
+        Ok(slot)
+    }
+
     pub(crate) fn set(&mut self, key: &[u8], slot: Slot, urgent: bool) {
         self.totals.urgent_writes += u64::from(urgent);
         self.totals.has_lazy_writes |= !urgent;
         self.totals.bytes += size(key, &slot);
+        match self.totals.bytes {
+            ..=MAX_CACHED_BATCH_BYTES => self.cache.get_mut().set(key, &slot),
+            _ => self.cache.get_mut().forget(key),
+        }
         let previous = self.open.points.insert(key, slot);
         self.totals.bytes -= previous.as_ref().map_or(0, |slot| size(key, slot));
         self.undo.record(Undo::Restore { key: key.into(), previous });
@@ -160,7 +194,8 @@ impl Overlay {
         let value = self.open.points.get(key).flatten();
         let Some(value) = value.filter(|it| it.len() + more.len() <= max_len) else { return false };
         self.undo.record(Undo::Truncate { key: key.into(), len: value.len() });
-        // With the layer's own reference gone, no copy is made unless a reader holds the value.
+        // With these two references gone, no copy is made unless a reader holds the value.
+        self.cache.get_mut().forget(key);
         self.open.points.insert(key, None);
         let mut longer = BytesMut::from(value);
         longer.extend_from_slice(more);
@@ -171,6 +206,7 @@ impl Overlay {
     }
 
     pub(crate) fn delete_range(&mut self, range: &KeyRange) {
+        self.cache.get_mut().clear();
         while let Some(key) = { self.open.keys_in(range).next().map(Key::from) } {
             let previous = self.open.points.remove(&key);
             self.totals.bytes -= previous.as_ref().map_or(0, |slot| size(&key, slot));

@@ -57,7 +57,10 @@ impl Points {
     }
 
     pub(super) fn get(&self, key: &[u8]) -> Option<Slot> {
-        let (_, leaf) = self.leaves.range::<[u8], _>((Unbounded, Included(key))).next_back()?;
+        let (_, leaf) = match self.leaves.len() {
+            ..=1 => self.leaves.first_key_value()?,
+            _ => self.leaves.range::<[u8], _>((Unbounded, Included(key))).next_back()?,
+        };
         let cell = leaf.cells[leaf.find(key).ok()?];
         Some(match cell.value {
             Value::Deleted => None,
@@ -72,7 +75,16 @@ impl Points {
             self.leaves.insert(Box::default(), Arc::default());
         }
         let leaf = Arc::make_mut(leaf_for(&mut self.leaves, key)?);
-        let (position, previous) = match leaf.find(key) {
+        let found = leaf.find(key);
+        if let (Ok(position), Some(long)) = (found, &slot)
+            && let Value::Long { index } = leaf.cells[position].value
+            && long.len() > MAX_SHORT_BYTES
+        {
+            return Some(
+                slot.map(|it| std::mem::replace(&mut self.long_values[index as usize], it)),
+            );
+        }
+        let (position, previous) = match found {
             Ok(position) => (position, Some(leaf.remove(position, &mut self.long_values))),
             Err(position) => (position, None),
         };
@@ -137,6 +149,9 @@ fn leaf_for<'a>(
     leaves: &'a mut BTreeMap<Box<[u8]>, Arc<Leaf>>,
     key: &[u8],
 ) -> Option<&'a mut Arc<Leaf>> {
+    if leaves.len() == 1 {
+        return leaves.values_mut().next();
+    }
     leaves.range_mut::<[u8], _>((Unbounded, Included(key))).next_back().map(|(_, leaf)| leaf)
 }
 

@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 
 use bytes::Bytes;
 
+use super::cache::Cache;
 use super::layer::Layer;
 use super::points::Slot;
 use crate::Key;
@@ -71,11 +72,16 @@ impl UndoLog {
     }
 
     /// Takes back all the writes, and leaves the log empty.
-    pub(super) fn revert(&mut self, layer: &mut Layer) {
+    pub(super) fn revert(&mut self, layer: &mut Layer, cache: &mut Cache) {
         if let Some(copy) = self.copy.take() {
             *layer = copy;
+            cache.clear();
         }
         for undo in self.records.drain(..).rev() {
+            match &undo {
+                Undo::Restore { key, .. } | Undo::Truncate { key, .. } => cache.forget(key),
+                Undo::Unmerge { .. } => cache.clear(),
+            }
             match undo {
                 Undo::Restore { key, previous: Some(slot) } => _ = layer.points.insert(&key, slot),
                 Undo::Restore { key, previous: None } => _ = layer.points.remove(&key),

@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use bytes::Bytes;
-use parking_lot::Mutex;
-use rocksdb::{DB, DBRawIterator, ErrorKind, Options, ReadOptions, Snapshot};
+use parking_lot::{Mutex, MutexGuard};
+use rocksdb::{DB, DBRawIterator, ErrorKind, Options, ReadOptions, ReadTier, Snapshot};
 
 use crate::tombstones::Tombstones;
-use crate::{Allowance, KeyRange, Purpose, Result};
+use crate::{Allowance, Error, KeyRange, Purpose, Result};
 
 const READ_ONLY_MEMORY_BYTES: usize = 16 << 20;
 /// Several values of this size, being read at once, would take more memory than a node has to spare.
@@ -87,24 +87,26 @@ impl State {
 
     /// The state as it is now, unaffected by later writes.
     pub fn view(&self) -> View<'_> {
-        View { snapshot: Some(self.db.snapshot()), ..self.writer_view() }
+        View::new(self, Some(self.db.snapshot()), None)
     }
 
     /// As [`Self::view`], for a read that must keep within `allowance`.
     pub fn view_within<'a>(&'a self, allowance: &'a Allowance<'a>) -> View<'a> {
-        View { allowance: Some(allowance), ..self.view() }
+        View::new(self, Some(self.db.snapshot()), Some(allowance))
     }
 
     /// A view without a snapshot, for the only thread that writes. That thread needs none, and a
     /// snapshot that is open during a flush can make RocksDB rewrite the new file.
     pub fn writer_view(&self) -> View<'_> {
-        View { state: self, snapshot: None, allowance: None, reads: Cell::default() }
+        View::new(self, None, None)
     }
 }
 
 /// The applied state at one moment.
 pub struct View<'a> {
     pub(crate) state: &'a State,
+    /// For point reads.
+    options: ReadOptions,
     snapshot: Option<Snapshot<'a>>,
     pub(crate) allowance: Option<&'a Allowance<'a>>,
     reads: Cell<Reads>,
@@ -121,13 +123,20 @@ pub struct Reads {
     pub tombstones: u64,
 }
 
-impl View<'_> {
+impl<'a> View<'a> {
+    fn new(
+        state: &'a State,
+        snapshot: Option<Snapshot<'a>>,
+        allowance: Option<&'a Allowance<'a>>,
+    ) -> Self {
+        let options = read_options(snapshot.as_ref(), allowance);
+        Self { state, options, snapshot, allowance, reads: Cell::default() }
+    }
+
     pub fn get(&self, key: &[u8]) -> Result<Option<Bytes>> {
-        let _turn = self.take_turn();
-        let value = match &self.snapshot {
-            Some(snapshot) => snapshot.get_pinned(key)?,
-            None => self.state.db.get_pinned(key)?,
-        };
+        let _turn = self.take_turn()?;
+        let value =
+            self.state.db.get_pinned_opt(key, &self.options).map_err(|it| self.failure(it))?;
         self.count(|reads| reads.lookups += 1);
         value.map(|value| self.copy(&value)).transpose()
     }
@@ -143,9 +152,21 @@ impl View<'_> {
     }
 
     /// To be held from a call that may load a value until that value has been [copied](Self::copy).
-    pub(crate) fn take_turn(&self) -> Option<parking_lot::MutexGuard<'_, ()>> {
-        let must = self.allowance.is_some() && self.state.has_huge_values.load(Ordering::Relaxed);
-        must.then(|| self.state.reading.lock())
+    pub(crate) fn take_turn(&self) -> Result<Option<MutexGuard<'_, ()>>> {
+        match self.allowance.filter(|_| self.state.has_huge_values.load(Ordering::Relaxed)) {
+            Some(allowance) if allowance.may_wait => Ok(Some(self.state.reading.lock())),
+            Some(_) => self.state.reading.try_lock().map(Some).ok_or(Error::WouldWait),
+            None => Ok(None),
+        }
+    }
+
+    pub(crate) fn failure(&self, error: rocksdb::Error) -> Error {
+        let may_wait = self.allowance.is_none_or(|allowance| allowance.may_wait);
+        if error.kind() == ErrorKind::Incomplete && !may_wait {
+            Error::WouldWait
+        } else {
+            error.into()
+        }
     }
 
     pub(crate) fn copy(&self, value: &[u8]) -> Result<Bytes> {
@@ -189,10 +210,18 @@ impl View<'_> {
     }
 
     fn bounded(&self, range: &KeyRange) -> ReadOptions {
-        let mut options = ReadOptions::default();
-        self.snapshot.iter().for_each(|snapshot| options.set_snapshot(snapshot));
+        let mut options = read_options(self.snapshot.as_ref(), self.allowance);
         options.set_iterate_lower_bound(&*range.start);
         options.set_iterate_upper_bound(&*range.end);
         options
     }
+}
+
+fn read_options(snapshot: Option<&Snapshot>, allowance: Option<&Allowance>) -> ReadOptions {
+    let mut options = ReadOptions::default();
+    snapshot.into_iter().for_each(|snapshot| options.set_snapshot(snapshot));
+    if allowance.is_some_and(|allowance| !allowance.may_wait) {
+        options.set_read_tier(ReadTier::BlockCache);
+    }
+    options
 }

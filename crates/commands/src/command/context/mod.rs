@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use lua::{Attempt, ScriptGuard, Watchdog};
-use store::{Format, Overlay, Txn};
+use store::{Format, Overlay, Txn, View};
 
 pub use self::database::DATABASES;
 pub(crate) use self::database::Database;
@@ -161,8 +161,8 @@ impl<'a> Context<'a> {
         self.interrupted
     }
 
-    pub fn txn(&self) -> &Txn<'a> {
-        &self.txn
+    pub fn view(&self) -> &View<'a> {
+        self.txn.view()
     }
 
     pub fn overlay(&mut self) -> &mut Overlay {

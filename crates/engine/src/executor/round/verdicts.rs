@@ -26,7 +26,7 @@ impl Round<'_, '_> {
             }
             Step::Answer(run, link) => {
                 let verdict = self.runs.receipts.get(run).map(|stored| stored.verdict);
-                let answer = self.runs.receipts.whole_answer(run, self.ctx.txn())?;
+                let answer = self.runs.receipts.whole_answer(run, self.ctx.view())?;
                 let Some((answer, verdict)) = answer.zip(verdict) else { return Ok(()) };
                 let is_inherited = answer.pops.iter().any(|it| it.reign != self.position.reign);
                 if verdict == Verdict::Withheld || verdict == Verdict::None && is_inherited {
@@ -50,7 +50,7 @@ impl Round<'_, '_> {
             Verdict::Granted => sent.is_some(),
             Verdict::GivenBack => false,
         });
-        let answer = stored.map(|_| self.runs.receipts.whole_answer(run, self.ctx.txn()));
+        let answer = stored.map(|_| self.runs.receipts.whole_answer(run, self.ctx.view()));
         let Some(answer) = answer.transpose()?.flatten() else { return Ok(()) };
         let pops = answer.pops_after(sent.unwrap_or(0)).rev().map(|pop| {
             let reply = answer.replies.get(pop.reply_start as usize..pop.reply_end as usize);
