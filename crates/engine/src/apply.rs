@@ -118,7 +118,7 @@ pub(crate) fn apply(
     for Applicable { head, encoded, position, .. } in &batches {
         for touched in encoded.touched() {
             let touched = touched?;
-            changes.record(&touched, *position);
+            changes.record_applied(&touched, *position);
             applied.touched.push(touched);
         }
         for message in encoded.published() {

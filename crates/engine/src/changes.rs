@@ -37,6 +37,8 @@ pub(crate) struct Changes {
     databases: [Position; DATABASES as usize],
     /// Every change after this position is remembered. Earlier changes may have been forgotten.
     horizon: Position,
+    /// The last reign of this node's executor, which records its changes as it makes them.
+    own_reign: Option<u64>,
 }
 
 impl Changes {
@@ -44,7 +46,18 @@ impl Changes {
         Self { horizon, ..Self::default() }
     }
 
-    pub(crate) fn record(&mut self, touched: &Touched, at: Position) {
+    pub(crate) fn record_executed(&mut self, touched: &Touched, at: Position) {
+        self.own_reign = Some(at.reign);
+        self.record(touched, at);
+    }
+
+    pub(crate) fn record_applied(&mut self, touched: &Touched, at: Position) {
+        if self.own_reign != Some(at.reign) {
+            self.record(touched, at);
+        }
+    }
+
+    fn record(&mut self, touched: &Touched, at: Position) {
         let last = match &touched.key {
             _ if touched.expired => return,
             None => &mut self.databases[usize::from(touched.db % DATABASES)],
@@ -56,7 +69,6 @@ impl Changes {
                 self.recent.entry(self.hasher.hash_one((touched.db, key))).or_default()
             }
         };
-        // The leader records each change twice, on executing and on applying, so keep the later.
         *last = at.max(*last);
     }
 

@@ -69,7 +69,7 @@ impl<'k> SortedSet<'k> {
             Entry { score, handle: member.handle }
         });
         let entries = entries.collect();
-        set.index.fill(&mut ctx.txn, entries);
+        set.index.fill(&mut ctx.txn, entries)?;
         if !set.index.is_inline() {
             set.put_all_scores(&mut ctx.txn)?;
         }

@@ -321,7 +321,7 @@ impl<'a, 'c> Round<'a, 'c> {
     fn note_outcome(&mut self) {
         for touched in self.ctx.touched() {
             if self.runs.batch.add_touched(touched) {
-                self.changes.record(touched, self.position);
+                self.changes.record_executed(touched, self.position);
             }
         }
         self.ctx.take_published().for_each(|message| self.runs.batch.add_message(message));

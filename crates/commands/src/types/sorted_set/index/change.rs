@@ -7,7 +7,8 @@
 use bytes::Bytes;
 use store::{Result, Txn};
 
-use super::page::{Branch, Child, Entry, Page};
+use super::leaf::{Entry, Leaf};
+use super::page::{Branch, Child, Page};
 use super::{INLINE, Index};
 use crate::types::member::SetMember;
 use crate::types::sorted_set::score::Score;
@@ -23,20 +24,19 @@ impl Index {
     /// Adds an entry that is not there.
     pub fn insert(&mut self, txn: &mut Txn, score: Score, member: &SetMember) -> Result<()> {
         let parts = self.insert_under(txn, self.root(), score, member)?;
-        self.set_root(txn, parts);
-        Ok(())
+        self.set_root(txn, parts)
     }
 
     /// Fills an empty index with `entries`, which are in order.
-    pub fn fill(&mut self, txn: &mut Txn, entries: Vec<Entry>) {
-        let parts = self.write(txn, self.root(), Page::Leaf(entries));
-        self.set_root(txn, parts);
+    pub fn fill(&mut self, txn: &mut Txn, entries: Vec<Entry>) -> Result<()> {
+        let parts = self.write(txn, self.root(), Page::Leaf(Leaf::new(entries)))?;
+        self.set_root(txn, parts)
     }
 
     /// Removes entries from `rank` on: at most `limit`, and no further than the end of a leaf.
     pub fn remove_some(&mut self, txn: &mut Txn, rank: u64, limit: u64) -> Result<Vec<Entry>> {
         let removal = self.remove_under(txn, self.root(), rank, limit)?;
-        self.set_root(txn, removal.parts);
+        self.set_root(txn, removal.parts)?;
         while removal.is_sparse
             && let Page::Branch(root) = self.read(txn, &self.root())?
             && let [only_child] = root.children.as_slice()
@@ -56,9 +56,10 @@ impl Index {
     ) -> Result<Vec<Child>> {
         let mut page = self.read(txn, &at)?;
         let changed = match &mut page {
-            Page::Leaf(entries) => {
-                let position = self.position_in_leaf(txn, entries, score, member)?;
-                entries.insert(position, Entry { score, handle: member.handle.clone() });
+            Page::Leaf(leaf) => {
+                let position = self.position_in_leaf(txn, leaf, score, member)?;
+                let entry = Entry { score, handle: member.handle.clone() };
+                leaf.splice(position..position, &Leaf::new([entry]));
                 true
             }
             Page::Branch(branch) => {
@@ -68,15 +69,17 @@ impl Index {
                     .replace(position..position + 1, self.insert_under(txn, child, score, member)?)
             }
         };
-        Ok(self.write_if(changed, txn, at, page))
+        self.write_if(changed, txn, at, page)
     }
 
     fn remove_under(&mut self, txn: &mut Txn, at: Child, rank: u64, limit: u64) -> Result<Removal> {
         let mut page = self.read(txn, &at)?;
         let (entries, changed) = match &mut page {
-            Page::Leaf(entries) => {
-                let end = at.len.min(rank + limit);
-                (entries.drain(rank as usize..end as usize).collect(), true)
+            Page::Leaf(leaf) => {
+                let positions = rank as usize..at.len.min(rank + limit) as usize;
+                let entries = leaf.entries(positions.clone())?;
+                leaf.remove(positions);
+                (entries, true)
             }
             Page::Branch(branch) => {
                 let (position, rank) = branch.locate(rank)?;
@@ -88,7 +91,7 @@ impl Index {
             }
         };
         let is_sparse = page.is_sparse();
-        Ok(Removal { entries, is_sparse, parts: self.write_if(changed, txn, at, page) })
+        Ok(Removal { entries, is_sparse, parts: self.write_if(changed, txn, at, page)? })
     }
 
     /// Returns whether either neighbour had room.
@@ -102,7 +105,7 @@ impl Index {
             let Some([left, right]) = branch.children.get(first..first + 2) else { continue };
             if let Some(page) = self.read(txn, left)?.join(&right.fence, self.read(txn, right)?)? {
                 txn.delete(&self.layout.page(right.number));
-                let parts = self.write(txn, left.clone(), page);
+                let parts = self.write(txn, left.clone(), page)?;
                 return Ok(branch.replace(first..first + 2, parts));
             }
         }
@@ -110,38 +113,45 @@ impl Index {
     }
 
     /// Adds levels until one page is above all of `parts`.
-    fn set_root(&mut self, txn: &mut Txn, mut parts: Vec<Child>) {
+    fn set_root(&mut self, txn: &mut Txn, mut parts: Vec<Child>) -> Result<()> {
         while parts.len() > 1 {
             let root = Child { number: self.next_page_number(), ..self.root() };
-            parts = self.write(txn, root, Page::Branch(Branch::new(parts)));
+            parts = self.write(txn, root, Page::Branch(Branch::new(parts)))?;
         }
         (self.header.root, self.header.len) =
             parts.first().map_or((INLINE, 0), |root| (root.number, root.len));
+        Ok(())
     }
 
-    fn write_if(&mut self, changed: bool, txn: &mut Txn, at: Child, page: Page) -> Vec<Child> {
-        if changed { self.write(txn, at, page) } else { vec![Child { len: page.len(), ..at }] }
+    fn write_if(
+        &mut self,
+        changed: bool,
+        txn: &mut Txn,
+        at: Child,
+        page: Page,
+    ) -> Result<Vec<Child>> {
+        if changed { self.write(txn, at, page) } else { Ok(vec![Child { len: page.len(), ..at }]) }
     }
 
     /// Stores `page` in the place of `at`, and returns its parts.
-    fn write(&mut self, txn: &mut Txn, mut at: Child, mut page: Page) -> Vec<Child> {
+    fn write(&mut self, txn: &mut Txn, mut at: Child, mut page: Page) -> Result<Vec<Child>> {
         if at.number == INLINE && page.is_oversized() {
             self.header.inline_page = Bytes::new();
             at.number = self.next_page_number();
         }
-        if let Some((fence, upper_half)) = page.split() {
+        if let Some((fence, upper_half)) = page.split()? {
             let right = Child { fence, number: self.next_page_number(), len: upper_half.len() };
-            let mut parts = self.write(txn, at, page);
-            parts.extend(self.write(txn, right, upper_half));
-            return parts;
+            let mut parts = self.write(txn, at, page)?;
+            parts.extend(self.write(txn, right, upper_half)?);
+            return Ok(parts);
         }
         at.len = page.len();
         match (at.number, at.len) {
-            (INLINE, _) => self.header.inline_page = page.encode().into(),
+            (INLINE, _) => self.header.inline_page = page.encode(),
             (number, 0) => txn.delete(&self.layout.page(number)),
             (number, _) => txn.put(&self.layout.page(number), page.encode()),
         }
-        if at.len == 0 { Vec::new() } else { vec![at] }
+        Ok(if at.len == 0 { Vec::new() } else { vec![at] })
     }
 
     fn next_page_number(&mut self) -> u64 {

@@ -7,19 +7,21 @@
 //! This module reads the tree, and [`change`] writes it.
 
 mod change;
+mod leaf;
 mod page;
 
 use std::cmp::Ordering;
 use std::ops::Range;
 
 use bytes::Bytes;
+use leaf::Leaf;
 use page::{Branch, Child, Fence, Page, malformed};
 use store::{Direction, Result, Txn};
 
 use super::layout::{Header, Layout};
 use super::score::Score;
 use crate::types::member::{Handle, SetMember};
-pub(super) use page::Entry;
+pub(super) use leaf::Entry;
 
 /// The number of the page that lies in the header.
 const INLINE: u64 = 0;
@@ -45,8 +47,8 @@ impl Index {
         let (mut at, mut rank) = (self.root(), 0);
         loop {
             match self.read(txn, &at)? {
-                Page::Leaf(entries) => {
-                    return Ok(rank + self.position_in_leaf(txn, &entries, score, member)? as u64);
+                Page::Leaf(leaf) => {
+                    return Ok(rank + self.position_in_leaf(txn, &leaf, score, member)? as u64);
                 }
                 Page::Branch(mut branch) => {
                     let position = self.position_in_branch(txn, &branch, score, member)?;
@@ -98,17 +100,17 @@ impl Index {
 
     fn read(&self, txn: &Txn, at: &Child) -> Result<Page> {
         match at.number {
-            INLINE if at.len == 0 => Ok(Page::Leaf(Vec::new())),
-            INLINE => Page::decode(&self.header.inline_page, at.len),
+            INLINE if at.len == 0 => Ok(Page::Leaf(Leaf::new([]))),
+            INLINE => Page::decode(self.header.inline_page.clone(), at.len),
             number => {
-                Page::decode(&txn.get(&self.layout.page(number))?.ok_or_else(malformed)?, at.len)
+                Page::decode(txn.get(&self.layout.page(number))?.ok_or_else(malformed)?, at.len)
             }
         }
     }
 
     fn get_under(&self, txn: &Txn, at: &Child, rank: u64) -> Result<Entry> {
         match self.read(txn, at)? {
-            Page::Leaf(entries) => entries.into_iter().nth(rank as usize).ok_or_else(malformed),
+            Page::Leaf(leaf) => leaf.get(rank as usize),
             Page::Branch(branch) => {
                 let (position, rank) = branch.locate(rank)?;
                 self.get_under(txn, &branch.children[position], rank)
@@ -132,12 +134,12 @@ impl Index {
     fn position_in_leaf(
         &self,
         txn: &Txn,
-        entries: &[Entry],
+        leaf: &Leaf,
         score: Score,
         member: &SetMember,
     ) -> Result<usize> {
-        let is_before = |at| Ok(self.order(txn, &entries[at as usize], score, member)?.is_lt());
-        Ok(bisect(0..entries.len() as u64, is_before)? as usize)
+        let is_before = |at| Ok(self.order(txn, &leaf.get(at as usize)?, score, member)?.is_lt());
+        Ok(bisect(0..leaf.len() as u64, is_before)? as usize)
     }
 
     /// The position of the child in which this score and member belong.
@@ -188,10 +190,8 @@ impl Walk<'_> {
     fn open(&mut self, at: &Child, ranks: Range<u64>) -> Result<()> {
         let forward = self.direction == Direction::Forward;
         match self.index.read(self.txn, at)? {
-            Page::Leaf(entries) => {
-                self.leaf = entries;
-                self.leaf.truncate(ranks.end as usize);
-                self.leaf.drain(..ranks.start as usize);
+            Page::Leaf(leaf) => {
+                self.leaf = leaf.entries(ranks.start as usize..ranks.end as usize)?;
                 if forward {
                     self.leaf.reverse();
                 }

@@ -5,10 +5,10 @@ use std::ops::Range;
 use bytes::Bytes;
 use store::{Error, Result, varint};
 
-use crate::types::member::{Handle, PREFIX_BYTES};
+use super::leaf::{Entry, LEAF, Leaf};
+use crate::types::member::PREFIX_BYTES;
 use crate::types::sorted_set::score::Score;
 
-const LEAF: u8 = 0;
 const BRANCH: u8 = 1;
 
 /// A change rewrites a leaf and perhaps the branches above it, and they all travel through the log.
@@ -16,13 +16,6 @@ const MAX_LEAF_BYTES: usize = 1024;
 const MAX_BRANCH_BYTES: usize = 512;
 /// About what a child's page number and count take.
 const CHILD_NUMBER_BYTES: usize = 6;
-
-/// A member as the index holds it.
-#[derive(Clone, Debug)]
-pub struct Entry {
-    pub score: Score,
-    pub handle: Handle,
-}
 
 /// Divides two neighbouring pages: those on its right are at least this score and prefix.
 #[derive(Clone, Debug, Default)]
@@ -96,57 +89,52 @@ impl Branch {
 }
 
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "a page lives only on the stack")]
 pub enum Page {
-    Leaf(Vec<Entry>),
+    Leaf(Leaf),
     Branch(Branch),
 }
 
 impl Page {
     /// `len` is how many entries are under the page.
-    pub fn decode(bytes: &Bytes, len: u64) -> Result<Self> {
+    pub fn decode(bytes: Bytes, len: u64) -> Result<Self> {
         let (&kind, mut input) = bytes.split_first().ok_or_else(malformed)?;
         let page = match kind {
-            LEAF => Self::Leaf(decode_entries(bytes, input)?),
+            LEAF => Self::Leaf(Leaf::decode(bytes)?),
             BRANCH => {
                 let hot = varint::take(&mut input)? as usize;
-                Self::Branch(decode_children(bytes, input, hot, len)?)
+                Self::Branch(decode_children(&bytes, input, hot, len)?)
             }
             _ => return Err(malformed()),
         };
         if page.len() == len { Ok(page) } else { Err(malformed()) }
     }
 
-    pub fn encode(&self) -> Vec<u8> {
-        let mut bytes = Vec::with_capacity(self.size() + 2);
-        match self {
-            Self::Leaf(entries) => {
-                bytes.push(LEAF);
-                for entry in entries {
-                    bytes.extend(entry.score.to_stored());
-                    varint::put_bytes(&mut bytes, entry.handle.as_stored());
-                }
-            }
-            Self::Branch(Branch { children, hot }) => {
-                let hot = (*hot).min(children.len().saturating_sub(1));
-                bytes.push(BRANCH);
-                varint::put(&mut bytes, hot as u64);
-                for (position, child) in children.iter().enumerate() {
-                    bytes.extend(child.fence.score.to_stored());
-                    varint::put_bytes(&mut bytes, &child.fence.prefix);
-                    varint::put(&mut bytes, child.number);
-                    if position != hot {
-                        varint::put(&mut bytes, child.len);
-                    }
-                }
+    pub fn encode(self) -> Bytes {
+        let capacity = self.size() + 2;
+        let Branch { children, hot } = match self {
+            Self::Leaf(leaf) => return leaf.encode(),
+            Self::Branch(branch) => branch,
+        };
+        let (mut bytes, hot) =
+            (Vec::with_capacity(capacity), hot.min(children.len().saturating_sub(1)));
+        bytes.push(BRANCH);
+        varint::put(&mut bytes, hot as u64);
+        for (position, child) in children.iter().enumerate() {
+            bytes.extend_from_slice(&child.fence.score.to_stored());
+            varint::put_bytes(&mut bytes, &child.fence.prefix);
+            varint::put(&mut bytes, child.number);
+            if position != hot {
+                varint::put(&mut bytes, child.len);
             }
         }
-        bytes
+        bytes.into()
     }
 
     /// How many entries are under it.
     pub fn len(&self) -> u64 {
         match self {
-            Self::Leaf(entries) => entries.len() as u64,
+            Self::Leaf(leaf) => leaf.len() as u64,
             Self::Branch(branch) => branch.children.iter().map(|child| child.len).sum(),
         }
     }
@@ -162,18 +150,22 @@ impl Page {
 
     /// Takes the upper half of a page that is too large. Handles and fences are short, so each
     /// half has several.
-    pub fn split(&mut self) -> Option<(Fence, Self)> {
-        self.is_oversized().then(|| match self {
-            Self::Leaf(entries) => {
-                let middle = entries.len() / 2;
-                let fence = Fence::between(&entries[middle - 1], &entries[middle]);
-                (fence, Self::Leaf(entries.split_off(middle)))
+    pub fn split(&mut self) -> Result<Option<(Fence, Self)>> {
+        if !self.is_oversized() {
+            return Ok(None);
+        }
+        Ok(Some(match self {
+            Self::Leaf(leaf) => {
+                let middle = leaf.len() / 2;
+                let fence =
+                    Fence::between(&leaf.get(middle.saturating_sub(1))?, &leaf.get(middle)?);
+                (fence, Self::Leaf(leaf.split_off(middle)))
             }
             Self::Branch(Branch { children, .. }) => {
                 let upper = children.split_off(children.len() / 2);
                 (upper[0].fence.clone(), Self::Branch(Branch::new(upper)))
             }
-        })
+        }))
     }
 
     /// One page with the contents of two neighbours, if it would not soon be split again.
@@ -182,7 +174,7 @@ impl Page {
             return Ok(None);
         }
         match (&mut self, right) {
-            (Self::Leaf(entries), Self::Leaf(more)) => entries.extend(more),
+            (Self::Leaf(leaf), Self::Leaf(more)) => leaf.splice(leaf.len()..leaf.len(), &more),
             (Self::Branch(branch), Self::Branch(mut right)) => {
                 right.children[0].fence = fence.clone();
                 branch.children.extend(right.children);
@@ -196,7 +188,7 @@ impl Page {
     fn size(&self) -> usize {
         let item = |bytes: &Bytes| Score::STORED_BYTES + 1 + bytes.len();
         match self {
-            Self::Leaf(entries) => entries.iter().map(|it| item(it.handle.as_stored())).sum(),
+            Self::Leaf(leaf) => leaf.size(),
             Self::Branch(Branch { children, .. }) => {
                 children.iter().map(|it| item(&it.fence.prefix) + CHILD_NUMBER_BYTES).sum()
             }
@@ -211,21 +203,14 @@ impl Page {
     }
 }
 
-fn decode_entries(page: &Bytes, mut input: &[u8]) -> Result<Vec<Entry>> {
-    let mut entries = Vec::with_capacity(48);
-    while !input.is_empty() {
-        let score = Score::take_stored(&mut input)?;
-        let handle = Handle::from_stored(page.slice_ref(varint::take_bytes(&mut input)?))?;
-        entries.push(Entry { score, handle });
-    }
-    Ok(entries)
-}
-
 fn decode_children(page: &Bytes, mut input: &[u8], hot: usize, mut left: u64) -> Result<Branch> {
     let mut children = Vec::with_capacity(36);
     while !input.is_empty() {
         let score = Score::take_stored(&mut input)?;
-        let prefix = page.slice_ref(varint::take_bytes(&mut input)?);
+        let prefix = match varint::take_bytes(&mut input)? {
+            [] => Bytes::new(),
+            prefix => page.slice_ref(prefix),
+        };
         let number = varint::take(&mut input)?;
         let len = if children.len() == hot { 0 } else { varint::take(&mut input)? };
         left = left.checked_sub(len).ok_or_else(malformed)?;
