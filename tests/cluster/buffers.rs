@@ -1,11 +1,12 @@
 //! The pool of memory that a node's clients share.
 
 use std::thread;
+use std::time::Duration;
 
-use testkit::{Client, Cluster, Value, ValueExt, wait_until};
+use testkit::{Client, Cluster, Value, ValueExt, raftmq_command, wait_until};
 
 use crate::metrics::{scrape, scrape_when, watched};
-use crate::support::one_node_with;
+use crate::support::{BINARY, one_node_with, output_of};
 
 /// More than a pair of sockets holds.
 const LARGE: usize = 16 << 20;
@@ -115,6 +116,41 @@ fn a_large_write_through_a_follower_waits_for_the_leaders_pool() {
     drop(holder.try_receive());
     assert_eq!(writer.receive().integer(), 2);
     scrape_when(&ports[leader], "client_buffers_bytes", 0.0);
+}
+
+#[test]
+fn large_writes_that_wait_on_two_nodes_get_through_a_change_of_leader() {
+    let (cluster, ports) = watched(3, &["--client-buffers=8MiB"]);
+    let (old, new) = (cluster.leader(), cluster.followers()[0]);
+    scrape_when(&ports[new], "format_version", 3.0);
+    let (mut holder, body) = (fill_pool(&cluster, old), "x".repeat(5 << 20));
+    let push = |node| cluster.client(node).call(&["RPUSH", "jobs", &body]).integer();
+    thread::scope(|scope| {
+        // The first will hold the old leader's pool, and want the new one's. The second holds that.
+        let first = scope.spawn(|| push(old));
+        scrape_when(&ports[old], "clients_waiting_for_memory", 1.0);
+        let second = scope.spawn(|| push(new));
+        scrape_when(&ports[old], "clients_waiting_for_memory", 2.0);
+        let mut transfer = raftmq_command(BINARY);
+        transfer.args(["transfer-leader", &cluster.nodes[new].advertise]);
+        output_of(transfer.args(["--peers", &cluster.nodes[old].advertise]));
+        drop(holder.try_receive());
+        assert_eq!(first.join().unwrap() + second.join().unwrap(), 1 + 2);
+    });
+}
+
+#[test]
+fn a_write_whose_client_gives_up_while_it_waits_for_memory_is_dropped() {
+    let (cluster, ports) = watched(1, &["--client-buffers=8MiB"]);
+    let (mut holder, mut client) = (fill_pool(&cluster, 0), cluster.client(0));
+    client.set_timeout(Duration::from_millis(2500));
+    // It is small enough for the kernel's buffers to take it whole.
+    assert!(client.try_call(&["RPUSH", "jobs", &"x".repeat(1100 << 10)]).is_err());
+    drop(client);
+    drop(holder.try_receive());
+    drop(holder);
+    scrape_when(&ports[0], "clients", 0.0);
+    assert_eq!(cluster.client(0).run("RPUSH jobs last").integer(), 1);
 }
 
 #[test]

@@ -27,6 +27,10 @@ pub const MAX_READ_ENTRIES: usize = 100_000;
 /// entries share records.
 pub const MAX_REDELIVERED_ENTRIES: usize = 10_000;
 
+/// The most keys that one command may combine or wait on, and about the memory that each takes.
+pub const MAX_OPEN_KEYS: usize = 100_000;
+pub const OPEN_KEY_BYTES: usize = 1 << 10;
+
 /// How many of the scripts sent with `EVAL` are kept for `EVALSHA`, and their total size.
 pub const MAX_CACHED_SCRIPTS: u64 = 500;
 pub const MAX_CACHED_SCRIPT_BYTES: u64 = 16 << 20;

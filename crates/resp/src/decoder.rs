@@ -18,9 +18,6 @@ const MAX_WELL_FORMED_BULK: i64 = 512 << 20;
 const MAX_UNAUTHENTICATED_ARGUMENTS: i64 = 10;
 const MAX_UNAUTHENTICATED_BULK: i64 = 16 << 10;
 
-/// The size of an empty argument.
-const MIN_ARGUMENT_BYTES: usize = 6;
-
 /// The state of one connection's input.
 #[derive(Debug, Default)]
 pub struct Decoder {
@@ -34,19 +31,27 @@ pub struct Decoder {
     unauthenticated: bool,
 }
 
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Partial {
+    /// Its size, up to the end of the argument that is arriving.
+    pub bytes: usize,
+    /// How many of its words have arrived, and how many have not.
+    pub words: usize,
+    pub missing: usize,
+}
+
 impl Decoder {
     /// Until a client has authenticated, it may only send small requests.
     pub fn set_authenticated(&mut self, authenticated: bool) {
         self.unauthenticated = !authenticated;
     }
 
-    /// The least size and the number of words of the request that has partly arrived.
-    pub fn expected(&self) -> (usize, usize) {
-        if self.missing == 0 {
-            return (0, 0);
+    /// What is known of the request that has partly arrived.
+    pub fn partial(&self) -> Partial {
+        match self.missing {
+            0 => Partial::default(),
+            missing => Partial { bytes: self.known_end, words: self.words - missing, missing },
         }
-        let bytes = self.known_end + (self.missing - 1).saturating_mul(MIN_ARGUMENT_BYTES);
-        (bytes.min(MAX_REQUEST_BYTES), self.words.min(MAX_REQUEST_BYTES / MIN_ARGUMENT_BYTES))
     }
 
     /// Takes the next request off the front of `input`, if all of it has arrived.

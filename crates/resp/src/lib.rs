@@ -12,7 +12,7 @@ mod request;
 mod token;
 mod value;
 
-pub use decoder::{Decoder, MAX_ARGUMENT_BYTES, MAX_REQUEST_BYTES};
+pub use decoder::{Decoder, MAX_ARGUMENT_BYTES, MAX_REQUEST_BYTES, Partial};
 pub use double::{DoubleText, parse_double, parse_double_leniently};
 pub use error::ProtocolError;
 pub use reply::{OpenArray, Protocol, Reply};

@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use engine::NodeId;
 use futures::StreamExt;
 use futures::stream::BoxStream;
 use tonic::{Status, Streaming};
@@ -31,7 +32,20 @@ impl Reservations {
         if bytes < LARGE_RUN_BYTES || !self.dialer.format().has_reservations() {
             return None;
         }
-        let leader = self.raft.member(self.applied.progress().leader);
+        // Waiting on a former leader could last for ever: its own clients may now be waiting for
+        // this node's pool, which this run's client holds a part of.
+        let mut reigns = self.applied.watch_reign();
+        loop {
+            let leader = reigns.borrow_and_update().leader;
+            tokio::select! {
+                reservation = self.ask(leader, bytes) => return reservation,
+                changed = reigns.changed() => changed.ok()?,
+            }
+        }
+    }
+
+    async fn ask(&self, leader: NodeId, bytes: usize) -> Option<Box<Streaming<Empty>>> {
+        let leader = self.raft.member(leader);
         let leader = leader.filter(|leader| leader.id != self.raft.id())?;
         let mut client = self.dialer.peer(leader.id, &leader.address, Traffic::Control).ok()?;
         let call = Box::pin(client.reserve(ReserveRequest { bytes: bytes as u64 }));

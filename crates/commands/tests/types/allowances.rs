@@ -66,3 +66,20 @@ fn each_large_read_asks_before_it_has_taken_much_and_a_small_one_never_asks() {
         assert!(matches!(read(line, 0), (Ok(_), 0)), "{line}");
     }
 }
+
+#[test]
+fn too_many_keys_to_combine_or_wait_on_are_refused() {
+    let (mut node, count) = (Node::new(), commands::limits::MAX_OPEN_KEYS + 1);
+    let (keys, ids) = (" k".repeat(count), " 0".repeat(count));
+    for line in [
+        format!("SUNION{keys}"),
+        format!("SINTERCARD {count}{keys}"),
+        format!("ZDIFFSTORE out {count}{keys}"),
+        format!("BLPOP{keys} 0"),
+        format!("BZMPOP 0 {count}{keys} MIN"),
+        format!("XREAD STREAMS{keys}{ids}"),
+    ] {
+        assert!(node.run(&line).to_string().contains("at most 100000 keys"), "{line:.20}");
+    }
+    assert_eq!(node.run(&format!("SUNION{}", &keys[2..])).to_string(), "[]");
+}

@@ -8,6 +8,7 @@ use tokio::time::{sleep, timeout};
 
 use super::{Connection, End, deliveries};
 use crate::clients::{Client, Unblock};
+use crate::socket::Disconnect;
 
 pub(crate) const UNBLOCKED: &str = "UNBLOCKED client unblocked via CLIENT UNBLOCK";
 /// At shutdown, how long to wait for a blocked command to be cancelled, or for what it has just
@@ -46,6 +47,9 @@ impl Connection {
         command: impl Future<Output = T>,
         on_close: OnClose,
     ) -> Result<(T, Option<Unblock>), End> {
+        if !matches!(on_close, OnClose::Execute) && self.socket.gave_up_earlier().await {
+            return Err(Disconnect::HungUp.into());
+        }
         let (client, mut command) = (self.session.client.clone(), pin!(command));
         let became_blocked = client.became_blocked.notified();
         let hung_up = async {

@@ -4,9 +4,11 @@ use std::time::Instant;
 
 use bytes::Bytes;
 use cluster::{Cost, Outcome, Run, Unavailable, Workload};
+use commands::limits::{MAX_OPEN_KEYS, OPEN_KEY_BYTES};
 use commands::table::{Command, Flags, Handler, Table};
 use resp::{ProtocolError, Request, Requests};
 
+use super::transaction::Held;
 use super::{Connection, End, OnClose, Replies, blocking};
 use crate::clients::Unblock;
 
@@ -86,6 +88,10 @@ impl Connection {
         let Commands { frames: mut commands, mut count, mut on_leader, cost } = commands;
         let wants_reply = self.wants_next_reply();
         let table = self.shared.table;
+        let mut for_keys = Held::default();
+        if count == 1 && commands.len() > RUN_BYTES {
+            for_keys.grow_to(self.account(), waiting_bytes(table, &commands)).await;
+        }
         loop {
             self.flush().await?;
             let (db, protocol) = (self.session.db, self.reply.protocol());
@@ -183,6 +189,13 @@ fn blocking_read(table: &Table, commands: &Bytes) -> Option<Bytes> {
     let command = data_command(table, &requests.next()?)?;
     let is_one = matches!(command.handler, Handler::Blocking(_)) && !command.runs_on_leader();
     is_one.then(|| commands.slice(..commands.len() - requests.rest().len()))
+}
+
+/// The memory that a command takes while it is blocked.
+fn waiting_bytes(table: &Table, frame: &[u8]) -> usize {
+    let words = Requests::new(frame).next().unwrap_or_default();
+    let command = data_command(table, &words).filter(|command| command.may_block());
+    command.map_or(0, |_| words.len().min(MAX_OPEN_KEYS) * OPEN_KEY_BYTES)
 }
 
 fn is_blocking_write(table: &Table, frame: &[u8]) -> bool {

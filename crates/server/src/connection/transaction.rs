@@ -37,7 +37,7 @@ pub(crate) struct Held(Option<Share>);
 impl Held {
     pub async fn grow_to(&mut self, account: &Account, bytes: usize) {
         if bytes > LARGE_INPUT_BYTES {
-            let share = self.0.get_or_insert_with(|| account.for_request());
+            let share = self.0.get_or_insert_with(|| account.for_queue());
             Box::pin(share.grow_to(bytes.next_multiple_of(LARGE_INPUT_BYTES))).await;
         }
     }

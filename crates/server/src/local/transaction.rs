@@ -86,13 +86,16 @@ async fn watch(conn: &mut Connection, args: Args<'_>) -> Answered {
         return Err(Error::new("ERR WATCH inside MULTI is not allowed").into());
     }
     let (db, account, watches) = (conn.session.db, conn.account().clone(), &mut conn.watches);
-    let mut keys: Vec<Bytes> = args.rest().iter().map(|key| Bytes::copy_from_slice(key)).collect();
-    keys.retain(|key| !watches.by_key.contains_key(&(db, key.clone())));
-    let was_broken = std::mem::replace(&mut watches.broken, true);
-    watches.bytes += keys.iter().map(|key| key.len() + WATCH_BYTES).sum::<usize>();
-    if watches.bytes > MAX_WATCHED_BYTES {
-        let limit = MAX_WATCHED_BYTES >> 20;
-        return Err(Error::new(format!("ERR the watched keys may be at most {limit} MiB")).into());
+    let (was_broken, mut keys) = (std::mem::replace(&mut watches.broken, true), Vec::new());
+    let copies = args.rest().iter().map(|key| Bytes::copy_from_slice(key));
+    for key in copies.filter(|key| !watches.by_key.contains_key(&(db, key.clone()))) {
+        watches.bytes += key.len() + WATCH_BYTES;
+        if watches.bytes > MAX_WATCHED_BYTES {
+            let limit = MAX_WATCHED_BYTES >> 20;
+            let message = format!("ERR the watched keys may be at most {limit} MiB");
+            return Err(Error::new(message).into());
+        }
+        keys.push(key);
     }
     watches.memory.grow_to(&account, watches.bytes).await;
     let started = conn.shared.node.watch(db, keys.clone()).await?;

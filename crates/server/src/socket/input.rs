@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use bytes::BytesMut;
 use cluster::{Account, STALLED_AFTER, Share};
-use resp::{Decoder, ProtocolError, Request};
+use resp::{Decoder, Partial, ProtocolError, Request};
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::time::sleep;
 
@@ -16,9 +16,13 @@ use super::Disconnect;
 
 /// The most input that a connection holds ahead of what it has executed.
 const MAX_READ_AHEAD_BYTES: usize = 256 << 20;
-/// Input counts against the pool beyond this size. It is also the most that a client may send ahead
-/// before it has authenticated, so such a client never uses the pool.
-pub(crate) const LARGE_INPUT_BYTES: usize = 256 << 10;
+const MAX_UNAUTHENTICATED_READ_AHEAD_BYTES: usize = 256 << 10;
+/// A request, a transaction or what is read ahead counts against the pool beyond this size.
+pub(crate) const LARGE_INPUT_BYTES: usize = 64 << 10;
+/// A buffer of small requests counts beyond this size. An ordinary read leaves it smaller.
+const LARGE_BUFFER_BYTES: usize = 256 << 10;
+/// A request that lacks more words than this may yet grow much.
+const FEW_WORDS: usize = 32;
 
 pub(super) const SMALL_READ_BYTES: usize = 8 << 10;
 const LARGE_READ_BYTES: usize = 64 << 10;
@@ -53,7 +57,7 @@ impl Input {
             share,
             ahead,
             ahead_bytes,
-            ahead_share: account.for_request(),
+            ahead_share: account.for_queue(),
             account,
             authenticated: false,
             exhausted: false,
@@ -94,11 +98,8 @@ impl Input {
             self.bytes.extend_from_slice(&piece);
             self.count_bytes();
             self.ahead_bytes -= piece.len();
-            self.ahead_share.resize(if self.ahead_bytes > LARGE_INPUT_BYTES {
-                self.ahead_bytes
-            } else {
-                0
-            });
+            let counted = if self.ahead_bytes > LARGE_INPUT_BYTES { self.ahead_bytes } else { 0 };
+            self.ahead_share.resize(counted.min(self.ahead_share.bytes()));
         }
     }
 
@@ -107,8 +108,8 @@ impl Input {
         &mut self,
         socket: &mut (impl AsyncRead + Unpin),
     ) -> Result<(), Disconnect> {
-        let (expected, words) = self.decoder.expected();
-        let needed = expected.max(self.bytes.len()) + words * WORD_BYTES;
+        let Partial { bytes, words, .. } = self.decoder.partial();
+        let needed = bytes.max(self.bytes.len()) + words * WORD_BYTES;
         if needed > LARGE_INPUT_BYTES && self.authenticated {
             let needed = needed.next_multiple_of(LARGE_READ_BYTES);
             Box::pin(self.share().grow_to(needed)).await;
@@ -126,9 +127,13 @@ impl Input {
 
     /// Reads until that fails, or until the limit has been reached for too long.
     pub(super) async fn read_ahead(&mut self, socket: &mut (impl AsyncRead + Unpin)) -> Disconnect {
-        let limit = if self.authenticated { MAX_READ_AHEAD_BYTES } else { LARGE_INPUT_BYTES };
+        let limit = if self.authenticated {
+            MAX_READ_AHEAD_BYTES
+        } else {
+            MAX_UNAUTHENTICATED_READ_AHEAD_BYTES
+        };
         while let Some(remaining @ 1..) = limit.checked_sub(self.unread_bytes()) {
-            if self.ahead_bytes > LARGE_INPUT_BYTES {
+            if self.ahead_bytes > LARGE_INPUT_BYTES && self.authenticated {
                 let needed = (self.ahead_bytes + 1).next_multiple_of(LARGE_READ_BYTES);
                 Box::pin(self.ahead_share.grow_to(needed)).await;
             }
@@ -149,13 +154,15 @@ impl Input {
     }
 
     fn share(&mut self) -> &Share {
-        self.share.get_or_insert_with(|| Arc::new(self.account.for_request()))
+        let is_nearly_known = self.decoder.partial().missing <= FEW_WORDS;
+        let open = if is_nearly_known { Account::for_request } else { Account::for_queue };
+        self.share.get_or_insert_with(|| Arc::new(open(&self.account)))
     }
 
     /// Makes room for all that is known to be coming, so that a large request is not copied as it
     /// grows. Memory that has not been written to is not yet in use.
     fn make_room(&mut self, at_least: usize) {
-        let missing = self.decoder.expected().0.saturating_sub(self.bytes.len()).max(at_least);
+        let missing = self.decoder.partial().bytes.saturating_sub(self.bytes.len()).max(at_least);
         if self.free_bytes() < missing {
             self.bytes.reserve(missing + LARGE_READ_BYTES);
         }
@@ -164,7 +171,7 @@ impl Input {
     /// Counts what has been read beyond what was expected.
     fn count_bytes(&mut self) {
         let len = self.bytes.len();
-        if len > LARGE_INPUT_BYTES && self.authenticated && len > self.share().bytes() {
+        if len > LARGE_BUFFER_BYTES && self.authenticated && len > self.share().bytes() {
             self.share().resize(len);
         }
     }
@@ -172,7 +179,7 @@ impl Input {
     /// Makes a request keep a large buffer's share, and lets go of that buffer if little is left.
     fn guard(&mut self, request: Request) -> Request {
         let Some(share) = self.share.clone() else { return request };
-        if self.bytes.len() <= LARGE_INPUT_BYTES {
+        if self.bytes.len() <= LARGE_BUFFER_BYTES {
             (self.bytes, self.share) = (BytesMut::from(&self.bytes[..]), None);
         }
         request.guarded_by(share)
@@ -201,7 +208,10 @@ async fn read(
         () = account.evicted() => return Err(Disconnect::HoldsMemory),
     };
     match read {
-        Ok(bytes @ 1..) => Ok(bytes),
+        Ok(bytes @ 1..) => {
+            account.note_moved(bytes);
+            Ok(bytes)
+        }
         // A TLS connection that closes without `close_notify` counts as a plain hang-up. Most
         // clients do that, and a truncated request is never executed.
         Err(error) if error.kind() != io::ErrorKind::UnexpectedEof => Err(error.into()),
@@ -247,7 +257,7 @@ mod tests {
         drop(large);
         assert_eq!(pool.used_bytes(), 0);
         assert_eq!(receive(&mut input, &mut socket).await, sent[1]);
-        assert!(!input.bytes.try_reclaim(LARGE_INPUT_BYTES));
+        assert!(!input.bytes.try_reclaim(LARGE_BUFFER_BYTES));
     }
 
     #[tokio::test]

@@ -132,6 +132,19 @@ impl ClientSocket {
         Disconnect::HungUp
     }
 
+    /// Whether the client gave up while its input waited for memory. Its request may have come whole
+    /// all the same, from the kernel's buffers, with the end of the stream just behind it.
+    pub async fn gave_up_earlier(&self) -> bool {
+        let (delay, is_last) = (self.account.input_delay(), self.input.unread_bytes() == 0);
+        if is_last {
+            self.account.reset_input_delay();
+        }
+        if delay >= SHORTEST_CLIENT_TIMEOUT && is_last {
+            Box::pin(sleep(RESET_WAIT)).await;
+        }
+        delay >= SHORTEST_CLIENT_TIMEOUT && self.has_stopped_sending()
+    }
+
     /// Closes the connection once the client has too, or has sent nothing for `quiet`.
     ///
     /// Closing a socket with unread input resets it, and a client that is still sending would
@@ -172,7 +185,10 @@ async fn write(
             written = step => match written? {
                 0 if bytes.is_empty() => return Ok(()),
                 0 => return Err(Disconnect::HungUp),
-                written => *sent += written,
+                written => {
+                    account.note_moved(written);
+                    *sent += written;
+                }
             },
             cause = input.read_ahead(&mut reader), if sending => match cause {
                 Disconnect::HungUp => sending = false,

@@ -15,7 +15,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use tokio::sync::Notify;
 
-/// A client that holds more than this is in the large class.
+/// A client that holds more than this is in the medium or the large class.
 const MAX_MODERATE_BYTES: usize = 1 << 20;
 
 /// A client only moves to later classes, until it holds nothing. So no two classes wait for each
@@ -25,10 +25,22 @@ pub(super) enum Class {
     #[default]
     Request,
     Reply,
+    /// Up to a thirty-second of the pool.
+    Medium,
     Large,
 }
 
-const CLASSES: [Class; 3] = [Class::Request, Class::Reply, Class::Large];
+const CLASSES: [Class; 4] = [Class::Request, Class::Reply, Class::Medium, Class::Large];
+
+/// What a share is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Kind {
+    Request,
+    Reply,
+    /// Input whose final size is unknown. It skips the medium class, which it would only fill while
+    /// it waits for the large one.
+    Queue,
+}
 
 pub(super) type AccountId = u64;
 
@@ -47,7 +59,7 @@ pub(crate) enum Pressure {
 
 pub(super) struct Ledger {
     pub(super) limit: usize,
-    used: [usize; 3],
+    used: [usize; 4],
     /// The messages that wait for subscribers. They have a reserve too, but can never wait.
     pub(super) backlog: usize,
     holders: HashMap<AccountId, Holder>,
@@ -97,12 +109,16 @@ impl Ledger {
     pub(super) fn enter(
         &mut self,
         account: AccountId,
-        class: Class,
+        kind: Kind,
         bytes: usize,
         wake: Arc<Notify>,
     ) -> Place {
-        let (class, ticket) = self.ticket(account, class, bytes);
+        let (class, ticket) = self.ticket(account, kind, bytes);
         self.holders.entry(account).or_default().waits += 1;
+        // A moderate holder leaves its class's reserve to others while it waits for a later class.
+        if self.holders[&account].class < Class::Medium {
+            self.add(account, kind, 0);
+        }
         let place = (class, ticket, self.last_number);
         self.line.insert(place, Waiter { account, bytes, wake });
         place
@@ -123,8 +139,8 @@ impl Ledger {
         self.fits(class, waiter) || !self.holders.values().any(|it| self.will_free(it, class))
     }
 
-    pub(super) fn add(&mut self, account: AccountId, class: Class, bytes: usize) {
-        let (class, _) = self.ticket(account, class, bytes);
+    pub(super) fn add(&mut self, account: AccountId, kind: Kind, bytes: usize) {
+        let (class, _) = self.ticket(account, kind, bytes);
         let holder = self.holders.entry(account).or_default();
         self.used[holder.class as usize] -= holder.bytes;
         (holder.class, holder.bytes) = (class, holder.bytes + bytes);
@@ -172,12 +188,17 @@ impl Ledger {
     }
 
     /// The class in which a client would hold `more` bytes, and its ticket there.
-    fn ticket(&mut self, account: AccountId, class: Class, more: usize) -> (Class, u64) {
+    fn ticket(&mut self, account: AccountId, kind: Kind, more: usize) -> (Class, u64) {
         self.last_number += 1;
         let fresh = self.last_number;
-        let new = || Holder { ticket: (class, fresh), ..Holder::default() };
+        let new = || Holder { ticket: (Class::Request, fresh), ..Holder::default() };
         let holder = self.holders.entry(account).or_insert_with(new);
-        let class = if holder.bytes + more > MAX_MODERATE_BYTES { Class::Large } else { class };
+        let class = match (kind, holder.bytes + more) {
+            (Kind::Reply, ..=MAX_MODERATE_BYTES) => Class::Reply,
+            (_, ..=MAX_MODERATE_BYTES) => Class::Request,
+            (Kind::Request | Kind::Reply, bytes) if bytes <= self.limit / 32 => Class::Medium,
+            _ => Class::Large,
+        };
         if class > holder.ticket.0 {
             holder.ticket = (class, fresh);
         }
@@ -210,16 +231,20 @@ impl Ledger {
     }
 
     /// What is used, with each reserve counted as used in full.
-    fn committed(&self, used: [usize; 3]) -> usize {
+    fn committed(&self, used: [usize; 4]) -> usize {
         let classes = CLASSES.map(|class| used[class as usize].max(self.reserve(class)));
         classes.iter().sum::<usize>() + self.backlog.max(self.backlog_reserve())
     }
 
     fn reserve(&self, class: Class) -> usize {
-        if class == Class::Large { 0 } else { self.limit / 16 }
+        match class {
+            Class::Request | Class::Medium => self.limit / 16,
+            Class::Reply => self.limit / 32,
+            Class::Large => 0,
+        }
     }
 
     fn backlog_reserve(&self) -> usize {
-        self.limit / 8
+        self.limit / 32 * 3
     }
 }

@@ -15,13 +15,15 @@ use std::time::Duration;
 use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 pub(crate) use self::ledger::Pressure;
-use self::ledger::{AccountId, Class, Ledger, Place};
+use self::ledger::{AccountId, Kind, Ledger, Place};
 
-/// A client that neither reads nor sends for this long is stalled.
+/// A client is stalled once it has kept its connection waiting for this long, without reading or
+/// sending [`MIN_PROGRESS_BYTES`].
 pub const STALLED_AFTER: Duration = Duration::from_secs(10);
+const MIN_PROGRESS_BYTES: usize = 64 << 10;
 
 /// Clones share the same pool.
 #[derive(Clone)]
@@ -35,12 +37,22 @@ struct AccountState {
     pool: Pool,
     id: AccountId,
     held: AtomicUsize,
+    pace: Mutex<Pace>,
+}
+
+#[derive(Default)]
+struct Pace {
+    /// Since the client last made progress: how long it was waited for, and what it moved.
+    idle: Duration,
+    moved_bytes: usize,
+    /// How long its input has waited for memory.
+    input_delay: Duration,
 }
 
 /// Memory that a client holds for one buffer, until this is dropped.
 pub struct Share {
     account: Account,
-    class: Class,
+    kind: Kind,
     /// It changes only under the ledger's lock.
     bytes: AtomicUsize,
 }
@@ -57,6 +69,9 @@ struct InLine<'a>(&'a Pool, Place);
 /// Marks a client as no longer stalled when it is dropped.
 struct Stalled<'a>(Option<&'a Account>);
 
+/// Adds the time until it is dropped to a figure of a client's pace.
+struct Timing<'a>(&'a Account, fn(&mut Pace) -> &mut Duration, Instant);
+
 impl Pool {
     pub fn new(bytes: usize) -> Self {
         Self(Arc::new(Mutex::new(Ledger::new(bytes))))
@@ -65,7 +80,12 @@ impl Pool {
     pub fn account(&self) -> Account {
         static OPENED: AtomicU64 = AtomicU64::new(0);
         let id = OPENED.fetch_add(1, Relaxed);
-        Account(Arc::new(AccountState { pool: self.clone(), id, held: AtomicUsize::new(0) }))
+        Account(Arc::new(AccountState {
+            pool: self.clone(),
+            id,
+            held: AtomicUsize::new(0),
+            pace: Mutex::default(),
+        }))
     }
 
     pub fn used_bytes(&self) -> usize {
@@ -102,24 +122,52 @@ impl Pool {
 }
 
 impl Account {
-    /// An empty share, for what the client has sent.
+    /// An empty share, for a request whose size is known.
     pub fn for_request(&self) -> Share {
-        Share { account: self.clone(), class: Class::Request, bytes: AtomicUsize::new(0) }
+        self.share(Kind::Request)
+    }
+
+    /// An empty share, for input that grows a little at a time.
+    pub fn for_queue(&self) -> Share {
+        self.share(Kind::Queue)
     }
 
     /// An empty share, for what is made for the client.
     pub fn for_reply(&self) -> Share {
-        Share { account: self.clone(), class: Class::Reply, bytes: AtomicUsize::new(0) }
+        self.share(Kind::Reply)
+    }
+
+    fn share(&self, kind: Kind) -> Share {
+        Share { account: self.clone(), kind, bytes: AtomicUsize::new(0) }
+    }
+
+    /// Call this whenever the client has read or sent something.
+    pub fn note_moved(&self, bytes: usize) {
+        let mut pace = self.0.pace.lock();
+        pace.moved_bytes += bytes;
+        if pace.moved_bytes >= MIN_PROGRESS_BYTES || self.0.held.load(Relaxed) == 0 {
+            (pace.idle, pace.moved_bytes) = (Duration::ZERO, 0);
+        }
+    }
+
+    /// How long the client's input has waited for memory, since that was last [reset](Self::reset_input_delay).
+    pub fn input_delay(&self) -> Duration {
+        self.0.pace.lock().input_delay
+    }
+
+    pub fn reset_input_delay(&self) {
+        self.0.pace.lock().input_delay = Duration::ZERO;
     }
 
     /// Resolves if the client is stalled and must give its memory to others, by being disconnected.
     /// Race this against each read from the client and each write to it.
     pub async fn evicted(&self) {
-        let AccountState { pool, id, held } = &*self.0;
+        let AccountState { pool, id, held, pace } = &*self.0;
         if held.load(Relaxed) == 0 {
             return std::future::pending().await;
         }
-        Box::pin(sleep(STALLED_AFTER)).await;
+        let (_idle, so_far) = (Timing(self, |it| &mut it.idle, Instant::now()), pace.lock().idle);
+        Box::pin(sleep(STALLED_AFTER.saturating_sub(so_far))).await;
         let (evict, mut stalled) = (Arc::new(Notify::new()), Stalled(Some(self)));
         pool.change(|ledger| ledger.set_stalled(*id, Some(evict.clone())));
         evict.notified().await;
@@ -139,6 +187,8 @@ impl Share {
             return;
         }
         let (pool, wake) = (&self.account.0.pool, Arc::new(Notify::new()));
+        let _delay = (self.kind != Kind::Reply)
+            .then(|| Timing(&self.account, |it| &mut it.input_delay, Instant::now()));
         let in_line = InLine(pool, pool.change(|ledger| self.enter(ledger, bytes, wake.clone())));
         while !self.grow_if_first(&mut pool.0.lock(), in_line.1, bytes) {
             wake.notified().await;
@@ -169,7 +219,7 @@ impl Share {
     }
 
     fn enter(&self, ledger: &mut Ledger, bytes: usize, wake: Arc<Notify>) -> Place {
-        ledger.enter(self.account.0.id, self.class, bytes.saturating_sub(self.bytes()), wake)
+        ledger.enter(self.account.0.id, self.kind, bytes.saturating_sub(self.bytes()), wake)
     }
 
     fn grow_if_first(&self, ledger: &mut Ledger, place: Place, bytes: usize) -> bool {
@@ -188,7 +238,7 @@ impl Share {
         held.store(held.load(Relaxed) - before + bytes, Relaxed);
         match bytes.checked_sub(before) {
             Some(0) => {}
-            Some(more) => ledger.add(*id, self.class, more),
+            Some(more) => ledger.add(*id, self.kind, more),
             None => ledger.subtract(*id, before - bytes),
         }
     }
@@ -212,6 +262,12 @@ impl Backlog {
 impl Drop for Backlog {
     fn drop(&mut self) {
         self.resize(0);
+    }
+}
+
+impl Drop for Timing<'_> {
+    fn drop(&mut self) {
+        *self.1(&mut self.0.0.pace.lock()) += self.2.elapsed();
     }
 }
 

@@ -23,11 +23,12 @@ fn is_ready(future: impl Future) -> bool {
 fn large_buffers_wait_in_their_order_and_moderate_ones_do_not() {
     let pool = Pool::new(LIMIT);
     let held = holding(&pool.account(), 40 * MIB);
-    let [huge, large] = [(); 2].map(|()| pool.account().for_reply());
+    let [huge, large] = [(); 2].map(|()| pool.account().for_queue());
     let (mut first, mut second) = (pin!(huge.grow_to(100 * MIB)), pin!(large.grow_to(2 * MIB)));
     assert!(!is_ready(&mut first) && !is_ready(&mut second));
     assert!(pool.account().for_reply().try_grow_to(MIB));
     assert!(pool.account().for_request().try_grow_to(MIB));
+    assert!(pool.account().for_request().try_grow_to(2 * MIB));
 
     drop(held);
     assert!(!is_ready(&mut second) && is_ready(&mut first) && !is_ready(&mut second));
@@ -74,28 +75,59 @@ async fn only_the_largest_stalled_client_gives_way_and_only_to_one_that_waits() 
 #[tokio::test(start_paused = true)]
 async fn any_mix_of_clients_finishes_within_the_limit_and_one_overdraft_of_each_class() {
     const MOST: usize = 30 * MIB;
+    // Each may hold a moderate amount while it waits for more.
+    const CLIENTS: usize = 40;
     let (pool, mut random) = (Pool::new(LIMIT), fastrand::Rng::with_seed(1));
     let client = |_| {
         let (pool, mut random) = (pool.clone(), random.fork());
         async move {
             let account = pool.account();
             for _ in 0..20 {
-                let shares = [account.for_request(), account.for_reply()];
+                let shares = [account.for_request(), account.for_reply(), account.for_queue()];
                 let step = random.choice([MIB / 4, MIB, MOST / 5]).unwrap();
                 for _ in 0..random.usize(1..=5) {
-                    let share = &shares[random.usize(..2)];
+                    let share = &shares[random.usize(..3)];
                     let growing = share.grow_to(share.bytes() + random.usize(1..=step));
                     match random.u8(..10) {
                         0 => drop(timeout(Duration::from_millis(20), growing).await),
                         _ => growing.await,
                     }
-                    assert!(pool.used_bytes() <= LIMIT + MOST + 2 * MIB);
+                    assert!(pool.used_bytes() <= LIMIT + MOST + (4 + CLIENTS) * MIB);
                     sleep(Duration::from_millis(random.u64(..5))).await;
                 }
             }
         }
     };
-    let clients = futures::future::join_all((0..100).map(client));
+    let clients = futures::future::join_all((0..CLIENTS).map(client));
     timeout(Duration::from_hours(1), clients).await.unwrap();
     assert_eq!((pool.used_bytes(), pool.waiting()), (0, 0));
+}
+
+#[test]
+fn queues_that_wait_to_become_large_keep_no_moderate_request_waiting() {
+    let pool = Pool::new(LIMIT);
+    let _held = holding(&pool.account(), 48 * MIB);
+    let queues = Vec::from_iter((0..20).map(|_| pool.account().for_queue()));
+    let mut waiting = Vec::new();
+    for queue in &queues {
+        assert!(queue.try_grow_to(MIB));
+        waiting.push(Box::pin(queue.grow_to(2 * MIB)));
+        assert!(!waiting.iter_mut().any(is_ready));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_client_that_only_trickles_is_stalled() {
+    for (bytes_per_second, is_evicted) in [(100, true), (100_000, false)] {
+        let pool = Pool::new(LIMIT);
+        let (slow, share) = (pool.account(), pool.account().for_reply());
+        let (_held, mut waiting) = (holding(&slow, 40 * MIB), pin!(share.grow_to(10 * MIB)));
+        assert!(!is_ready(&mut waiting));
+        let mut seconds = 0;
+        while seconds < 60 && timeout(Duration::from_secs(1), slow.evicted()).await.is_err() {
+            slow.note_moved(bytes_per_second);
+            seconds += 1;
+        }
+        assert_eq!(seconds < 60, is_evicted);
+    }
 }

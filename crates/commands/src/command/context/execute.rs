@@ -7,7 +7,7 @@ use super::Context;
 use crate::command::{Flags, Flow, Handler};
 use crate::error::{Error, Result};
 use crate::inconsistency::catch_panic;
-use crate::limits::{MAX_LOGGED_BYTES, MAX_OUTPUT_BYTES};
+use crate::limits::{MAX_LOGGED_BYTES, MAX_OPEN_KEYS, MAX_OUTPUT_BYTES, OPEN_KEY_BYTES};
 
 impl Context<'_> {
     /// Runs a command. A command that fails leaves an error reply and nothing else.
@@ -80,6 +80,12 @@ impl Context<'_> {
         Ok(self.txn.reserve(Purpose::Reply, reply.len())?)
     }
 
+    /// A handler calls this before it opens many keys at once.
+    pub(crate) fn reserve_keys(&self, count: usize) -> Result<()> {
+        check_open_keys(count)?;
+        Ok(self.txn.reserve(Purpose::Gathered, count * OPEN_KEY_BYTES)?)
+    }
+
     fn dispatch(&mut self, arguments: &[&[u8]], reply: &mut Reply) -> Result<Flow> {
         let (command, args) = self.table.lookup(arguments)?;
         self.rights.check(command, arguments).map_err(|denial| denial.error())?;
@@ -90,7 +96,12 @@ impl Context<'_> {
             Handler::Data(handler) | Handler::Local { executor: Some(handler), .. } => {
                 handler(self, args, reply).map(|()| Flow::Done)
             }
-            Handler::Blocking(handler) => handler(self, args, reply),
+            Handler::Blocking(handler) => {
+                if arguments.len() > MAX_OPEN_KEYS {
+                    check_open_keys(command.keys.among(arguments).len())?;
+                }
+                handler(self, args, reply)
+            }
             Handler::Pure(handler) => handler(self.table, args, reply).map(|()| Flow::Done),
             Handler::Local { executor: None, .. } | Handler::Subcommands(_) => {
                 Err(Error::new(format!("ERR '{}' is not allowed here", command.name)))
@@ -99,6 +110,14 @@ impl Context<'_> {
         self.check_output(reply)?;
         Ok(flow)
     }
+}
+
+fn check_open_keys(count: usize) -> Result<()> {
+    if count > MAX_OPEN_KEYS {
+        let message = format!("ERR a command may combine or wait on at most {MAX_OPEN_KEYS} keys");
+        return Err(Error::new(message));
+    }
+    Ok(())
 }
 
 /// Stops a data type's loop whose writes have no bound, before they fill the memory.

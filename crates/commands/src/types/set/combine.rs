@@ -29,6 +29,7 @@ pub(super) struct Combination<'k> {
 impl<'k> Combination<'k> {
     /// Checks the type of every key, even once the result is known to be empty.
     pub fn open(ctx: &mut Context, operation: Operation, keys: &[&'k [u8]]) -> Result<Self> {
+        ctx.reserve_keys(keys.len())?;
         let mut found: Vec<_> =
             keys.iter().map(|key| Set::open(ctx, key)).collect::<Result<_>>()?;
         if operation == Operation::Intersection {

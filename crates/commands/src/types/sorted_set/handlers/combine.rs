@@ -89,6 +89,7 @@ fn open_inputs<'a>(
         return Err(Error::quoting(message, &[&command]));
     };
     let keys = args.take_many(count).ok_or_else(Error::syntax)?;
+    ctx.reserve_keys(keys.len())?;
     let inputs = keys.iter().map(|key| Input::open(ctx, key)).collect::<Result<_>>()?;
     Ok(Combination { operation, inputs, aggregate: Aggregate::Sum })
 }
