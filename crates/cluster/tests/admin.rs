@@ -1,13 +1,20 @@
 //! The admin API from inside a node, without the command line.
 
+#![allow(clippy::unwrap_used)]
+
 use std::time::Duration;
 
 use cluster::{Config, Node};
 use futures::future::try_join_all;
 use testkit::{Port, Scratch};
 
-#[tokio::test(flavor = "multi_thread")]
-async fn any_node_lists_the_members_and_moves_the_leadership() {
+#[test]
+fn any_node_lists_the_members_and_moves_the_leadership() {
+    tokio::runtime::Runtime::new().unwrap().block_on(use_three_nodes());
+    testkit::wait_until_engines_end();
+}
+
+async fn use_three_nodes() {
     let (scratch, ports) = (Scratch::new("admin"), [(); 3].map(|()| Port::reserve()));
     let peers = Vec::from_iter(ports.iter().map(|port| port.address().to_string()));
     let config = |(index, address): (usize, &String)| Config {

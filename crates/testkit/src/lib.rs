@@ -35,4 +35,4 @@ pub use redis::{Redis, tool};
 pub use resp::{Protocol, Value};
 pub use scratch::Scratch;
 pub use value::ValueExt;
-pub use wait::{PATIENCE, wait_for, wait_until};
+pub use wait::{PATIENCE, wait_for, wait_until, wait_until_engines_end};

@@ -68,8 +68,13 @@ mod tests {
     use crate::raft::tests::{network, new_storage};
 
     /// openraft does not document this, so an upgrade could change it.
-    #[tokio::test]
-    async fn a_follower_that_has_dropped_its_lease_votes_at_once() {
+    #[test]
+    fn a_follower_that_has_dropped_its_lease_votes_at_once() {
+        tokio::runtime::Runtime::new().unwrap().block_on(campaign_before_and_after());
+        testkit::wait_until_engines_end();
+    }
+
+    async fn campaign_before_and_after() {
         let (_directory, log, state_machine) = new_storage();
         let endless_lease = openraft::Config {
             election_timeout_max: 3_600_000,

@@ -67,4 +67,5 @@ impl StoreBuilder<Types, Log, StateMachine, TempDir> for Builder {
 #[tokio::test]
 async fn the_log_and_the_state_machine_pass_openrafts_suite() {
     Suite::test_all(Builder).await.unwrap();
+    testkit::wait_until_engines_end();
 }
