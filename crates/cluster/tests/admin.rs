@@ -40,6 +40,11 @@ async fn use_three_nodes() {
     let follower = (0..3).find(|it| nodes[*it].status().leader.as_ref() != Some(&peers[*it]));
     let (cluster, address) = follower.map(|it| (nodes[it].admin().cluster(), &peers[it])).unwrap();
     assert_eq!(&cluster.transfer_leader(Some(address)).await.unwrap(), address);
+    // The transfer returns once the successor has won, and before every node has heard from it.
+    tokio::task::block_in_place(|| {
+        let knows = |node: &Node| node.status().leader.as_ref() == Some(address);
+        testkit::wait_until("all know the new leader", || nodes.iter().all(knows));
+    });
     let report = cluster.report().await.unwrap();
     assert_eq!(report.leader.as_ref(), Some(address));
     assert_eq!(report.nodes.iter().filter(|node| node.voter).count(), 3);
