@@ -6,16 +6,13 @@ use bytes::Bytes;
 use commands::acl::Users;
 use commands::{GivenBack, Touched, pubsub};
 use prost::Message;
-use store::{Effect, Format, Key, LARGE_WRITE_BYTES, Store, View, Write, layout};
+use store::{Effect, Format, Key, LARGE_WRITE_BYTES, Store, View, layout};
 
 use crate::changes::{Changes, Position};
 use crate::ids::NodeId;
 use crate::outbox::OwnRuns;
 use crate::proto::{self, EncodedBatch, Progress, Receipts, decode, proposal};
 use crate::stored_replies::detached;
-
-/// Room in a write for what applying adds to an entry's effects: its receipts' key, and the progress.
-const OWN_EFFECTS_BYTES: usize = 128;
 
 /// A log entry that holds an encoded [`proto::Proposal`].
 #[derive(Clone, Debug)]
@@ -103,15 +100,13 @@ pub(crate) fn apply(
     also.push(Effect::put(&layout::progress(), progress.encode_to_vec()));
     let effects = batches.iter().flat_map(Applicable::effects);
     let effects = effects.chain(also.iter().map(|effect| Ok(effect.borrowed())));
-    let mut effects = effects.inspect(|effect| {
+    let effects = effects.inspect(|effect| {
         users_changed.update(|before| before || effect.as_ref().is_ok_and(Users::are_changed_by));
     });
     if entries.len() == 1 && entry_bytes >= LARGE_WRITE_BYTES {
         store.write_large(effects)?;
     } else {
-        let mut write = Write::with_capacity(entry_bytes + (entries.len() + 1) * OWN_EFFECTS_BYTES);
-        effects.try_for_each(|effect| effect.map(|effect| write.add(effect)))?;
-        store.commit(write)?;
+        store.apply(effects)?;
     }
     applied.users_changed = users_changed.get();
 

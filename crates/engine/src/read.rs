@@ -32,7 +32,7 @@ pub fn read(
     allowance: &Allowance,
 ) -> store::Result<Read> {
     let state = store.state();
-    let (view, mut overlay) = (state.view_within(allowance), Overlay::default());
+    let (view, mut overlay) = (state.view_within(allowance)?, Overlay::default());
     let logged = Millis(load_progress(&view)?.time);
     let mut ctx = Context::new(
         commands::table::get(),

@@ -17,11 +17,13 @@ pub struct Key(SmallVec<[u8; 64]>);
 pub type KeyRange = Range<Key>;
 
 impl Key {
+    #[inline]
     pub fn byte(mut self, byte: u8) -> Self {
         self.0.push(byte);
         self
     }
 
+    #[inline]
     pub fn number(self, number: u64) -> Self {
         self.tail(&number.to_be_bytes())
     }
@@ -39,6 +41,7 @@ impl Key {
     }
 
     /// Arbitrary bytes as the last part.
+    #[inline]
     pub fn tail(mut self, bytes: &[u8]) -> Self {
         self.0.extend_from_slice(bytes);
         self
@@ -81,12 +84,14 @@ impl Deref for Key {
 
 /// Written by hand because `SmallVec`'s own `clone` copies one byte at a time.
 impl Clone for Key {
+    #[inline]
     fn clone(&self) -> Self {
         Self::from(&**self)
     }
 }
 
 impl From<&[u8]> for Key {
+    #[inline]
     fn from(bytes: &[u8]) -> Self {
         Self(SmallVec::from_slice(bytes))
     }

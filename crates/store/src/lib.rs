@@ -2,15 +2,18 @@
 //!
 //! Nothing here knows a command. A command reads and writes through a [`Txn`], which lays an
 //! [`Overlay`] of writes not yet applied over a [`View`] of RocksDB. The overlay yields
-//! [`Effect`]s, which travel through the Raft log and reach every node's [`Store::write`].
+//! [`Effect`]s, which travel through the Raft log and reach every node's [`Store::apply`].
 //! [`layout`] says which key holds what, and a [`Tree`] keeps an index clear of tombstones.
 
 mod allowance;
 mod blobs;
+mod buffer;
 mod compaction;
 mod directory;
+mod effect;
 mod format;
 mod key;
+mod layer;
 pub mod layout;
 mod options;
 mod overlay;
@@ -26,11 +29,12 @@ mod view;
 
 pub use allowance::{Allowance, Purpose};
 pub use directory::sync_directory;
+pub use effect::Effect;
 pub use format::Format;
 pub use key::{Key, KeyRange, KeyReader};
-pub use overlay::{Effect, Overlay};
+pub use overlay::Overlay;
 pub use scan::{Direction, Scan};
-pub use store::{Checkpoint, LARGE_WRITE_BYTES, Store, Write};
+pub use store::{Checkpoint, LARGE_WRITE_BYTES, Store};
 pub use tree::Tree;
 pub use txn::Txn;
 pub use view::{Reads, State, View};

@@ -9,11 +9,19 @@ use crate::{Result, blobs};
 /// included. This divisor keeps that room under a quarter of the disk.
 const MEMTABLES_PER_DISK: u64 = 128;
 
+fn memtable_bytes(memory_bytes: usize, disk_bytes: u64) -> u64 {
+    (memory_bytes as u64 / 4).min(disk_bytes / MEMTABLES_PER_DISK).clamp(64 << 10, 64 << 20)
+}
+
+/// The size of the [`crate::buffer`]. A larger one would pause the writes for longer when it drains.
+pub(crate) fn buffer_bytes(memory_bytes: usize, disk_bytes: u64) -> usize {
+    (memtable_bytes(memory_bytes, disk_bytes) as usize / 8).min(4 << 20)
+}
+
 /// Options under which blocks, indexes, filters and memtables all count against `memory_bytes`.
 pub(crate) fn options(memory_bytes: usize, disk_bytes: u64) -> Result<Options> {
     let cache = Cache::new_lru_cache(memory_bytes);
-    let memtable_bytes =
-        (memory_bytes as u64 / 4).min(disk_bytes / MEMTABLES_PER_DISK).clamp(64 << 10, 64 << 20);
+    let memtable_bytes = memtable_bytes(memory_bytes, disk_bytes);
 
     let mut table = BlockBasedOptions::default();
     table.set_block_cache(&cache);
@@ -56,6 +64,9 @@ pub(crate) fn options(memory_bytes: usize, disk_bytes: u64) -> Result<Options> {
     options.set_keep_log_file_num(2);
     options.set_max_log_file_size(1 << 20);
     // After each range deletion, the next read sorts all those in the memtable again.
-    let options = options.get_options_from_string("memtable_max_range_deletions=1000")?;
+    let mut options = options.get_options_from_string("memtable_max_range_deletions=1000")?;
+    // A batch's keys are in order, so each search of the memtable can start from the last one's place.
+    let options =
+        options.get_options_from_string("memtable_insert_with_hint_prefix_extractor=capped:1")?;
     blobs::enable(options, memtable_bytes, &cache)
 }

@@ -1,4 +1,4 @@
-//! Iterates over the overlay and RocksDB as one map.
+//! Iterates over the overlay, the buffer and RocksDB as one map.
 
 use std::ops::Range;
 
@@ -46,6 +46,8 @@ pub struct Scan<'a> {
     /// RocksDB's iterator. It is advanced only when the next key is asked for, since one step may
     /// cross many tombstones.
     applied: Option<DBRawIterator<'a>>,
+    /// The first remaining key that is in memory, once it has been looked for.
+    in_memory: Option<Option<&'a [u8]>>,
     /// The tombstones stepped over, less the keys found.
     wasted_steps: i64,
 }
@@ -58,41 +60,50 @@ impl<'a> Scan<'a> {
         direction: Direction,
     ) -> Self {
         let start = range.start.clone();
-        Self { view, overlay, direction, start, remaining: range, applied: None, wasted_steps: 0 }
+        let (applied, in_memory, wasted_steps) = Default::default();
+        Self { view, overlay, direction, start, remaining: range, applied, in_memory, wasted_steps }
     }
 
     fn step(&mut self) -> Result<Option<(Bytes, Bytes)>> {
         while !self.remaining.is_empty() {
-            let (view, in_overlay) = (self.view, self.next_in_overlay());
+            let (view, in_memory) =
+                (self.view, self.in_memory.unwrap_or_else(|| self.next_in_memory()));
             let (_turn, before) = (view.take_turn()?, tombstones_passed());
             self.advance_applied()?;
-            let passed = tombstones_passed() - before;
-            view.count(|reads| reads.tombstones += passed);
-            self.wasted_steps += passed as i64 - 1;
+            let mut passed = tombstones_passed() - before;
 
-            let applied = self.applied.as_ref().and_then(DBRawIterator::key);
-            let (key, applied_value) = match (in_overlay, applied) {
-                (Some(key), Some(applied)) if !self.direction.precedes(applied, key) => (key, None),
-                (_, Some(key)) => (key, self.applied.as_ref().and_then(DBRawIterator::value)),
-                (Some(key), None) => (key, None),
-                (None, None) => break,
+            let applied = self.applied.as_ref().and_then(DBRawIterator::item);
+            let is_first =
+                |key: &&[u8]| applied.is_none_or(|(it, _)| !self.direction.precedes(it, key));
+            self.in_memory = Some(in_memory).filter(|key| !key.as_ref().is_some_and(is_first));
+            let record = match (in_memory.filter(is_first), applied) {
+                (Some(key), _) => {
+                    let value = self.overlay.get(key).map_or_else(|| view.get_buffered(key), Ok)?;
+                    passed += u64::from(value.is_none());
+                    Some((key, value))
+                }
+                (None, Some((key, value))) => Some((key, Some(view.copy(value)?))),
+                (None, None) => None,
             };
+            view.count(|reads| reads.tombstones += passed);
+            self.wasted_steps += passed as i64;
+            let Some((key, value)) = record else { break };
             view.reserve(Purpose::Value, key.len())?;
-            let applied_value = applied_value.map(|value| view.copy(value)).transpose()?;
-            let key = Bytes::copy_from_slice(key);
             match self.direction {
-                Direction::Forward => self.remaining.start = Key::from(&*key).successor(),
-                Direction::Backward => self.remaining.end = Key::from(&*key),
+                Direction::Forward => self.remaining.start = Key::from(key).successor(),
+                Direction::Backward => self.remaining.end = Key::from(key),
             }
-            if let Some(value) = self.overlay.get(&key).unwrap_or(applied_value) {
-                return Ok(Some((key, value)));
+            if let Some(value) = value {
+                self.wasted_steps -= 1;
+                return Ok(Some((Bytes::copy_from_slice(key), value)));
             }
         }
         Ok(None)
     }
 
-    fn next_in_overlay(&self) -> Option<&'a [u8]> {
-        let layers = self.overlay.layers().map(|layer| layer.keys_in(&self.remaining));
+    fn next_in_memory(&self) -> Option<&'a [u8]> {
+        let layers = self.overlay.layers().chain([&*self.view.buffered]);
+        let layers = layers.map(|layer| layer.keys_in(&self.remaining));
         match self.direction {
             Direction::Forward => layers.filter_map(|mut keys| keys.next()).min(),
             Direction::Backward => layers.filter_map(|mut keys| keys.next_back()).max(),

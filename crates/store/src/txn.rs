@@ -99,7 +99,7 @@ impl<'a> Txn<'a> {
     fn few_keys(&self, range: &KeyRange) -> Result<Option<BTreeSet<Bytes>>> {
         let Some(applied) = self.view.few_keys(range, MAX_POINT_DELETES)? else { return Ok(None) };
         let mut keys = BTreeSet::from_iter(applied);
-        for layer in self.overlay.layers() {
+        for layer in self.overlay.layers().chain([&*self.view.buffered]) {
             keys.extend(
                 layer.keys_in(range).take(MAX_POINT_DELETES + 1).map(Bytes::copy_from_slice),
             );
@@ -107,7 +107,9 @@ impl<'a> Txn<'a> {
         if keys.len() > MAX_POINT_DELETES {
             return Ok(None);
         }
-        keys.retain(|key| self.overlay.get(key) != Some(None));
+        keys.retain(|key| {
+            self.overlay.get(key).or_else(|| self.view.buffered.get(key)) != Some(None)
+        });
         Ok(Some(keys))
     }
 }

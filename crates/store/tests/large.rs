@@ -81,7 +81,7 @@ fn a_read_that_may_not_wait_stops_instead_of_using_the_disk() {
         let directory = tempfile::tempdir().unwrap();
         let store = Store::open(directory.path(), 64 << 20).unwrap();
         let (state, allowance) = (store.state(), Allowance::without_waiting());
-        let get = || state.view_within(&allowance).get(&key(1));
+        let get = || state.view_within(&allowance).unwrap().get(&key(1));
         store.write([Effect::put(&key(1), value.clone())]).unwrap();
         assert_eq!(get().unwrap().unwrap(), value);
 

@@ -44,6 +44,54 @@ fn an_installed_checkpoint_replaces_the_state_but_not_under_a_reader() {
 }
 
 #[test]
+fn a_record_that_is_rewritten_reaches_rocksdb_once() {
+    let directory = tempfile::tempdir().unwrap();
+    let store = open(&directory);
+    for round in 0..10_000_u32 {
+        store.write([Effect::put(b"header", round.to_string().repeat(20))]).unwrap();
+    }
+    assert!(store.unflushed_bytes().unwrap() < 16 << 10);
+    store.flush().unwrap();
+    drop(store);
+    assert_eq!(get(&open(&directory), "header").unwrap(), "9999".repeat(20));
+}
+
+#[test]
+fn every_view_and_checkpoint_shows_whole_writes_while_the_buffer_fills_and_drains() {
+    const KEYS: u64 = 40;
+    let directory = tempfile::tempdir().unwrap();
+    let store = open(&directory);
+    let write = |round: u64| {
+        // Long values skip the buffer, and new keys fill it.
+        let value =
+            Bytes::from(round.to_be_bytes().repeat(if round.is_multiple_of(50) { 600 } else { 1 }));
+        let same = (0..KEYS).map(|at| Effect::put(&key(at), value.clone()));
+        store.write(same.chain([Effect::put(&key(KEYS + round), vec![0; 4000])])).unwrap();
+    };
+    let round_in = |state: &store::State| {
+        let (view, mut overlay) = (state.view(), Overlay::default());
+        let txn = Txn::new(&view, &mut overlay);
+        let first = txn.get(&key(0)).unwrap().unwrap();
+        let all = txn.scan(key(0)..key(KEYS), Direction::Forward);
+        assert_eq!(all.filter(|it| it.as_ref().unwrap().1 == first).count() as u64, KEYS);
+        u64::from_be_bytes(first[..8].try_into().unwrap())
+    };
+    write(0);
+    std::thread::scope(|scope| {
+        let writer = scope.spawn(|| (1..=3000).for_each(write));
+        let mut seen = 0;
+        for turn in (0_u32..).take_while(|_| !writer.is_finished()) {
+            let now = match turn % 200 {
+                0 => round_in(&store.checkpoint().unwrap().open().unwrap()),
+                _ => round_in(&store.state()),
+            };
+            assert!(now >= std::mem::replace(&mut seen, now));
+        }
+    });
+    assert_eq!(round_in(&store.state()), 3000);
+}
+
+#[test]
 fn the_space_of_a_large_deletion_comes_back_with_no_later_write() {
     let directory = tempfile::tempdir().unwrap();
     let store = Store::open(directory.path(), 256 << 20).unwrap();
@@ -93,6 +141,8 @@ enum Step {
     AbandonedScope(Vec<(u64, u64)>),
     Seal,
     Apply,
+    /// Moves what is applied from the buffer to RocksDB.
+    Drain,
 }
 
 fn step() -> impl Strategy<Value = Step> {
@@ -106,6 +156,7 @@ fn step() -> impl Strategy<Value = Step> {
         vec((at(), at()), 0..5).prop_map(Step::AbandonedScope),
         proptest::sample::select(vec![Step::Savepoint, Step::Rollback]),
         proptest::sample::select(vec![Step::Seal, Step::Apply]),
+        proptest::sample::select(vec![Step::Seal, Step::Apply, Step::Drain]),
     ]
 }
 
@@ -198,9 +249,12 @@ proptest! {
                     saved = model.clone();
                 }
                 Step::Apply => if let Some(effects) = sealed.pop_front() {
+                    // A view that is open makes the buffer drain first.
+                    let _open = (Vec::len(&effects) % 3 == 0).then_some(view);
                     store.write(effects).unwrap();
                     overlay.retire();
                 },
+                Step::Drain => store.reclaim().unwrap(),
             }
         }
     }

@@ -164,7 +164,7 @@ impl Node {
     pub fn read_within(&mut self, allowance: &Allowance, words: &[&[u8]]) -> store::Result<usize> {
         self.apply();
         let (state, mut reply) = (self.store.state(), Reply::new(self.protocol));
-        let view = state.view_within(allowance);
+        let view = state.view_within(allowance).unwrap();
         let _ = context(Txn::new(&view, &mut self.overlay), self.now).execute(words, &mut reply)?;
         assert!(!reply.as_bytes().starts_with(b"-"), "{}", reply.as_bytes().escape_ascii());
         Ok(reply.len())

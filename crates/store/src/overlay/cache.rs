@@ -1,30 +1,44 @@
-//! The current values of the keys that the executor has lately read or written.
+//! The current values of the keys that the executor has lately used.
 //!
 //! A queue's commands use the same few records over and over. Finding one here is a single hash
 //! lookup, where each layer and then RocksDB's memtable would take a search.
+//!
+//! A record is admitted when it is read for the second time. Most records are used once, and keeping
+//! those would cost more than all the hits save.
+
+use std::hash::BuildHasher;
 
 use foldhash::HashMap;
 
-use super::points::Slot;
+use crate::layer::Slot;
 
 /// Longer records are seldom read twice.
 const MAX_RECORD_BYTES: usize = 4 << 10;
 /// About the memory that a record takes beside its key and value.
 const OVERHEAD_BYTES: usize = 160;
+/// The cache remembers one missed key for this many bytes of its size.
+const BYTES_PER_MISS: usize = 128;
 
-/// It has two generations. A record that is not used for a whole generation is dropped.
+/// It has two generations, and no key is in both. A record that is not used for a whole generation is dropped.
 #[derive(Debug, Default)]
 pub(super) struct Cache {
-    /// Zero for a cache that keeps nothing.
     generation_bytes: usize,
     recent: HashMap<Box<[u8]>, Slot>,
     recent_bytes: usize,
     older: HashMap<Box<[u8]>, Slot>,
+    /// Some bits of the hash of each key that was lately missed, at a place that other bits choose.
+    /// It is empty in a cache that keeps nothing.
+    missed: Vec<u16>,
+    hasher: foldhash::quality::RandomState,
 }
 
 impl Cache {
     pub(super) fn new(bytes: usize) -> Self {
-        Self { generation_bytes: bytes / 2, ..Self::default() }
+        Self {
+            generation_bytes: bytes / 2,
+            missed: vec![0; bytes / BYTES_PER_MISS],
+            ..Self::default()
+        }
     }
 
     pub(super) fn get(&mut self, key: &[u8]) -> Option<Slot> {
@@ -36,30 +50,40 @@ impl Cache {
         Some(slot)
     }
 
-    pub(super) fn set(&mut self, key: &[u8], slot: &Slot) {
-        if self.generation_bytes == 0 || size(key, slot) > MAX_RECORD_BYTES {
-            return self.forget(key);
+    /// Takes a record that [`Self::get`] did not have.
+    pub(super) fn offer(&mut self, key: &[u8], slot: &Slot) {
+        if self.missed.is_empty() || size(key, slot) > MAX_RECORD_BYTES {
+            return;
         }
-        // The older generation may keep a stale copy. It is dropped before this one is.
+        let hash = self.hasher.hash_one(key);
+        let (place, tag) = ((hash >> u16::BITS) as usize % self.missed.len(), hash as u16);
+        if std::mem::replace(&mut self.missed[place], tag) == tag {
+            self.add(key.into(), slot.clone());
+        }
+    }
+
+    /// Notes a write.
+    pub(super) fn update(&mut self, key: &[u8], slot: &Slot) {
         match self.recent.get_mut(key) {
-            Some(known) => {
+            Some(known) if size(key, slot) <= MAX_RECORD_BYTES => {
                 self.recent_bytes = self.recent_bytes - size(key, known) + size(key, slot);
                 known.clone_from(slot);
                 self.age_if_full();
             }
-            None => self.add(key.into(), slot.clone()),
+            Some(_) => self.forget(key),
+            None => drop(self.older.remove(key)),
         }
     }
 
     pub(super) fn forget(&mut self, key: &[u8]) {
-        if let Some(slot) = self.recent.remove(key) {
-            self.recent_bytes -= size(key, &slot);
+        match self.recent.remove(key) {
+            Some(slot) => self.recent_bytes -= size(key, &slot),
+            None => drop(self.older.remove(key)),
         }
-        self.older.remove(key);
     }
 
     pub(super) fn clear(&mut self) {
-        *self = Self::new(2 * self.generation_bytes);
+        (self.recent, self.recent_bytes, self.older) = Default::default();
     }
 
     fn add(&mut self, key: Box<[u8]>, slot: Slot) {

@@ -1,29 +1,19 @@
-//! Writes that RocksDB does not have yet.
+//! Writes that are not applied yet.
 //!
 //! The overlay is a stack of layers, one for each batch. The top one is *open*: commands write to
 //! it, and can be rolled back. Those below are *sealed*: proposed, and not yet applied.
 
 mod cache;
-mod effect;
-mod layer;
-mod points;
 mod undo;
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
 
-use bytes::BytesMut;
-
 use self::cache::Cache;
-pub use self::effect::Effect;
-use self::effect::effect_size;
-use self::layer::Layer;
-use self::points::Slot;
 use self::undo::{Undo, UndoLog};
-use crate::{Key, KeyRange, Result};
-
-/// What a batch writes beyond this size is not cached, since it would only displace what is in use.
-const MAX_CACHED_BATCH_BYTES: usize = 4 << 20;
+use crate::effect::{effect_size, record_size};
+use crate::layer::{Layer, Slot};
+use crate::{Effect, Key, KeyRange, Result};
 
 /// The open layer's totals, which a rollback restores.
 #[derive(Clone, Copy, Debug, Default)]
@@ -134,13 +124,13 @@ impl Overlay {
         self.sealed.back().into_iter().flat_map(Layer::effects)
     }
 
-    /// Frees the sealed layers early. Nothing may be read through the overlay until RocksDB has
-    /// them all.
+    /// Frees the sealed layers early. Nothing may be read through the overlay until they are
+    /// all applied.
     pub fn free_sealed(&mut self) {
         self.sealed.iter_mut().for_each(|layer| *layer = Layer::default());
     }
 
-    /// Forgets the oldest sealed layer, now that RocksDB has it.
+    /// Forgets the oldest sealed layer, now that it is applied.
     pub fn retire(&mut self) {
         self.sealed.pop_front();
     }
@@ -150,11 +140,9 @@ impl Overlay {
         std::iter::once(&self.open).chain(self.sealed.iter().rev())
     }
 
-    /// The overlay's value or deletion for `key`, or `None` if the key must be read from RocksDB.
+    /// The overlay's value or deletion for `key`, or `None` if the key must be read from a view.
     pub(crate) fn get(&self, key: &[u8]) -> Option<Slot> {
-        self.layers().find_map(|layer| {
-            layer.points.get(key).or_else(|| layer.deleted_range_around(key).map(|_| None))
-        })
+        self.layers().find_map(|layer| layer.get(key))
     }
 
     /// The value of `key`, which `read_applied` finds if the overlay does not know it.
@@ -168,22 +156,17 @@ impl Overlay {
             return Ok(slot);
         }
         let slot = self.get(key).map_or_else(read_applied, Ok)?;
-        if self.totals.bytes <= MAX_CACHED_BATCH_BYTES {
-            cache.set(key, &slot);
-        }
+        cache.offer(key, &slot);
         Ok(slot)
     }
 
     pub(crate) fn set(&mut self, key: &[u8], slot: Slot, urgent: bool) {
         self.totals.urgent_writes += u64::from(urgent);
         self.totals.has_lazy_writes |= !urgent;
-        self.totals.bytes += size(key, &slot);
-        match self.totals.bytes {
-            ..=MAX_CACHED_BATCH_BYTES => self.cache.get_mut().set(key, &slot),
-            _ => self.cache.get_mut().forget(key),
-        }
+        self.totals.bytes += record_size(key, &slot);
+        self.cache.get_mut().update(key, &slot);
         let previous = self.open.points.insert(key, slot);
-        self.totals.bytes -= previous.as_ref().map_or(0, |slot| size(key, slot));
+        self.totals.bytes -= previous.as_ref().map_or(0, |slot| record_size(key, slot));
         self.undo.record(Undo::Restore { key: key.into(), previous });
         self.undo.copy_if_long(&self.open);
     }
@@ -191,15 +174,10 @@ impl Overlay {
     /// Appends to a value in the open layer. Returns false if the layer has no such value, or if
     /// the result would be longer than `max_len`.
     pub(crate) fn extend(&mut self, key: &[u8], more: &[u8], max_len: usize) -> bool {
-        let value = self.open.points.get(key).flatten();
-        let Some(value) = value.filter(|it| it.len() + more.len() <= max_len) else { return false };
-        self.undo.record(Undo::Truncate { key: key.into(), len: value.len() });
-        // With these two references gone, no copy is made unless a reader holds the value.
+        // With the cache's reference gone, no copy is made unless a reader holds the value.
         self.cache.get_mut().forget(key);
-        self.open.points.insert(key, None);
-        let mut longer = BytesMut::from(value);
-        longer.extend_from_slice(more);
-        self.open.points.insert(key, Some(longer.freeze()));
+        let Some(len) = self.open.points.extend(key, more, max_len) else { return false };
+        self.undo.record(Undo::Truncate { key: key.into(), len });
         self.totals.bytes += more.len();
         self.totals.urgent_writes += 1;
         true
@@ -209,7 +187,7 @@ impl Overlay {
         self.cache.get_mut().clear();
         while let Some(key) = { self.open.keys_in(range).next().map(Key::from) } {
             let previous = self.open.points.remove(&key);
-            self.totals.bytes -= previous.as_ref().map_or(0, |slot| size(&key, slot));
+            self.totals.bytes -= previous.as_ref().map_or(0, |slot| record_size(&key, slot));
             self.undo.record(Undo::Restore { key, previous });
             self.undo.copy_if_long(&self.open);
         }
@@ -219,8 +197,4 @@ impl Overlay {
         self.totals.bytes += effect_size(&range.start, &range.end);
         self.totals.urgent_writes += 1;
     }
-}
-
-fn size(key: &[u8], slot: &Slot) -> usize {
-    effect_size(key, slot.as_deref().unwrap_or_default())
 }

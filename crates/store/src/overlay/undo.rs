@@ -9,9 +9,8 @@ use std::collections::BTreeSet;
 use bytes::Bytes;
 
 use super::cache::Cache;
-use super::layer::Layer;
-use super::points::Slot;
 use crate::Key;
+use crate::layer::{Layer, Slot};
 
 /// Until the log is this long, adding a record for every write is cheaper than checking whether the
 /// key already has one.

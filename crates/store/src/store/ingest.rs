@@ -8,7 +8,6 @@ use std::path::Path;
 
 use rocksdb::{DB, DBCompressionType, IngestExternalFileOptions, Options, SstFileWriter};
 
-use crate::reclaim::Deleted;
 use crate::{Effect, Result, layout};
 
 /// Range deletions take effect before all the other `effects`. Few of those may be outside the
@@ -18,7 +17,7 @@ pub(super) fn ingest<'a>(
     options: &Options,
     directory: &Path,
     effects: impl Iterator<Item = Result<Effect<&'a [u8]>>>,
-) -> Result<Deleted> {
+) -> Result<()> {
     let mut options = options.clone();
     // As after a flush, the next compaction rewrites the file.
     options.set_compression_per_level(&[DBCompressionType::None]);
@@ -26,11 +25,9 @@ pub(super) fn ingest<'a>(
     let mut file = SstFileWriter::create(&options);
     file.open(&paths[0])?;
 
-    let (mut deleted, mut last, mut later) = (Deleted::default(), &b""[..], BTreeMap::new());
+    let (mut last, mut later) = (&b""[..], BTreeMap::new());
     for effect in effects {
-        let effect = effect?;
-        deleted.count(effect);
-        let (key, value) = match effect {
+        let (key, value) = match effect? {
             Effect::Put { key, value } => (key, Some(value)),
             Effect::Delete { key } => (key, None),
             Effect::DeleteRange { start, end } => {
@@ -58,8 +55,7 @@ pub(super) fn ingest<'a>(
     db.flush()?;
     let mut moving = IngestExternalFileOptions::default();
     moving.set_move_files(true);
-    db.ingest_external_file_opts(&moving, paths)?;
-    Ok(deleted)
+    Ok(db.ingest_external_file_opts(&moving, paths)?)
 }
 
 fn add(file: &mut SstFileWriter, key: &[u8], value: Option<&[u8]>) -> Result<()> {

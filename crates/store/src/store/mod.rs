@@ -1,14 +1,14 @@
 //! The state's directory: opening it, writing to it, copying it and replacing it.
 //!
 //! RocksDB's own write-ahead log is off. After a crash the state is whatever was last flushed,
-//! which is always a whole number of [`Store::write`] calls, and the Raft log supplies the rest.
+//! which is always a whole number of [`Store::apply`] calls, and the Raft log supplies the rest.
 //!
 //! The directory holds numbered generations. The highest is the state, so one rename installs a
 //! checkpoint. Any other directory in there is left over from a crash, and is removed at start.
 
+mod apply;
 mod ingest;
 mod scrub;
-mod write;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -16,15 +16,14 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use parking_lot::{Mutex, RwLock};
-use rocksdb::{DB, Options, WriteOptions, properties};
+use rocksdb::{DB, Options, properties};
 use tempfile::TempDir;
 
-pub use self::write::Write;
+pub use self::apply::LARGE_WRITE_BYTES;
 use crate::directory::sync_directory;
 use crate::reclaim::{Deleted, Reclaimer, WORTHWHILE_BYTES};
 use crate::usage::Usage;
-use crate::view::HUGE_VALUE_BYTES;
-use crate::{Effect, Result, State, blobs, compaction};
+use crate::{Result, State, blobs, compaction};
 
 /// Blob garbage is tolerated up to the state's size divided by `GARBAGE_SHARE`, or by
 /// `LEAST_GARBAGE_SHARE` when the disk is nearly full. Collecting garbage can mean rewriting all
@@ -34,9 +33,6 @@ const LEAST_GARBAGE_SHARE: u64 = 32;
 /// The most blob garbage that is tolerated on a nearly full disk, however large the state is.
 const MOST_LEFT_BYTES: u64 = 256 << 20;
 
-/// From this size on, a batch should be written with [`Store::write_large`].
-pub const LARGE_WRITE_BYTES: usize = 16 << 20;
-
 /// A handle to the state. Clones share it.
 #[derive(Clone)]
 pub struct Store(Arc<Shared>);
@@ -44,6 +40,8 @@ pub struct Store(Arc<Shared>);
 struct Shared {
     root: PathBuf,
     options: Options,
+    /// The most that the state's [`crate::buffer`] holds.
+    buffer_bytes: usize,
     current: RwLock<(u64, Arc<State>)>,
     deleted: Mutex<Deleted>,
     reclaimer: Mutex<Reclaimer>,
@@ -107,6 +105,7 @@ impl Store {
         Ok(Self(Arc::new(Shared {
             root: root.to_owned(),
             options,
+            buffer_bytes: crate::options::buffer_bytes(memory_bytes, disk_bytes),
             current,
             deleted: Mutex::new(Deleted { uncounted: true, ..Deleted::default() }),
             reclaimer: Mutex::new(Reclaimer::new()),
@@ -118,59 +117,21 @@ impl Store {
         self.0.current.read().1.clone()
     }
 
+    /// The state, once RocksDB has every earlier write.
+    fn drained(&self) -> Result<Arc<State>> {
+        let state = self.state();
+        state.writer().drain()?;
+        Ok(state)
+    }
+
     /// Where the files of the present state are.
     pub fn directory(&self) -> PathBuf {
         self.state().directory.path.clone()
     }
 
-    /// Applies `effects` in order, atomically.
-    pub fn write(&self, effects: impl IntoIterator<Item = Effect>) -> Result<()> {
-        let mut write = Write::with_capacity(0);
-        effects.into_iter().for_each(|effect| write.add(effect.borrowed()));
-        self.commit(write)
-    }
-
-    /// As [`Self::write`], for effects that were too many to keep in a list.
-    pub fn commit(&self, write: Write) -> Result<()> {
-        let state = self.state();
-        if write.longest_value >= HUGE_VALUE_BYTES {
-            state.has_huge_values.store(true, Ordering::Relaxed);
-        }
-        // Held until the write is done, so that no deletion is reclaimed before it is made.
-        let mut deleted = self.0.deleted.lock();
-        deleted.add(write.deleted);
-        let mut options = WriteOptions::default();
-        options.disable_wal(true);
-        Ok(state.db.write_opt(write.batch, &options)?)
-    }
-
-    /// Applies the effects of one batch atomically, in as little memory as they allow. Their range
-    /// deletions must come first, and nearly all the others should be in the order of their keys.
-    pub fn write_large<'a>(
-        &self,
-        effects: impl Iterator<Item = Result<Effect<&'a [u8]>>> + Clone,
-    ) -> Result<()> {
-        let (bytes, longest) = effects.clone().try_fold((0, 0), |(bytes, longest), effect| {
-            effect.map(|it| (bytes + it.size(), it.value_len().max(longest)))
-        })?;
-        if longest < HUGE_VALUE_BYTES {
-            let directory = TempDir::with_prefix_in("ingest-", &self.0.root)?;
-            let deleted =
-                ingest::ingest(&self.state().db, &self.0.options, directory.path(), effects)?;
-            self.0.deleted.lock().add(deleted);
-            return Ok(());
-        }
-        // A compaction holds a block of each of its tables in memory, so a huge value must not be in
-        // a table. A flush puts it in a blob file, and frees its memtable before the next one comes.
-        let mut write = Write::with_capacity(bytes);
-        effects.into_iter().try_for_each(|effect| effect.map(|effect| write.add(effect)))?;
-        self.commit(write)?;
-        self.flush()
-    }
-
     /// Makes every earlier write durable.
     pub fn flush(&self) -> Result<()> {
-        Ok(self.state().db.flush()?)
+        Ok(self.drained()?.db.flush()?)
     }
 
     /// About how much disk a flush would take.
@@ -181,7 +142,7 @@ impl Store {
     /// Frees the space of recent deletions, if there is enough to be worth it. This may be slow.
     pub fn reclaim(&self) -> Result<()> {
         let deleted = std::mem::take(&mut *self.0.deleted.lock());
-        self.0.reclaimer.lock().reclaim(&self.state().db, deleted)?;
+        self.0.reclaimer.lock().reclaim(&self.drained()?.db, deleted)?;
         self.collect_blobs(WORTHWHILE_BYTES.max(self.disk_bytes()? / GARBAGE_SHARE)).map(drop)
     }
 
@@ -192,7 +153,7 @@ impl Store {
 
     /// Compacts the ranges in which scans have met many tombstones. This may be slow.
     pub fn clear_tombstones(&self) -> Result<()> {
-        let state = self.state();
+        let state = self.drained()?;
         state.tombstones.clear(&state.db)
     }
 
@@ -200,7 +161,7 @@ impl Store {
     /// garbage. Returns whether it finished. If not, the next call continues the work.
     pub fn compact(&self) -> Result<bool> {
         *self.0.deleted.lock() = Deleted::default();
-        Ok(compaction::compact(&self.state().db, None, None)?
+        Ok(compaction::compact(&self.drained()?.db, None, None)?
             && self.collect_blobs(MOST_LEFT_BYTES.min(self.disk_bytes()? / LEAST_GARBAGE_SHARE))?)
     }
 
@@ -219,7 +180,7 @@ impl Store {
     pub fn checkpoint(&self) -> Result<Checkpoint> {
         let checkpoint =
             Checkpoint { _source: Some(self.0.checkpoints.clone()), ..scratch(&self.0.root)? };
-        let state = self.state();
+        let state = self.drained()?;
         rocksdb::checkpoint::Checkpoint::new(&state.db)?.create_checkpoint(checkpoint.path())?;
         Ok(checkpoint)
     }
@@ -259,6 +220,7 @@ fn move_into_place(checkpoint: &Checkpoint, path: &Path, root: &Path) -> Result<
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::Effect;
 
     #[test]
     fn either_way_of_freeing_space_forgets_the_deletions_that_it_covers() {

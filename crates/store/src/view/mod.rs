@@ -1,15 +1,18 @@
-//! Consistent reads of RocksDB.
+//! Consistent reads of the applied state.
 
 pub(crate) mod lost_files;
 
 use std::cell::Cell;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use bytes::Bytes;
 use parking_lot::{Mutex, MutexGuard};
 use rocksdb::{DB, DBRawIterator, ErrorKind, Options, ReadOptions, ReadTier, Snapshot};
 
+use crate::buffer::{Buffer, Writer};
+use crate::layer::{Layer, Slot};
 use crate::tombstones::Tombstones;
 use crate::{Allowance, Error, KeyRange, Purpose, Result};
 
@@ -20,6 +23,7 @@ pub(crate) const HUGE_VALUE_BYTES: usize = 4 << 20;
 /// One open RocksDB. Installing a checkpoint replaces it, while reads under way keep the old one.
 pub struct State {
     pub(crate) db: DB,
+    buffer: Buffer,
     pub(crate) tombstones: Tombstones,
     /// Set once a huge value has been written or read. A value's size is not known until RocksDB has
     /// read it, so from then on views with an allowance make their calls one at a time.
@@ -47,8 +51,8 @@ impl Drop for Directory {
 impl State {
     fn new(db: DB, path: &Path) -> Self {
         let directory = Directory { path: path.to_owned(), replaced: false.into() };
-        let (tombstones, has_huge_values, reading) = Default::default();
-        Self { db, tombstones, has_huge_values, reading, directory }
+        let (buffer, tombstones, has_huge_values, reading) = Default::default();
+        Self { db, buffer, tombstones, has_huge_values, reading, directory }
     }
 
     pub(crate) fn open(options: &Options, path: &Path) -> Result<Self> {
@@ -85,26 +89,34 @@ impl State {
         Ok(records.status()?)
     }
 
+    pub(crate) fn writer(&self) -> Writer<'_> {
+        self.buffer.writer(&self.db)
+    }
+
     /// The state as it is now, unaffected by later writes.
     pub fn view(&self) -> View<'_> {
-        View::new(self, Some(self.db.snapshot()), None)
+        View::new(self, self.buffer.records().lock(), Some(&self.db), None)
     }
 
     /// As [`Self::view`], for a read that must keep within `allowance`.
-    pub fn view_within<'a>(&'a self, allowance: &'a Allowance<'a>) -> View<'a> {
-        View::new(self, Some(self.db.snapshot()), Some(allowance))
+    pub fn view_within<'a>(&'a self, allowance: &'a Allowance<'a>) -> Result<View<'a>> {
+        let records = self.buffer.records();
+        let records = if allowance.may_wait { Some(records.lock()) } else { records.try_lock() };
+        Ok(View::new(self, records.ok_or(Error::WouldWait)?, Some(&self.db), Some(allowance)))
     }
 
     /// A view without a snapshot, for the only thread that writes. That thread needs none, and a
     /// snapshot that is open during a flush can make RocksDB rewrite the new file.
     pub fn writer_view(&self) -> View<'_> {
-        View::new(self, None, None)
+        View::new(self, self.buffer.records().lock(), None, None)
     }
 }
 
 /// The applied state at one moment.
 pub struct View<'a> {
     pub(crate) state: &'a State,
+    /// It lies over RocksDB.
+    pub(crate) buffered: Arc<Layer>,
     /// For point reads.
     options: ReadOptions,
     snapshot: Option<Snapshot<'a>>,
@@ -126,19 +138,30 @@ pub struct Reads {
 impl<'a> View<'a> {
     fn new(
         state: &'a State,
-        snapshot: Option<Snapshot<'a>>,
+        buffered: MutexGuard<Arc<Layer>>,
+        snapshot_of: Option<&'a DB>,
         allowance: Option<&'a Allowance<'a>>,
     ) -> Self {
+        let (buffered, snapshot) = (buffered.clone(), snapshot_of.map(DB::snapshot));
         let options = read_options(snapshot.as_ref(), allowance);
-        Self { state, options, snapshot, allowance, reads: Cell::default() }
+        Self { state, buffered, options, snapshot, allowance, reads: Cell::default() }
     }
 
     pub fn get(&self, key: &[u8]) -> Result<Option<Bytes>> {
+        self.count(|reads| reads.lookups += 1);
+        if let Some(slot) = self.buffered.points.get(key) {
+            return self.account_for(slot.as_deref().unwrap_or_default()).map(|()| slot);
+        }
         let _turn = self.take_turn()?;
         let value =
             self.state.db.get_pinned_opt(key, &self.options).map_err(|it| self.failure(it))?;
-        self.count(|reads| reads.lookups += 1);
         value.map(|value| self.copy(&value)).transpose()
+    }
+
+    /// The value of a key that is in the buffer.
+    pub(crate) fn get_buffered(&self, key: &[u8]) -> Result<Slot> {
+        let slot = self.buffered.points.get(key).flatten();
+        self.account_for(slot.as_deref().unwrap_or_default()).map(|()| slot)
     }
 
     pub fn reads(&self) -> Reads {
@@ -173,9 +196,12 @@ impl<'a> View<'a> {
         if value.len() >= HUGE_VALUE_BYTES {
             self.state.has_huge_values.store(true, Ordering::Relaxed);
         }
-        self.reserve(Purpose::Value, value.len())?;
+        self.account_for(value).map(|()| Bytes::copy_from_slice(value))
+    }
+
+    fn account_for(&self, value: &[u8]) -> Result<()> {
         self.count(|reads| reads.bytes += value.len());
-        Ok(Bytes::copy_from_slice(value))
+        self.reserve(Purpose::Value, value.len())
     }
 
     pub(crate) fn reserve(&self, purpose: Purpose, bytes: usize) -> Result<()> {
@@ -187,7 +213,7 @@ impl<'a> View<'a> {
         self.state.db.raw_iterator_opt(self.bounded(range))
     }
 
-    /// The keys in `range`, unless there are more than `limit` of them, or finding out would
+    /// RocksDB's keys in `range`, unless there are more than `limit` of them, or finding out would
     /// mean stepping over many tombstones.
     pub(crate) fn few_keys(&self, range: &KeyRange, limit: usize) -> Result<Option<Vec<Bytes>>> {
         let mut options = self.bounded(range);

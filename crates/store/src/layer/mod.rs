@@ -1,4 +1,6 @@
-//! The writes of one batch.
+//! Some writes, in memory and in the order of their keys.
+
+mod points;
 
 use std::collections::BTreeMap;
 use std::ops::Bound::{Included, Unbounded};
@@ -6,19 +8,24 @@ use std::ops::Range;
 
 use bytes::Bytes;
 
-use super::effect::Effect;
-use super::points::Points;
-use crate::KeyRange;
+use self::points::Points;
+pub(crate) use self::points::Slot;
+use crate::{Effect, KeyRange};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Layer {
     /// The end of each deleted range, by its start. No two of them overlap. These deletions take
     /// effect before all of `points`, so they do not hide a point.
-    pub(super) deleted_ranges: BTreeMap<Bytes, Bytes>,
-    pub(super) points: Points,
+    pub(crate) deleted_ranges: BTreeMap<Bytes, Bytes>,
+    pub(crate) points: Points,
 }
 
 impl Layer {
+    /// The key's value or deletion, or `None` if this layer says nothing about it.
+    pub(crate) fn get(&self, key: &[u8]) -> Option<Slot> {
+        self.points.get(key).or_else(|| self.deleted_range_around(key).map(|_| None))
+    }
+
     pub(crate) fn deleted_range_around(&self, key: &[u8]) -> Option<Range<&[u8]>> {
         let (start, end) = self.last_range_through(key)?;
         (*key < **end).then_some(start..end)
@@ -33,7 +40,7 @@ impl Layer {
 
     /// Merges `range` with the deleted ranges that it overlaps. Returns the start of the merged
     /// range, and the ranges that it replaces.
-    pub(super) fn add_deleted_range(&mut self, range: &KeyRange) -> (Bytes, Vec<(Bytes, Bytes)>) {
+    pub(crate) fn add_deleted_range(&mut self, range: &KeyRange) -> (Bytes, Vec<(Bytes, Bytes)>) {
         let [mut start, mut end] = [&range.start, &range.end].map(|it| Bytes::copy_from_slice(it));
         let mut replaced = Vec::new();
         while let Some((other_start, other_end)) = self.last_range_through(&range.end)
@@ -47,7 +54,7 @@ impl Layer {
     }
 
     /// The deleted ranges, and then the points in the order of their keys.
-    pub(super) fn effects(&self) -> impl Iterator<Item = Effect<&[u8]>> + Clone {
+    pub(crate) fn effects(&self) -> impl Iterator<Item = Effect<&[u8]>> + Clone {
         let ranges = self.deleted_ranges.iter();
         let ranges = ranges.map(|(start, end)| Effect::DeleteRange { start: &**start, end });
         ranges.chain(self.points.iter().map(|(key, value)| match value {

@@ -8,7 +8,8 @@ use std::collections::BTreeMap;
 use std::ops::Bound::{Excluded, Included, Unbounded};
 use std::sync::Arc;
 
-use bytes::Bytes;
+use bytes::{Bytes, BytesMut};
+use foldhash::HashMap;
 use slab::Slab;
 
 /// A value, or `None` for a deletion.
@@ -18,6 +19,8 @@ pub(crate) type Slot = Option<Bytes>;
 const MAX_LEAF_BYTES: usize = 2 << 10;
 /// A longer value is kept outside its leaf, and is shared with its readers.
 const MAX_SHORT_BYTES: usize = 64;
+/// How many keys can be `hot`.
+const MAX_HOT_KEYS: usize = 128;
 
 /// A clone shares each leaf until one side changes it.
 #[derive(Clone, Debug, Default)]
@@ -26,6 +29,9 @@ pub(crate) struct Points {
     /// first. The first leaf is under the empty key.
     leaves: BTreeMap<Box<[u8]>, Arc<Leaf>>,
     long_values: Slab<Bytes>,
+    /// Some keys that have been overwritten, such as a queue's header, with the place of each one's
+    /// value in `long_values`. Writing such a key again takes no search.
+    hot: HashMap<Box<[u8]>, u32>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -52,11 +58,14 @@ enum Value {
 
 impl Points {
     /// How many steps a clone takes.
-    pub(super) fn clone_cost(&self) -> usize {
-        self.leaves.len() + self.long_values.capacity()
+    pub(crate) fn clone_cost(&self) -> usize {
+        self.leaves.len() + self.long_values.capacity() + self.hot.len()
     }
 
-    pub(super) fn get(&self, key: &[u8]) -> Option<Slot> {
+    pub(crate) fn get(&self, key: &[u8]) -> Option<Slot> {
+        if let Some(index) = self.hot.get(key) {
+            return Some(Some(self.long_values[*index as usize].clone()));
+        }
         let (_, leaf) = match self.leaves.len() {
             ..=1 => self.leaves.first_key_value()?,
             _ => self.leaves.range::<[u8], _>((Unbounded, Included(key))).next_back()?,
@@ -70,32 +79,35 @@ impl Points {
     }
 
     /// Returns what the key had before.
-    pub(super) fn insert(&mut self, key: &[u8], slot: Slot) -> Option<Slot> {
+    pub(crate) fn insert(&mut self, key: &[u8], slot: Slot) -> Option<Slot> {
+        match (self.hot.get(key), slot.is_some()) {
+            (Some(index), true) => {
+                let value = &mut self.long_values[*index as usize];
+                return Some(slot.map(|new| std::mem::replace(value, new)));
+            }
+            (Some(_), false) => drop(self.hot.remove(key)),
+            (None, _) => {}
+        }
         if self.leaves.is_empty() {
             self.leaves.insert(Box::default(), Arc::default());
         }
         let leaf = Arc::make_mut(leaf_for(&mut self.leaves, key)?);
-        let found = leaf.find(key);
-        if let (Ok(position), Some(long)) = (found, &slot)
-            && let Value::Long { index } = leaf.cells[position].value
-            && long.len() > MAX_SHORT_BYTES
-        {
-            return Some(
-                slot.map(|it| std::mem::replace(&mut self.long_values[index as usize], it)),
-            );
-        }
-        let (position, previous) = match found {
+        let (position, previous) = match leaf.find(key) {
             Ok(position) => (position, Some(leaf.remove(position, &mut self.long_values))),
             Err(position) => (position, None),
         };
+        let is_hot = matches!(previous, Some(Some(_))) && self.hot.len() < MAX_HOT_KEYS;
         match slot {
             None => leaf.insert(position, key, &[], Value::Deleted),
-            Some(short) if short.len() <= MAX_SHORT_BYTES => {
+            Some(short) if short.len() <= MAX_SHORT_BYTES && !is_hot => {
                 leaf.insert(position, key, &short, Value::Short { len: short.len() as u8 });
             }
             Some(long) => {
                 let index = self.long_values.insert(long) as u32;
                 leaf.insert(position, key, &[], Value::Long { index });
+                if is_hot && key.len() <= MAX_LEAF_BYTES {
+                    self.hot.insert(key.into(), index);
+                }
             }
         }
         if leaf.bytes.len() > MAX_LEAF_BYTES && leaf.cells.len() > 1 {
@@ -105,7 +117,21 @@ impl Points {
         previous
     }
 
-    pub(super) fn remove(&mut self, key: &[u8]) -> Option<Slot> {
+    /// Appends to the key's value, if it has one and that stays within `max_len`. Returns the length
+    /// that the value had.
+    pub(crate) fn extend(&mut self, key: &[u8], more: &[u8], max_len: usize) -> Option<usize> {
+        let value = self.get(key)?.filter(|it| it.len() + more.len() <= max_len)?;
+        let len = value.len();
+        // With this reference gone, the buffer can be reused.
+        self.insert(key, Some(Bytes::new()));
+        let mut longer = BytesMut::from(value);
+        longer.extend_from_slice(more);
+        self.insert(key, Some(longer.freeze()));
+        Some(len)
+    }
+
+    pub(crate) fn remove(&mut self, key: &[u8]) -> Option<Slot> {
+        self.hot.remove(key);
         let mut leaves = self.leaves.range_mut::<[u8], _>((Unbounded, Included(key)));
         let (separator, leaf) = leaves.next_back()?;
         let position = leaf.find(key).ok()?;
@@ -118,7 +144,7 @@ impl Points {
     }
 
     /// The keys from `start` up to `end`, which must not be lower.
-    pub(super) fn keys<'a>(
+    pub(crate) fn keys<'a>(
         &'a self,
         start: &[u8],
         end: &[u8],
@@ -131,7 +157,7 @@ impl Points {
         })
     }
 
-    pub(super) fn iter(&self) -> impl Iterator<Item = (&[u8], Option<&[u8]>)> + Clone {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&[u8], Option<&[u8]>)> + Clone {
         self.leaves.values().flat_map(move |leaf| {
             leaf.cells.iter().map(move |&cell| {
                 let value = match cell.value {
@@ -273,7 +299,7 @@ mod tests {
             for (section, tail) in [(b'm', random.u64(..)), (b'p', number)] {
                 let key = [&[0; 18][..], &[section], &tail.to_be_bytes()].concat();
                 points.insert(&key, Some("123456".into()));
-                counted += super::super::effect_size(&key, b"123456");
+                counted += crate::effect::effect_size(&key, b"123456");
             }
         }
         let memory = |leaf: &Arc<Leaf>| {

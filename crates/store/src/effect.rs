@@ -55,6 +55,11 @@ impl Effect {
     }
 }
 
-pub(super) fn effect_size(key: &[u8], operand: &[u8]) -> usize {
+pub(crate) fn effect_size(key: &[u8], operand: &[u8]) -> usize {
     key.len() + operand.len() + EFFECT_OVERHEAD
+}
+
+/// The size of the effect that gives a key a value, or deletes it.
+pub(crate) fn record_size(key: &[u8], value: &Option<Bytes>) -> usize {
+    effect_size(key, value.as_deref().unwrap_or_default())
 }
