@@ -8,7 +8,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 /// How much of a long member its handle keeps. That settles nearly every comparison.
 pub(crate) const PREFIX_BYTES: usize = 64;
 /// Every handle this long is a long member's, and every shorter one is the member itself.
-const LONG_HANDLE_BYTES: usize = PREFIX_BYTES + 32;
+pub(crate) const LONG_HANDLE_BYTES: usize = PREFIX_BYTES + 32;
 
 /// More than any set has whose order a client can rely on.
 const MANY_MEMBERS: usize = 4096;

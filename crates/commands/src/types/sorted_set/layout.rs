@@ -29,6 +29,7 @@ use prost::Message;
 use store::Key;
 
 use crate::keyspace::{Kind, Meta};
+use crate::types::member::LONG_HANDLE_BYTES;
 pub(super) use crate::types::member::Layout;
 
 #[derive(Clone, PartialEq, Message)]
@@ -49,6 +50,11 @@ pub(super) struct Header {
 
 impl Meta for Header {
     const KIND: Kind = Kind::SortedSet;
+
+    fn has_elements(&self) -> bool {
+        // No page number has been given out, and the page is too short to hold a long member.
+        self.last_page > 0 || self.inline_page.len() > LONG_HANDLE_BYTES
+    }
 }
 
 impl Layout {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use bytes::Bytes;
 use store::{Direction, Txn};
 
-use super::index::{Entry, Index, bisect};
+use super::index::{Entry, Index, Target, bisect};
 use super::layout::{Header, Layout};
 use super::score::Score;
 use super::selection::Scored;
@@ -199,7 +199,7 @@ impl<'k> SortedSet<'k> {
         // would go back into the header.
         self.index.insert(txn, score, member)?;
         match old {
-            Some(old) => drop(self.index.remove_some(txn, self.rank(txn, old, member)?, 1)?),
+            Some(old) => drop(self.index.remove(txn, Target::Member(old, member))?),
             None => self.put_body(txn, member),
         }
         match (was_inline, self.index.is_inline()) {
@@ -213,9 +213,18 @@ impl<'k> SortedSet<'k> {
     /// Returns whether it was in the set.
     pub fn remove(&mut self, txn: &mut Txn, member: &SetMember) -> Result<bool> {
         let Some(score) = self.score(txn, &member.handle)? else { return Ok(false) };
-        let rank = self.rank(txn, score, member)?;
-        self.remove_range(txn, rank..rank + 1)?;
-        Ok(true)
+        self.index.remove(txn, Target::Member(score, member))?;
+        self.delete_records(txn, &member.handle);
+        check_effects(txn).map(|()| true)
+    }
+
+    /// Removes the member at a rank that exists.
+    pub fn pop(&mut self, txn: &mut Txn, rank: u64) -> Result<Scored> {
+        let entry = self.index.remove(txn, Target::Ranks { rank, limit: 1 })?.pop();
+        let entry = entry.ok_or_else(|| store::Error::inconsistent("a sorted set is empty"))?;
+        let popped = self.load(txn, &entry)?;
+        self.delete_records(txn, &entry.handle);
+        Ok(popped)
     }
 
     /// Removes the members at `ranks`, which must exist.
@@ -230,18 +239,23 @@ impl<'k> SortedSet<'k> {
             return Err(Error::output_too_large());
         }
         while left > 0 {
-            for Entry { handle, .. } in self.index.remove_some(txn, ranks.start, left)? {
-                if !self.index.is_inline() {
-                    txn.delete(&self.index.layout.member(&handle));
-                }
-                if let Some(digest) = handle.digest() {
-                    txn.delete(&self.index.layout.body(digest));
-                }
+            for entry in self.index.remove(txn, Target::Ranks { rank: ranks.start, limit: left })? {
+                self.delete_records(txn, &entry.handle);
                 left -= 1;
             }
             check_effects(txn)?;
         }
         Ok(())
+    }
+
+    /// Deletes what a member has beside its entry in the index.
+    fn delete_records(&self, txn: &mut Txn, member: &Handle) {
+        if !self.index.is_inline() {
+            txn.delete(&self.index.layout.member(member));
+        }
+        if let Some(digest) = member.digest() {
+            txn.delete(&self.index.layout.body(digest));
+        }
     }
 
     fn put_body(&self, txn: &mut Txn, member: &SetMember) {

@@ -52,13 +52,12 @@ fn bzpop(ctx: &mut Context, args: Args, direction: Direction, reply: &mut Reply)
         return Ok(pop::wait(Kind::SortedSet, keys, timeout, args));
     };
     let ranks = Limit::first(1).of(0..set.len(), direction);
-    let popped = set.get(&ctx.txn, ranks.start)?;
+    let popped = set.pop(&mut ctx.txn, ranks.start)?;
     reply.array(3);
     reply.bulk(set.key());
     pop::note(ctx, &set.object, Source::SortedSet, reply);
     reply.bulk(popped.member);
     reply.double(popped.score.value());
-    set.remove_range(&mut ctx.txn, ranks)?;
     set.save(ctx, event(direction))?;
     Ok(Flow::Done)
 }
@@ -103,8 +102,13 @@ fn pop_many(
 ) -> Result<()> {
     let ranks = Limit::first(count).of(0..set.len(), direction);
     pop::note(ctx, &set.object, Source::SortedSet, reply);
-    listing.write(ctx, set.range(&ctx.txn, ranks.clone(), direction), reply)?;
-    set.remove_range(&mut ctx.txn, ranks)?;
+    if count == 1 {
+        let popped = set.pop(&mut ctx.txn, ranks.start);
+        listing.write(ctx, [popped].into_iter(), reply)?;
+    } else {
+        listing.write(ctx, set.range(&ctx.txn, ranks.clone(), direction), reply)?;
+        set.remove_range(&mut ctx.txn, ranks)?;
+    }
     set.save(ctx, event(direction))
 }
 

@@ -3,7 +3,6 @@
 use std::ops::Range;
 
 use bytes::Bytes;
-use smallvec::SmallVec;
 use store::{Result, varint};
 
 use crate::types::member::Handle;
@@ -11,6 +10,8 @@ use crate::types::sorted_set::score::Score;
 
 /// The first byte of a leaf's page.
 pub const LEAF: u8 = 0;
+
+const MIN_ENTRY_BYTES: usize = Score::STORED_BYTES + 1;
 
 /// A member as the index holds it.
 #[derive(Clone, Debug)]
@@ -23,14 +24,12 @@ pub struct Entry {
 pub struct Leaf {
     page: Bytes,
     /// Where each entry begins, and then where the page ends.
-    bounds: Bounds,
+    bounds: Vec<u32>,
 }
-
-type Bounds = SmallVec<[u32; 64]>;
 
 impl Leaf {
     pub fn new(entries: impl IntoIterator<Item = Entry>) -> Self {
-        let (mut page, mut bounds) = (vec![LEAF], Bounds::from_slice(&[1]));
+        let (mut page, mut bounds) = (vec![LEAF], vec![1]);
         for Entry { score, handle } in entries {
             page.extend(score.to_stored());
             varint::put_bytes(&mut page, handle.as_stored());
@@ -41,9 +40,12 @@ impl Leaf {
 
     /// `page` must begin with [`LEAF`].
     pub fn decode(page: Bytes) -> Result<Self> {
-        let (mut rest, mut bounds) = (&page[1..], Bounds::from_slice(&[1]));
+        let mut rest = &page[1..];
+        let mut bounds = Vec::with_capacity(page.len() / MIN_ENTRY_BYTES + 1);
+        bounds.push(1);
         while !rest.is_empty() {
-            Score::take_stored(&mut rest)?;
+            // If the score is cut off, so is the handle.
+            rest = rest.get(Score::STORED_BYTES..).unwrap_or_default();
             varint::take_bytes(&mut rest)?;
             bounds.push((page.len() - rest.len()) as u32);
         }
@@ -63,9 +65,12 @@ impl Leaf {
         self.page.len() - 1
     }
 
+    pub fn score(&self, position: usize) -> Result<Score> {
+        Score::take_stored(&mut self.bytes_from(position))
+    }
+
     pub fn get(&self, position: usize) -> Result<Entry> {
-        let start = self.bounds.get(position).map_or(self.page.len(), |start| *start as usize);
-        let mut rest = &self.page[start..];
+        let mut rest = self.bytes_from(position);
         let score = Score::take_stored(&mut rest)?;
         let handle = Handle::from_stored(self.page.slice_ref(varint::take_bytes(&mut rest)?))?;
         Ok(Entry { score, handle })
@@ -75,10 +80,22 @@ impl Leaf {
         positions.map(|position| self.get(position)).collect()
     }
 
-    /// Puts the entries of `other` in the place of those at `positions`.
-    pub fn splice(&mut self, positions: Range<usize>, other: &Self) {
-        let after = positions.end..self.len();
-        *self = Self::joined(&[(self, 0..positions.start), (other, 0..other.len()), (self, after)]);
+    pub fn insert(&mut self, position: usize, score: Score, handle: &Handle) {
+        let (start, handle) = (self.bounds[position], handle.as_stored());
+        let (before, after) = self.page.split_at(start as usize);
+        let mut page = Vec::with_capacity(self.page.len() + MIN_ENTRY_BYTES + handle.len());
+        page.extend_from_slice(before);
+        page.extend(score.to_stored());
+        varint::put_bytes(&mut page, handle);
+        let added = page.len() as u32 - start;
+        page.extend_from_slice(after);
+        self.bounds.insert(position, start);
+        self.bounds[position + 1..].iter_mut().for_each(|bound| *bound += added);
+        self.page = page.into();
+    }
+
+    pub fn append(&mut self, other: &Self) {
+        *self = Self::joined(&[(self, 0..self.len()), (other, 0..other.len())]);
     }
 
     pub fn remove(&mut self, positions: Range<usize>) {
@@ -91,13 +108,18 @@ impl Leaf {
         upper
     }
 
+    fn bytes_from(&self, position: usize) -> &[u8] {
+        self.bounds.get(position).map_or(&[], |start| &self.page[*start as usize..])
+    }
+
     fn joined(parts: &[(&Self, Range<usize>)]) -> Self {
         let bytes_of = |(leaf, positions): &(&Self, Range<usize>)| {
             leaf.bounds[positions.start] as usize..leaf.bounds[positions.end] as usize
         };
         let mut page =
             Vec::with_capacity(1 + parts.iter().map(|it| bytes_of(it).len()).sum::<usize>());
-        let mut bounds = Bounds::from_slice(&[1]);
+        let mut bounds = Vec::with_capacity(1 + parts.iter().map(|it| it.1.len()).sum::<usize>());
+        bounds.push(1);
         page.push(LEAF);
         for part @ (leaf, positions) in parts {
             let (from, to) = (leaf.bounds[positions.start], page.len() as u32);

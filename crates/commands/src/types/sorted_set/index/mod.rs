@@ -6,6 +6,7 @@
 //!
 //! This module reads the tree, and [`change`] writes it.
 
+mod branch;
 mod change;
 mod leaf;
 mod page;
@@ -13,14 +14,16 @@ mod page;
 use std::cmp::Ordering;
 use std::ops::Range;
 
+use branch::{Branch, Child, Fence, malformed};
 use bytes::Bytes;
 use leaf::Leaf;
-use page::{Branch, Child, Fence, Page, malformed};
+use page::Page;
 use store::{Direction, Result, Txn};
 
 use super::layout::{Header, Layout};
 use super::score::Score;
 use crate::types::member::{Handle, SetMember};
+pub(super) use change::Target;
 pub(super) use leaf::Entry;
 
 /// The number of the page that lies in the header.
@@ -46,14 +49,14 @@ impl Index {
     pub fn rank(&self, txn: &Txn, score: Score, member: &SetMember) -> Result<u64> {
         let (mut at, mut rank) = (self.root(), 0);
         loop {
-            match self.read(txn, &at)? {
+            match self.read(txn, at)? {
                 Page::Leaf(leaf) => {
                     return Ok(rank + self.position_in_leaf(txn, &leaf, score, member)? as u64);
                 }
-                Page::Branch(mut branch) => {
+                Page::Branch(branch) => {
                     let position = self.position_in_branch(txn, &branch, score, member)?;
-                    rank += branch.children[..position].iter().map(|it| it.len).sum::<u64>();
-                    at = branch.children.swap_remove(position);
+                    rank += branch.children().take(position).map(|it| it.len).sum::<u64>();
+                    at = branch.child(position);
                 }
             }
         }
@@ -61,7 +64,7 @@ impl Index {
 
     /// The entry at a rank that exists.
     pub fn get(&self, txn: &Txn, rank: u64) -> Result<Entry> {
-        self.get_under(txn, &self.root(), rank)
+        self.get_under(txn, self.root(), rank)
     }
 
     /// The entries at `ranks`, which must exist.
@@ -95,10 +98,10 @@ impl Index {
     }
 
     fn root(&self) -> Child {
-        Child { fence: Fence::default(), number: self.header.root, len: self.header.len }
+        Child { number: self.header.root, len: self.header.len }
     }
 
-    fn read(&self, txn: &Txn, at: &Child) -> Result<Page> {
+    fn read(&self, txn: &Txn, at: Child) -> Result<Page> {
         match at.number {
             INLINE if at.len == 0 => Ok(Page::Leaf(Leaf::new([]))),
             INLINE => Page::decode(self.header.inline_page.clone(), at.len),
@@ -108,12 +111,12 @@ impl Index {
         }
     }
 
-    fn get_under(&self, txn: &Txn, at: &Child, rank: u64) -> Result<Entry> {
+    fn get_under(&self, txn: &Txn, at: Child, rank: u64) -> Result<Entry> {
         match self.read(txn, at)? {
             Page::Leaf(leaf) => leaf.get(rank as usize),
             Page::Branch(branch) => {
                 let (position, rank) = branch.locate(rank)?;
-                self.get_under(txn, &branch.children[position], rank)
+                self.get_under(txn, branch.child(position), rank)
             }
         }
     }
@@ -138,7 +141,12 @@ impl Index {
         score: Score,
         member: &SetMember,
     ) -> Result<usize> {
-        let is_before = |at| Ok(self.order(txn, &leaf.get(at as usize)?, score, member)?.is_lt());
+        let is_before = |at| match leaf.score(at as usize)?.cmp(&score) {
+            Ordering::Equal => {
+                Ok(self.compare(txn, &leaf.get(at as usize)?.handle, member)?.is_lt())
+            }
+            order => Ok(order.is_lt()),
+        };
         Ok(bisect(0..leaf.len() as u64, is_before)? as usize)
     }
 
@@ -151,17 +159,17 @@ impl Index {
         member: &SetMember,
     ) -> Result<usize> {
         let starts_in_time = |position| {
-            let child = &branch.children[position as usize];
-            let fence = &child.fence;
-            let order = (fence.score, &*fence.prefix).cmp(&(score, member.handle.prefix()));
-            if order.is_eq() && fence.is_cut_short() {
+            let (child, fence) =
+                (branch.child(position as usize), branch.fence(position as usize)?);
+            let order = fence.cmp(&(score, member.handle.prefix()));
+            if order.is_eq() && Fence::is_cut_short(fence.1) {
                 return Ok(self
                     .order(txn, &self.get_under(txn, child, 0)?, score, member)?
                     .is_le());
             }
             Ok(order.is_le())
         };
-        Ok(bisect(1..branch.children.len() as u64, starts_in_time)? as usize - 1)
+        Ok(bisect(1..branch.child_count() as u64, starts_in_time)? as usize - 1)
     }
 }
 
@@ -187,7 +195,7 @@ pub(super) struct Walk<'a> {
 }
 
 impl Walk<'_> {
-    fn open(&mut self, at: &Child, ranks: Range<u64>) -> Result<()> {
+    fn open(&mut self, at: Child, ranks: Range<u64>) -> Result<()> {
         let forward = self.direction == Direction::Forward;
         match self.index.read(self.txn, at)? {
             Page::Leaf(leaf) => {
@@ -201,7 +209,7 @@ impl Walk<'_> {
                 for (child, span) in branch.spans() {
                     let (start, end) = (ranks.start.max(span.start), ranks.end.min(span.end));
                     if start < end {
-                        self.pending.push((child.clone(), start - span.start..end - span.start));
+                        self.pending.push((child, start - span.start..end - span.start));
                     }
                 }
                 if forward {
@@ -219,7 +227,7 @@ impl Iterator for Walk<'_> {
     fn next(&mut self) -> Option<Self::Item> {
         while self.leaf.is_empty() {
             let (child, ranks) = self.pending.pop()?;
-            if let Err(error) = self.open(&child, ranks) {
+            if let Err(error) = self.open(child, ranks) {
                 return Some(Err(error));
             }
         }
