@@ -11,6 +11,7 @@
 //! ```
 
 use bytes::{Buf, BufMut, Bytes};
+use prost::Message;
 
 use super::FieldDeadlines;
 use crate::time::Millis;
@@ -45,6 +46,28 @@ impl Kind {
             Kind::Hash => "hash",
             Kind::Set => "set",
         }
+    }
+}
+
+/// How a type's own part is stored.
+pub(crate) trait Encoding: Sized {
+    fn from_stored(bytes: Bytes) -> store::Result<Self>;
+    fn store(&self, output: &mut Vec<u8>);
+    /// About how many bytes [`Self::store`] writes.
+    fn size_hint(&self) -> usize;
+}
+
+impl<M: Message + Default> Encoding for M {
+    fn from_stored(bytes: Bytes) -> store::Result<Self> {
+        Self::decode(bytes).map_err(store::Error::inconsistent)
+    }
+
+    fn store(&self, output: &mut Vec<u8>) {
+        self.encode_raw(output);
+    }
+
+    fn size_hint(&self) -> usize {
+        self.encoded_len()
     }
 }
 

@@ -13,14 +13,13 @@ mod replace;
 mod sweep;
 
 use bytes::Bytes;
-use prost::Message;
 use store::{Direction, Key, Txn, layout};
 
 pub use self::database::{KeyCount, key_count, parse_database};
 pub(crate) use self::database::{database_number, flush, swap};
 pub(crate) use self::deadlines::{FieldDeadlines, set_deadline, set_deadlines, set_timer};
 use self::deadlines::{destroy_expired, if_live, reschedule, schedule, unschedule};
-pub(crate) use self::header::{Header, Kind};
+pub(crate) use self::header::{Encoding, Header, Kind};
 pub use self::postponed::Postponed;
 use self::queues::{change_kind, register_key, unregister_key};
 pub(crate) use self::queues::{queue_count, queue_from};
@@ -34,7 +33,7 @@ use crate::time::Millis;
 const COPY_STEP_BYTES: usize = 1 << 20;
 
 /// The part of a header that belongs to one type: its counters and positions.
-pub(crate) trait Meta: Message + Default {
+pub(crate) trait Meta: Encoding + Default {
     const KIND: Kind;
 
     /// False if nothing is stored under the object's prefix, so that deleting it need not look.
@@ -63,8 +62,7 @@ impl<'k, M: Meta> Object<'k, M> {
         header_key: Key,
         mut header: Header,
     ) -> store::Result<Self> {
-        let meta =
-            M::decode(std::mem::take(&mut header.meta)).map_err(store::Error::inconsistent)?;
+        let meta = M::from_stored(std::mem::take(&mut header.meta))?;
         Ok(Self { name, meta, header, header_key, database_id: database.id, is_new: false })
     }
 
@@ -172,8 +170,8 @@ pub(crate) fn save<M: Meta>(ctx: &mut Context, object: &Object<M>) {
 /// Saves a change that no command can see. It wakes no waiter and fails no watch.
 pub(crate) fn save_unnoticed<M: Meta>(ctx: &mut Context, object: &Object<M>) {
     let header = Header { has_elements: object.meta.has_elements(), ..object.header.clone() };
-    let mut bytes = header.begin(object.meta.encoded_len());
-    object.meta.encode_raw(&mut bytes);
+    let mut bytes = header.begin(object.meta.size_hint());
+    object.meta.store(&mut bytes);
     ctx.txn.put(&object.header_key, bytes);
 }
 

@@ -7,7 +7,7 @@ use store::Txn;
 
 use super::end::End;
 use super::layout::{Header, Part, total_len};
-use super::records::{BulkDelete, Elements, Records};
+use super::records::{BulkDelete, Records};
 use super::spine;
 use crate::command::{Context, Events};
 use crate::error::Result;
@@ -142,13 +142,7 @@ impl<'k> List<'k> {
             let mut chunk = self.take_chunk_with_room(end, elements[0]);
             let new;
             (new, elements) = elements.split_at(chunk.room_for(elements).max(1));
-
-            let stored = self.records.read_chunk(txn, &chunk)?;
-            let joined: Elements = match end {
-                End::Left => new.iter().rev().copied().chain(stored.elements()?).collect(),
-                End::Right => stored.elements()?.into_iter().chain(new.iter().copied()).collect(),
-            };
-            self.records.write_chunk(txn, &mut chunk, &joined);
+            self.records.extend_chunk(txn, &mut chunk, end, new)?;
             end.push(&mut self.spine, chunk);
             self.restore_spine(txn)?;
         }

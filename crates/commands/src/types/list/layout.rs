@@ -13,10 +13,7 @@
 //! Every record is reached by a point read, so what a list once held costs nothing. Numbers are
 //! never reused and say nothing about order, so an element can go between any two.
 
-use prost::Message;
-
 use super::end::End;
-use crate::keyspace::{Kind, Meta};
 
 /// A push or an edit rewrites a chunk, which then travels through the log. A search reads one
 /// chunk at a time. These sizes balance the two.
@@ -24,43 +21,26 @@ const MAX_CHUNK_BYTES: u64 = 2048;
 const MAX_CHUNK_ELEMENTS: u64 = 128;
 pub(super) const MAX_PAGE_PARTS: usize = 64;
 
-#[derive(Clone, PartialEq, Message)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Header {
-    #[prost(message, repeated, tag = "1")]
     pub(super) spine: Vec<Part>,
     /// By height.
-    #[prost(uint64, repeated, tag = "2")]
     pub(super) last_numbers: Vec<u64>,
 }
 
-impl Meta for Header {
-    const KIND: Kind = Kind::List;
-}
-
-#[derive(Clone, PartialEq, Message)]
-pub(super) struct Page {
-    #[prost(message, repeated, tag = "1")]
-    pub(super) parts: Vec<Part>,
-}
-
 /// A stretch of a list: a chunk, or a page with all that is under it. No stored part is empty.
-#[derive(Clone, Copy, PartialEq, Message)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) struct Part {
     /// Zero for a chunk.
-    #[prost(uint32, tag = "1")]
     pub(super) height: u32,
-    #[prost(uint64, tag = "2")]
     pub(super) number: u64,
     /// How many of the list's elements it holds.
-    #[prost(uint64, tag = "3")]
     pub(super) len: u64,
     /// How many elements at the start of a chunk's record have been removed from the list. The next
     /// `len` are live, and any after those have been removed too. So a pop need not rewrite its
     /// chunk.
-    #[prost(uint64, tag = "4")]
     pub(super) skipped: u64,
     /// The bytes in a chunk's record, or the parts in a page's.
-    #[prost(uint64, tag = "5")]
     pub(super) size: u64,
 }
 

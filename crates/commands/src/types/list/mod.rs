@@ -12,6 +12,7 @@
 
 mod edit;
 mod elements;
+mod encoding;
 mod end;
 mod handlers;
 mod layout;

@@ -3,12 +3,12 @@
 use std::ops::Range;
 
 use bytes::Bytes;
-use prost::Message;
 use smallvec::SmallVec;
 use store::{Key, Txn, varint};
 
+use super::encoding::{decode_page, encode_page};
 use super::end::End;
-use super::layout::{Page, Part, stored_size, total_len};
+use super::layout::{Part, stored_size, total_len};
 use crate::command::check_effects;
 use crate::error::Result;
 
@@ -42,6 +42,15 @@ impl Chunk {
         }
         Ok(elements)
     }
+
+    /// The same elements, as they are stored.
+    fn live_bytes(&self) -> Result<&[u8]> {
+        let skip = |mut rest, count| {
+            (0..count).try_for_each(|_| varint::take_bytes(&mut rest).map(drop)).map(|()| rest)
+        };
+        let live = skip(&*self.bytes, self.part.skipped)?;
+        Ok(&live[..live.len() - skip(live, self.part.len)?.len()])
+    }
 }
 
 impl Records {
@@ -60,7 +69,7 @@ impl Records {
     }
 
     pub(super) fn read_page(&self, txn: &Txn, page: &Part) -> Result<Vec<Part>> {
-        Ok(Page::decode(self.read(txn, page)?)?.parts)
+        Ok(decode_page(&self.read(txn, page)?)?)
     }
 
     /// Makes `elements` all that `chunk` holds.
@@ -74,10 +83,31 @@ impl Records {
         self.write(txn, chunk, bytes);
     }
 
+    /// Adds `elements` to `chunk` one after another, so that the last ends up outermost.
+    pub(super) fn extend_chunk(
+        &self,
+        txn: &mut Txn,
+        chunk: &mut Part,
+        end: End,
+        elements: &[&[u8]],
+    ) -> Result<()> {
+        let stored = self.read_chunk(txn, chunk)?;
+        let old = stored.live_bytes()?;
+        let size = old.len() as u64 + elements.iter().copied().map(stored_size).sum::<u64>();
+        let mut bytes = Vec::with_capacity(size as usize);
+        let (before, after) = if end == End::Left { (&[][..], old) } else { (old, &[][..]) };
+        bytes.extend_from_slice(before);
+        end.opposite().inwards(elements).for_each(|it| varint::put_bytes(&mut bytes, it));
+        bytes.extend_from_slice(after);
+        *chunk = Part { len: chunk.len + elements.len() as u64, skipped: 0, size, ..*chunk };
+        self.write(txn, chunk, bytes);
+        Ok(())
+    }
+
     /// Makes `parts` all that `page` holds.
     pub(super) fn write_page(&self, txn: &mut Txn, page: &mut Part, parts: Vec<Part>) {
         *page = Part { len: total_len(&parts), size: parts.len() as u64, ..*page };
-        self.write(txn, page, Page { parts }.encode_to_vec());
+        self.write(txn, page, encode_page(&parts));
     }
 
     fn read(&self, txn: &Txn, part: &Part) -> Result<Bytes> {
