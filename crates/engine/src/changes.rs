@@ -13,6 +13,9 @@ use crate::proto::{Progress, Watch};
 
 /// At least this many keys are remembered, and at most twice as many.
 const GENERATION_KEYS: usize = 200_000;
+/// Changes go into the map this many at a time, so that the processor waits for the memory of
+/// several at once.
+const PENDING_KEYS: usize = 1024;
 
 /// The position of a batch in the log. Later batches compare greater.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -33,6 +36,7 @@ pub(crate) struct Changes {
     /// By the hash of database and name.
     recent: HashMap<u64, Position>,
     older: HashMap<u64, Position>,
+    pending: Vec<(u64, Position)>,
     /// When each database was last emptied or swapped.
     databases: [Position; DATABASES as usize],
     /// Every change after this position is remembered. Earlier changes may have been forgotten.
@@ -58,22 +62,34 @@ impl Changes {
     }
 
     fn record(&mut self, touched: &Touched, at: Position) {
-        let last = match &touched.key {
-            _ if touched.expired => return,
-            None => &mut self.databases[usize::from(touched.db % DATABASES)],
-            Some(key) => {
-                if self.recent.len() >= GENERATION_KEYS {
-                    self.horizon = self.older.values().copied().fold(self.horizon, Position::max);
-                    self.older = std::mem::take(&mut self.recent);
-                }
-                self.recent.entry(self.hasher.hash_one((touched.db, key))).or_default()
+        match &touched.key {
+            _ if touched.expired => {}
+            None => {
+                let last = &mut self.databases[usize::from(touched.db % DATABASES)];
+                *last = at.max(*last);
             }
-        };
-        *last = at.max(*last);
+            Some(key) => self.pending.push((self.hasher.hash_one((touched.db, key)), at)),
+        }
+        if self.pending.len() >= PENDING_KEYS {
+            self.index_pending();
+        }
+    }
+
+    fn index_pending(&mut self) {
+        for (hash, at) in self.pending.drain(..) {
+            if self.recent.len() >= GENERATION_KEYS {
+                self.horizon = self.older.values().copied().fold(self.horizon, Position::max);
+                std::mem::swap(&mut self.recent, &mut self.older);
+                self.recent.clear();
+            }
+            let last = self.recent.entry(hash).or_default();
+            *last = at.max(*last);
+        }
     }
 
     /// Whether a watched key may have been written to. Expiry is for the caller to check.
-    pub(crate) fn break_watch(&self, watch: &Watch) -> bool {
+    pub(crate) fn break_watch(&mut self, watch: &Watch) -> bool {
+        self.index_pending();
         let db = watch.db as u8 % DATABASES;
         let hash = self.hasher.hash_one((db, &watch.key));
         let key = self.recent.get(&hash).max(self.older.get(&hash)).copied();

@@ -1,6 +1,6 @@
 //! Redis's conversions between Lua values and the protocol's.
 
-use mlua::{Lua, Table, Value};
+use mlua::{Lua, MultiValue, Table, Value};
 use resp::{DoubleText, Protocol, Reply, Token};
 use smallvec::SmallVec;
 
@@ -12,6 +12,9 @@ use crate::session::Session;
 
 /// Up to this size, a whole number is passed to a command with all its digits.
 const MAX_PLAIN_INTEGER: f64 = (1u64 << 62) as f64;
+
+/// A command's words: either in a table before their count, or one by one after it.
+type Words = (Option<Table>, usize, MultiValue);
 
 /// Connects a running script to its host.
 pub(crate) struct Bridge<'a, H: Host> {
@@ -26,15 +29,20 @@ impl<'a, H: Host> Bridge<'a, H> {
         Self { session, host, host_error: None }
     }
 
-    /// Runs the command in `words`. Returns its reply, and whether that is an error.
-    pub fn call(&mut self, lua: &Lua, words: &Table, count: usize) -> mlua::Result<(Value, bool)> {
+    /// Runs a command. Returns its reply, and whether that is an error.
+    pub fn call(
+        &mut self,
+        lua: &Lua,
+        (packed, count, unpacked): Words,
+    ) -> mlua::Result<(Value, bool)> {
         let session = self.session;
         session.check()?;
         let mut reply = Reply::new(session.protocol.get());
         let (mut text, mut ends) =
-            (Vec::with_capacity(128), SmallVec::<[usize; 16]>::from_elem(0, 1));
-        for position in 1..=count {
-            if append_word(session, &mut text, &words.raw_get(position)?)? {
+            (Vec::with_capacity(256), SmallVec::<[usize; 16]>::from_elem(0, 1));
+        let packed = packed.iter().flat_map(|words| (1..=count).map(|at| words.raw_get(at)));
+        for word in packed.chain(unpacked.into_iter().map(Ok)) {
+            if append_word(session, &mut text, &word?)? {
                 ends.push(text.len());
             }
         }

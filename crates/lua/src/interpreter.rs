@@ -138,8 +138,7 @@ impl Interpreter {
         let function: Function = lua.registry_value(&script.function)?;
         let (keys, arguments) = (strings(lua, inputs.keys)?, strings(lua, inputs.arguments)?);
         let (succeeded, value): (bool, Value) = lua.scope(|scope| {
-            let call =
-                scope.create_function_mut(|lua, (words, count)| bridge.call(lua, &words, count))?;
+            let call = scope.create_function_mut(|lua, words| bridge.call(lua, words))?;
             lua.set_memory_limit(lua.used_memory() + self.session.memory_limit.get())?;
             let outcome = self.launcher.call((function, keys, arguments, call));
             lua.set_memory_limit(0)?;

@@ -244,8 +244,16 @@ local redis = extend(natives.redis, {
   REDIS_VERSION = "8.8.0", REDIS_VERSION_NUM = 0x080800,
 })
 
+-- A long command's words are packed, as a native function's arguments are.
+local MAX_UNPACKED_WORDS = 64
+
 function redis.call(...)
-  local reply, failed = call_command({ ... }, select("#", ...))
+  local count, reply, failed = select("#", ...)
+  if count <= MAX_UNPACKED_WORDS then
+    reply, failed = call_command(nil, count, ...)
+  else
+    reply, failed = call_command({ ... }, count)
+  end
   if failed then error(reply) end
   return reply
 end

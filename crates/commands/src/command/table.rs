@@ -1,5 +1,6 @@
 //! Finds the row that serves a command.
 
+use std::hash::{Hash, Hasher};
 use std::ops::Deref;
 
 use foldhash::HashMap;
@@ -11,7 +12,8 @@ use crate::error::{Error, Result};
 
 /// How much of a client's text an error repeats.
 const MAX_QUOTED_BYTES: usize = 128;
-const MAX_NAME_BYTES: usize = 32;
+/// No command's name is longer.
+const MAX_HASHED_BYTES: usize = 32;
 
 /// The commands that one module declares.
 #[derive(Clone, Copy)]
@@ -79,7 +81,25 @@ impl Row {
 pub struct Table {
     rows: Vec<Row>,
     /// Positions in `rows`.
-    by_name: HashMap<&'static [u8], usize>,
+    by_name: HashMap<Name<'static>, usize>,
+}
+
+/// A command's name, in any letter case.
+#[derive(Eq)]
+struct Name<'a>(&'a [u8]);
+
+impl PartialEq for Name<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.eq_ignore_ascii_case(other.0)
+    }
+}
+
+impl Hash for Name<'_> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        const LOWER_CASE: u8 = 0x20;
+        let bytes = self.0.iter().take(MAX_HASHED_BYTES);
+        state.write_u64(bytes.fold(0, |hash, it| hash.rotate_left(7) ^ u64::from(it | LOWER_CASE)));
+    }
 }
 
 impl Table {
@@ -95,11 +115,11 @@ impl Table {
     fn insert(&mut self, row: Row) {
         assert!(self.named(row.name.as_bytes()).is_none(), "{} is declared twice", row.name);
         if let Some((parent, _)) = row.name.split_once('|') {
-            let siblings = &mut self.rows[self.by_name[parent.as_bytes()]].subcommands;
+            let siblings = &mut self.rows[self.by_name[&Name(parent.as_bytes())]].subcommands;
             let position = siblings.iter().take_while(|it| it.name < row.name).count();
             siblings.insert(position, row);
         } else {
-            self.by_name.insert(row.name.as_bytes(), self.rows.len());
+            self.by_name.insert(Name(row.name.as_bytes()), self.rows.len());
             self.rows.push(row);
         }
     }
@@ -121,11 +141,7 @@ impl Table {
 
     /// The top-level row called `name`, in any letter case.
     pub fn find(&self, name: &[u8]) -> Option<&Row> {
-        let mut buffer = [0; MAX_NAME_BYTES];
-        let lower_case = buffer.get_mut(..name.len())?;
-        lower_case.copy_from_slice(name);
-        lower_case.make_ascii_lowercase();
-        self.by_name.get(&*lower_case).map(|position| &self.rows[*position])
+        self.by_name.get(&Name(name)).map(|position| &self.rows[*position])
     }
 
     /// As [`Self::find`], but `name` may be a subcommand's, as in `xgroup|create`.

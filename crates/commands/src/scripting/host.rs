@@ -78,11 +78,9 @@ impl<'g, 'c> ScriptHost<'g, 'c> {
     /// The command's row, if this script may call it.
     fn look_up<'a>(&self, words: &'a [&'a [u8]]) -> Result<(&'static Row, Args<'a>)> {
         let Context { table, rights, .. } = &*self.compound.ctx;
-        table
-            .resolve(words)
-            .map_err(|_| Error::new("ERR Unknown Redis command called from script"))?;
-        let (command, args) = table.lookup(words).map_err(|_| {
-            Error::new("ERR Wrong number of args calling Redis command from script")
+        let (command, args) = table.lookup(words).map_err(|_| match table.resolve(words) {
+            Ok(_) => Error::new("ERR Wrong number of args calling Redis command from script"),
+            Err(_) => Error::new("ERR Unknown Redis command called from script"),
         })?;
         if command.flags.intersects(Flags::NO_SCRIPT | Flags::ADMIN) {
             return Err(not_allowed());
