@@ -68,7 +68,7 @@ pub fn measure(options: &Options) -> Result<String> {
     ]);
     for row in ROWS.iter().filter(|row| options.has_chosen(row.title)) {
         let [mut ours, mut theirs, mut share] = <[Samples; 3]>::default();
-        for _ in 0..options.rounds {
+        for _ in 0..3 * options.rounds {
             let (mut cluster, target) = raftmq();
             let leader = cluster.leader();
             let leader = &mut cluster.nodes[leader];

@@ -78,7 +78,8 @@ impl<'a> Scan<'a> {
             self.in_memory = Some(in_memory).filter(|key| !key.as_ref().is_some_and(is_first));
             let record = match (in_memory.filter(is_first), applied) {
                 (Some(key), _) => {
-                    let value = self.overlay.get(key).map_or_else(|| view.get_buffered(key), Ok)?;
+                    let buffered = || view.buffered.get(key).flatten().map(|it| view.copy(&it));
+                    let value = self.overlay.get(key).map_or_else(|| buffered().transpose(), Ok)?;
                     passed += u64::from(value.is_none());
                     Some((key, value))
                 }
@@ -102,7 +103,7 @@ impl<'a> Scan<'a> {
     }
 
     fn next_in_memory(&self) -> Option<&'a [u8]> {
-        let layers = self.overlay.layers().chain([&*self.view.buffered]);
+        let layers = self.overlay.layers().chain(self.view.buffered.layers());
         let layers = layers.map(|layer| layer.keys_in(&self.remaining));
         match self.direction {
             Direction::Forward => layers.filter_map(|mut keys| keys.next()).min(),

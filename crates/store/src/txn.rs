@@ -99,7 +99,7 @@ impl<'a> Txn<'a> {
     fn few_keys(&self, range: &KeyRange) -> Result<Option<BTreeSet<Bytes>>> {
         let Some(applied) = self.view.few_keys(range, MAX_POINT_DELETES)? else { return Ok(None) };
         let mut keys = BTreeSet::from_iter(applied);
-        for layer in self.overlay.layers().chain([&*self.view.buffered]) {
+        for layer in self.overlay.layers().chain(self.view.buffered.layers()) {
             keys.extend(
                 layer.keys_in(range).take(MAX_POINT_DELETES + 1).map(Bytes::copy_from_slice),
             );

@@ -1,5 +1,6 @@
 //! Gathers data commands into runs, has the cluster execute them, and writes their replies.
 
+use std::pin::pin;
 use std::time::Instant;
 
 use bytes::Bytes;
@@ -109,7 +110,8 @@ impl Connection {
                 _ => OnClose::Execute,
             };
             let started = Instant::now();
-            let execution = node.execute(self.session.principal(), run, &account, blocked);
+            // Pinned here, since each async function that took it by value would copy it.
+            let execution = pin!(node.execute(self.session.principal(), run, &account, blocked));
             let (outcome, waited) = self.await_command(execution, on_close).await?;
             let mut outcome = match outcome {
                 Ok(outcome) if outcome.timed_out && self.draining.is_cancelled() => {

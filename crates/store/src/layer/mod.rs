@@ -1,5 +1,6 @@
 //! Some writes, in memory and in the order of their keys.
 
+mod filter;
 mod points;
 
 use std::collections::BTreeMap;

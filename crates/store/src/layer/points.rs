@@ -4,6 +4,7 @@
 //! of effects would take several times what the limits count. Here neighbouring records share one
 //! buffer, and each costs a [`Cell`] more.
 
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::ops::Bound::{Excluded, Included, Unbounded};
 use std::sync::Arc;
@@ -11,6 +12,8 @@ use std::sync::Arc;
 use bytes::{Bytes, BytesMut};
 use foldhash::HashMap;
 use slab::Slab;
+
+use super::filter::Filter;
 
 /// A value, or `None` for a deletion.
 pub(crate) type Slot = Option<Bytes>;
@@ -32,6 +35,8 @@ pub(crate) struct Points {
     /// Some keys that have been overwritten, such as a queue's header, with the place of each one's
     /// value in `long_values`. Writing such a key again takes no search.
     hot: HashMap<Box<[u8]>, u32>,
+    /// There is none while one leaf holds all the keys.
+    filter: Option<Filter>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -63,6 +68,9 @@ impl Points {
     }
 
     pub(crate) fn get(&self, key: &[u8]) -> Option<Slot> {
+        if self.filter.as_ref().is_some_and(|filter| !filter.may_have(key)) {
+            return None;
+        }
         if let Some(index) = self.hot.get(key) {
             return Some(Some(self.long_values[*index as usize].clone()));
         }
@@ -110,7 +118,10 @@ impl Points {
                 }
             }
         }
+        self.filter.iter_mut().for_each(|filter| filter.add(key));
         if leaf.bytes.len() > MAX_LEAF_BYTES && leaf.cells.len() > 1 {
+            self.filter
+                .get_or_insert_with(|| Filter::of(leaf.cells.iter().map(|it| leaf.key(*it))));
             let (separator, upper) = leaf.split();
             self.leaves.insert(separator, Arc::new(upper));
         }
@@ -192,7 +203,7 @@ impl Leaf {
     }
 
     fn find(&self, key: &[u8]) -> Result<usize, usize> {
-        self.cells.binary_search_by(|cell| self.key(*cell).cmp(key))
+        self.cells.binary_search_by(|cell| compare(self.key(*cell), key))
     }
 
     fn insert(&mut self, position: usize, key: &[u8], short: &[u8], value: Value) {
@@ -240,6 +251,19 @@ impl Leaf {
         *self = self.clone();
         (separator, Self { cells, bytes })
     }
+}
+
+/// As `Ord::cmp`. Keys are short, so calling `memcmp` would cost more than comparing them does.
+fn compare(mut a: &[u8], mut b: &[u8]) -> Ordering {
+    while let (Some((x, a_rest)), Some((y, b_rest))) =
+        (a.split_first_chunk(), b.split_first_chunk())
+    {
+        if x != y {
+            return u64::from_be_bytes(*x).cmp(&u64::from_be_bytes(*y));
+        }
+        (a, b) = (a_rest, b_rest);
+    }
+    a.iter().cmp(b)
 }
 
 fn shift(cells: &mut [Cell], by: i32) {

@@ -62,10 +62,10 @@ impl Cache {
         }
     }
 
-    /// Notes a write.
+    /// Notes a write. A record that is deleted is dropped, since few are read again.
     pub(super) fn update(&mut self, key: &[u8], slot: &Slot) {
         match self.recent.get_mut(key) {
-            Some(known) if size(key, slot) <= MAX_RECORD_BYTES => {
+            Some(known) if slot.is_some() && size(key, slot) <= MAX_RECORD_BYTES => {
                 self.recent_bytes = self.recent_bytes - size(key, known) + size(key, slot);
                 known.clone_from(slot);
                 self.age_if_full();

@@ -63,12 +63,7 @@ impl Store {
         if records.len() < survey.count || !is_worthwhile {
             return self.write_through(effects, survey);
         }
-        let state = self.state();
-        let mut writer = state.writer();
-        if writer.bytes() + survey.bytes > limit {
-            writer.drain()?;
-        }
-        writer.add(&records)?;
+        self.state().buffer.add(&records, limit)?;
         self.0.deleted.lock().add(survey.deleted);
         Ok(())
     }
@@ -88,7 +83,7 @@ impl Store {
             return self.flush();
         }
         let (state, directory) = (self.state(), TempDir::with_prefix_in("ingest-", &self.0.root)?);
-        state.writer().drain()?;
+        state.buffer.drain()?;
         ingest::ingest(&state.db, &self.0.options, directory.path(), effects)?;
         self.0.deleted.lock().add(survey.deleted);
         Ok(())
@@ -103,7 +98,7 @@ impl Store {
         if survey.longest_value >= HUGE_VALUE_BYTES {
             state.has_huge_values.store(true, Ordering::Relaxed);
         }
-        state.writer().write_through(effects, survey.bytes)?;
+        state.buffer.write_through(effects, survey.bytes)?;
         self.0.deleted.lock().add(survey.deleted);
         Ok(())
     }

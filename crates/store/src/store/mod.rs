@@ -40,7 +40,7 @@ pub struct Store(Arc<Shared>);
 struct Shared {
     root: PathBuf,
     options: Options,
-    /// The most that the state's [`crate::buffer`] holds.
+    /// The size at which the state's [`crate::buffer`] drains.
     buffer_bytes: usize,
     current: RwLock<(u64, Arc<State>)>,
     deleted: Mutex<Deleted>,
@@ -120,7 +120,7 @@ impl Store {
     /// The state, once RocksDB has every earlier write.
     fn drained(&self) -> Result<Arc<State>> {
         let state = self.state();
-        state.writer().drain()?;
+        state.buffer.drain()?;
         Ok(state)
     }
 

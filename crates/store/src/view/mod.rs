@@ -11,8 +11,7 @@ use bytes::Bytes;
 use parking_lot::{Mutex, MutexGuard};
 use rocksdb::{DB, DBRawIterator, ErrorKind, Options, ReadOptions, ReadTier, Snapshot};
 
-use crate::buffer::{Buffer, Writer};
-use crate::layer::{Layer, Slot};
+use crate::buffer::{Buffer, Records};
 use crate::tombstones::Tombstones;
 use crate::{Allowance, Error, KeyRange, Purpose, Result};
 
@@ -22,14 +21,14 @@ pub(crate) const HUGE_VALUE_BYTES: usize = 4 << 20;
 
 /// One open RocksDB. Installing a checkpoint replaces it, while reads under way keep the old one.
 pub struct State {
-    pub(crate) db: DB,
-    buffer: Buffer,
+    pub(crate) db: Arc<DB>,
+    pub(crate) buffer: Buffer,
     pub(crate) tombstones: Tombstones,
     /// Set once a huge value has been written or read. A value's size is not known until RocksDB has
     /// read it, so from then on views with an allowance make their calls one at a time.
     pub(crate) has_huge_values: AtomicBool,
     reading: Mutex<()>,
-    /// Declared after `db`, so that it is dropped after the files are closed.
+    /// Declared last, so that it is dropped after the files are closed.
     pub(crate) directory: Directory,
 }
 
@@ -51,7 +50,9 @@ impl Drop for Directory {
 impl State {
     fn new(db: DB, path: &Path) -> Self {
         let directory = Directory { path: path.to_owned(), replaced: false.into() };
-        let (buffer, tombstones, has_huge_values, reading) = Default::default();
+        let (tombstones, has_huge_values, reading) = Default::default();
+        let db = Arc::new(db);
+        let buffer = Buffer::new(db.clone());
         Self { db, buffer, tombstones, has_huge_values, reading, directory }
     }
 
@@ -89,18 +90,14 @@ impl State {
         Ok(records.status()?)
     }
 
-    pub(crate) fn writer(&self) -> Writer<'_> {
-        self.buffer.writer(&self.db)
-    }
-
     /// The state as it is now, unaffected by later writes.
     pub fn view(&self) -> View<'_> {
-        View::new(self, self.buffer.records().lock(), Some(&self.db), None)
+        View::new(self, self.buffer.records.lock(), Some(&self.db), None)
     }
 
     /// As [`Self::view`], for a read that must keep within `allowance`.
     pub fn view_within<'a>(&'a self, allowance: &'a Allowance<'a>) -> Result<View<'a>> {
-        let records = self.buffer.records();
+        let records = &self.buffer.records;
         let records = if allowance.may_wait { Some(records.lock()) } else { records.try_lock() };
         Ok(View::new(self, records.ok_or(Error::WouldWait)?, Some(&self.db), Some(allowance)))
     }
@@ -108,15 +105,14 @@ impl State {
     /// A view without a snapshot, for the only thread that writes. That thread needs none, and a
     /// snapshot that is open during a flush can make RocksDB rewrite the new file.
     pub fn writer_view(&self) -> View<'_> {
-        View::new(self, self.buffer.records().lock(), None, None)
+        View::new(self, self.buffer.records.lock(), None, None)
     }
 }
 
 /// The applied state at one moment.
 pub struct View<'a> {
     pub(crate) state: &'a State,
-    /// It lies over RocksDB.
-    pub(crate) buffered: Arc<Layer>,
+    pub(crate) buffered: Records,
     /// For point reads.
     options: ReadOptions,
     snapshot: Option<Snapshot<'a>>,
@@ -138,7 +134,7 @@ pub struct Reads {
 impl<'a> View<'a> {
     fn new(
         state: &'a State,
-        buffered: MutexGuard<Arc<Layer>>,
+        buffered: MutexGuard<Records>,
         snapshot_of: Option<&'a DB>,
         allowance: Option<&'a Allowance<'a>>,
     ) -> Self {
@@ -149,19 +145,13 @@ impl<'a> View<'a> {
 
     pub fn get(&self, key: &[u8]) -> Result<Option<Bytes>> {
         self.count(|reads| reads.lookups += 1);
-        if let Some(slot) = self.buffered.points.get(key) {
-            return self.account_for(slot.as_deref().unwrap_or_default()).map(|()| slot);
+        if let Some(slot) = self.buffered.get(key) {
+            return slot.map(|value| self.copy(&value)).transpose();
         }
         let _turn = self.take_turn()?;
         let value =
             self.state.db.get_pinned_opt(key, &self.options).map_err(|it| self.failure(it))?;
         value.map(|value| self.copy(&value)).transpose()
-    }
-
-    /// The value of a key that is in the buffer.
-    pub(crate) fn get_buffered(&self, key: &[u8]) -> Result<Slot> {
-        let slot = self.buffered.points.get(key).flatten();
-        self.account_for(slot.as_deref().unwrap_or_default()).map(|()| slot)
     }
 
     pub fn reads(&self) -> Reads {
@@ -196,12 +186,9 @@ impl<'a> View<'a> {
         if value.len() >= HUGE_VALUE_BYTES {
             self.state.has_huge_values.store(true, Ordering::Relaxed);
         }
-        self.account_for(value).map(|()| Bytes::copy_from_slice(value))
-    }
-
-    fn account_for(&self, value: &[u8]) -> Result<()> {
+        self.reserve(Purpose::Value, value.len())?;
         self.count(|reads| reads.bytes += value.len());
-        self.reserve(Purpose::Value, value.len())
+        Ok(Bytes::copy_from_slice(value))
     }
 
     pub(crate) fn reserve(&self, purpose: Purpose, bytes: usize) -> Result<()> {
