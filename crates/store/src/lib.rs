@@ -7,10 +7,8 @@
 
 mod allowance;
 mod blobs;
-mod buffer;
 mod compaction;
 mod directory;
-mod effect;
 mod format;
 mod key;
 mod layer;
@@ -29,7 +27,7 @@ mod view;
 
 pub use allowance::{Allowance, Purpose};
 pub use directory::sync_directory;
-pub use effect::Effect;
+pub use layer::Effect;
 pub use format::Format;
 pub use key::{Key, KeyRange, KeyReader};
 pub use overlay::Overlay;

@@ -13,7 +13,7 @@ fn memtable_bytes(memory_bytes: usize, disk_bytes: u64) -> u64 {
     (memory_bytes as u64 / 4).min(disk_bytes / MEMTABLES_PER_DISK).clamp(64 << 10, 64 << 20)
 }
 
-/// The size at which the [`crate::buffer`] drains.
+/// The size at which a state's buffer drains.
 pub(crate) fn buffer_bytes(memory_bytes: usize, disk_bytes: u64) -> usize {
     (memtable_bytes(memory_bytes, disk_bytes) as usize / 8).min(4 << 20)
 }

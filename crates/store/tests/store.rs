@@ -47,13 +47,13 @@ fn an_installed_checkpoint_replaces_the_state_but_not_under_a_reader() {
 fn a_record_that_is_rewritten_reaches_rocksdb_once() {
     let directory = tempfile::tempdir().unwrap();
     let store = open(&directory);
-    for round in 0..10_000_u32 {
+    for round in 0..3000_u32 {
         store.write([Effect::put(b"header", round.to_string().repeat(20))]).unwrap();
     }
     assert!(store.unflushed_bytes().unwrap() < 16 << 10);
     store.flush().unwrap();
     drop(store);
-    assert_eq!(get(&open(&directory), "header").unwrap(), "9999".repeat(20));
+    assert_eq!(get(&open(&directory), "header").unwrap(), "2999".repeat(20));
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Some writes, in memory and in the order of their keys.
 
+mod effect;
 mod filter;
 mod points;
 
@@ -9,9 +10,11 @@ use std::ops::Range;
 
 use bytes::Bytes;
 
+pub use self::effect::Effect;
+pub(crate) use self::effect::{effect_size, record_size};
 use self::points::Points;
 pub(crate) use self::points::Slot;
-use crate::{Effect, KeyRange};
+use crate::KeyRange;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Layer {

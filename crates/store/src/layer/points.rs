@@ -323,7 +323,7 @@ mod tests {
             for (section, tail) in [(b'm', random.u64(..)), (b'p', number)] {
                 let key = [&[0; 18][..], &[section], &tail.to_be_bytes()].concat();
                 points.insert(&key, Some("123456".into()));
-                counted += crate::effect::effect_size(&key, b"123456");
+                counted += crate::layer::effect_size(&key, b"123456");
             }
         }
         let memory = |leaf: &Arc<Leaf>| {

@@ -11,8 +11,7 @@ use std::collections::VecDeque;
 
 use self::cache::Cache;
 use self::undo::{Undo, UndoLog};
-use crate::effect::{effect_size, record_size};
-use crate::layer::{Layer, Slot};
+use crate::layer::{Layer, Slot, effect_size, record_size};
 use crate::{Effect, Key, KeyRange, Result};
 
 /// The open layer's totals, which a rollback restores.

@@ -40,7 +40,7 @@ pub struct Store(Arc<Shared>);
 struct Shared {
     root: PathBuf,
     options: Options,
-    /// The size at which the state's [`crate::buffer`] drains.
+    /// The size at which the state's buffer drains.
     buffer_bytes: usize,
     current: RwLock<(u64, Arc<State>)>,
     deleted: Mutex<Deleted>,

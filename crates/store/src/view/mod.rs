@@ -1,5 +1,6 @@
 //! Consistent reads of the applied state.
 
+mod buffer;
 pub(crate) mod lost_files;
 
 use std::cell::Cell;
@@ -11,7 +12,7 @@ use bytes::Bytes;
 use parking_lot::{Mutex, MutexGuard};
 use rocksdb::{DB, DBRawIterator, ErrorKind, Options, ReadOptions, ReadTier, Snapshot};
 
-use crate::buffer::{Buffer, Records};
+use self::buffer::{Buffer, Records};
 use crate::tombstones::Tombstones;
 use crate::{Allowance, Error, KeyRange, Purpose, Result};
 

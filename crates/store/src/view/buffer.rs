@@ -14,8 +14,7 @@ use bytes::Bytes;
 use parking_lot::{Mutex, MutexGuard};
 use rocksdb::{DB, WriteBatch, WriteOptions};
 
-use crate::effect::record_size;
-use crate::layer::{Layer, Slot};
+use crate::layer::{Layer, Slot, record_size};
 use crate::{Effect, Error, Result};
 
 /// Draining less than this is not worth a thread.
