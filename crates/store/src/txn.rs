@@ -8,6 +8,8 @@ use crate::{Direction, KeyRange, Overlay, Purpose, Result, Scan, View};
 
 /// Up to this many keys are deleted one by one, since every range delete slows later reads.
 pub(crate) const MAX_POINT_DELETES: usize = 256;
+/// Finding them may visit this many keys, those that are deleted already included.
+const MAX_VISITED: usize = 4 * MAX_POINT_DELETES;
 
 pub struct Txn<'a> {
     view: &'a View<'a>,
@@ -100,16 +102,13 @@ impl<'a> Txn<'a> {
         let Some(applied) = self.view.few_keys(range, MAX_POINT_DELETES)? else { return Ok(None) };
         let mut keys = BTreeSet::from_iter(applied);
         for layer in self.overlay.layers().chain(self.view.buffered.layers()) {
-            keys.extend(
-                layer.keys_in(range).take(MAX_POINT_DELETES + 1).map(Bytes::copy_from_slice),
-            );
+            keys.extend(layer.keys_in(range).take(MAX_VISITED + 1).map(Bytes::copy_from_slice));
         }
-        if keys.len() > MAX_POINT_DELETES {
+        if keys.len() > MAX_VISITED {
             return Ok(None);
         }
-        keys.retain(|key| {
-            self.overlay.get(key).or_else(|| self.view.buffered.get(key)) != Some(None)
-        });
-        Ok(Some(keys))
+        let in_memory = |key: &Bytes| self.overlay.get(key).or_else(|| self.view.buffered.get(key));
+        keys.retain(|key| in_memory(key) != Some(None));
+        Ok(Some(keys).filter(|keys| keys.len() <= MAX_POINT_DELETES))
     }
 }

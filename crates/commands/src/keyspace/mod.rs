@@ -179,8 +179,8 @@ pub(crate) fn kind_of(ctx: &mut Context, name: &[u8]) -> Result<Option<Kind>> {
     Ok(header_of(ctx, name)?.map(|header| header.kind))
 }
 
-/// An id that distinguishes the key called `name` from any earlier or later key of that name, for
-/// `WATCH`. A key whose header cannot be read gets 0, so a transaction may watch it and delete it.
+/// An id that distinguishes the key called `name` from one that had its name before it was deleted
+/// or expired, for `WATCH`. A key whose header cannot be read gets 0, so a transaction may watch it and delete it.
 pub fn key_identity(ctx: &mut Context, name: &[u8]) -> store::Result<Option<u64>> {
     let identity = header_of(ctx, name).map(|header| header.map(|it| it.object_id));
     Ok(ctx.tolerate("watch", &[name], identity)?.unwrap_or(Some(0)))

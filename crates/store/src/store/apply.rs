@@ -60,7 +60,8 @@ impl Store {
             }
         }
         let is_worthwhile = survey.bytes < SMALL_WRITE_BYTES.max(survey.count * LONG_EFFECT_BYTES);
-        if records.len() < survey.count || !is_worthwhile {
+        let fits = survey.bytes < limit && survey.deleted.ranges.is_empty();
+        if !fits || !is_worthwhile {
             return self.write_through(effects, survey);
         }
         self.state().buffer.add(&records, limit)?;

@@ -134,7 +134,7 @@ impl Store {
         Ok(self.drained()?.db.flush()?)
     }
 
-    /// About how much disk a flush would take.
+    /// About how much disk a flush would take, less the buffer, which is far below any reserve.
     pub fn unflushed_bytes(&self) -> Result<u64> {
         Ok(self.state().db.property_int_value(properties::CUR_SIZE_ALL_MEM_TABLES)?.unwrap_or(0))
     }

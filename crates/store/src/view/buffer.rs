@@ -20,7 +20,7 @@ use crate::{Effect, Error, Result};
 /// Draining less than this is not worth a thread.
 const BACKGROUND_BYTES: usize = 256 << 10;
 
-/// Every write to RocksDB goes through this.
+/// Every write to RocksDB goes through this, or else first drains it.
 pub(crate) struct Buffer {
     db: Arc<DB>,
     /// A view takes these and a snapshot of RocksDB together, under this lock.

@@ -135,11 +135,12 @@ pub struct Reads {
 impl<'a> View<'a> {
     fn new(
         state: &'a State,
-        buffered: MutexGuard<Records>,
+        records: MutexGuard<Records>,
         snapshot_of: Option<&'a DB>,
         allowance: Option<&'a Allowance<'a>>,
     ) -> Self {
-        let (buffered, snapshot) = (buffered.clone(), snapshot_of.map(DB::snapshot));
+        // Under the lock, so that no drain ends between the two.
+        let (buffered, snapshot) = (records.clone(), snapshot_of.map(DB::snapshot));
         let options = read_options(snapshot.as_ref(), allowance);
         Self { state, buffered, options, snapshot, allowance, reads: Cell::default() }
     }
