@@ -54,6 +54,8 @@ fn a_backup_from_a_busy_follower_founds_a_new_cluster_with_all_that_was_acknowle
     let (leader, follower) = (old.leader(), old.followers()[0]);
     let mut client = old.client(leader);
     let script = client.call(&["SCRIPT", "LOAD", "return 7"]);
+    let library = "#!lua name=tools\nredis.register_function('eight', function() return 8 end)";
+    client.call(&["FUNCTION", "LOAD", library]).text();
     let producers = Producers::start([old.nodes[leader].address()]);
     add_noise(&old.nodes[leader], 3);
     client.run("XADD orders 1-1 n 1");
@@ -76,6 +78,7 @@ fn a_backup_from_a_busy_follower_founds_a_new_cluster_with_all_that_was_acknowle
     assert_eq!(restored.run("XPENDING orders billing"), pending);
     assert!(restored.run("LRANGE noise 0 -1") == client.run("LRANGE noise 0 -1"));
     assert_eq!(restored.call(&["EVALSHA", script.text(), "0"]).integer(), 7);
+    assert_eq!(restored.run("FCALL eight 0").integer(), 8);
     assert_eq!(restored.run("XADD orders 2-1 n 2").text(), "2-1");
 }
 

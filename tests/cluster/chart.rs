@@ -15,7 +15,7 @@ const MANIFESTS_HEADER: &str = "\
 ";
 
 const EVERYTHING: &str = "tls.clientSecret=a,tls.clusterSecret=b,networkPolicy.enabled=true,\
-                          serviceMonitor.enabled=true";
+                          serviceMonitor.enabled=true,sentinel.enabled=true,tls.clientAuthoritySecret=c";
 
 fn template(values: &str) -> Command {
     let mut helm = Command::new(tool("bin/helm"));
@@ -105,6 +105,7 @@ fn values_that_cannot_work_are_refused_with_the_cause() {
         ("networkPolicy.enable=true", "enable"),
         ("persistence.storageClassName=fast", "storageClassName"),
         ("auth.password=a,auth.existingSecret=b", "not both"),
+        ("tls.clientAuthoritySecret=ca", "needs tls.clientSecret"),
         ("auth.existingSecret=raftmq", "makes a Secret named raftmq"),
     ] {
         let (succeeded, output) = finish(&mut template(values));
@@ -145,4 +146,11 @@ fn a_password_that_is_left_blank_is_generated() {
         output.lines().find(|line| line.starts_with("  password:")).unwrap().to_owned()
     });
     assert_ne!(first, second);
+}
+
+#[test]
+fn the_sentinel_port_is_open_in_the_pods_both_services_and_the_policy() {
+    let rendered = output_of(&mut template(EVERYTHING));
+    assert_eq!(rendered.matches("ort: 26379").count(), 4, "{rendered}");
+    assert!(!output_of(&mut template("networkPolicy.enabled=true")).contains("26379"));
 }

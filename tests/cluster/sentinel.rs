@@ -1,6 +1,6 @@
-//! Every node as a sentinel.
+//! Every node as a sentinel, on its client port and on a port of its own.
 
-use testkit::{Cluster, ValueExt, wait_until};
+use testkit::{Client, Cluster, Port, Protocol, Signal, ValueExt, wait_for, wait_until};
 
 use crate::support::{BINARY, one_node_with, three_nodes};
 
@@ -29,25 +29,16 @@ fn a_node_names_itself_while_it_has_a_leader() {
 }
 
 #[test]
-fn a_sentinel_without_a_leader_closes_the_clients_that_it_refuses() {
+fn asking_for_the_master_does_not_change_how_other_clients_are_refused() {
     let mut cluster = Cluster::new(BINARY, 3);
-    cluster.nodes[0].flags.extend(["--request-timeout=1s", "--outage-errors"].map(String::from));
+    cluster.nodes[0].flags.extend(["--request-timeout=100ms", "--outage-errors"].map(String::from));
     cluster.nodes[0].start();
-    let mut asker = cluster.client(0);
+    let (mut asker, mut client) = (cluster.client(0), cluster.client(0));
     assert!(asker.run("SENTINEL GET-MASTER-ADDR-BY-NAME mymaster").is_null());
-
-    let pipelines = ["SET a 1\r\nGET a\r\n", "MULTI\r\nSET a 1\r\nEXEC\r\n", "SUBSCRIBE a\r\n"];
-    let clients = pipelines.map(|pipeline| {
-        let mut client = cluster.client(0);
-        client.send_raw(pipeline.as_bytes());
-        client
-    });
-    for (mut client, pipeline) in clients.into_iter().zip(pipelines) {
-        let replies = client.receive_until_closed();
-        assert_eq!(replies.len(), pipeline.lines().count(), "{replies:?}");
-        assert!(replies.last().unwrap().error().starts_with("CLUSTERDOWN"), "{replies:?}");
+    assert_eq!(asker.run("SENTINEL MASTERS").items().len(), 1);
+    for _ in 0..2 {
+        assert!(client.run("SET a 1").error().starts_with("CLUSTERDOWN"));
     }
-    assert_eq!(asker.run("PING").text(), "PONG");
 }
 
 #[test]
@@ -60,4 +51,76 @@ fn the_name_and_the_address_can_be_set() {
     );
     assert!(client.run("SENTINEL GET-MASTER-ADDR-BY-NAME mymaster").is_null());
     assert_eq!(client.run("SENTINEL MASTER mymaster").error(), "ERR No such master with that name");
+}
+
+/// Also returns the sentinel ports, once each knows of all the nodes.
+fn with_sentinel_ports(size: usize) -> (Cluster, Vec<Port>) {
+    let mut cluster = Cluster::new(BINARY, size);
+    let ports = cluster.add_sentinel_ports();
+    cluster.start_all();
+    for port in &ports {
+        let mut sentinel = Client::connect(port.address());
+        wait_until("the sentinel knows all the nodes", || {
+            sentinel.info("sentinel")["master0"].ends_with(&format!("sentinels={size}"))
+        });
+    }
+    (cluster, ports)
+}
+
+#[test]
+fn the_sentinel_port_is_a_sentinel_and_nothing_else() {
+    let (cluster, ports) = with_sentinel_ports(1);
+    let mut sentinel = Client::connect(ports[0].address());
+    assert_eq!(sentinel.info("server")["redis_mode"], "sentinel");
+    assert_eq!(sentinel.run("ROLE").to_string(), r#"["sentinel", ["mymaster"]]"#);
+    for command in ["GET k", "PUBLISH news x", "MULTI", "MONITOR", "ACL LIST"] {
+        assert!(sentinel.run(command).error().starts_with("ERR unknown command"), "{command}");
+    }
+    assert_eq!(sentinel.run("PSUBSCRIBE *").items()[2].integer(), 1);
+    assert_eq!(cluster.client(0).run("PUBLISH news x").integer(), 0);
+    assert_eq!(sentinel.run("PING").to_string(), r#"["pong", ""]"#);
+}
+
+#[test]
+fn every_survivor_announces_the_same_new_master_when_the_old_one_dies_or_freezes() {
+    for signal in [Signal::KILL, Signal::STOP] {
+        let (mut cluster, ports) = with_sentinel_ports(3);
+        let named = |port: &Port| {
+            let reply = Client::connect(port.address()).run("SENTINEL MASTER mymaster");
+            reply.field("port").text().to_owned()
+        };
+        let old = named(&ports[0]);
+        assert!(ports.iter().all(|port| named(port) == old));
+        let master =
+            cluster.nodes.iter().position(|it| it.address().port().to_string() == old).unwrap();
+        let survivors = [1, 2].map(|offset| &ports[(master + offset) % 3]);
+        let mut by_name = Client::connect(survivors[0].address());
+        let mut by_pattern = Client::connect(survivors[1].address()).speaking(Protocol::Resp3);
+        by_name.run("SUBSCRIBE +switch-master");
+        by_pattern.run("PSUBSCRIBE *");
+
+        cluster.nodes[master].process().signal(signal);
+        for (subscriber, port) in [by_name, by_pattern].iter_mut().zip(survivors) {
+            let event = subscriber.receive().items().last().unwrap().text().to_owned();
+            assert!(event.starts_with(&format!("mymaster 127.0.0.1 {old} 127.0.0.1 ")), "{event}");
+            assert_ne!(named(port), old);
+        }
+        let new = wait_for("they agree", || {
+            Some(named(survivors[0])).filter(|it| *it == named(survivors[1]))
+        });
+        let mut client = Client::connect(format!("127.0.0.1:{new}").parse().unwrap());
+        assert_eq!(client.run("SET k v").text(), "OK");
+    }
+}
+
+#[test]
+fn the_sentinel_port_takes_the_same_password() {
+    let mut cluster = Cluster::new(BINARY, 1);
+    let ports = cluster.add_sentinel_ports();
+    cluster.nodes[0].password = Some("secret".into());
+    cluster.start_all();
+    let mut sentinel = Client::connect(ports[0].address());
+    assert!(sentinel.run("SENTINEL MASTERS").error().starts_with("NOAUTH"));
+    assert_eq!(sentinel.run("AUTH secret").text(), "OK");
+    assert_eq!(sentinel.run("SENTINEL MASTERS").items().len(), 1);
 }

@@ -59,6 +59,29 @@ print(pipeline.execute() == [body] * 24, client.rpush('q', 'job'), client.blpop(
 }
 
 #[test]
+fn with_an_authority_only_clients_that_it_has_signed_are_served() {
+    let (scratch, authority) = (Scratch::new("tls"), Authority::new("ours"));
+    let [served, ours, theirs] = [
+        ("served", authority.issue(HOST)),
+        ("ours", authority.issue("app")),
+        ("theirs", Authority::new("theirs").issue("app")),
+    ]
+    .map(|(name, identity)| SecretVolume::new(&scratch.join(name), &identity));
+    let mut cluster = Cluster::new(BINARY, 1);
+    let node = &mut cluster.nodes[0];
+    node.flags = served.client_port_flags();
+    node.flags.push(format!("--tls-ca-file={}", served.file("ca.crt")));
+    node.spawn();
+    let ping = |it: &SecretVolume| {
+        format!("--cert {} --key {} PING", it.file("tls.crt"), it.file("tls.key"))
+    };
+    wait_until("the node serves", || redis_cli(node, &served, &ping(&ours)) == "PONG");
+    for command in [ping(&theirs), "PING".into()] {
+        assert_ne!(redis_cli(node, &served, &command), "PONG");
+    }
+}
+
+#[test]
 fn a_handshake_that_never_comes_gives_up_its_place() {
     let scratch = Scratch::new("tls");
     let volume = SecretVolume::new(scratch.path(), &Authority::new("ours").issue(HOST));

@@ -1,6 +1,7 @@
 //! Users across a cluster: how changes spread and last, and what becomes of connections.
 
 use std::os::unix::fs::PermissionsExt;
+use std::time::{Duration, Instant};
 
 use testkit::{Client, Cluster, Protocol, Value, ValueExt, files_under, wait_until};
 
@@ -227,6 +228,17 @@ fn no_password_is_shown_logged_or_stored() {
     // As in Redis, this makes a user whose name is the rule.
     client.run("ACL SETUSER >hush-nameless on");
     assert!(!(client.run("SLOWLOG GET -1").to_string() + &node.log()).contains("hush"));
+}
+
+#[test]
+fn wrong_passwords_are_slowed_down_across_connections() {
+    let cluster = with_password(1, &[]);
+    let (address, started) = (cluster.nodes[0].address(), Instant::now());
+    for _ in 0..20 {
+        assert_error(Client::connect(address).run("AUTH guess"), "WRONGPASS");
+    }
+    assert!(started.elapsed() >= Duration::from_secs(1));
+    assert_eq!(Client::connect(address).run("AUTH sesame").text(), "OK");
 }
 
 #[test]

@@ -46,7 +46,9 @@ impl Servers {
         let connect = |client: Client| client.speaking(case.protocol);
         let mut redis = connect(self.redis.client());
         let mut nodes: Vec<_> = (0..NODES).map(|node| connect(self.cluster.client(node))).collect();
-        assert_eq!(redis.run("FLUSHALL"), nodes[0].run("FLUSHALL"));
+        for command in ["FLUSHALL", "FUNCTION FLUSH"] {
+            assert_eq!(redis.run(command), nodes[0].run(command));
+        }
         let setting = ["CONFIG", "SET", "notify-keyspace-events", case.events];
         assert_eq!(redis.call(&setting), nodes[0].call(&setting));
 

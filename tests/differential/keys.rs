@@ -8,7 +8,7 @@ use crate::dice::Dice;
 /// All families use these names, so that they run into each other's keys.
 pub const KEYS: &[&str] = &["orders", "ключ", "", "nul\0key"];
 
-const WEIGHTS: [u32; 14] = [2, 3, 3, 3, 2, 1, 4, 4, 2, 1, 5, 8, 3, 1];
+const WEIGHTS: [u32; 15] = [2, 3, 3, 3, 2, 1, 4, 4, 2, 1, 5, 8, 3, 3, 1];
 
 pub struct Keys;
 
@@ -36,6 +36,7 @@ impl Family for Keys {
             10 => format!("{} {key}", dice.pick(&["EXPIRETIME", "PEXPIRETIME", "PERSIST"])),
             11 => return expire(dice, key),
             12 => return listing(dice),
+            13 => return inspect(dice, key),
             _ => return random_key(),
         }));
         if dice.one_in(6) {
@@ -105,4 +106,24 @@ fn listing(dice: &mut Dice) -> Step {
 fn random_key() -> Step {
     let view = |_: &[Command], replies: Vec<Value>| vec![Value::Boolean(replies[0].is_null())];
     Step { view, ..Step::exact(words("RANDOMKEY")) }
+}
+
+/// Sizes and encodings differ, so only the kind of each reply is compared, and errors' texts.
+fn inspect(dice: &mut Dice, key: &str) -> Step {
+    let line = match dice.pick(&["USAGE", "USAGE", "ENCODING", "REFCOUNT", "FREQ"]) {
+        "USAGE" => {
+            let options = ["SAMPLES 0", "samples 9", "SAMPLES -1", "SAMPLES x", "SAMPLES", "x"];
+            format!("MEMORY USAGE {key}{}", dice.maybe(2, &options))
+        }
+        name => format!("OBJECT {name} {key}"),
+    };
+    let view = |_: &[Command], replies: Vec<Value>| {
+        let blank = |reply| match reply {
+            Value::Integer(1..) => Value::Integer(1),
+            Value::Bulk(_) => Value::Bulk(Default::default()),
+            other => other,
+        };
+        replies.into_iter().map(blank).collect()
+    };
+    Step { commands: vec![words(&line)], view }
 }

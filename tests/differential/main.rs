@@ -11,10 +11,12 @@
 //! A family of commands joins with a module that implements [`case::Family`], and a line in
 //! [`families`].
 
+mod bitmaps;
 mod case;
 mod compare;
 mod dice;
 mod hashes;
+mod hyperloglogs;
 mod keys;
 mod lists;
 mod notifications;
@@ -39,8 +41,11 @@ fn families() -> Vec<(u32, Box<dyn Family>)> {
         (6, Box::new(keys::Keys)),
         (1, Box::new(pubsub::PubSub)),
         (10, Box::new(scripts::Scripts)),
+        (4, Box::new(scripts::Functions)),
         (30, Box::<streams::Streams>::default()),
         (15, Box::new(strings::Strings)),
+        (10, Box::new(bitmaps::Bitmaps)),
+        (3, Box::new(hyperloglogs::HyperLogLogs)),
         (15, Box::new(hashes::Hashes)),
         (15, Box::new(lists::Lists)),
         (12, Box::new(sets::Sets)),

@@ -1,4 +1,4 @@
-//! Scripts: their calls, their conversions, and the libraries that raftmq has written anew.
+//! Scripts and functions: their calls, their conversions, and the libraries that raftmq has written anew.
 
 use crate::case::{Family, Step, words};
 use crate::dice::Dice;
@@ -87,6 +87,41 @@ impl Family for Scripts {
         let (name, key) = (dice.favour(&["EVAL", "EVAL_RO"]), dice.pick(KEYS));
         let rest = [vec!["1".to_owned(), key.to_owned()], arguments].concat();
         Step::exact([words(name), vec![script], rest].concat())
+    }
+}
+
+/// The libraries' functions have few names, so that they collide.
+pub struct Functions;
+
+impl Family for Functions {
+    fn step(&mut self, dice: &mut Dice) -> Step {
+        let (library, function) =
+            (dice.favour(&["jobs", "Jobs"]), dice.favour(&["take", "TAKE", "put"]));
+        Step::exact(match dice.number(0..=9) {
+            0..=2 => {
+                let flags =
+                    dice.pick(&["", "'no-writes'", "'allow-oom', 'no-cluster'", "'nonsense'"]);
+                let source = format!(
+                    "#!lua name={library}\nredis.register_function{{function_name = '{function}', \
+                     flags = {{{flags}}}, callback = function(KEYS) {} end}}",
+                    calls(dice)
+                );
+                [words(dice.favour(&["FUNCTION LOAD REPLACE", "FUNCTION LOAD"])), vec![source]]
+                    .concat()
+            }
+            3 => words(&format!("FUNCTION DELETE {library}")),
+            // Several libraries are listed in no particular order.
+            4 => words(dice.pick(&[
+                "FUNCTION STATS",
+                "FUNCTION FLUSH",
+                "FUNCTION LIST LIBRARYNAME x",
+            ])),
+            _ => {
+                let (name, keys) =
+                    (dice.favour(&["FCALL", "FCALL_RO"]), dice.favour(&["1", "2", "-1", "x"]));
+                words(&format!("{name} {function} {keys} {}", dice.pick(KEYS)))
+            }
+        })
     }
 }
 

@@ -10,6 +10,7 @@
 //! | `maintenance` | Looks after the disk: free space, the log's length, the scrub and hangs |
 //! | `read`, `pubsub` | The path of a read, and of a published message |
 //! | `write` | The path of a write: to the leader's executor, and from there into the log |
+//! | `tracking` | Tells clients that cache when keys have changed |
 //! | `membership` | Who is in the cluster: forming, joining, leaving, handing over and upgrading |
 //! | `raft` | The running openraft, with its network, state machine and snapshots |
 //! | `state` | The engine's thread, and how far it has applied the log |
@@ -31,6 +32,7 @@ mod raft;
 mod read;
 mod services;
 mod state;
+mod tracking;
 mod transport;
 mod write;
 
@@ -52,6 +54,9 @@ pub use node::config::Config;
 pub use pubsub::mailbox::{Delivery, Loss, SubscriberLimits};
 pub use pubsub::subscriber::Subscriber;
 pub use raft::handle::Role;
+pub use tracking::{Inbox, Invalidation, Reads, Tracker, TrackingFigures};
 pub use transport::credentials::Trust;
 pub use write::forwarder::{Delivering, Outcome};
-pub use write::request::{Cost, Run, Transacted, Transaction, Unavailable, Watch, Workload};
+pub use write::request::{
+    Cost, Run, Tracked, Transacted, Transaction, Unavailable, Watch, Workload,
+};

@@ -8,6 +8,7 @@ use resp::Reply;
 use crate::command::{Args, Command, Context, DATABASES, Events, Flags, Handler, Secrets};
 use crate::error::{Error, Result};
 use crate::glob;
+use crate::limits::MAX_TRACKED_KEYS;
 
 const NOTIFICATIONS: &str = "notify-keyspace-events";
 const ADMIN: Flags = Flags::ADMIN.union(Flags::DANGEROUS);
@@ -42,7 +43,7 @@ pub(crate) const COMMANDS: &[Command] = &[Command {
 }];
 
 /// The settings of Redis for which raftmq has a truthful value, the same on every node.
-fn settings(notifications: Events) -> [(&'static str, Vec<u8>); 10] {
+fn settings(notifications: Events) -> [(&'static str, Vec<u8>); 11] {
     [
         ("appendfsync", "always".into()),
         ("appendonly", "yes".into()),
@@ -54,6 +55,7 @@ fn settings(notifications: Events) -> [(&'static str, Vec<u8>); 10] {
         ("proto-max-bulk-len", resp::MAX_ARGUMENT_BYTES.to_string().into()),
         ("save", "".into()),
         ("timeout", "0".into()),
+        ("tracking-table-max-keys", MAX_TRACKED_KEYS.to_string().into()),
     ]
 }
 

@@ -70,6 +70,11 @@ impl Error {
         )
     }
 
+    /// `subject` comes with its verb, as in `functions need`.
+    pub fn needs_upgrade(subject: &str) -> Self {
+        Self::new(format!("ERR {subject} format 3, which begins once all nodes are upgraded"))
+    }
+
     /// For a subcommand whose arguments are wrong in a way that its arity does not show.
     pub fn subcommand_syntax(words: &[&[u8]]) -> Self {
         let command = words.first().map(|name| name.to_ascii_uppercase()).unwrap_or_default();

@@ -38,3 +38,6 @@ pub const MAX_CACHED_SCRIPT_BYTES: u64 = 16 << 20;
 /// Every node keeps a copy of all users in memory, and reads it anew at each change.
 pub const MAX_USERS: usize = 1000;
 pub const MAX_USER_BYTES: usize = 64 << 10;
+
+/// The most keys that a node tracks for its clients' caches.
+pub const MAX_TRACKED_KEYS: usize = 1_000_000;

@@ -4,20 +4,29 @@ use std::sync::OnceLock;
 
 pub use crate::command::{
     Access, Categories, Command, DataHandler, Family, Flags, Handler, Keys, Row, Secrets, Table,
+    missing_commands,
 };
-use crate::generic::{databases, expiry, keys, sort};
+use crate::generic::{databases, expiry, inspect, keys, sort};
 use crate::types::{hash, list, set, sorted_set, stream, string};
 use crate::{config, introspection, pubsub, scripting};
 
+const INTROSPECTION: Family =
+    Family::new("server", Categories::CONNECTION, introspection::COMMANDS);
+
 const FAMILIES: &[Family] = &[
-    Family::new("server", Categories::CONNECTION, introspection::COMMANDS),
+    INTROSPECTION,
     Family::new("server", Categories::empty(), config::COMMANDS),
     Family::new("server", Categories::KEYSPACE, databases::COMMANDS),
     Family::new("generic", Categories::KEYSPACE, keys::COMMANDS),
     Family::new("generic", Categories::KEYSPACE, expiry::COMMANDS),
+    Family::new("generic", Categories::KEYSPACE, inspect::OBJECT),
+    Family::new("server", Categories::empty(), inspect::MEMORY),
     Family::new("generic", Categories::empty(), sort::COMMANDS),
     Family::new("scripting", Categories::SCRIPTING, scripting::COMMANDS),
+    Family::new("scripting", Categories::SCRIPTING, scripting::functions::COMMANDS),
     Family::new("string", Categories::STRING, string::COMMANDS),
+    Family::new("bitmap", Categories::BITMAP, string::bitmap::COMMANDS),
+    Family::new("hyperloglog", Categories::HYPERLOGLOG, string::hyperloglog::COMMANDS),
     Family::new("hash", Categories::HASH, hash::COMMANDS),
     Family::new("set", Categories::SET, set::COMMANDS),
     Family::new("pubsub", Categories::PUBSUB, pubsub::COMMANDS),
@@ -37,6 +46,11 @@ pub fn install(local: &[Family]) -> &'static Table {
     let table = Table::new(FAMILIES.iter().chain(local).copied());
     assert!(TABLE.set(table).is_ok(), "the command table was used before it was installed");
     get()
+}
+
+/// A table of only `local` families and `COMMAND`, for a port that serves no data.
+pub fn without_data(local: &[Family]) -> Table {
+    Table::new([INTROSPECTION].iter().chain(local).copied())
 }
 
 /// The table. In a process that has no server, it has only the commands of this crate.

@@ -124,7 +124,7 @@ pub(crate) fn apply(
         for mut receipt in receipts.into_iter().filter(|receipt| receipt.node == node) {
             if let Some(answer) = &mut receipt.answer {
                 answer.replies = detached(&answer.replies, entry_bytes);
-                answer.detach_pops();
+                answer.detach();
             }
             applied.own_runs.receipts.push((receipt, head.receipt_slot));
         }

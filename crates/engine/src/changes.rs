@@ -6,10 +6,10 @@
 
 use std::hash::BuildHasher;
 
-use commands::{DATABASES, Touched};
+use commands::{Context, DATABASES, Touched};
 use foldhash::HashMap;
 
-use crate::proto::{Progress, Watch};
+use crate::proto::{KeysRead, Progress, Watch};
 
 /// At least this many keys are remembered, and at most twice as many.
 const GENERATION_KEYS: usize = 200_000;
@@ -19,14 +19,20 @@ const PENDING_KEYS: usize = 1024;
 
 /// The position of a batch in the log. Later batches compare greater.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Position {
-    pub(crate) reign: u64,
-    pub(crate) sequence: u64,
+pub struct Position {
+    pub reign: u64,
+    pub sequence: u64,
 }
 
 impl Position {
-    pub(crate) fn of(progress: &Progress) -> Self {
+    pub fn of(progress: &Progress) -> Self {
         Self { reign: progress.reign, sequence: progress.sequence }
+    }
+
+    /// The keys that `ctx` has tracked, which were read after this batch.
+    pub(crate) fn keys_read(self, ctx: &mut Context) -> Option<KeysRead> {
+        let (keys, Self { reign, sequence }) = (ctx.take_keys_read(), self);
+        (!keys.is_empty()).then_some(KeysRead { keys, reign, sequence })
     }
 }
 
@@ -105,7 +111,8 @@ mod tests {
 
     #[test]
     fn a_watch_holds_until_its_key_changes_or_too_many_others_have() {
-        let touch = |key: String| Touched { db: 0, key: Some(key.into()), expired: false };
+        let touch =
+            |key: String| Touched { db: 0, key: Some(key.into()), expired: false, author: 0 };
         let watch = |key: &'static str| Watch {
             key: key.into(),
             reign: 1,

@@ -30,6 +30,7 @@ mod read;
 mod stored_replies;
 
 pub use apply::{Applied, Committed, load_progress, upgrade_to};
+pub use changes::Position;
 pub use engine::Engine;
 pub use event::{Event, Now, Output};
 pub use ids::{LinkId, NodeId};

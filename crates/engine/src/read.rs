@@ -7,6 +7,7 @@ use resp::{Reply, Requests};
 use store::{Allowance, Overlay, Store, Txn};
 
 use crate::apply::load_progress;
+use crate::changes::Position;
 use crate::limits::{FULL_BYTES, UNCONTENDED_TURN};
 use crate::proto::{Answer, Progress, Run, Watch};
 
@@ -33,7 +34,8 @@ pub fn read(
 ) -> store::Result<Read> {
     let state = store.state();
     let (view, mut overlay) = (state.view_within(allowance)?, Overlay::default());
-    let logged = Millis(load_progress(&view)?.time);
+    let progress = load_progress(&view)?;
+    let (logged, position) = (Millis(progress.time), Position::of(&progress));
     let mut ctx = Context::new(
         commands::table::get(),
         Txn::new(&view, &mut overlay),
@@ -43,6 +45,7 @@ pub fn read(
     ctx.set_logged_time(logged);
     ctx.set_watchdog(watchdog);
     ctx.select(run.database());
+    ctx.set_tracking(run.tracks_reads, 0);
     ctx.set_principal(&Principal::from_wire(&run.caller))?;
     let mut reply = Reply::new(run.protocol());
     let (mut executed, turn_ends) = (0, watchdog.now() + UNCONTENDED_TURN);
@@ -62,15 +65,18 @@ pub fn read(
             Some(instead) if executed == 0 => return instead,
             // The command will be the first of the next run.
             Some(_) => {
-                let earlier = reply.as_bytes()[..start].to_vec().into();
-                return Ok(Read::Done(Answer { replies: earlier, ..run.answer(executed, reply) }));
+                reply.truncate(start);
+                break;
             }
         }
         if reply.len() >= FULL_BYTES || watchdog.now() >= turn_ends {
             break;
         }
     }
-    Ok(Read::Done(run.answer(executed, reply)))
+    Ok(Read::Done(Answer {
+        keys_read: position.keys_read(&mut ctx),
+        ..run.answer(executed, reply)
+    }))
 }
 
 /// Records the identity of each key in the applied state, for a later transaction to compare.

@@ -19,6 +19,11 @@ impl Error {
         Self([message.as_bytes(), resp::until_nul(text)].concat())
     }
 
+    /// For a library that failed while it loaded.
+    pub(crate) fn not_registered(cause: &[u8]) -> Self {
+        Self::quoting("ERR Error registering functions: ", cause)
+    }
+
     pub fn out_of_memory() -> Self {
         let limit = MAX_SCRIPT_MEMORY_BYTES >> 20;
         Self::new(format!(

@@ -9,10 +9,8 @@ use std::rc::Rc;
 use mlua::{Function, Lua, Value};
 
 use crate::error::Error;
-use crate::script::Digest;
 use crate::session::Session;
 
-pub(crate) const SCRIPT_CHUNK: &str = "@user_script";
 pub(crate) const SANDBOX_CHUNK: &str = "@sandbox";
 
 /// What Lua raises when its allocator refuses.
@@ -66,33 +64,38 @@ fn translate(lua: &Lua, session: &Session, error: Value) -> mlua::Result<Value> 
     let message = match message.strip_prefix(b"sandbox:") {
         Some(rest) => {
             let text = rest.splitn(2, |&byte| byte == b' ').last().unwrap_or_default();
-            [position(session.error_line.get()).as_bytes(), text].concat()
+            [position(session, session.error_line.get()).as_bytes(), text].concat()
         }
         None => message,
     };
     lua.create_string(message).map(Value::String)
 }
 
-/// The reply for an error that the script did not catch.
+/// The reply for an error that the script called `name` did not catch.
 pub(crate) fn report(
     lua: &Lua,
     session: &Session,
     error: Value,
-    script: Digest,
+    name: &str,
 ) -> mlua::Result<Vec<u8>> {
+    let mut message = message(lua, session, error)?;
+    let line = session.error_line.get().map_or("?".to_owned(), |line| line.to_string());
+    message.extend(format!(" script: {name}, on {}:{line}.", session.origin.get().chunk()).bytes());
+    Ok(message)
+}
+
+/// An error's text, which starts with its code.
+pub(crate) fn message(lua: &Lua, session: &Session, error: Value) -> mlua::Result<Vec<u8>> {
     let text =
         |value| Ok::<_, mlua::Error>(lua.coerce_string(value)?.map(|it| it.as_bytes().to_vec()));
-    let mut message = match translate(lua, session, error)? {
+    Ok(match translate(lua, session, error)? {
         Value::Table(table) => text(table.raw_get("err")?)?.unwrap_or("ERR unknown error".into()),
         Value::Boolean(boolean) => format!("ERR {boolean}").into(),
         other => {
             let kind = other.type_name();
             [b"ERR ".to_vec(), text(other)?.unwrap_or(kind.into())].concat()
         }
-    };
-    let line = session.error_line.get().map_or("?".to_owned(), |line| line.to_string());
-    message.extend(format!(" script: {script}, on @user_script:{line}.").bytes());
-    Ok(message)
+    })
 }
 
 /// Starts a library's error with the line that called it, as Lua's own library does.
@@ -101,18 +104,18 @@ pub(crate) fn with_position(lua: &Lua, session: &Session, error: mlua::Error) ->
     let from_pcall = lua.inspect_stack(2, |frame| frame.source().what == "C") == Some(true);
     match error {
         mlua::Error::RuntimeError(message) if !from_pcall => {
-            mlua::Error::RuntimeError(position(script_line(lua, session)) + &message)
+            mlua::Error::RuntimeError(position(session, script_line(lua, session)) + &message)
         }
         other => other,
     }
 }
 
-pub(crate) fn not_compiled(error: mlua::Error) -> Error {
+pub(crate) fn not_compiled(what: &str, error: mlua::Error) -> Error {
     let message = match error {
         mlua::Error::SyntaxError { message, .. } => message,
         other => other.to_string(),
     };
-    Error::new(format!("ERR Error compiling script (new function): {message}"))
+    Error::new(format!("ERR Error compiling {what}: {message}"))
 }
 
 /// For a failure of the interpreter, rather than of the script.
@@ -125,16 +128,20 @@ pub(crate) fn internal(error: mlua::Error) -> Error {
 
 /// The line that the script is on. A tail call, as in `return redis.call(…)`, erases its frame.
 fn script_line(lua: &Lua, session: &Session) -> Option<usize> {
+    let origin = session.origin.get();
     let line = |level| {
         lua.inspect_stack(level, |frame| {
-            frame.current_line().filter(|_| frame.source().source.as_deref() == Some(SCRIPT_CHUNK))
+            frame
+                .current_line()
+                .filter(|_| frame.source().source.as_deref() == Some(origin.chunk()))
         })
     };
-    (1..MAX_FRAMES).map_while(line).flatten().next().or(session.only_return_line.get())
+    (1..MAX_FRAMES).map_while(line).flatten().next().or(origin.only_return_line)
 }
 
-fn position(line: Option<usize>) -> String {
-    line.map(|line| format!("user_script:{line}: ")).unwrap_or_default()
+fn position(session: &Session, line: Option<usize>) -> String {
+    let chunk = session.origin.get().chunk().trim_start_matches('@');
+    line.map(|line| format!("{chunk}:{line}: ")).unwrap_or_default()
 }
 
 fn root_cause(mut error: &mlua::Error) -> &mlua::Error {

@@ -5,7 +5,7 @@
 //!
 //! | Module | Its job |
 //! |---|---|
-//! | `interpreter` | Compiles and runs scripts, in the sandbox that `sandbox.lua` sets up |
+//! | `interpreter` | Compiles and runs scripts and functions, in the sandbox that `sandbox.lua` sets up |
 //! | `libraries` | `redis`, `cjson`, `cmsgpack`, `struct`, `bit` and string patterns |
 //! | `convert` | Converts between Lua values and RESP, for calls and for the script's result |
 //! | `native` | Exposes Rust functions to Lua |
@@ -13,7 +13,7 @@
 //! | `session`, `json_settings` | The state of the script that is running |
 //! | `host` | What a script needs from its caller |
 //! | `watchdog` | The timeout, `SCRIPT KILL`, and the limit on logging |
-//! | `script` | A script's digest and shebang |
+//! | `script` | A script's digest and flags, and a library's name |
 //! | `error`, `limits` | Why a script is refused or stopped |
 
 mod convert;
@@ -31,6 +31,6 @@ mod watchdog;
 
 pub use error::Error;
 pub use host::{Host, PermissionCheck};
-pub use interpreter::{Compiled, Inputs, Interpreter};
-pub use script::{Digest, Shebang};
+pub use interpreter::{Compiled, Functions, Inputs, Interpreter};
+pub use script::{Digest, ScriptFlags, split_library};
 pub use watchdog::{Abandonment, Attempt, ScriptGuard, Suspension, Watchdog};

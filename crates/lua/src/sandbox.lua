@@ -39,12 +39,12 @@ local function freeze(real, visible_metatable)
   contents[stand_in] = real
   -- With nothing else to show, it poses as its own metatable.
   metatable.__metatable = visible_metatable or stand_in
-  return stand_in
+  return stand_in, metatable
 end
 
 local NOTHING = freeze({})
 
-local function read_only(real) return freeze(real, NOTHING) end
+local function read_only(real) return (freeze(real, NOTHING)) end
 
 local base = {}
 
@@ -220,7 +220,7 @@ function string.gsub(text, pattern, replacement, limit)
 end
 
 string.find, string.match = natives.patterns.find, natives.patterns.match
-string.gfind, string.dump = string.gmatch, nil
+string.gfind = string.gmatch
 
 ---------------------------------------------------------------------------------------------------
 -- The `redis` table, and the globals.
@@ -244,7 +244,8 @@ local redis = extend(natives.redis, {
   REDIS_VERSION = "8.8.0", REDIS_VERSION_NUM = 0x080800,
 })
 
--- A long command's words are packed, as a native function's arguments are.
+-- Packing a command's words in a table is slow, but mlua cannot take very many in any other way.
+-- `redis.pcall` is rare, so it always packs them.
 local MAX_UNPACKED_WORDS = 64
 
 function redis.call(...)
@@ -281,24 +282,64 @@ local globals = extend(base, {
   table = read_only(table),
 })
 
-setmetatable(globals, {
+local STRICT = {
   __index = function(_, name)
     if type(name) ~= "string" and type(name) ~= "number" then
       error("The name of a global variable must be a string or number")
     end
     error("Script attempted to access nonexistent global variable '" .. name .. "'")
   end,
-})
+}
 
+setmetatable(globals, STRICT)
 environment = read_only(globals)
 globals._G = environment
 getmetatable("").__metatable = read_only({ __index = globals.string })
 
-local function launch(script, keys, arguments, host)
+local function run_script(script, keys, arguments, host)
   globals.KEYS, globals.ARGV, call_command = keys, arguments, host
   local succeeded, value = xpcall(script, catch)
   globals.KEYS, globals.ARGV, call_command = nil, nil, nil
   return succeeded, value
 end
 
-return environment, launch
+---------------------------------------------------------------------------------------------------
+-- Libraries of functions. While one loads, it sees little but `redis.register_function`.
+
+local registered
+
+local function register_function(...)
+  if not registered then
+    error({ err = "ERR redis.register_function can only be called on FUNCTION LOAD command" })
+  end
+  natives.base.register(registered, ...)
+end
+
+local loading_redis = { log = redis.log, register_function = register_function }
+for name, value in pairs(redis) do
+  if sub(name, 1, 4) == "LOG_" or sub(name, 1, 6) == "REDIS_" then loading_redis[name] = value end
+end
+local loading = setmetatable({ redis = read_only(setmetatable(loading_redis, STRICT)) }, STRICT)
+
+local running_redis = extend({}, redis)
+running_redis.breakpoint, running_redis.debug, running_redis.replicate_commands = nil, nil, nil
+local running = setmetatable(extend({}, globals), STRICT)
+local library_environment, library_metatable = freeze(running, NOTHING)
+running.redis, running._G = read_only(running_redis), library_environment
+
+local function load_library(library)
+  local functions = {}
+  registered, library_metatable.__index = functions, loading
+  local succeeded, raised = xpcall(library, catch)
+  registered, library_metatable.__index = nil, running
+  return succeeded, succeeded and functions or raised
+end
+
+local function run_function(callback, keys, arguments, host)
+  call_command = host
+  local succeeded, value = xpcall(function() return callback(keys, arguments) end, catch)
+  call_command = nil
+  return succeeded, value
+end
+
+return environment, run_script, library_environment, load_library, run_function

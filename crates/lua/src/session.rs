@@ -8,6 +8,7 @@ use resp::Protocol;
 use crate::error::Error;
 use crate::host::{Host, PermissionCheck};
 use crate::json_settings::JsonSettings;
+use crate::script::Origin;
 use crate::watchdog::ScriptGuard;
 
 /// How many small steps a library takes between checks of the timeout.
@@ -21,7 +22,9 @@ pub(crate) struct Session {
     pub json: Cell<JsonSettings>,
     pub random: RefCell<Option<fastrand::Rng>>,
     permission_check: RefCell<Option<PermissionCheck>>,
-    pub(crate) only_return_line: Cell<Option<usize>>,
+    pub(crate) origin: Cell<Origin>,
+    /// While a library loads, how many more times the hook may be called.
+    pub(crate) hooks_left: Cell<Option<u32>>,
     /// Where the script was at its last error.
     pub(crate) error_line: Cell<Option<usize>>,
     guard: RefCell<Option<Arc<ScriptGuard>>>,
@@ -32,13 +35,14 @@ pub(crate) struct Session {
 }
 
 impl Session {
-    pub(crate) fn begin(&self, host: &mut impl Host, only_return_line: Option<usize>) {
+    pub(crate) fn begin(&self, host: &mut impl Host, origin: Origin) {
         self.protocol.take();
         self.json.take();
         self.error_line.take();
         self.random.replace(Some(host.random()));
         self.permission_check.replace(Some(host.permission_check()));
-        self.only_return_line.set(only_return_line);
+        self.origin.set(origin);
+        self.hooks_left.take();
         self.memory_limit.set(host.memory_limit());
         self.guard.replace(host.guard());
     }
@@ -79,6 +83,15 @@ impl Session {
             .as_deref()
             .map_or(Ok(()), ScriptGuard::check)
             .map_err(|cause| self.stop(cause))
+    }
+
+    /// Lua calls this every few instructions.
+    pub(crate) fn hook(&self) -> mlua::Result<()> {
+        match self.hooks_left.get() {
+            Some(0) => return Err(self.stop(Error::not_registered(b"ERR FUNCTION LOAD timeout"))),
+            left => self.hooks_left.set(left.map(|left| left - 1)),
+        }
+        self.check()
     }
 
     /// Lua checks the timeout only between its own instructions, so every loop in a library calls

@@ -227,6 +227,10 @@ pub struct Serve {
     #[arg(value_parser = humantime::parse_duration)]
     pub slowlog_threshold: Duration,
 
+    /// Where to be a sentinel and nothing else, which announces when a node goes [default: nowhere]
+    #[arg(long, env = "RAFTMQ_SENTINEL_LISTEN", value_name = "HOST:PORT")]
+    pub sentinel_listen: Option<Address>,
+
     /// The master's name, for clients that take the nodes for sentinels
     #[arg(long, env = "RAFTMQ_SENTINEL_NAME", value_name = "NAME", default_value = "mymaster")]
     pub sentinel_name: String,

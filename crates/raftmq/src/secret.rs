@@ -45,6 +45,10 @@ pub struct ClientTls {
     /// That certificate's private key
     #[arg(long, env = "RAFTMQ_TLS_KEY_FILE", value_name = "FILE", requires = "tls_cert_file")]
     tls_key_file: Option<PathBuf>,
+
+    /// With this, a client must show a certificate from one of these authorities
+    #[arg(long, env = "RAFTMQ_TLS_CA_FILE", value_name = "FILE", requires = "tls_cert_file")]
+    tls_ca_file: Option<PathBuf>,
 }
 
 impl ClusterSecret {
@@ -58,7 +62,13 @@ impl ClusterSecret {
         let secret = secret("--cluster-secret", self.cluster_secret.as_deref(), file)?;
         let pair = self.cluster_tls_cert_file.clone().zip(self.cluster_tls_key_file.clone());
         let authorities = self.cluster_tls_ca_file.clone();
-        let files = pair.map(|(certificate, key)| Files { certificate, key, authorities, host });
+        let files = pair.map(|(certificate, key)| Files {
+            certificate,
+            key,
+            authorities,
+            is_between_nodes: true,
+            host,
+        });
         Ok(Trust { secret, tls: load(files).context("cannot use TLS on the cluster port")? })
     }
 }
@@ -69,7 +79,8 @@ impl ClientTls {
         let files = pair.map(|(certificate, key)| Files {
             certificate,
             key,
-            authorities: None,
+            authorities: self.tls_ca_file.clone(),
+            is_between_nodes: false,
             host: None,
         });
         load(files).context("cannot use TLS on the client port")

@@ -134,7 +134,20 @@ async fn bind_server(options: &Serve) -> Result<Server> {
             .0,
         drain_timeout: options.request_timeout + DRAIN_MARGIN,
     };
-    Server::bind(listen, config).with_context(|| format!("cannot listen for clients on {listen}"))
+    let has_password = config.password.is_some();
+    let mut server = Server::bind(listen, config)
+        .with_context(|| format!("cannot listen for clients on {listen}"))?;
+    if let Some(address) = &options.sentinel_listen {
+        let listen = address.resolve().await.context("--sentinel-listen")?;
+        ensure!(
+            has_password || listen.ip().is_loopback(),
+            "--sentinel-listen {listen} is not on loopback, so it needs --password or --password-file"
+        );
+        server
+            .bind_sentinel(listen)
+            .with_context(|| format!("cannot listen as a sentinel on {listen}"))?;
+    }
+    Ok(server)
 }
 
 async fn start_http(options: &Serve) -> Result<Http> {

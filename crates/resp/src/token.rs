@@ -39,6 +39,20 @@ impl<'a> Token<'a> {
         Self::read(input).map_err(|_| MalformedReply)
     }
 
+    /// Takes a whole reply, with all its elements, off `input`.
+    pub fn take_reply(input: &mut &'a [u8]) -> Result<&'a [u8], MalformedReply> {
+        let (whole, mut tokens) = (*input, 1_usize);
+        while tokens > 0 {
+            let elements = match Self::take(input)? {
+                Self::Array(len) | Self::Set(len) | Self::Push(len) => len,
+                Self::Map(pairs) => pairs.saturating_mul(2),
+                _ => 0,
+            };
+            tokens = (tokens - 1).saturating_add(elements);
+        }
+        Ok(&whole[..whole.len() - input.len()])
+    }
+
     pub(crate) fn read(input: &mut &'a [u8]) -> Result<Self, Stop> {
         let end = memchr::memchr(b'\r', input).ok_or(Stop::Incomplete)?;
         let (&kind, line) = take(input, end)?.split_first().ok_or(Stop::Malformed)?;

@@ -12,21 +12,27 @@
 //! | `http`, `metrics` | Probes and `/metrics` |
 //! | `local` | The local commands: each one's row and handler |
 //! | `connection` | One client: reading requests, sending runs, writing replies |
+//! | `background` | Watches the other nodes, and passes on redirected invalidations |
 //! | `relay` | Calls to the other nodes' servers, for commands that cover the cluster |
 //! | `login` | Checks passwords |
 //! | `shared` | What all connections have in common |
-//! | `slow_log`, `traffic`, `meters` | What connections record for `SLOWLOG`, `MONITOR` and `/metrics` |
+//! | `masters`, `guessing` | Which node the sentinel port names; how long a wrong password waits |
+//! | `slow_log`, `acl_log`, `traffic`, `meters` | What connections record for `SLOWLOG`, `ACL LOG`, `MONITOR` and `INFO` |
 //! | `clients` | The registry of this node's connections |
 //! | `socket` | A client's socket, and its input buffer |
 //! | `config`, `process` | The settings; the clock and the memory in use |
 
+mod acl_log;
+mod background;
 mod clients;
 mod config;
 mod connection;
+mod guessing;
 mod http;
 mod listener;
 mod local;
 mod login;
+mod masters;
 mod meters;
 mod metrics;
 mod process;

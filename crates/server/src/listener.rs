@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use cluster::Node;
 use commands::table::Table;
+use futures::future::OptionFuture;
 use socket2::{SockRef, TcpKeepalive};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::time::{sleep, timeout};
@@ -14,10 +15,11 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tracing::{debug, warn};
 
+use crate::background::peers;
 use crate::config::Config;
-use crate::connection::Connection;
+use crate::connection::{Connection, Port};
 use crate::http::Http;
-use crate::local::command_table;
+use crate::local::{command_table, sentinel_table};
 use crate::shared::Shared;
 use crate::socket::Stream;
 use crate::{login, relay};
@@ -35,6 +37,7 @@ const KEEPALIVE: TcpKeepalive = TcpKeepalive::new()
 pub struct Server {
     listener: TcpListener,
     address: SocketAddr,
+    sentinel: Option<TcpListener>,
     config: Config,
     table: &'static Table,
 }
@@ -42,11 +45,14 @@ pub struct Server {
 impl Server {
     /// Call this before the node starts, since it installs the [command table](command_table).
     pub fn bind(address: SocketAddr, config: Config) -> io::Result<Self> {
-        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-        socket.set_reuseaddr(true)?;
-        socket.bind(address)?;
-        let listener = socket.listen(BACKLOG)?;
-        Ok(Self { address: listener.local_addr()?, listener, config, table: command_table() })
+        let (listener, table) = (listen(address)?, command_table());
+        Ok(Self { address: listener.local_addr()?, listener, sentinel: None, config, table })
+    }
+
+    /// Adds a port that is a sentinel and nothing else.
+    pub fn bind_sentinel(&mut self, address: SocketAddr) -> io::Result<()> {
+        self.sentinel = Some(listen(address)?);
+        Ok(())
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -55,9 +61,11 @@ impl Server {
 
     /// Serves clients until `shutdown` resolves, then drains their connections.
     pub async fn serve(self, node: Node, http: &Http, shutdown: impl Future<Output = ()>) {
-        let Self { listener, address, config, table } = self;
+        let Self { listener, address, sentinel, config, table } = self;
+        let sentinel_port =
+            sentinel.as_ref().and_then(|it| it.local_addr().ok()).map(|it| it.port());
         let connections = Connections {
-            shared: Shared::new(node, config, table, address),
+            shared: Shared::new(node, config, table, address, sentinel_port),
             tasks: TaskTracker::new(),
             draining: CancellationToken::new(),
         };
@@ -69,13 +77,24 @@ impl Server {
                 login::reset_default_user(&shared).await;
             }
         }));
+        let as_sentinel =
+            |listener| connections.accept_for_ever(listener, (Port::Sentinel, sentinel_table()));
         tokio::select! {
-            () = connections.accept_for_ever(listener) => {}
+            () = connections.accept_for_ever(listener, (Port::Client, table)) => {}
+            Some(()) = OptionFuture::from(sentinel.map(as_sentinel)) => {}
+            () = peers::watch(&connections.shared) => {}
             () = login::disconnect_deleted_users(&connections.shared) => {}
             () = shutdown => {}
         }
         connections.drain().await;
     }
+}
+
+fn listen(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
 }
 
 struct Connections {
@@ -85,13 +104,13 @@ struct Connections {
 }
 
 impl Connections {
-    async fn accept_for_ever(&self, listener: TcpListener) {
+    async fn accept_for_ever(&self, listener: TcpListener, port: (Port, &'static Table)) {
         let mut failing = false;
         loop {
             match listener.accept().await {
                 Ok((stream, peer)) => {
                     failing = false;
-                    if let Err(error) = self.admit(stream, peer) {
+                    if let Err(error) = self.admit(stream, peer, port) {
                         debug!(%peer, %error, "dropped a new connection");
                     }
                 }
@@ -107,7 +126,12 @@ impl Connections {
         }
     }
 
-    fn admit(&self, stream: TcpStream, peer: SocketAddr) -> io::Result<()> {
+    fn admit(
+        &self,
+        stream: TcpStream,
+        peer: SocketAddr,
+        port: (Port, &'static Table),
+    ) -> io::Result<()> {
         let shared = &self.shared;
         let socket = SockRef::from(&stream);
         if shared.node.connected_clients().get() >= shared.config.max_clients {
@@ -133,7 +157,7 @@ impl Connections {
                     Stream::Right(Box::new(draining.run_until_cancelled(handshake).await??))
                 }
             };
-            Connection::new(socket, peer, shared, draining, connected).ok()?.serve().await;
+            Connection::new(socket, peer, port, shared, draining, connected).ok()?.serve().await;
             Some(())
         });
         Ok(())

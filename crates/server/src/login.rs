@@ -4,7 +4,7 @@
 //! user, and on that node it also cancels the default user's `nopass`.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use cluster::{Run, Unavailable};
 use commands::Error;
@@ -82,6 +82,15 @@ pub(crate) async fn sign_in(
     // The user's name is not logged, since it may be a password in the wrong place.
     debug!(peer = %client.peer, "refused a password");
     shared.logins_refused.add(1);
+    let is_user = shared.users.borrow().get(name).is_some();
+    shared.acl_log.record(
+        client,
+        "auth",
+        "toplevel",
+        b"auth",
+        if is_user { name } else { b"(redacted)" },
+    );
+    tokio::time::sleep(shared.refusals.delay(client.peer.ip(), Instant::now())).await;
     Err(Error::new("WRONGPASS invalid username-password pair or user is disabled.").into())
 }
 
@@ -153,6 +162,7 @@ pub(crate) async fn reset_default_user(shared: &Shared) {
         commands,
         on_leader: true,
         workload: Default::default(),
+        tracked: Default::default(),
     };
     let account = shared.node.pool().account();
     let reset =

@@ -18,3 +18,12 @@ pub(crate) fn memory_bytes(field: &str) -> Option<u64> {
 pub fn resident_bytes() -> Option<u64> {
     memory_bytes("VmRSS:")
 }
+
+/// The processor time that the process has used itself, and in the kernel. Known on Linux only.
+pub(crate) fn cpu_seconds() -> Option<[f64; 2]> {
+    const TICKS_PER_SECOND: f64 = 100.0;
+    let stat = fs::read_to_string("/proc/self/stat").ok()?;
+    let mut after_name = stat.rsplit(')').next()?.split_whitespace().skip(11);
+    let mut next = || Some(after_name.next()?.parse::<f64>().ok()? / TICKS_PER_SECOND);
+    Some([next()?, next()?])
+}

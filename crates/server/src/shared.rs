@@ -2,8 +2,8 @@
 
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Instant;
 
 use cluster::{Gauge, Node, Throttle};
@@ -11,8 +11,11 @@ use commands::acl::Users;
 use commands::table::Table;
 use tokio::sync::watch;
 
+use crate::acl_log::AclLog;
 use crate::clients::Clients;
 use crate::config::Config;
+use crate::guessing::Refusals;
+use crate::masters::Masters;
 use crate::meters::{Counter, Meters};
 use crate::slow_log::SlowLog;
 use crate::traffic::Traffic;
@@ -35,8 +38,12 @@ pub(crate) struct Shared {
     pub slow_log: SlowLog,
     pub meters: Meters,
     pub outage_log: Throttle,
-    /// Whether any client has asked this node, as a sentinel, for the master.
-    pub has_sentinel_clients: AtomicBool,
+    pub acl_log: AclLog,
+    pub refusals: Refusals,
+    pub sentinel_port: Option<u16>,
+    pub masters: Masters,
+    /// As in [`crate::masters::NodeState`].
+    pub serving_since: AtomicU64,
     pub blocked_clients: Gauge,
     pub connections_received: Counter,
     pub connections_rejected: Counter,
@@ -51,6 +58,7 @@ impl Shared {
         config: Config,
         table: &'static Table,
         address: SocketAddr,
+        sentinel_port: Option<u16>,
     ) -> Arc<Self> {
         Arc::new(Self {
             clients: Clients::default(),
@@ -59,7 +67,11 @@ impl Shared {
             slow_log: SlowLog::new(config.slow_log_threshold, table),
             meters: Meters::new(table),
             outage_log: Throttle::default(),
-            has_sentinel_clients: AtomicBool::new(false),
+            acl_log: AclLog::default(),
+            refusals: Refusals::new(Instant::now()),
+            sentinel_port,
+            masters: Masters::new(),
+            serving_since: AtomicU64::new(0),
             node,
             config,
             table,
@@ -74,13 +86,6 @@ impl Shared {
             // Each node starts at a random id, so ids are unique without any coordination.
             next_client_id: AtomicU64::new(fastrand::u64(1..FIRST_CLIENT_ID_BOUND)),
         })
-    }
-
-    /// Whether Sentinel clients should be disconnected after an outage error. Such a client looks
-    /// for another master only when it loses its connection, and it cannot be told from other
-    /// clients.
-    pub fn should_disconnect_sentinel_clients(&self) -> bool {
-        self.has_sentinel_clients.load(Relaxed) && !self.node.status().ready
     }
 
     pub fn new_client_id(&self) -> u64 {

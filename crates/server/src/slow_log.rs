@@ -11,8 +11,9 @@ use resp::{Protocol, Reply, Request};
 use crate::clients::Client;
 use crate::process::unix_time;
 
-/// These three limits are the same as in Redis.
+/// These four limits are the same as in Redis.
 const MAX_ENTRIES: usize = 128;
+const MAX_SAMPLES: usize = 160;
 const MAX_WORDS: usize = 32;
 const MAX_WORD_BYTES: usize = 128;
 
@@ -21,11 +22,29 @@ pub(crate) struct SlowLog {
     table: &'static Table,
     /// Encoded as in the reply to `SLOWLOG GET`, oldest first.
     entries: Mutex<VecDeque<Bytes>>,
+    pub spikes: Mutex<Spikes>,
+}
+
+/// The same runs, as `LATENCY` shows them.
+#[derive(Default)]
+pub(crate) struct Spikes {
+    /// Seconds since 1970, each with the most milliseconds that a run took in it. Oldest first.
+    pub samples: VecDeque<(u64, u128)>,
+    pub longest_ms: u128,
+}
+
+impl Spikes {
+    fn record(&mut self, second: u64, ms: u128) {
+        let same_second = self.samples.pop_back_if(|(last, _)| *last == second);
+        self.samples.push_back((second, same_second.map_or(ms, |(_, other)| ms.max(other))));
+        self.samples.drain(..self.samples.len().saturating_sub(MAX_SAMPLES));
+        self.longest_ms = self.longest_ms.max(ms);
+    }
 }
 
 impl SlowLog {
     pub fn new(threshold: Duration, table: &'static Table) -> Self {
-        Self { threshold, table, entries: Mutex::default() }
+        Self { threshold, table, entries: Mutex::default(), spikes: Mutex::default() }
     }
 
     /// `commands` are the frames that were answered together, after `took`.
@@ -48,6 +67,7 @@ impl SlowLog {
         }
 
         let (now, mut entry) = (unix_time(), Reply::new(Protocol::Resp2));
+        self.spikes.lock().record(now.as_secs(), took.as_millis());
         entry.array(6);
         // The time serves as the id, since it grows and needs no coordination between nodes.
         entry.integer(now.as_micros());

@@ -3,6 +3,8 @@
 use std::fmt::Write;
 use std::{env, fs};
 
+use commands::table::missing_commands;
+
 const MANUAL: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/commands.md");
 const MARKER: &str =
     "<!-- The rest is generated. Run: UPDATE_GOLDENFILES=1 scripts/test --test manual -->\n";
@@ -10,8 +12,8 @@ const MARKER: &str =
 /// The manual's headings, in its order.
 #[rustfmt::skip]
 const FAMILIES: &[&str] = &[
-    "sorted-set", "list", "stream", "pubsub", "transactions", "set", "hash", "string", "scripting",
-    "generic", "server", "connection",
+    "sorted-set", "list", "stream", "pubsub", "transactions", "set", "hash", "string", "bitmap",
+    "hyperloglog", "scripting", "generic", "server", "connection",
 ];
 
 #[test]
@@ -40,5 +42,20 @@ fn generate() -> String {
             let _ = writeln!(text, "| `{}` | {} |", usage.trim().replace('|', "\\|"), row.summary);
         }
     }
-    text
+    text + &missing()
+}
+
+/// A command that is missing whole stands for its subcommands.
+fn missing() -> String {
+    let is_listed = |name: &&str| {
+        name.split_once('|').is_none_or(|(parent, _)| !missing_commands().any(|it| it == parent))
+    };
+    let names = missing_commands()
+        .filter(is_listed)
+        .map(|it| format!("`{}`", it.to_uppercase().replace('|', " ")));
+    let lines = Vec::from_iter(Vec::from_iter(names).chunks(7).map(|line| line.join(", ")));
+    format!(
+        "\n## Missing commands\n\nraftmq lacks these commands of Redis 8.8:\n\n{}\n",
+        lines.join(",\n")
+    )
 }

@@ -46,6 +46,16 @@ impl Format {
         self.0 >= 3
     }
 
+    /// Whether libraries of functions may be stored.
+    pub fn has_functions(self) -> bool {
+        self.0 >= 3
+    }
+
+    /// Whether the executor reports what a client has read, and who has written a key.
+    pub fn has_tracking(self) -> bool {
+        self.0 >= 3
+    }
+
     /// Whether the cluster's time may be set back when the nodes' clocks are behind it.
     pub fn lets_time_go_back(self) -> bool {
         self.0 >= 3

@@ -11,6 +11,7 @@
 //! r slot                              the receipts of one batch
 //! v node boot run                     what became of the pops in a receipt (from format 3 on)
 //! s …                                 the Lua scripts
+//! f …                                 the Lua functions (from format 3 on)
 //! u name                              a user
 //! d database-id h hash name           a Redis key's header
 //! d database-id e object-id …         its elements, laid out by its type
@@ -65,6 +66,11 @@ pub fn verdicts() -> Key {
 /// The prefix of everything about scripts.
 pub fn scripts() -> Key {
     Key::default().byte(b's')
+}
+
+/// The prefix of everything about functions.
+pub fn functions() -> Key {
+    Key::default().byte(b'f')
 }
 
 /// The prefix of all users.

@@ -27,9 +27,9 @@ mod view;
 
 pub use allowance::{Allowance, Purpose};
 pub use directory::sync_directory;
-pub use layer::Effect;
 pub use format::Format;
 pub use key::{Key, KeyRange, KeyReader};
+pub use layer::Effect;
 pub use overlay::Overlay;
 pub use scan::{Direction, Scan};
 pub use store::{Checkpoint, LARGE_WRITE_BYTES, Store};

@@ -74,6 +74,16 @@ impl Cluster {
         wait_for("the nodes agree on a leader", || self.agreed_leader())
     }
 
+    /// Gives each node a sentinel port from its next start on.
+    pub fn add_sentinel_ports(&mut self) -> Vec<Port> {
+        let add = |node: &mut Node| {
+            let port = Port::reserve();
+            node.flags.push(format!("--sentinel-listen={}", port.address()));
+            port
+        };
+        self.nodes.iter_mut().map(add).collect()
+    }
+
     /// The indexes of the started nodes other than the leader.
     #[track_caller]
     pub fn followers(&self) -> Vec<usize> {

@@ -29,8 +29,10 @@ pub struct Files {
     /// The certificate, followed by any intermediate ones.
     pub certificate: PathBuf,
     pub key: PathBuf,
-    /// With this, TLS is mutual: both ends need a certificate from one of these authorities.
+    /// With this, TLS is mutual: callers need a certificate from one of these authorities.
     pub authorities: Option<PathBuf>,
+    /// Whether the callers are nodes, which this one also calls with the same certificate.
+    pub is_between_nodes: bool,
     /// The host at which other nodes reach this one, and which its certificate must name.
     pub host: Option<String>,
 }
@@ -45,7 +47,7 @@ pub(crate) struct Contents {
 pub(crate) struct Loaded {
     pub contents: Contents,
     pub server: Arc<ServerConfig>,
-    /// Only for mutual TLS.
+    /// Only between nodes.
     pub client: Option<Arc<ClientConfig>>,
 }
 
@@ -79,6 +81,11 @@ impl Files {
         let callers =
             WebPkiClientVerifier::builder_with_provider(roots.clone(), provider()).build();
         let callers = callers.map_err(blame(path, "is unusable"))?;
+        if !self.is_between_nodes {
+            let server = server.with_client_cert_verifier(callers).with_single_cert(chain, key);
+            let server = Arc::new(server.map_err(|error| self.unusable(error))?);
+            return Ok(Loaded { contents, server, client: None });
+        }
         let callees = WebPkiServerVerifier::builder_with_provider(roots, provider()).build();
         let callees = callees.map_err(blame(path, "is unusable"))?;
 

@@ -25,6 +25,8 @@ auth:
 tls:
   # A Secret with tls.crt and tls.key. With one, the client port speaks only TLS.
   clientSecret: ""
+  # A Secret with ca.crt. With one, a client must show a certificate from that authority.
+  clientAuthoritySecret: ""
   # A Secret with tls.crt, tls.key and ca.crt, for mutual TLS between the nodes.
   clusterSecret: ""
 
@@ -52,6 +54,9 @@ service:
   type: ClusterIP
   port: 6379
   annotations: {}
+# Opens port 26379 as a sentinel, for Sentinel clients inside Kubernetes.
+sentinel:
+  enabled: false
 clusterDomain: cluster.local
 # "[::]" where pods have only IPv6 addresses.
 listenHost: 0.0.0.0
@@ -90,7 +95,8 @@ podDisruptionBudget:
 # Opens the cluster port only to the cluster's own pods.
 networkPolicy:
   enabled: false
-  # Who may reach the client port, and who the HTTP port, as NetworkPolicy peers. Anyone, if empty.
+  # Who may reach the client and sentinel ports, and who the HTTP port, as NetworkPolicy peers.
+  # Anyone, if empty.
   clientsFrom: []
   metricsFrom: []
 

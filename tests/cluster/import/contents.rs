@@ -185,26 +185,22 @@ fn large_elements_after_small_ones_are_asked_for_in_smaller_pages() {
 fn what_cannot_be_carried_is_named_and_the_rest_arrives() {
     let (redis, cluster) = (Redis::start_with(&["--databases", "32"]), one_node());
     let mut source = redis.client();
-    let library = "#!lua name=tools\nredis.register_function('one', function() return 1 end)";
-    source.call(&["FUNCTION", "LOAD", library]).text();
     source.call(&[b"RPUSH".as_slice(), b"huge", b"first", &vec![0; 65 << 20]]).integer();
     source.call(&["ARSET", "array\x1b[2J", "0", "a"]).integer();
     run_all(&mut source, "SET fine 1\nXADD once IDMP p 1 * n 1\nSELECT 20\nSET far 1");
     assert_incomplete(
         &mut import(redis.address(), &cluster),
         &[
-            "Not carried: function library tools",
             "Not carried: db 20, with 1 keys",
             "Not carried: db 0 key huge: it has an item of over 64 MiB",
             r"Not carried: db 0 key array\x1b[2J: raftmq does not have the type array",
             "Not carried: db 0 key once: it was copied without the ids",
-            "incomplete: 5 not carried",
+            "incomplete: 4 not carried",
         ],
     );
     let mut target = cluster.client(0);
     assert_eq!(sorted_keys(&mut target), [b"fine", b"once"]);
 
-    source.run("FUNCTION FLUSH");
     let [from, to] = [redis.address(), cluster.nodes[0].address()].map(url);
     output_of(&mut import_urls(&format!("{from}/20"), &format!("{to}/2")));
     target.run("SELECT 2");

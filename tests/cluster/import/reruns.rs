@@ -40,6 +40,24 @@ fn nothing_is_overwritten_unless_asked_and_every_difference_is_named() {
     assert!(output_of(&mut import(redis.address(), &cluster)).contains("Keys copied: 0."));
 }
 
+#[test]
+fn libraries_of_functions_arrive_and_replace_others_only_if_asked() {
+    let (redis, cluster) = (Redis::start(), one_node());
+    let (mut source, mut target) = (redis.client(), cluster.client(0));
+    let library = |name: &str, result: u8| {
+        let code = format!("redis.register_function('{name}', function() return {result} end)");
+        ["FUNCTION".into(), "LOAD".into(), format!("#!lua name={name}\n{code}")]
+    };
+    source.pipeline(&[library("new", 1), library("same", 1), library("changed", 1)]);
+    target.pipeline(&[library("same", 1), library("changed", 2)]);
+    let findings = ["function library changed: the target has another", "1 not carried"];
+    assert_incomplete(&mut import(redis.address(), &cluster), &findings);
+    assert_eq!(["FCALL new 0", "FCALL changed 0"].map(|it| target.run(it).integer()), [1, 2]);
+
+    output_of(import(redis.address(), &cluster).arg("--overwrite"));
+    assert_eq!(target.run("FCALL changed 0").integer(), 1);
+}
+
 /// An import that has built part of the stream `long`, and waits for the source to send the rest.
 struct Stalled {
     import: Process,

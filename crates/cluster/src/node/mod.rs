@@ -34,6 +34,7 @@ use crate::read::barrier::Barrier;
 use crate::read::reader::{Job, Reader};
 use crate::services::relay::Relay;
 use crate::state::thread::EngineHandle;
+use crate::tracking::{Inbox, Tracker, Tracking, TrackingFigures};
 use crate::write::forwarder::{Answered, Forwarder, Outcome};
 use crate::write::request::{Run, Transacted, Transaction, Unavailable, Watch};
 use crate::write::reservation::Reservations;
@@ -48,6 +49,7 @@ struct Inner {
     reader: Reader,
     barrier: Barrier,
     pubsub: Arc<PubSub>,
+    tracking: Arc<Tracking>,
     relay: Arc<Relay>,
     admin: Arc<Admin>,
     engine: EngineHandle,
@@ -152,6 +154,22 @@ impl Node {
         Subscriber::new(self.0.pubsub.clone(), limits, on_loss)
     }
 
+    /// Begins to track keys for the client with this `id`. `on_loss` is cancelled if this node loses
+    /// the cluster. `None` if the cluster's format is too old.
+    pub fn tracker(
+        &self,
+        id: u64,
+        on_loss: CancellationToken,
+        inbox: Arc<Inbox>,
+    ) -> Option<Tracker> {
+        let is_supported = self.0.engine.applied.format().has_tracking();
+        is_supported.then(|| Tracker::new(self.0.tracking.clone(), id, on_loss, inbox))
+    }
+
+    pub fn tracking_figures(&self) -> TrackingFigures {
+        self.0.tracking.figures()
+    }
+
     /// Counts replicas as `WAIT` does: the nodes that have fsynced every write acknowledged so far,
     /// minus one. Waits until the count reaches `wanted` or `give_up` resolves.
     pub async fn replicas(
@@ -183,6 +201,11 @@ impl Node {
     /// Stops the scripts that run on this node, when they take too long or are killed.
     pub fn watchdog(&self) -> &Watchdog {
         &self.0.engine.watchdog
+    }
+
+    /// Whether this node has begun to stop.
+    pub fn is_stopping(&self) -> bool {
+        self.0.describer.is_stopping()
     }
 
     pub fn admin(&self) -> &Admin {

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use engine::Applied;
 use engine::proto::Progress;
+use engine::{Applied, Position};
 use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
 use store::Format;
@@ -42,6 +42,7 @@ use crate::services::admin::AdminService;
 use crate::services::peer::{FollowerReport, PeerService};
 use crate::services::relay::Relay;
 use crate::state::thread::{EngineHandle, Observer};
+use crate::tracking::Tracking;
 use crate::transport::dialer::Dialer;
 use crate::transport::listener;
 use crate::write::forwarder::Forwarder;
@@ -72,7 +73,9 @@ pub(super) async fn start(mut config: Config) -> Result<super::Inner, Error> {
     let pool = Pool::new(config.pool_bytes);
     let forwarder = Arc::new(Forwarder::new(id, identity.boot, timeout));
     let (watchers, fanout) = (Arc::<Watchers>::default(), Arc::new(Fanout::new(pool.clone())));
+    let tracking = Arc::<Tracking>::default();
     let observer = EngineObserver {
+        tracking: tracking.clone(),
         forwarder: forwarder.clone(),
         watchers: watchers.clone(),
         fanout: fanout.clone(),
@@ -159,9 +162,14 @@ pub(super) async fn start(mut config: Config) -> Result<super::Inner, Error> {
         applied: applied.clone(),
     });
     tasks.spawn(fanout.clone().keep_backlog_small());
-    tasks.spawn(link::watch_for_cut_off(forwarder.clone(), raft.clone(), timeout, move || {
-        fanout.cut_off()
-    }));
+    let on_cut_off = {
+        let tracking = tracking.clone();
+        move || {
+            fanout.cut_off();
+            tracking.cut_off();
+        }
+    };
+    tasks.spawn(link::watch_for_cut_off(forwarder.clone(), raft.clone(), timeout, on_cut_off));
 
     // The disk.
     tasks.spawn(space::watch_free_space(
@@ -247,6 +255,7 @@ pub(super) async fn start(mut config: Config) -> Result<super::Inner, Error> {
         reader,
         barrier,
         pubsub,
+        tracking,
         relay,
         admin,
         engine,
@@ -271,6 +280,7 @@ struct EngineObserver {
     forwarder: Arc<Forwarder>,
     watchers: Arc<Watchers>,
     fanout: Arc<Fanout>,
+    tracking: Arc<Tracking>,
     data_dir: Arc<DataDir>,
     dialer: Arc<Dialer>,
 }
@@ -282,12 +292,14 @@ impl Observer for EngineObserver {
 
     fn applied(&self, applied: Applied, progress: &Progress) {
         self.fanout.deliver(applied.messages, progress.messages);
-        self.forwarder.applied(applied.own_runs);
+        let answer = || self.forwarder.applied(applied.own_runs);
+        self.tracking.applied(&applied.touched, Position::of(progress), answer);
         self.watchers.wake(&applied.touched);
     }
 
     fn loaded(&self, progress: &Progress) {
         self.watchers.wake_all();
+        self.tracking.skip_to(Position::of(progress));
         self.fanout.skip_to(progress.messages);
     }
 }

@@ -16,6 +16,7 @@ use tokio::time::{Instant, Sleep, sleep};
 use tonic::transport::server::Connected;
 
 use super::WINDOW_BYTES;
+use super::strangers::Stranger;
 
 /// A connection that has been quiet this long is pinged.
 pub(super) const PING_INTERVAL: Duration = Duration::from_secs(1);
@@ -41,6 +42,8 @@ pub(super) struct KeptAlive<T> {
     /// The unwritten rest of a filler, which must be written before anything else.
     unsent: &'static [u8],
     read_ahead: BytesMut,
+    /// Only for a connection that has been accepted.
+    stranger: Option<Stranger>,
 }
 
 impl<T: AsyncRead + AsyncWrite + Unpin> KeptAlive<T> {
@@ -53,7 +56,12 @@ impl<T: AsyncRead + AsyncWrite + Unpin> KeptAlive<T> {
             between_frames: false,
             unsent: &[],
             read_ahead: BytesMut::new(),
+            stranger: None,
         }
+    }
+
+    pub(super) fn accepted(inner: T, stranger: Stranger) -> Self {
+        Self { stranger: Some(stranger), ..Self::new(inner) }
     }
 
     /// Resolves with an error once nothing has arrived for [`SILENCE_LIMIT`].
@@ -171,9 +179,11 @@ impl<T: AsyncRead + AsyncWrite + Unpin> AsyncWrite for KeptAlive<T> {
 }
 
 impl<T> Connected for KeptAlive<T> {
-    type ConnectInfo = ();
+    type ConnectInfo = Option<Stranger>;
 
-    fn connect_info(&self) {}
+    fn connect_info(&self) -> Option<Stranger> {
+        self.stranger.clone()
+    }
 }
 
 #[cfg(test)]

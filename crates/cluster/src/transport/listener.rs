@@ -4,15 +4,17 @@ use std::sync::Arc;
 
 use engine::NodeId;
 use futures::TryStreamExt;
+use futures::future::ready;
 use tokio::net::TcpListener;
-use tonic::Status;
 use tonic::service::interceptor::InterceptedService;
 use tonic::transport::Server;
 use tonic::transport::server::TcpIncoming;
+use tonic::{Request, Status};
 
 use super::credentials::{Credentials, check_addressee};
 use super::dialer::Dialer;
 use super::keepalive::{KeptAlive, PING_INTERVAL, PING_TIMEOUT};
+use super::strangers::{Stranger, Strangers};
 use super::{MAX_FRAME_BYTES, MAX_MESSAGE_BYTES, WINDOW_BYTES, secured};
 use crate::error::Error;
 use crate::proto::admin_server::{Admin, AdminServer};
@@ -29,12 +31,13 @@ pub(crate) async fn serve(
     let peer = PeerServer::new(peer).max_decoding_message_size(MAX_MESSAGE_BYTES);
     let (credentials, tls) = (Credentials::new(dialer.secret()), dialer.tls.clone());
     let peer = InterceptedService::new(peer, move |request| {
+        let request = authenticate(&Credentials::new(dialer.secret()), request);
         let cluster =
             dialer.cluster().ok_or_else(|| Status::unavailable("not in a cluster yet"))?;
-        check_addressee(Credentials::new(dialer.secret()).check(request)?, cluster, node)
+        check_addressee(request?, cluster, node)
     });
     let admin = AdminServer::new(admin);
-    let admin = InterceptedService::new(admin, move |request| credentials.check(request));
+    let admin = InterceptedService::new(admin, move |request| authenticate(&credentials, request));
 
     let router = Server::builder()
         .initial_stream_window_size(WINDOW_BYTES)
@@ -45,11 +48,24 @@ pub(crate) async fn serve(
         .add_service(peer)
         .add_service(admin);
     let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
-    let served = match tls {
-        Some(tls) => {
-            router.serve_with_incoming(secured::accept(incoming, tls).map_ok(KeptAlive::new)).await
-        }
-        None => router.serve_with_incoming(incoming.map_ok(KeptAlive::new)).await,
+    let strangers = Arc::<Strangers>::default();
+    let served = async {
+        let Some(tls) = tls else {
+            let admit =
+                |stream| ready(strangers.admit(&stream).map(|it| KeptAlive::accepted(stream, it)));
+            return router.serve_with_incoming(incoming.and_then(admit)).await;
+        };
+        // The handshake has its own bounds, and only a certificate of the cluster's gets through it.
+        router.serve_with_incoming(secured::accept(incoming, tls).map_ok(KeptAlive::new)).await
     };
-    served.map_err(Error::failed)
+    tokio::select! {
+        served = served => served.map_err(Error::failed),
+        () = strangers.close_when_overdue() => Ok(()),
+    }
+}
+
+fn authenticate(credentials: &Credentials, request: Request<()>) -> Result<Request<()>, Status> {
+    let request = credentials.check(request)?;
+    request.extensions().get::<Option<Stranger>>().into_iter().flatten().for_each(Stranger::trust);
+    Ok(request)
 }

@@ -8,6 +8,7 @@ mod keepalive;
 pub(crate) mod listener;
 pub(crate) mod parts;
 pub(crate) mod secured;
+mod strangers;
 
 use std::time::Duration;
 

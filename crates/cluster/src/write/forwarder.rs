@@ -17,6 +17,7 @@ use tokio::sync::{Notify, Semaphore, oneshot};
 use super::request::{self, Unavailable};
 use super::timeout::RequestTimeout;
 use crate::host::pool::Account;
+use crate::tracking::Reads;
 
 /// How many bytes of runs a node may have in flight. Above this limit connections wait, and so stop
 /// reading their sockets.
@@ -52,6 +53,7 @@ pub struct Outcome {
     /// Later commands have executed, but their replies cannot be sent. The connection must close.
     pub interrupted: bool,
     pub pops: Option<Delivering>,
+    pub reads: Reads,
 }
 
 pub(crate) struct Answered {
@@ -244,8 +246,15 @@ impl From<Answer> for Answered {
 impl From<Answered> for Outcome {
     fn from(Answered { answer, delivering, .. }: Answered) -> Self {
         let pops = delivering.filter(|_| answer.pops.is_some());
-        let Answer { replies, executed, timed_out, interrupted, .. } = answer;
-        Self { replies, executed: executed as usize, timed_out, interrupted, pops }
+        let Answer { replies, executed, timed_out, interrupted, keys_read, .. } = answer;
+        Self {
+            replies,
+            executed: executed as usize,
+            timed_out,
+            interrupted,
+            pops,
+            reads: Reads(keys_read),
+        }
     }
 }
 

@@ -4,6 +4,8 @@ use bytes::Bytes;
 use commands::acl::Principal;
 use resp::Protocol;
 
+use crate::tracking::Reads;
+
 /// Commands from one connection, to be executed in order.
 #[derive(Clone, Debug)]
 pub struct Run {
@@ -14,6 +16,7 @@ pub struct Run {
     /// Whether any of them needs the leader.
     pub on_leader: bool,
     pub workload: Workload,
+    pub tracked: Tracked,
 }
 
 /// What a node and the executor need in order to take fair turns among connections.
@@ -23,6 +26,14 @@ pub struct Workload {
     pub connection: u64,
     pub commands: usize,
     pub cost: Cost,
+}
+
+/// What a run must report for `CLIENT TRACKING`.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Tracked {
+    pub reads: bool,
+    /// Its client is not to be told of its own changes.
+    pub own_changes: bool,
 }
 
 /// What the most costly command of a run may take.
@@ -49,12 +60,13 @@ pub struct Transaction {
     pub databases: Vec<u8>,
     pub watches: Vec<Watch>,
     pub workload: Workload,
+    pub tracked: Tracked,
 }
 
 #[derive(Clone, Debug)]
 pub enum Transacted {
     /// The commands' replies, and where each ends.
-    Executed { replies: Bytes, ends: Vec<u32> },
+    Executed { replies: Bytes, ends: Vec<u32>, reads: Reads },
     /// The reply to `EXEC`.
     Aborted(Bytes),
 }
@@ -78,8 +90,8 @@ impl Run {
     /// A run of no commands and no rights. Its answer shows that the executor has received all that
     /// this node sent before it.
     pub(crate) fn empty() -> engine::proto::Run {
-        let (protocol, commands, workload) = Default::default();
-        Self { db: 0, protocol, commands, on_leader: true, workload }.by(Principal::Nobody)
+        let (protocol, commands, workload, tracked) = Default::default();
+        Self { db: 0, protocol, commands, on_leader: true, workload, tracked }.by(Principal::Nobody)
     }
 
     /// The only way to make the engine's form of a run, so that each run names its principal.
@@ -91,6 +103,8 @@ impl Run {
             commands: self.commands,
             connection: self.workload.connection,
             count: self.workload.commands as u32,
+            tracks_reads: self.tracked.reads,
+            author: if self.tracked.own_changes { self.workload.connection } else { 0 },
             ..Default::default()
         }
     }
@@ -98,19 +112,23 @@ impl Run {
 
 impl From<Transaction> for engine::proto::Run {
     fn from(transaction: Transaction) -> Self {
-        let Transaction { principal, protocol, commands, databases, watches, workload } =
+        let Transaction { principal, protocol, commands, databases, watches, workload, tracked } =
             transaction;
         let watches = watches.into_iter().map(|watch| watch.0).collect();
         let transaction = Some(engine::proto::Transaction { databases: databases.into(), watches });
-        let run = Run { db: 0, protocol, commands, on_leader: true, workload };
+        let run = Run { db: 0, protocol, commands, on_leader: true, workload, tracked };
         Self { transaction, ..run.by(principal) }
     }
 }
 
 impl From<engine::proto::Answer> for Transacted {
     fn from(
-        engine::proto::Answer { replies, reply_ends, aborted, .. }: engine::proto::Answer,
+        engine::proto::Answer { replies, reply_ends, aborted, keys_read, .. }: engine::proto::Answer,
     ) -> Self {
-        if aborted { Self::Aborted(replies) } else { Self::Executed { replies, ends: reply_ends } }
+        if aborted {
+            Self::Aborted(replies)
+        } else {
+            Self::Executed { replies, ends: reply_ends, reads: Reads(keys_read) }
+        }
     }
 }

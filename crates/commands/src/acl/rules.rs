@@ -1,6 +1,6 @@
 //! The rules of `ACL SETUSER`.
 
-use crate::command::{Categories, Handler, Table};
+use crate::command::{Categories, Table, missing_commands};
 use crate::error::{Error, Result};
 use crate::user::{CommandRule, KeyPattern, PasswordHash, Selector, User};
 
@@ -111,23 +111,24 @@ fn add_command_rule(
 }
 
 fn check_target(table: &Table, allows: bool, target: &[u8]) -> RuleResult {
+    let names = || table.rows().map(|row| row.name).chain(missing_commands()).map(str::as_bytes);
+    let exists = |name: &[u8]| table.named(name).is_some() || names().any(|it| it == name);
     let is_known = match target {
         [b'@', category @ ..] => Categories::named(category).is_some(),
-        _ => table.named(target).is_some(),
+        _ => exists(target),
     };
     let bar = target.iter().rposition(|byte| *byte == b'|');
     let Some(bar) = bar.filter(|_| allows && !is_known) else {
         return if is_known { Ok(()) } else { Err(UNKNOWN) };
     };
     let (command, argument) = (&target[..bar], &target[bar + 1..]);
-    match table.find(command) {
-        None if table.named(command).is_some() => {
-            Err("Allowing first-arg of a subcommand is not supported")
-        }
-        None => Err(UNKNOWN),
-        Some(_) if argument.is_empty() || !is_one_word(argument) => Err(SYNTAX),
-        Some(row) if matches!(row.handler, Handler::Subcommands(_)) => Err(UNKNOWN),
-        Some(_) => Ok(()),
+    let is_subcommand = |name: &[u8]| matches!(name.strip_prefix(command), Some([b'|', ..]));
+    match () {
+        () if !exists(command) => Err(UNKNOWN),
+        () if command.contains(&b'|') => Err("Allowing first-arg of a subcommand is not supported"),
+        () if argument.is_empty() || !is_one_word(argument) => Err(SYNTAX),
+        () if names().any(is_subcommand) => Err(UNKNOWN),
+        () => Ok(()),
     }
 }
 

@@ -14,6 +14,10 @@ pub enum Access {
     ReadWrite,
     /// It writes, and also reads if this keyword is among its options, which begin at word 3.
     WriteAndReadIf(&'static str),
+    /// It reads, and also writes if any of these keywords is among its words after the key.
+    ReadAndWriteIf(&'static [&'static str]),
+    /// It reads and writes the first key, and reads the others.
+    Merge,
     /// It reads and writes the first key, and writes the second.
     Move,
     /// It reads the first key, and writes the others.
@@ -45,11 +49,16 @@ const BOTH: Need = Need { read: true, write: true };
 impl Access {
     /// The keys among a command's `words`, each with the permissions that it needs.
     pub(super) fn keys<'a>(self, positions: Keys, words: &[&'a [u8]]) -> Vec<(&'a [u8], Need)> {
-        let has_option = |keyword| words.iter().skip(3).any(|word| is_keyword(word, keyword));
+        let has_option =
+            |from, keyword| words.iter().skip(from).any(|word| is_keyword(word, keyword));
         let (first, others) = match self {
             Self::Metadata => (ANY, ANY),
-            Self::Read => (READ, READ),
-            Self::WriteAndReadIf(keyword) if has_option(keyword) => (BOTH, BOTH),
+            Self::ReadAndWriteIf(keywords) if keywords.iter().any(|it| has_option(2, it)) => {
+                (BOTH, BOTH)
+            }
+            Self::Read | Self::ReadAndWriteIf(_) => (READ, READ),
+            Self::Merge => (BOTH, READ),
+            Self::WriteAndReadIf(keyword) if has_option(3, keyword) => (BOTH, BOTH),
             Self::Write | Self::WriteAndReadIf(_) => (WRITE, WRITE),
             Self::ReadWrite => (BOTH, BOTH),
             Self::Move => (BOTH, WRITE),

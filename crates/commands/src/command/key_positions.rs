@@ -22,8 +22,8 @@ pub enum Keys {
     Counted(usize),
     /// Word 1, and as many as word 2 says, after it.
     DestinationAndCounted,
-    /// Word 1, and all that follow it as sources.
-    DestinationAndRest,
+    /// This word, and all that follow it as sources.
+    DestinationAndRest(usize),
     /// For `SORT`: word 1, the keys that its patterns lead to, and if it `stores`, the word after
     /// the last `STORE`.
     Sorted {
@@ -50,8 +50,7 @@ impl Keys {
                 });
                 return pairs.unwrap_or_default().iter().map(|[key, _]| *key).collect();
             }
-            Keys::From(index) => Some(from(index)),
-            Keys::DestinationAndRest => Some(from(1)),
+            Keys::From(index) | Keys::DestinationAndRest(index) => Some(from(index)),
             Keys::BeforeTimeout => from(1).split_last().map(|(_, keys)| keys),
             Keys::Counted(index) => from(index).split_first().and_then(|(count, rest)| {
                 rest.get(..usize::try_from(resp::parse_integer(count)?).ok()?)

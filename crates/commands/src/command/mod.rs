@@ -11,6 +11,7 @@ mod context;
 mod declaration;
 mod events;
 mod key_positions;
+mod missing;
 mod rights;
 mod secrets;
 mod table;
@@ -25,6 +26,7 @@ pub(crate) use self::context::{Database, Popped, Source, check_effects, check_si
 pub use self::declaration::{Command, DataHandler, Flags, Handler};
 pub(crate) use self::events::Events;
 pub use self::key_positions::Keys;
+pub use self::missing::missing_commands;
 pub use self::rights::{Denial, Rights};
 pub use self::secrets::Secrets;
 pub use self::table::{Family, Row, Table};

@@ -154,6 +154,15 @@ impl Denial<'_> {
         ))
     }
 
+    /// What was denied, as `ACL LOG` says it: `command`, `key` or `channel`, and its name.
+    pub fn object(&self) -> (&'static str, &[u8]) {
+        match self.reason {
+            Reason::Command => ("command", self.command.as_bytes()),
+            Reason::Key(_, key) => ("key", key),
+            Reason::Channel(_, channel) => ("channel", channel),
+        }
+    }
+
     /// This names the key or the channel.
     pub(crate) fn in_full(&self) -> Vec<u8> {
         let (template, name) = match self.reason {

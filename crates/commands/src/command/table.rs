@@ -160,7 +160,7 @@ impl Table {
     }
 
     /// The row that a command's first words name, and how many words that took.
-    pub(crate) fn resolve(&self, words: &[&[u8]]) -> Result<(&Row, usize)> {
+    pub fn resolve(&self, words: &[&[u8]]) -> Result<(&Row, usize)> {
         let (name, rest) = words.split_first().ok_or_else(Error::syntax)?;
         let command = self.find(name).ok_or_else(|| unknown_command(name, rest))?;
         let rows @ [_, ..] = &command.subcommands[..] else { return Ok((command, 1)) };

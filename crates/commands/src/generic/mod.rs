@@ -2,5 +2,6 @@
 
 pub(crate) mod databases;
 pub(crate) mod expiry;
+pub(crate) mod inspect;
 pub(crate) mod keys;
 pub(crate) mod sort;

@@ -15,11 +15,10 @@ pub(super) fn write(command: &Row, reply: &mut Reply) {
         Keys::None | Keys::Counted(_) | Keys::CountedWithValues | Keys::Streams(_) => [0, 0, 0],
         Keys::DestinationAndCounted | Keys::FirstAndOption(_) | Keys::Sorted { .. } => [1, 1, 1],
         Keys::Pair | Keys::Peers => [1, 2, 1],
-        Keys::DestinationAndRest => [1, -1, 1],
         Keys::WithValues => [1, -1, 2],
         Keys::BeforeTimeout => [1, -2, 1],
         Keys::At(index) => [index as i64, index as i64, 1],
-        Keys::From(index) => [index as i64, -1, 1],
+        Keys::From(index) | Keys::DestinationAndRest(index) => [index as i64, -1, 1],
     };
     for number in first_last_step {
         reply.integer(number);
@@ -68,7 +67,7 @@ fn write_key_specifications(command: &Command, reply: &mut Reply) {
         Keys::None => &[],
         Keys::Pair => &[Keys::At(1), Keys::At(2)],
         Keys::DestinationAndCounted => &[Keys::At(1), Keys::Counted(2)],
-        Keys::DestinationAndRest => &[Keys::At(1), Keys::From(2)],
+        Keys::DestinationAndRest(index) => &[Keys::At(index), Keys::From(index + 1)],
         Keys::Sorted { .. } => &[Keys::At(1)],
         keys @ Keys::FirstAndOption(_) => &[Keys::At(1), keys],
         keys => &[keys],
@@ -106,7 +105,7 @@ fn write_key_specification(command: &Command, keys: Keys, reply: &mut Reply) {
         Keys::None
         | Keys::Pair
         | Keys::DestinationAndCounted
-        | Keys::DestinationAndRest
+        | Keys::DestinationAndRest(_)
         | Keys::Sorted { .. } => return,
     };
     open_key_specification(command, reply);

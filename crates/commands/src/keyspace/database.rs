@@ -52,6 +52,10 @@ pub(crate) fn flush(ctx: &mut Context, db: u8) -> store::Result<()> {
             ctx.txn.delete_range(layout::contents(id).prefix_range())?;
         }
         replace_database(ctx, db, Database::default());
+    } else {
+        // Clients that have cached the absence of a key are told all the same, as by Redis.
+        ctx.add_touched(Touched { db, key: None, expired: false, author: 0 });
+        ctx.overlay().require_batch();
     }
     Ok(())
 }
@@ -72,5 +76,5 @@ fn replace_database(ctx: &mut Context, db: u8, database: Database) {
         ctx.txn.put(&layout::database(db), database.encode_to_vec());
     }
     ctx.database = None;
-    ctx.add_touched(Touched { db, key: None, expired: false });
+    ctx.add_touched(Touched { db, key: None, expired: false, author: 0 });
 }

@@ -107,7 +107,7 @@ impl Header {
         Some(Self { kind, object_id, deadline, field_deadlines, timer, has_elements, meta: bytes })
     }
 
-    pub(super) fn encode(&self) -> Vec<u8> {
+    pub(crate) fn encode(&self) -> Vec<u8> {
         let mut bytes = self.begin(self.meta.len());
         bytes.put_slice(&self.meta);
         bytes

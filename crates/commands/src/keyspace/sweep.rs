@@ -106,7 +106,7 @@ fn process(
     };
     if ctx.has_passed(header.end()) {
         destroy_expired(ctx, name, &header)?;
-        ctx.add_touched(Touched { db: ctx.db, key: Some(name.clone()), expired: true });
+        ctx.add_touched(Touched { db: ctx.db, key: Some(name.clone()), expired: true, author: 0 });
         Ok(1)
     } else if header.field_deadlines.is_none() {
         handle(ctx, name, Due::Timer)

@@ -1,6 +1,6 @@
 //! `EVAL` and `SCRIPT`.
 
-use lua::{Digest, Inputs, Interpreter, Shebang};
+use lua::{Digest, Inputs, Interpreter};
 use resp::Reply;
 
 use super::host::{Mode, ScriptHost};
@@ -29,10 +29,10 @@ fn by_source(ctx: &mut Context, mut args: Args, mode: Mode, reply: &mut Reply) -
     let digest = Digest::of(source);
     Interpreter::with(|interpreter| {
         let script = interpreter.compile(digest, || Result::<_>::Ok(source))?;
-        let mode = allowed_mode(ctx, script.shebang, mode)?;
+        let mode = mode.with_flags(ctx, script.flags)?;
         let compound = Compound::begin(ctx, reply);
         registry::add(&mut compound.ctx.txn, digest, source, Persistence::Cached)?;
-        ScriptHost::new(compound, mode).run(interpreter, &script, inputs, reply)
+        ScriptHost::new(compound, mode).run(|host| interpreter.run(&script, inputs, host, reply))
     })
 }
 
@@ -42,31 +42,19 @@ fn by_digest(ctx: &mut Context, mut args: Args, mode: Mode, reply: &mut Reply) -
     registry::persistence(&ctx.txn, digest)?.ok_or_else(unknown)?;
     Interpreter::with(|interpreter| {
         let script = interpreter.compile(digest, || registry::source(&ctx.txn, digest))?;
-        let mode = allowed_mode(ctx, script.shebang, mode)?;
-        ScriptHost::new(Compound::begin(ctx, reply), mode).run(interpreter, &script, inputs, reply)
+        let mode = mode.with_flags(ctx, script.flags)?;
+        ScriptHost::new(Compound::begin(ctx, reply), mode)
+            .run(|host| interpreter.run(&script, inputs, host, reply))
     })
 }
 
-fn parse_inputs(mut args: Args<'_>) -> Result<Inputs<'_>> {
+pub(super) fn parse_inputs(mut args: Args<'_>) -> Result<Inputs<'_>> {
     let count = usize::try_from(args.take_integer()?)
         .map_err(|_| Error::new("ERR Number of keys can't be negative"))?;
     let keys = args
         .take_many(count)
         .ok_or_else(|| Error::new("ERR Number of keys can't be greater than number of args"))?;
     Ok(Inputs { keys, arguments: args.rest() })
-}
-
-/// Whether a script may write. A script with a shebang counts as writing, unless it has the
-/// `no-writes` flag.
-fn allowed_mode(ctx: &Context, shebang: Option<Shebang>, mode: Mode) -> Result<Mode> {
-    match shebang {
-        Some(Shebang { no_writes: true, .. }) => Ok(Mode::Read),
-        Some(_) if mode == Mode::Read => {
-            Err(Error::new("ERR Can not execute a script with write flag using *_ro command."))
-        }
-        Some(Shebang { allow_oom: false, .. }) if ctx.disk_full => Err(Error::disk_full()),
-        _ => Ok(mode),
-    }
 }
 
 pub(super) fn load(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {

@@ -3,11 +3,14 @@
 use std::sync::Arc;
 
 use lua::limits::MAX_SCRIPT_MEMORY_BYTES;
-use lua::{Compiled, Inputs, Interpreter, PermissionCheck, ScriptGuard};
+use lua::{PermissionCheck, ScriptFlags, ScriptGuard};
 use resp::Reply;
 use store::Purpose;
 
-use crate::command::{Access, Args, Command, Compound, Context, Flags, Handler, Row};
+use crate::command::args::is_keyword;
+use crate::command::{
+    Access, Args, Command, Compound, Context, Flags, Handler, Row, missing_commands,
+};
 use crate::error::{Error, Result};
 
 /// A read-only script that needs more runs on the leader's executor, which has room for one such
@@ -19,6 +22,21 @@ const MAX_READER_MEMORY_BYTES: usize = 128 << 20;
 pub(super) enum Mode {
     Read,
     Write,
+}
+
+impl Mode {
+    /// What remains of it for a script with these flags. One that has flags counts as writing,
+    /// unless `no-writes` is among them.
+    pub(super) fn with_flags(self, ctx: &Context, flags: Option<ScriptFlags>) -> Result<Self> {
+        match flags {
+            Some(flags) if flags.no_writes() => Ok(Self::Read),
+            Some(_) if self == Self::Read => {
+                Err(Error::new("ERR Can not execute a script with write flag using *_ro command."))
+            }
+            Some(flags) if ctx.disk_full && !flags.allow_oom() => Err(Error::disk_full()),
+            _ => Ok(self),
+        }
+    }
 }
 
 /// One script's access to the data.
@@ -40,21 +58,15 @@ impl<'g, 'c> ScriptHost<'g, 'c> {
         Self { compound, mode, memory_limit }
     }
 
-    /// Runs the script. If it has to be stopped, a transaction around it stops too.
-    pub(super) fn run(
-        mut self,
-        interpreter: &mut Interpreter,
-        script: &Compiled,
-        inputs: Inputs,
-        reply: &mut Reply,
-    ) -> Result<()> {
+    /// Does `work` with the interpreter. If that has to be stopped, a transaction around it stops too.
+    pub(super) fn run(mut self, work: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
         self.compound.ctx.txn.reserve(Purpose::Script, self.memory_limit)?;
         let Context { watchdog, script_guard, attempt, .. } = &mut *self.compound.ctx;
         let guard =
             watchdog.map(|it| script_guard.get_or_insert_with(|| Arc::new(it.watch(*attempt))));
         // A short script may end before Lua checks the guard, and a transaction may hold many.
         let checked = guard.map_or(Ok(()), |guard| guard.check()).map_err(Error::from);
-        let outcome = checked.and_then(|()| interpreter.run(script, inputs, &mut self, reply));
+        let outcome = checked.and_then(|()| work(&mut self));
         let ctx = &mut *self.compound.ctx;
         ctx.interrupted |=
             outcome.is_err() && ctx.script_guard.as_ref().is_some_and(|it| it.was_interrupted());
@@ -78,8 +90,12 @@ impl<'g, 'c> ScriptHost<'g, 'c> {
     /// The command's row, if this script may call it.
     fn look_up<'a>(&self, words: &'a [&'a [u8]]) -> Result<(&'static Row, Args<'a>)> {
         let Context { table, rights, .. } = &*self.compound.ctx;
+        let is_named = |name| words.first().is_some_and(|word| is_keyword(word, name));
         let (command, args) = table.lookup(words).map_err(|_| match table.resolve(words) {
             Ok(_) => Error::new("ERR Wrong number of args calling Redis command from script"),
+            Err(_) if missing_commands().any(is_named) => Error::new(
+                "ERR This Redis command is not allowed from script, since raftmq does not have it",
+            ),
             Err(_) => Error::new("ERR Unknown Redis command called from script"),
         })?;
         if command.flags.intersects(Flags::NO_SCRIPT | Flags::ADMIN) {

@@ -1,13 +1,15 @@
-//! Lua scripts.
+//! Lua scripts and functions.
 //!
 //! A script is one command. The leader runs it and replicates its effects, so it need not be
 //! deterministic, and one that has to be stopped can be taken back whole.
 //!
-//! [`registry`] keeps the sources in the replicated state, the [`lua`] crate runs them, and
-//! [`host`] serves their calls to Redis commands. The server declares `SCRIPT KILL`.
+//! [`registry`] and [`libraries`] keep the sources in the replicated state, the [`lua`] crate runs
+//! them, and [`host`] serves their calls to Redis commands. The server declares `SCRIPT KILL`.
 
+pub(crate) mod functions;
 mod handlers;
 mod host;
+mod libraries;
 mod registry;
 
 use crate::command::{Access, Command, Flags, Handler, Keys};

@@ -3,6 +3,7 @@
 //! The files beside those folders are what several types share.
 
 pub(crate) mod figures;
+pub(crate) mod footprint;
 pub(crate) mod hash;
 mod lifetime;
 pub(crate) mod list;

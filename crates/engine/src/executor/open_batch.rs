@@ -111,7 +111,7 @@ mod tests {
         let mut batches = <[OpenBatch; 3]>::default();
         batches[0].add_receipt(run, answer);
         batches[1].add_message(message);
-        batches[2].add_touched(&Touched { db: 15, key: Some(long), expired: true });
+        batches[2].add_touched(&Touched { db: 15, key: Some(long), expired: true, author: 1 });
         let size =
             |batch: &mut OpenBatch| batch.take_proposal(Batch::default(), [].into_iter()).len();
         // The length of the batch itself takes up to three more bytes than an empty one's.

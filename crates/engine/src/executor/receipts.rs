@@ -60,7 +60,7 @@ impl Receipts {
                 // Slices would keep the whole slot in memory.
                 let kept = if reply_bytes < LARGE_REPLY_BYTES { &*answer.replies } else { &[] };
                 answer.replies = Bytes::copy_from_slice(kept);
-                answer.detach_pops();
+                answer.detach();
                 let run = RunId { node, boot, sequence: answer.run };
                 let verdict = match answer.pops {
                     Some(_) => decode(txn.get(&verdict_key(run))?.unwrap_or_default())?,

@@ -196,7 +196,7 @@ mod tests {
             Effect::put(&long, long.clone()),
             Effect::delete(b"gone"),
         ];
-        let touched = commands::Touched { db: 2, key: Some("k".into()), expired: true };
+        let touched = commands::Touched { db: 2, key: Some("k".into()), expired: true, author: 7 };
         let message =
             commands::pubsub::Message { sharded: true, channel: "c".into(), payload: long };
         let mut notices = Notices::default();

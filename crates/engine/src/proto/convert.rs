@@ -11,13 +11,14 @@ impl From<proto::Touched> for Touched {
             db: u8::try_from(touched.db).unwrap_or_default(),
             key: touched.key,
             expired: touched.expired,
+            author: touched.author,
         }
     }
 }
 
 impl From<Touched> for proto::Touched {
-    fn from(touched: Touched) -> Self {
-        Self { db: touched.db.into(), key: touched.key, expired: touched.expired }
+    fn from(Touched { db, key, expired, author }: Touched) -> Self {
+        Self { db: db.into(), key, expired, author }
     }
 }
 

@@ -59,8 +59,11 @@ impl Answer {
         self.pops.iter().flat_map(|pops| &pops.pops).filter(move |pop| pop.reply_end > sent)
     }
 
-    /// Copies the pops out of the buffer that they were decoded from, so that it can be freed.
-    pub(crate) fn detach_pops(&mut self) {
+    /// Copies the pops and the keys out of the buffer that they were decoded from, so that it can be freed.
+    pub(crate) fn detach(&mut self) {
+        for key in self.keys_read.iter_mut().flat_map(|it| &mut it.keys) {
+            *key = bytes::Bytes::copy_from_slice(key);
+        }
         for pop in self.pops.iter_mut().flat_map(|pops| &mut pops.pops) {
             pop.popped = bytes::Bytes::copy_from_slice(&pop.popped);
         }
@@ -73,6 +76,7 @@ impl Answer {
             run: self.run,
             executed: first.command,
             replies: self.replies.slice(..first.reply_start as usize),
+            keys_read: self.keys_read.clone(),
             interrupted: self.pops.iter().any(|pops| pops.later_writes),
             ..Self::default()
         }

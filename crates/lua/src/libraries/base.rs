@@ -5,7 +5,8 @@ use mlua::Value;
 use crate::limits::MAX_SCRIPT_BYTES;
 use crate::native::{Call, Library, Returned, load};
 
-pub(super) const BASE: Library = &[("check_time", check_time), ("compile", compile)];
+pub(super) const BASE: Library =
+    &[("check_time", check_time), ("compile", compile), ("register", super::register::register)];
 pub(super) const MATH: Library = &[("random", random), ("randomseed", randomseed)];
 
 fn check_time(call: &Call) -> Returned {

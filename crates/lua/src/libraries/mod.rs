@@ -6,6 +6,7 @@ mod json;
 mod message_pack;
 mod patterns;
 mod redis;
+mod register;
 mod structs;
 
 use crate::limits::MAX_HELD_VALUES;

@@ -9,6 +9,7 @@ mod connection;
 mod copy;
 mod endpoint;
 mod findings;
+mod functions;
 mod options;
 mod part;
 mod plan;
@@ -31,7 +32,8 @@ use crate::progress;
 pub fn run(options: &Options) -> Result<()> {
     let (source, target, findings) = (options.source()?, options.target()?, Findings::default());
     let pairs = plan::plan(&source, &target, &findings)?;
-    carry(&pairs, options.overwrite, &findings)
+    functions::carry(&source, &target, options.overwrite, &findings)
+        .and_then(|()| carry(&pairs, options.overwrite, &findings))
         .context("the import stopped, and can be run again")?;
     findings.conclude()
 }

@@ -1,7 +1,7 @@
 //! Looks at both sides before anything is written, and decides which databases go where.
 
 use anyhow::{Context, Result, bail, ensure};
-use commands::{DATABASES, printable};
+use commands::DATABASES;
 
 use super::connection::{Connection, Refused, words};
 use super::endpoint::Endpoint;
@@ -26,7 +26,6 @@ pub fn plan<'a>(
     check_source(&hello)?;
     let (mut to, _) = Connection::greet(target)?;
     check_target(&mut from, &mut to)?;
-    name_functions(&mut from, findings)?;
 
     let mut pairs = Vec::new();
     for source_db in source.db.map_or(0..=u32::MAX, |db| db..=db) {
@@ -71,19 +70,6 @@ fn check_target(source: &mut Connection, target: &mut Connection) -> Result<()> 
     {
         let is_same = String::from_utf8_lossy(&other).contains(run_id);
         ensure!(!is_same, "the source and the target are the same server");
-    }
-    Ok(())
-}
-
-/// Reports the source's function libraries, which cannot be imported. An error is ignored, since
-/// the source may not support functions, or may not let this user list them.
-fn name_functions(source: &mut Connection, findings: &Findings) -> Result<()> {
-    let Ok(libraries) = Refused::catch(source.call(&words!["FUNCTION", "LIST"]))? else {
-        return Ok(());
-    };
-    for library in libraries.items()? {
-        let name = printable(&library.field("library_name").bytes()?);
-        findings.problem(&format!("function library {name}: raftmq has scripts, but no functions"));
     }
     Ok(())
 }

@@ -9,6 +9,7 @@ use std::os::fd::RawFd;
 use std::sync::Arc;
 use std::time::Instant;
 
+use cluster::{Inbox, Invalidation};
 use commands::acl::{Caller, DEFAULT_USER, Principal, Users};
 use commands::{Args, Error, Result};
 use parking_lot::Mutex;
@@ -34,6 +35,8 @@ pub(crate) struct Client {
     pub became_blocked: Notify,
     /// Signalled to end that wait.
     pub unblocked: Notify,
+    /// Its own invalidations, and those that are redirected to it.
+    pub inbox: Arc<Inbox>,
 }
 
 /// Who a client has signed in as.
@@ -65,6 +68,10 @@ pub(crate) struct ClientState {
     pub blocked: bool,
     /// How the current wait was told to end.
     pub unblock: Option<Unblock>,
+    pub has_broken_redirect: bool,
+    /// What `CLIENT NO-EVICT` and `CLIENT NO-TOUCH` have set.
+    pub no_evict: bool,
+    pub no_touch: bool,
 }
 
 /// What `CLIENT LIST` shows, as of the connection's last command.
@@ -80,6 +87,9 @@ pub(crate) struct Activity {
     pub watches: usize,
     pub unread_bytes: usize,
     pub free_bytes: usize,
+    /// While it tracks keys: the id of the client that is told of them, or zero for itself.
+    pub redirect: Option<u64>,
+    pub broadcasts: bool,
 }
 
 /// What a blocked command replies when `CLIENT UNBLOCK` ends its wait.
@@ -115,7 +125,16 @@ impl Client {
             free_bytes,
             ..
         } = activity;
-        let flags = [('P', is_subscriber), ('x', activity.queued.is_some()), ('b', *blocked)];
+        let flags = [
+            ('P', is_subscriber),
+            ('x', activity.queued.is_some()),
+            ('b', *blocked),
+            ('t', activity.redirect.is_some()),
+            ('R', activity.redirect.is_some() && state.has_broken_redirect),
+            ('B', activity.broadcasts),
+            ('e', state.no_evict),
+            ('T', state.no_touch),
+        ];
         let flags: String =
             flags.into_iter().filter_map(|(flag, set)| set.then_some(flag)).collect();
         let _ = writeln!(
@@ -123,12 +142,13 @@ impl Client {
             "id={id} addr={peer} laddr={local_address} fd={descriptor} name={name} age={age} \
              idle={idle} flags={flags} db={db} sub={sub} psub={psub} ssub={ssub} multi={multi} \
              watch={watches} qbuf={unread_bytes} qbuf-free={free_bytes} argv-mem=0 obl=0 oll=0 \
-             omem=0 tot-mem={total} cmd={command} user={user} redir=-1 resp={protocol} \
+             omem=0 tot-mem={total} cmd={command} user={user} redir={redirect} resp={protocol} \
              lib-name={library_name} lib-ver={library_version}",
             age = self.connected_at.elapsed().as_secs(),
             idle = activity.at.unwrap_or(self.connected_at).elapsed().as_secs(),
             flags = if flags.is_empty() { "N" } else { &flags },
             multi = activity.queued.map_or(-1, |queued| queued as i64),
+            redirect = activity.redirect.map_or(-1, u64::cast_signed),
             total = unread_bytes + free_bytes,
             command = activity.command.unwrap_or("NULL"),
             user = String::from_utf8_lossy(state.user()),
@@ -165,6 +185,17 @@ impl Clients {
 
     pub fn remove(&self, client: &Client) {
         self.0.lock().remove(&client.id);
+    }
+
+    pub fn get(&self, id: u64) -> Option<Arc<Client>> {
+        self.0.lock().get(&id).cloned()
+    }
+
+    /// Returns whether the client is here.
+    pub fn invalidate(&self, id: u64, invalidations: &[Invalidation]) -> bool {
+        let send =
+            |client: Arc<Client>| invalidations.iter().for_each(|it| client.inbox.send(it.clone()));
+        self.get(id).map(send).is_some()
     }
 
     pub fn subscribers(&self) -> usize {

@@ -84,6 +84,7 @@ impl Connection {
                 cause = self.socket.disconnected() => return Err(cause.into()),
                 () = self.draining.cancelled() => break,
                 () = deliveries::delivery_for(&self.subscriber) => { self.write_deliveries(); }
+                () = self.session.client.inbox.arrival() => self.write_invalidations(),
             }
         }
         // The command is unblocked and awaited, since dropping it could lose an element that it has

@@ -26,7 +26,8 @@ impl Connection {
     }
 
     pub fn subscriptions(&self, kind: TopicKind) -> usize {
-        self.subscriber.as_ref().map_or(0, |subscriber| subscriber.names(kind).len())
+        let switches = self.switches.as_ref().map_or(0, |it| it.names[kind as usize].len());
+        self.subscriber.as_ref().map_or(switches, |subscriber| subscriber.names(kind).len())
     }
 
     /// For `PING`. As in Redis, a subscriber gets that reply after every message that was published
@@ -51,6 +52,7 @@ impl Connection {
 
     /// Adds waiting messages to the replies until those fill a buffer. Returns how many.
     pub fn write_deliveries(&mut self) -> usize {
+        self.write_invalidations();
         let mut written = 0;
         while !self.has_full_buffer()
             && let Some(Delivery { message, pattern, .. }) = self.next_delivery()

@@ -1,6 +1,8 @@
 //! Answers the requests that do not go into a run: local commands, commands inside `MULTI`, and
 //! commands that are refused.
 
+use std::time::{Duration, Instant};
+
 use cluster::Unavailable;
 use commands::acl::Rights;
 use commands::table::{Command, Flags, Handler, Row};
@@ -46,7 +48,14 @@ impl Connection {
             Ok((command, _)) if self.queues(command) => self.enqueue(request).await,
             Ok((command, args)) => {
                 always_replies = command.flags.contains(Flags::ALWAYS_REPLIES);
-                self.dispatch(command, args).await
+                let started = Instant::now();
+                let answered = self.dispatch(command, args).await;
+                let took = if command.may_block() { Duration::ZERO } else { started.elapsed() };
+                self.shared.meters.timed(command.name, 1, took);
+                if self.queue.is_none() && !command.flags.contains(Flags::KEEPS_CACHING) {
+                    self.take_tracked();
+                }
+                answered
             }
             Err(error) => Err(self.fail_transaction(&words, error).into()),
         };
@@ -55,6 +64,7 @@ impl Connection {
             Err(Failure::End(end)) => return Err(end),
             Err(Failure::Error(error)) => {
                 always_replies = false;
+                self.note_error(&words, &error.message());
                 self.reply.error(error.message());
             }
             Err(Failure::Unavailable(unavailable)) => {
@@ -76,8 +86,9 @@ impl Connection {
 
     /// The command's row, if this client may use it now.
     fn look_up<'a>(&mut self, words: &'a [&'a [u8]]) -> commands::Result<(&'static Row, Args<'a>)> {
-        let (command, args) = self.shared.table.lookup(words)?;
+        let (command, args) = self.table.lookup(words)?;
         self.record_command(command, words);
+        self.shared.meters.received(command.name, 1);
         if !command.flags.contains(Flags::NO_AUTH) {
             self.rights()?.check(command, words).map_err(|denial| denial.error())?;
         }
@@ -101,7 +112,7 @@ impl Connection {
         let handler = match command.handler {
             Handler::Local { server, .. } => server.downcast_ref(),
             Handler::Pure(handler) => {
-                return Ok(handler(self.shared.table, args, &mut self.reply)?);
+                return Ok(handler(self.table, args, &mut self.reply)?);
             }
             _ => None,
         };

@@ -3,22 +3,25 @@
 mod blocking;
 mod deliveries;
 mod dispatch;
+mod errors;
 mod monitor;
 mod output;
 mod run;
 mod session;
+mod switches;
+mod tracking;
 mod transaction;
 
+use std::io;
 use std::net::SocketAddr;
 use std::sync::{Arc, Once};
 use std::time::{Duration, Instant};
-use std::{io, mem};
 
 use bytes::Bytes;
 use cluster::{Account, Counted, Subscriber, Unavailable};
 use commands::acl::Users;
 use commands::pubsub::TopicKind;
-use commands::table::Command;
+use commands::table::{Command, Table};
 use resp::{Protocol, ProtocolError, Reply};
 use tokio::sync::watch;
 use tokio::time::timeout_at;
@@ -31,6 +34,8 @@ pub(crate) use self::dispatch::{Answered, Failure, LocalHandler};
 pub(crate) use self::monitor::Monitor;
 use self::run::{Commands, Next};
 use self::session::Session;
+pub(crate) use self::switches::Switches;
+pub(crate) use self::tracking::{Tracking, TrackingMode};
 pub(crate) use self::transaction::{QueuedCommands, Watches};
 use crate::clients::Activity;
 use crate::shared::Shared;
@@ -60,6 +65,12 @@ pub(crate) enum End {
     Killed,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Port {
+    Client,
+    Sentinel,
+}
+
 /// What `CLIENT REPLY` has asked for.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Replies {
@@ -70,6 +81,9 @@ pub(crate) enum Replies {
 
 pub(crate) struct Connection {
     socket: ClientSocket,
+    pub port: Port,
+    /// The commands of its port.
+    pub table: &'static Table,
     pub session: Session,
     /// Local replies that have not been written yet. It also holds the client's choice of protocol.
     pub reply: Reply,
@@ -77,8 +91,6 @@ pub(crate) struct Connection {
     earlier_replies: Vec<Bytes>,
     pub replies: Replies,
     last_command: Option<&'static str>,
-    /// The cluster has failed to answer a command since the input was last used up.
-    was_refused: bool,
     /// The commands since `MULTI`.
     pub queue: Option<QueuedCommands>,
     pub watches: Watches,
@@ -87,6 +99,9 @@ pub(crate) struct Connection {
     /// Remembers which users its subscriptions were last checked against.
     users: watch::Receiver<Arc<Users>>,
     pub monitor: Option<Monitor>,
+    /// On the sentinel port, this takes the place of `subscriber`.
+    pub switches: Option<Switches>,
+    pub tracking: Option<Tracking>,
     /// Whether `EXEC` is answering a queued local command. That command may not block, and nothing
     /// may come between the replies.
     pub in_exec: bool,
@@ -99,6 +114,7 @@ impl Connection {
     pub fn new(
         stream: Stream,
         peer: SocketAddr,
+        (port, table): (Port, &'static Table),
         shared: Arc<Shared>,
         draining: CancellationToken,
         connected: Counted,
@@ -108,17 +124,20 @@ impl Connection {
         socket.input.set_authenticated(session.is_authenticated());
         Ok(Self {
             socket,
+            port,
+            table,
             session,
             reply: Reply::new(Protocol::Resp2),
             replies: Replies::On,
             last_command: None,
             earlier_replies: Vec::new(),
-            was_refused: false,
             queue: None,
             watches: Watches::default(),
             subscriber: None,
             users: shared.users.clone(),
             monitor: None,
+            switches: None,
+            tracking: None,
             in_exec: false,
             _connected: connected,
             shared,
@@ -181,6 +200,7 @@ impl Connection {
         self.write_deliveries();
         if self.socket.input.is_exhausted() || self.has_full_buffer() {
             self.wait_for_input().await?;
+            self.write_invalidations();
         }
         let mut gathered = Commands::default();
         let next = self.gather(&mut gathered);
@@ -206,9 +226,6 @@ impl Connection {
         if !self.socket.input.is_exhausted() {
             return Ok(());
         }
-        if mem::take(&mut self.was_refused) && self.shared.should_disconnect_sentinel_clients() {
-            return Err(End::Outage(Unavailable::CutOff));
-        }
         tokio::select! {
             biased;
             () = self.draining.cancelled() => Err(End::Draining),
@@ -217,25 +234,29 @@ impl Connection {
             Ok(()) = self.users.changed(), if self.subscriber.is_some() => {
                 self.is_still_authorized().then_some(()).ok_or(End::Killed)
             }
-            () = Monitor::forward(&mut self.monitor, &self.shared, &mut self.reply) => Ok(()),
+            () = self.session.client.inbox.arrival() => Ok(()),
+            () = async {
+                match self.port {
+                    Port::Client => Monitor::forward(&mut self.monitor, &self.shared, &mut self.reply).await,
+                    Port::Sentinel => Switches::forward(&mut self.switches, &self.shared, &mut self.reply).await,
+                }
+            } => Ok(()),
         }
     }
 
     /// The error for a command that the cluster did not answer, with `--outage-errors`. By default
     /// the connection ends instead, since Redis clients retry after a disconnect but not after an
     /// error.
-    pub fn refuse(&mut self, cause: Unavailable) -> Result<String, End> {
+    pub fn refuse(&self, cause: Unavailable) -> Result<String, End> {
         if !self.shared.config.outage_errors || cause == Unavailable::CutOff {
             return Err(End::Outage(cause));
         }
-        self.was_refused = true;
         Ok(cause.to_string())
     }
 
-    /// Notes a command for `CLIENT LIST`, `MONITOR` and `/metrics`.
+    /// Notes a command for `CLIENT LIST` and `MONITOR`.
     fn record_command(&mut self, command: &Command, words: &[&[u8]]) {
         self.last_command = Some(command.name);
-        self.shared.meters.count(command);
         self.shared.traffic.record(&self.session.client, self.session.db, command, words);
     }
 
@@ -261,6 +282,8 @@ impl Connection {
             watches: self.watches.by_key.len(),
             unread_bytes: input.unread_bytes(),
             free_bytes: input.free_bytes(),
+            redirect: self.tracking.as_ref().map(Tracking::redirect_id),
+            broadcasts: self.tracking.as_ref().is_some_and(|it| it.mode == TrackingMode::Broadcast),
         };
     }
 

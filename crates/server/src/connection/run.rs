@@ -1,13 +1,14 @@
 //! Gathers data commands into runs, has the cluster execute them, and writes their replies.
 
 use std::pin::pin;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use cluster::{Cost, Outcome, Run, Unavailable, Workload};
 use commands::limits::{MAX_OPEN_KEYS, OPEN_KEY_BYTES};
 use commands::table::{Command, Flags, Handler, Table};
 use resp::{ProtocolError, Request, Requests};
+use smallvec::{SmallVec, smallvec};
 
 use super::transaction::Held;
 use super::{Connection, End, OnClose, Replies, blocking};
@@ -24,12 +25,14 @@ pub(super) struct Commands<Frames = Bytes> {
     /// Whether any of them needs the leader.
     on_leader: bool,
     cost: Cost,
+    /// Their names, each with how many in a row have it.
+    names: SmallVec<[(&'static str, usize); 2]>,
 }
 
 impl Commands<Vec<u8>> {
     pub fn freeze(self) -> Commands {
-        let Self { frames, count, on_leader, cost } = self;
-        Commands { frames: frames.into(), count, on_leader, cost }
+        let Self { frames, count, on_leader, cost, names } = self;
+        Commands { frames: frames.into(), count, on_leader, cost, names }
     }
 }
 
@@ -37,7 +40,8 @@ impl Commands<Vec<u8>> {
 pub(super) enum Next {
     /// The run is full, or the input is used up.
     Nothing,
-    /// A data command that is a run by itself: its reply is skipped, or it is too large to copy.
+    /// A data command that is a run by itself: its reply is skipped, it is an exception to tracking,
+    /// or it is too large to copy.
     Alone(Commands),
     /// A request that is answered, or refused, without the cluster.
     Local(Request),
@@ -57,18 +61,22 @@ impl Connection {
                 Err(error) => return Next::Malformed(error),
             };
             let words = request.arguments();
-            let Some(command) = data_command(self.shared.table, &words).filter(|_| executes) else {
+            let Some(command) = data_command(self.table, &words).filter(|_| executes) else {
                 drop(words);
                 return Next::Local(request);
             };
             let (on_leader, cost) = (command.runs_on_leader(), cost_of(command));
             self.record_command(command, &words);
-            if request.frame().len() > RUN_BYTES || self.replies == Replies::SkipNext {
+            if request.frame().len() > RUN_BYTES
+                || self.replies == Replies::SkipNext
+                || self.has_caching_exception()
+            {
                 return Next::Alone(Commands {
                     frames: request.frame().clone(),
                     count: 1,
                     on_leader,
                     cost,
+                    names: smallvec![(command.name, 1)],
                 });
             }
             if run.count == 0 {
@@ -78,6 +86,10 @@ impl Connection {
             }
             run.frames.extend_from_slice(request.frame());
             run.count += 1;
+            match run.names.last_mut() {
+                Some((name, count)) if *name == command.name => *count += 1,
+                _ => run.names.push((command.name, 1)),
+            }
             run.on_leader |= on_leader;
             run.cost = run.cost.max(cost);
         }
@@ -86,9 +98,11 @@ impl Connection {
 
     /// Has the cluster execute `commands`, in as many runs as it takes, and writes the replies.
     pub(super) async fn execute(&mut self, commands: Commands) -> Result<(), End> {
-        let Commands { frames: mut commands, mut count, mut on_leader, cost } = commands;
-        let wants_reply = self.wants_next_reply();
-        let table = self.shared.table;
+        let Commands { frames: mut commands, mut count, mut on_leader, cost, names } = commands;
+        names.iter().for_each(|(name, count)| self.shared.meters.received(name, *count));
+        let (wants_reply, tracked) = (self.wants_next_reply(), self.take_tracked());
+        let (total, mut waited_in_all) = (count, Duration::ZERO);
+        let table = self.table;
         let mut for_keys = Held::default();
         if count == 1 && commands.len() > RUN_BYTES {
             for_keys.grow_to(self.account(), waiting_bytes(table, &commands)).await;
@@ -99,8 +113,12 @@ impl Connection {
             let connection = self.session.client.id;
             let workload = Workload { connection, commands: count, cost };
             let run = match blocking_read(table, &commands).filter(|_| on_leader) {
-                Some(commands) => Run { db, protocol, commands, on_leader: false, workload },
-                None => Run { db, protocol, commands: commands.clone(), on_leader, workload },
+                Some(commands) => {
+                    Run { db, protocol, commands, on_leader: false, workload, tracked }
+                }
+                None => {
+                    Run { db, protocol, commands: commands.clone(), on_leader, workload, tracked }
+                }
             };
             let (node, account) = (self.shared.node.clone(), self.account().clone());
             let blocked = blocking::while_blocked(self.session.client.clone());
@@ -126,9 +144,12 @@ impl Connection {
                 }
             };
             self.shared.commands_processed.add(outcome.executed);
+            self.note_errors(&commands, &outcome.replies);
+            self.track(std::mem::take(&mut outcome.reads));
             if waited.is_none() {
                 let executed = Requests::new(&commands).take(outcome.executed);
                 let took = started.elapsed();
+                waited_in_all += took;
                 self.shared.meters.answered(on_leader, took);
                 self.shared.slow_log.record(&self.session.client, executed, took);
             }
@@ -147,6 +168,8 @@ impl Connection {
 
             count = count.saturating_sub(outcome.executed);
             if count == 0 {
+                let each = waited_in_all / total as u32;
+                names.iter().for_each(|(name, count)| self.shared.meters.timed(name, *count, each));
                 return Ok(());
             }
             let mut rest = Requests::new(&commands);

@@ -42,6 +42,7 @@ impl Session {
             ended: Default::default(),
             became_blocked: Default::default(),
             unblocked: Default::default(),
+            inbox: Default::default(),
         });
         shared.clients.add(client.clone());
         let mut session = Self { client, db: 0, login_deadline: None, shared };

@@ -73,7 +73,7 @@ impl Connection {
     /// Notes that a command was refused before it could be queued. Returns the error to give.
     pub(super) fn fail_transaction(&mut self, words: &[&[u8]], error: Error) -> Error {
         self.queue.iter_mut().for_each(|queue| queue.failed = true);
-        let command = words.first().and_then(|name| self.shared.table.find(name));
+        let command = words.first().and_then(|name| self.table.find(name));
         if !command.is_some_and(|it| it.flags.contains(Flags::ENDS_TRANSACTION)) {
             return error;
         }

@@ -1,5 +1,6 @@
 //! `ACL`.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
 use cluster::{Run, Unavailable};
@@ -13,6 +14,7 @@ use crate::connection::{Answered, Connection, End};
 use crate::shared::Shared;
 use crate::{login, relay};
 
+const DEFAULT_LOG_ENTRIES: usize = 10;
 const DEFAULT_PASSWORD_BITS: i64 = 256;
 const MAX_PASSWORD_BITS: i64 = 4096;
 
@@ -82,6 +84,15 @@ const SUBCOMMANDS: &[Command] = &[
         ..Command::DEFAULT
     },
     Command {
+        name: "acl|log",
+        arity: -2,
+        flags: ADMIN,
+        syntax: "[count | RESET]",
+        summary: "Gives the logins and commands that any node has lately refused: ten, unless told otherwise.",
+        handler: local!(async log),
+        ..Command::DEFAULT
+    },
+    Command {
         name: "acl|setuser",
         arity: -3,
         flags: ADMIN,
@@ -135,6 +146,25 @@ async fn list(conn: &mut Connection, _: Args<'_>) -> Answered {
     Ok(())
 }
 
+async fn log(conn: &mut Connection, mut args: Args<'_>) -> Answered {
+    let count = match args.rest().len() {
+        0 => DEFAULT_LOG_ENTRIES,
+        1 if args.flag("RESET") => {
+            relay::reset_acl_logs(&conn.shared).await;
+            conn.reply.ok();
+            return Ok(());
+        }
+        1 => args.take_integer()?.try_into().unwrap_or(0),
+        _ => return Err(Error::subcommand_syntax(args.whole()).into()),
+    };
+    let mut entries = relay::acl_log_entries(&conn.shared).await;
+    entries.sort_by_key(|entry| Reverse(entry.last_at));
+    entries.truncate(count);
+    conn.reply.array(entries.len());
+    entries.iter().for_each(|entry| entry.write(&mut conn.reply));
+    Ok(())
+}
+
 async fn users(conn: &mut Connection, _: Args<'_>) -> Answered {
     let users = current_users(&conn.shared).await?;
     conn.reply.array(users.all().len());
@@ -179,6 +209,7 @@ async fn change_users(
         commands,
         on_leader: true,
         workload: Default::default(),
+        tracked: Default::default(),
     };
 
     // A client that deletes its own user gets its reply first.

@@ -56,6 +56,23 @@ const SUBCOMMANDS: &[Command] = &[
         ..Command::DEFAULT
     },
     Command {
+        name: "client|no-evict",
+        arity: 3,
+        flags: Flags::ADMIN.union(Flags::DANGEROUS),
+        syntax: "<ON | OFF>",
+        summary: "Makes this connection the last of the stalled ones to be closed for its memory.",
+        handler: local!(set_no_evict),
+        ..Command::DEFAULT
+    },
+    Command {
+        name: "client|no-touch",
+        arity: 3,
+        syntax: "<ON | OFF>",
+        summary: "Sets the connection's T flag. No command here changes a key's access time.",
+        handler: local!(set_no_touch),
+        ..Command::DEFAULT
+    },
+    Command {
         name: "client|reply",
         arity: 3,
         flags: Flags::ALWAYS_REPLIES,
@@ -150,6 +167,25 @@ fn set_replies(conn: &mut Connection, mut args: Args) -> commands::Result<()> {
         conn.reply.ok();
     }
     Ok(())
+}
+
+fn set_no_evict(conn: &mut Connection, mut args: Args) -> commands::Result<()> {
+    let is_on = take_switch(&mut args)?;
+    conn.session.client.state.lock().no_evict = is_on;
+    conn.account().set_spared(is_on);
+    conn.reply.ok();
+    Ok(())
+}
+
+fn set_no_touch(conn: &mut Connection, mut args: Args) -> commands::Result<()> {
+    conn.session.client.state.lock().no_touch = take_switch(&mut args)?;
+    conn.reply.ok();
+    Ok(())
+}
+
+pub(super) fn take_switch(args: &mut Args) -> commands::Result<bool> {
+    let is_on = args.flag("ON");
+    if is_on || args.flag("OFF") { Ok(is_on) } else { Err(Error::syntax()) }
 }
 
 async fn unblock(conn: &mut Connection, args: Args<'_>) -> Answered {

@@ -6,9 +6,10 @@ use std::{env, process};
 use commands::table::{Command, Flags};
 use commands::{Args, KeyCount};
 
+use crate::acl_log;
 use crate::config::REDIS_VERSION;
-use crate::connection::{Answered, Connection};
-use crate::process::{memory_bytes, unix_time};
+use crate::connection::{Answered, Connection, Port};
+use crate::process::{cpu_seconds, memory_bytes, unix_time};
 use crate::shared::Shared;
 
 pub(super) const COMMANDS: &[Command] = &[Command {
@@ -25,34 +26,51 @@ const SECONDS_PER_DAY: u64 = 24 * 60 * 60;
 
 type Section = fn(&Shared, &mut Report);
 
-/// All sections but the keyspace, which comes last and has to be waited for.
+/// The client port's sections, but for the keyspace, which comes last and has to be waited for.
 const SECTIONS: &[(&str, Section)] = &[
-    ("Server", server),
+    ("Server", |shared, report| server(shared, "standalone", shared.address.port(), report)),
     ("Clients", clients),
     ("Memory", memory),
-    ("Persistence", |_, report| report.field("loading", 0)),
+    ("Persistence", persistence),
     ("Stats", stats),
-    ("Replication", |_, report| report.field("role", "master")),
+    ("Replication", replication),
+    ("CPU", cpu),
+    (COMMAND_STATS, command_stats),
+    ("Errorstats", error_stats),
     ("Raft", raft),
     ("Cluster", |_, report| report.field("cluster_enabled", 0)),
 ];
 
+const SENTINEL_SECTIONS: &[(&str, Section)] = &[
+    ("Server", |shared, report| {
+        server(shared, "sentinel", shared.sentinel_port.unwrap_or(0), report)
+    }),
+    ("Clients", clients),
+    ("Sentinel", sentinel),
+];
+
+/// As in Redis, it is not among the default sections.
+const COMMAND_STATS: &str = "Commandstats";
+
 async fn info(conn: &mut Connection, args: Args<'_>) -> Answered {
-    conn.reply.verbatim(report(&conn.shared, args.rest()).await);
+    conn.reply.verbatim(report(&conn.shared, conn.port, args.rest()).await);
     Ok(())
 }
 
 /// The sections that `names` asks for. As in Redis, a name that is no section selects nothing.
-async fn report(shared: &Shared, names: &[&[u8]]) -> String {
+async fn report(shared: &Shared, port: Port, names: &[&[u8]]) -> String {
     let is_named = |title: &str| names.iter().any(|it| it.eq_ignore_ascii_case(title.as_bytes()));
-    let all = names.is_empty() || ["default", "all", "everything"].into_iter().any(is_named);
+    let (all, default) =
+        (is_named("all") || is_named("everything"), names.is_empty() || is_named("default"));
+    let is_wanted = |title: &str| all || is_named(title) || (default && title != COMMAND_STATS);
 
     let mut report = Report::default();
-    for (title, write) in SECTIONS.iter().filter(|(title, _)| all || is_named(title)) {
+    let sections = if port == Port::Client { SECTIONS } else { SENTINEL_SECTIONS };
+    for (title, write) in sections.iter().filter(|(title, _)| is_wanted(title)) {
         report.begin(title);
         write(shared, &mut report);
     }
-    if all || is_named("Keyspace") {
+    if port == Port::Client && is_wanted("Keyspace") {
         report.begin("Keyspace");
         let counts = shared.node.admin().key_counts().await.into_iter().enumerate();
         for (db, KeyCount { keys, expiring }) in counts.filter(|(_, count)| count.keys > 0) {
@@ -79,16 +97,16 @@ impl Report {
     }
 }
 
-fn server(shared: &Shared, report: &mut Report) {
+fn server(shared: &Shared, mode: &str, port: u16, report: &mut Report) {
     let uptime = shared.started.elapsed().as_secs();
     report.field("redis_version", REDIS_VERSION);
     report.field("raftmq_version", env!("CARGO_PKG_VERSION"));
-    report.field("redis_mode", "standalone");
+    report.field("redis_mode", mode);
     report.field("os", format_args!("{} {}", env::consts::OS, env::consts::ARCH));
     report.field("arch_bits", usize::BITS);
     report.field("process_id", process::id());
     report.field("run_id", &shared.run_id);
-    report.field("tcp_port", shared.address.port());
+    report.field("tcp_port", port);
     report.field("server_time_usec", unix_time().as_micros());
     report.field("uptime_in_seconds", uptime);
     report.field("uptime_in_days", uptime / SECONDS_PER_DAY);
@@ -98,6 +116,7 @@ fn clients(shared: &Shared, report: &mut Report) {
     report.field("connected_clients", shared.node.connected_clients().get());
     report.field("maxclients", shared.config.max_clients);
     report.field("blocked_clients", shared.blocked_clients.get());
+    report.field("tracking_clients", shared.node.tracking_figures().clients);
     report.field("pubsub_clients", shared.clients.subscribers());
 }
 
@@ -124,7 +143,65 @@ fn stats(shared: &Shared, report: &mut Report) {
     report.field("total_connections_received", shared.connections_received.get());
     report.field("total_commands_processed", shared.commands_processed.get());
     report.field("rejected_connections", shared.connections_rejected.get());
-    report.field("acl_access_denied_auth", shared.logins_refused.get());
+    report.field("evicted_keys", 0);
+    let tracking = shared.node.tracking_figures();
+    report.field("tracking_total_keys", tracking.keys);
+    report.field("tracking_total_items", tracking.items);
+    report.field("tracking_total_prefixes", tracking.prefixes);
+    report.field("total_error_replies", shared.meters.errors.lock().values().sum::<u64>());
+    for ((_, name), count) in acl_log::REASONS.iter().zip(&shared.acl_log.counts) {
+        report.field(name, count.get());
+    }
+}
+
+fn persistence(_: &Shared, report: &mut Report) {
+    report.field("loading", 0);
+    report.field("aof_enabled", 1);
+}
+
+fn replication(shared: &Shared, report: &mut Report) {
+    let others =
+        shared.masters.serving().into_iter().filter(|it| it.address.run_id != shared.run_id);
+    report.field("role", "master");
+    report.field("connected_slaves", others.count());
+    report.field("master_repl_offset", shared.node.status().applied_index);
+}
+
+fn cpu(_: &Shared, report: &mut Report) {
+    if let Some([user, system]) = cpu_seconds() {
+        report.field("used_cpu_sys", format_args!("{system:.6}"));
+        report.field("used_cpu_user", format_args!("{user:.6}"));
+    }
+}
+
+fn command_stats(shared: &Shared, report: &mut Report) {
+    for (name, meters) in shared.meters.used() {
+        let (calls, usec) = (meters.calls(), meters.nanos.get() / 1000);
+        let (each, rejected, failed) =
+            (usec as f64 / calls.max(1) as f64, meters.rejected.get(), meters.failed.get());
+        report.field(
+            format_args!("cmdstat_{name}"),
+            format_args!("calls={calls},usec={usec},usec_per_call={each:.2},rejected_calls={rejected},failed_calls={failed}"),
+        );
+    }
+}
+
+fn error_stats(shared: &Shared, report: &mut Report) {
+    for (code, count) in shared.meters.errors.lock().iter() {
+        report.field(format_args!("errorstat_{code}"), format_args!("count={count}"));
+    }
+}
+
+fn sentinel(shared: &Shared, report: &mut Report) {
+    let (name, master) = (&shared.config.sentinel_name, shared.masters.master());
+    let status =
+        master.map_or("odown".to_owned(), |it| format!("ok,address={}:{}", it.host, it.port));
+    let sentinels = shared.masters.serving().iter().filter(|it| it.sentinel_port != 0).count();
+    report.field("sentinel_masters", 1);
+    report.field(
+        "master0",
+        format_args!("name={name},status={status},slaves=0,sentinels={sentinels}"),
+    );
 }
 
 fn raft(shared: &Shared, report: &mut Report) {

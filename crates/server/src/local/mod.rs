@@ -22,12 +22,15 @@ macro_rules! local {
 mod acl;
 mod client;
 mod info;
+mod latency;
 mod node;
 mod pubsub;
 mod script;
 mod sentinel;
+mod sentinel_port;
 mod session;
 mod slow_log;
+mod tracking;
 mod transaction;
 mod wait;
 
@@ -38,8 +41,11 @@ use commands::table::{self, Categories, Family, Table};
 const FAMILIES: &[Family] = &[
     Family::new("connection", Categories::CONNECTION, session::COMMANDS),
     Family::new("connection", Categories::CONNECTION, client::COMMANDS),
+    Family::new("connection", Categories::CONNECTION, session::SELECT),
+    Family::new("connection", Categories::CONNECTION, tracking::COMMANDS),
     Family::new("connection", Categories::CONNECTION, wait::COMMANDS),
     Family::new("server", Categories::empty(), info::COMMANDS),
+    Family::new("server", Categories::empty(), latency::COMMANDS),
     Family::new("server", Categories::empty(), node::COMMANDS),
     Family::new("server", Categories::empty(), sentinel::COMMANDS),
     Family::new("server", Categories::empty(), slow_log::COMMANDS),
@@ -48,6 +54,21 @@ const FAMILIES: &[Family] = &[
     Family::new("transactions", Categories::TRANSACTION, transaction::COMMANDS),
     Family::new("pubsub", Categories::PUBSUB, pubsub::COMMANDS),
 ];
+
+const SENTINEL_FAMILIES: &[Family] = &[
+    Family::new("connection", Categories::CONNECTION, session::COMMANDS),
+    Family::new("connection", Categories::CONNECTION, client::COMMANDS),
+    Family::new("server", Categories::empty(), info::COMMANDS),
+    Family::new("server", Categories::empty(), sentinel::COMMANDS),
+    Family::new("server", Categories::ADMIN, sentinel_port::ROLE),
+    Family::new("pubsub", Categories::PUBSUB, sentinel_port::PUBSUB),
+];
+
+/// The commands of the sentinel port.
+pub(crate) fn sentinel_table() -> &'static Table {
+    static TABLE: LazyLock<Table> = LazyLock::new(|| table::without_data(SENTINEL_FAMILIES));
+    &TABLE
+}
 
 /// The table of all commands. The first call [installs](table::install) it for the whole process.
 pub fn command_table() -> &'static Table {

@@ -1,8 +1,8 @@
-//! `TIME`, `ROLE` and `MONITOR`.
+//! `TIME`, `ROLE`, `MODULE` and `MONITOR`.
 
 use std::time::Duration;
 
-use commands::table::{Categories, Command, Flags};
+use commands::table::{Categories, Command, Flags, Handler};
 use commands::{Args, Context, Error};
 use resp::Reply;
 
@@ -35,7 +35,31 @@ pub(super) const COMMANDS: &[Command] = &[
         handler: local!(role),
         ..Command::DEFAULT
     },
+    Command {
+        name: "module",
+        arity: -2,
+        summary: "Shows that there are no modules.",
+        handler: Handler::Subcommands(MODULE_SUBCOMMANDS),
+        ..Command::DEFAULT
+    },
 ];
+
+const MODULE_SUBCOMMANDS: &[Command] = &[
+    Command {
+        name: "module|list",
+        arity: 2,
+        flags: Flags::ADMIN.union(Flags::DANGEROUS),
+        summary: "Lists none, since raftmq loads no modules.",
+        handler: local!(modules),
+        ..Command::DEFAULT
+    },
+    Command::help("module|help"),
+];
+
+fn modules(conn: &mut Connection, _: Args) -> commands::Result<()> {
+    conn.reply.array(0);
+    Ok(())
+}
 
 fn time(conn: &mut Connection, _: Args) -> commands::Result<()> {
     write_time(unix_time(), &mut conn.reply);

@@ -128,14 +128,20 @@ async fn unsubscribe(conn: &mut Connection, kind: TopicKind, args: Args<'_>) -> 
 }
 
 /// Shard channels are counted by themselves, and the other two together.
-fn reported_count(conn: &Connection, kind: TopicKind) -> usize {
+pub(super) fn reported_count(conn: &Connection, kind: TopicKind) -> usize {
     match kind {
         TopicKind::ShardChannels => conn.subscriptions(kind),
         _ => conn.subscriptions(TopicKind::Channels) + conn.subscriptions(TopicKind::Patterns),
     }
 }
 
-fn confirm(conn: &mut Connection, kind: TopicKind, verb: &str, name: Option<&Bytes>, count: usize) {
+pub(super) fn confirm(
+    conn: &mut Connection,
+    kind: TopicKind,
+    verb: &str,
+    name: Option<&Bytes>,
+    count: usize,
+) {
     let prefix = match kind {
         TopicKind::Channels => "",
         TopicKind::Patterns => "p",

@@ -8,7 +8,7 @@ use resp::{Protocol, Reply};
 use super::client::label;
 use crate::clients::{Client, resp_version};
 use crate::config::REDIS_VERSION;
-use crate::connection::{Answered, Connection, End, Replies};
+use crate::connection::{Answered, Connection, End, Port, Replies};
 use crate::login;
 
 pub(super) const COMMANDS: &[Command] = &[
@@ -73,16 +73,17 @@ pub(super) const COMMANDS: &[Command] = &[
         handler: local!(reset),
         ..Command::DEFAULT
     },
-    Command {
-        name: "select",
-        arity: 2,
-        flags: Flags::FAST.union(Flags::SELECTS_DATABASE),
-        syntax: "index",
-        summary: "Switches to one of the databases 0 to 15.",
-        handler: local!(select, executor: select_in_script),
-        ..Command::DEFAULT
-    },
 ];
+
+pub(super) const SELECT: &[Command] = &[Command {
+    name: "select",
+    arity: 2,
+    flags: Flags::FAST.union(Flags::SELECTS_DATABASE),
+    syntax: "index",
+    summary: "Switches to one of the databases 0 to 15.",
+    handler: local!(select, executor: select_in_script),
+    ..Command::DEFAULT
+}];
 
 async fn auth(conn: &mut Connection, args: Args<'_>) -> Answered {
     let (user, password) = match args.rest() {
@@ -108,7 +109,7 @@ fn echo(_: &Table, mut args: Args, reply: &mut Reply) -> commands::Result<()> {
 }
 
 async fn hello(conn: &mut Connection, mut args: Args<'_>) -> Answered {
-    let Connection { session, reply, .. } = conn;
+    let Connection { session, reply, port, .. } = conn;
     let protocol = match args.take_optional().map(resp::parse_integer) {
         None => reply.protocol(),
         Some(Some(2)) => Protocol::Resp2,
@@ -144,12 +145,16 @@ async fn hello(conn: &mut Connection, mut args: Args<'_>) -> Answered {
         session.client.state.lock().name = name;
     }
     reply.set_protocol(protocol);
-    describe_server(&session.client, reply);
+    describe_server(&session.client, *port, reply);
     Ok(())
 }
 
-fn describe_server(client: &Client, reply: &mut Reply) {
-    reply.map(7);
+fn describe_server(client: &Client, port: Port, reply: &mut Reply) {
+    let role: &[&str] = match port {
+        Port::Client => &["mode", "standalone", "role", "master"],
+        Port::Sentinel => &["mode", "sentinel"],
+    };
+    reply.map(5 + role.len() / 2);
     // Clients check for this name. `INFO server` says what is really here.
     for word in ["server", "redis", "version", REDIS_VERSION] {
         reply.bulk(word);
@@ -158,9 +163,7 @@ fn describe_server(client: &Client, reply: &mut Reply) {
     reply.integer(resp_version(reply.protocol()));
     reply.bulk("id");
     reply.integer(client.id);
-    for word in ["mode", "standalone", "role", "master"] {
-        reply.bulk(word);
-    }
+    role.iter().for_each(|word| reply.bulk(word));
     reply.bulk("modules");
     reply.array(0);
 }
@@ -199,9 +202,13 @@ async fn quit(conn: &mut Connection, _: Args<'_>) -> Answered {
 /// As in Redis, the library's name and version stay.
 fn reset(conn: &mut Connection, _: Args) -> commands::Result<()> {
     conn.session.db = 0;
-    conn.session.client.state.lock().name = String::new();
+    let mut state = conn.session.client.state.lock();
+    (state.name, state.no_evict, state.no_touch) = Default::default();
+    drop(state);
+    conn.account().set_spared(false);
     conn.session.sign_out();
-    (conn.queue, conn.watches, conn.subscriber, conn.monitor) = Default::default();
+    (conn.queue, conn.watches, conn.subscriber, conn.monitor, conn.switches, conn.tracking) =
+        Default::default();
     conn.replies = Replies::On;
     conn.reply.set_protocol(Protocol::Resp2);
     conn.reply.simple("RESET");

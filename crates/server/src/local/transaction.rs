@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::time::Instant;
 
 use bytes::Bytes;
-use cluster::{Transacted, Transaction, Watch, Workload};
+use cluster::{Tracked, Transacted, Transaction, Watch, Workload};
 use commands::limits::MAX_OUTPUT_BYTES;
 use commands::table::{Access, Command, Flags, Keys};
 use commands::{Args, Error};
@@ -125,7 +125,8 @@ async fn exec(conn: &mut Connection, _: Args<'_>) -> Answered {
     }
 
     let frames = queue.frames.freeze();
-    let transaction = transaction(conn, &frames, watches.by_key.into_values().collect());
+    let tracked = conn.take_tracked();
+    let transaction = transaction(conn, &frames, watches.by_key.into_values().collect(), tracked);
     let (mut replies, mut ends) = (Bytes::new(), Vec::new().into_iter());
     if !transaction.commands.is_empty() || !transaction.watches.is_empty() {
         let started = Instant::now();
@@ -144,7 +145,8 @@ async fn exec(conn: &mut Connection, _: Args<'_>) -> Answered {
             started.elapsed(),
         );
         match transacted {
-            Transacted::Executed { replies: all, ends: each } => {
+            Transacted::Executed { replies: all, ends: each, reads } => {
+                conn.track(reads);
                 (replies, ends) = (all, each.into_iter())
             }
             Transacted::Aborted(reply) => {
@@ -160,7 +162,11 @@ async fn exec(conn: &mut Connection, _: Args<'_>) -> Answered {
     for words in Requests::new(&frames) {
         let (command, args) = conn.shared.table.lookup(&words)?;
         if command.is_data_command() {
-            unwritten.end = ends.next().map_or(unwritten.end, |end| end as usize);
+            let start = unwritten.end;
+            unwritten.end = ends.next().map_or(start, |end| end as usize);
+            if let Some([b'-', message @ ..]) = replies.get(start..unwritten.end) {
+                conn.note_error(&words, message);
+            }
             continue;
         }
         conn.append_shared(replies.slice(unwritten.clone()));
@@ -194,7 +200,12 @@ async fn exec(conn: &mut Connection, _: Args<'_>) -> Answered {
 }
 
 /// The queued data commands, each with the database that the `SELECT`s before it leave.
-fn transaction(conn: &Connection, frames: &Bytes, watches: Vec<Watch>) -> Transaction {
+fn transaction(
+    conn: &Connection,
+    frames: &Bytes,
+    watches: Vec<Watch>,
+    tracked: Tracked,
+) -> Transaction {
     let (mut stretches, mut databases, mut db) =
         (Vec::<Range<usize>>::new(), Vec::new(), conn.session.db);
     let mut requests = Requests::new(frames);
@@ -223,5 +234,6 @@ fn transaction(conn: &Connection, frames: &Bytes, watches: Vec<Watch>) -> Transa
         commands,
         databases,
         watches,
+        tracked,
     }
 }

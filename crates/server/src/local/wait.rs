@@ -25,7 +25,7 @@ pub(super) const COMMANDS: &[Command] = &[
         flags: Flags::BLOCKS,
         syntax: "numlocal numreplicas timeout",
         summary: "The same as WAIT, since a node has a write only once it is fsynced.",
-        handler: local!(async wait_aof),
+        handler: local!(async wait_aof, executor: wait_aof_in_script),
         ..Command::DEFAULT
     },
 ];
@@ -45,16 +45,34 @@ fn wait_in_script(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> comma
 }
 
 async fn wait_aof(conn: &mut Connection, mut args: Args<'_>) -> Answered {
-    if !(0..=1).contains(&args.take_integer()?) {
-        return Err(Error::new("ERR value is out of range, value must between 0 and 1").into());
-    }
-    let wanted = args.take_integer().ok().filter(|wanted| *wanted >= 0);
-    let wanted = wanted.ok_or_else(|| Error::new("ERR value is out of range, must be positive"))?;
-    let replicas = wait_for_replicas(conn, wanted, args.take()?).await?;
+    let replicas = wait_for_replicas(conn, take_counts(&mut args)?, args.take()?).await?;
     conn.reply.array(2);
     conn.reply.integer(1);
     conn.reply.integer(replicas);
     Ok(())
+}
+
+/// No node has fsynced a script's writes before it ends.
+fn wait_aof_in_script(
+    ctx: &mut Context,
+    mut args: Args,
+    reply: &mut Reply,
+) -> commands::Result<()> {
+    take_counts(&mut args)?;
+    parse_timeout_ms(args.take()?, ctx.now())?;
+    reply.array(2);
+    reply.integer(0);
+    reply.integer(0);
+    Ok(())
+}
+
+/// Takes the two counts of `WAITAOF`, and returns that of the replicas.
+fn take_counts(args: &mut Args) -> commands::Result<i64> {
+    if !(0..=1).contains(&args.take_integer()?) {
+        return Err(Error::new("ERR value is out of range, value must between 0 and 1"));
+    }
+    let wanted = args.take_integer().ok().filter(|wanted| *wanted >= 0);
+    wanted.ok_or_else(|| Error::new("ERR value is out of range, must be positive"))
 }
 
 /// How many nodes, beside the first, have the writes so far. It does not block inside a

@@ -63,9 +63,8 @@ fn process(page: &mut Page, shared: &Shared) {
 }
 
 fn requests(page: &mut Page, meters: &Meters) {
-    let counts = meters.commands.iter().map(|(name, counter)| (*name, counter.get()));
-    let mut counts: Vec<_> = counts.filter(|(_, count)| *count > 0).collect();
-    counts.sort_unstable();
+    let counts =
+        Vec::from_iter(meters.used().into_iter().map(|(name, it)| (name, it.received.get())));
     page.counters("commands", "Commands that this node's clients sent", "command", counts);
     page.add(
         "request_duration_seconds",

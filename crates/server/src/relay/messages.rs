@@ -7,10 +7,13 @@
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
+use cluster::Invalidation;
 use commands::Args;
 use resp::{Request, Requests};
 
+use crate::acl_log;
 use crate::clients::{Filter, Unblock};
+use crate::masters::{NodeAddress, NodeState};
 
 /// How many of each node's `MONITOR` lines a client has seen, by the node's run id.
 pub(crate) type Cursors = BTreeMap<String, usize>;
@@ -35,6 +38,14 @@ pub(super) enum Question<'a> {
     ResetSlowLog,
     /// [`TrafficReport`].
     Traffic(Cursors),
+    /// [`NodeState`].
+    State,
+    /// [`AclLogEntries`].
+    ReadAclLog,
+    /// [`AclLogEntries`], of which there are none.
+    ResetAclLog,
+    /// [`Count`], which is 1 if the client with this id is there.
+    Invalidate(u64, Vec<Invalidation>),
 }
 
 impl<'a> Question<'a> {
@@ -54,6 +65,17 @@ impl<'a> Question<'a> {
             Self::KillScripts => frame(&["SCRIPT", "KILL"]),
             Self::ReadSlowLog => frame(&["SLOWLOG", "GET"]),
             Self::ResetSlowLog => frame(&["SLOWLOG", "RESET"]),
+            Self::State => frame(&["node|state"]),
+            Self::ReadAclLog => frame(&["ACL", "LOG"]),
+            Self::ResetAclLog => frame(&["ACL", "LOG", "RESET"]),
+            Self::Invalidate(id, invalidations) => {
+                let head = ["node|invalidate".into(), id.to_string().into()];
+                let encode = |it: &Invalidation| match it {
+                    Invalidation::Keys(keys) => frame(keys),
+                    _ => Bytes::new(),
+                };
+                frame(&Vec::from_iter(head.into_iter().chain(invalidations.iter().map(encode))))
+            }
             Self::Traffic(cursors) => {
                 let cursors = cursors.iter().flat_map(|(id, seen)| [id.clone(), seen.to_string()]);
                 frame(&Vec::from_iter(["node|traffic".to_owned()].into_iter().chain(cursors)))
@@ -79,6 +101,18 @@ impl<'a> Question<'a> {
             [b"script", b"kill"] => Self::KillScripts,
             [b"slowlog", b"get" | b"len"] => Self::ReadSlowLog,
             [b"slowlog", b"reset"] => Self::ResetSlowLog,
+            [b"node|state"] => Self::State,
+            [b"acl", b"log"] if args.is_empty() => Self::ReadAclLog,
+            [b"acl", b"log"] => Self::ResetAclLog,
+            [b"node|invalidate", id] => {
+                let decode = |word: &&[u8]| match Requests::new(word).next() {
+                    Some(keys) => {
+                        Invalidation::Keys(keys.into_iter().map(Bytes::copy_from_slice).collect())
+                    }
+                    None => Invalidation::Everything,
+                };
+                Self::Invalidate(number(id)?, args.rest().iter().map(decode).collect())
+            }
             [b"node|traffic", ..] => {
                 let cursors = words[1..].as_chunks().0.iter();
                 Self::Traffic(
@@ -107,13 +141,6 @@ impl Answer for () {
     }
 }
 
-/// Where clients can reach a node.
-pub(crate) struct NodeAddress {
-    pub run_id: String,
-    pub host: String,
-    pub port: u16,
-}
-
 impl Answer for NodeAddress {
     fn encode(&self) -> Bytes {
         frame(&[&self.run_id, &self.host, &self.port.to_string()])
@@ -122,6 +149,49 @@ impl Answer for NodeAddress {
     fn decode(bytes: &Bytes) -> Option<Self> {
         let [run_id, host, port] = Requests::new(bytes).next()?[..] else { return None };
         Some(Self { run_id: text(run_id), host: text(host), port: number(port)? })
+    }
+}
+
+impl Answer for NodeState {
+    fn encode(&self) -> Bytes {
+        let [port, since] =
+            [self.sentinel_port.into(), self.serving_since].map(|it| it.to_string().into());
+        frame(&[self.address.encode(), port, since])
+    }
+
+    fn decode(bytes: &Bytes) -> Option<Self> {
+        let [address, port, since] = Requests::new(bytes).next()?[..] else { return None };
+        let address = NodeAddress::decode(&bytes.slice_ref(address))?;
+        Some(Self { address, sentinel_port: number(port)?, serving_since: number(since)? })
+    }
+}
+
+pub(super) struct AclLogEntries(pub Vec<acl_log::Entry>);
+
+impl Answer for AclLogEntries {
+    fn encode(&self) -> Bytes {
+        let words =
+            |acl_log::Entry { count, what, client_info, first_at, last_at }: &acl_log::Entry| {
+                let numbers = [count, first_at, last_at].map(|it| it.to_string().into_bytes());
+                [&numbers[..], what, std::slice::from_ref(client_info)].concat()
+            };
+        frame(&Vec::from_iter(self.0.iter().flat_map(words)))
+    }
+
+    fn decode(bytes: &Bytes) -> Option<Self> {
+        let entry = |[count, first_at, last_at, what @ .., client_info]: &[&[u8]; 8]| {
+            let (count, first_at, last_at) = (number(count)?, number(first_at)?, number(last_at)?);
+            let (what, client_info) = (what.map(Vec::from), client_info.to_vec());
+            Some(acl_log::Entry { count, what, client_info, first_at, last_at })
+        };
+        Requests::new(bytes)
+            .next()?
+            .as_chunks()
+            .0
+            .iter()
+            .map(entry)
+            .collect::<Option<_>>()
+            .map(Self)
     }
 }
 

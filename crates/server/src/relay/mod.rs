@@ -5,13 +5,19 @@
 mod messages;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
+use cluster::Invalidation;
 use resp::Requests;
 
-use self::messages::{Answer, ClientList, Count, Question, ScriptsKilled, SlowLogEntries};
-pub(crate) use self::messages::{Cursors, NodeAddress, TrafficReport};
+use self::messages::{
+    AclLogEntries, Answer, ClientList, Count, Question, ScriptsKilled, SlowLogEntries,
+};
+pub(crate) use self::messages::{Cursors, TrafficReport};
+use crate::acl_log;
 use crate::clients::{Client, Filter, Unblock};
+use crate::masters::{NodeAddress, NodeState};
 use crate::shared::Shared;
 
 /// Has this node answer the other nodes' questions from now on.
@@ -70,6 +76,31 @@ pub(crate) async fn reset_slow_logs(shared: &Shared) {
     ask_all::<SlowLogEntries>(shared, &Question::ResetSlowLog).await;
 }
 
+pub(crate) async fn node_states(shared: &Shared) -> Vec<NodeState> {
+    ask_all(shared, &Question::State).await
+}
+
+pub(crate) async fn acl_log_entries(shared: &Shared) -> Vec<acl_log::Entry> {
+    let logs = ask_all(shared, &Question::ReadAclLog).await;
+    logs.into_iter().flat_map(|AclLogEntries(entries)| entries).collect()
+}
+
+pub(crate) async fn reset_acl_logs(shared: &Shared) {
+    ask_all::<AclLogEntries>(shared, &Question::ResetAclLog).await;
+}
+
+/// Gives invalidations to a client of another node. Returns whether there is such a client, or
+/// `None` if it may be on a node that has not answered.
+pub(crate) async fn invalidate(
+    shared: &Shared,
+    id: u64,
+    invalidations: Vec<Invalidation>,
+) -> Option<bool> {
+    let counts = ask_others(shared, &Question::Invalidate(id, invalidations)).await;
+    let all_answered = counts.len() + 1 >= shared.node.status().voters;
+    Some(total(counts) > 0).filter(|found| *found || all_answered)
+}
+
 /// Each node's `MONITOR` lines since its cursor.
 pub(crate) async fn traffic(shared: &Shared, cursors: &Cursors) -> Vec<TrafficReport> {
     ask_all(shared, &Question::Traffic(cursors.clone())).await
@@ -109,6 +140,22 @@ async fn respond(shared: &Shared, question: &Question<'_>) -> Bytes {
         Question::ResetSlowLog => {
             shared.slow_log.reset();
             SlowLogEntries(Vec::new()).encode()
+        }
+        Question::State => {
+            let since =
+                if shared.node.is_stopping() { 0 } else { shared.serving_since.load(Relaxed) };
+            let sentinel_port = shared.sentinel_port.unwrap_or(0);
+            NodeState { address: own_address(shared), sentinel_port, serving_since: since }.encode()
+        }
+        Question::ReadAclLog => {
+            AclLogEntries(shared.acl_log.entries.lock().clone().into()).encode()
+        }
+        Question::ResetAclLog => {
+            shared.acl_log.entries.lock().clear();
+            AclLogEntries(Vec::new()).encode()
+        }
+        Question::Invalidate(id, invalidations) => {
+            Count(shared.clients.invalidate(*id, invalidations).into()).encode()
         }
         Question::Traffic(cursors) => {
             let (count, lines) = shared.traffic.since(cursors.get(&shared.run_id).copied());

@@ -20,6 +20,10 @@
   value: "{{ .Values.listenHost }}:7379"
 - name: RAFTMQ_HTTP_LISTEN
   value: "{{ .Values.listenHost }}:9379"
+{{- if (.Values.sentinel).enabled }}
+- name: RAFTMQ_SENTINEL_LISTEN
+  value: "{{ .Values.listenHost }}:26379"
+{{- end }}
 - name: RAFTMQ_DATA_DIR
   value: /data
 - name: RAFTMQ_MEMORY
@@ -40,6 +44,11 @@
   value: /etc/raftmq/tls/tls.crt
 - name: RAFTMQ_TLS_KEY_FILE
   value: /etc/raftmq/tls/tls.key
+{{- end }}
+{{- if .Values.tls.clientAuthoritySecret }}
+{{- if not .Values.tls.clientSecret }}{{ fail "tls.clientAuthoritySecret needs tls.clientSecret" }}{{ end }}
+- name: RAFTMQ_TLS_CA_FILE
+  value: /etc/raftmq/client-authority/ca.crt
 {{- end }}
 {{- if .Values.tls.clusterSecret }}
 - name: RAFTMQ_CLUSTER_TLS_CERT_FILE

@@ -19,6 +19,9 @@ spec:
               {{- include "raftmq.selector" . | nindent 14 }}
     - ports:
         - port: 6379
+        {{- if (.Values.sentinel).enabled }}
+        - port: 26379
+        {{- end }}
       {{- with .Values.networkPolicy.clientsFrom }}
       from:
         {{- toYaml . | nindent 8 }}

@@ -18,6 +18,10 @@ spec:
     - name: redis
       port: {{ .Values.service.port }}
       targetPort: redis
+    {{- if (.Values.sentinel).enabled }}
+    - name: sentinel
+      port: 26379
+    {{- end }}
 ---
 # Names the pods, ready or not, since none is ready until they have found each other.
 apiVersion: v1
@@ -38,3 +42,7 @@ spec:
       port: 7379
     - name: http
       port: 9379
+    {{- if (.Values.sentinel).enabled }}
+    - name: sentinel
+      port: 26379
+    {{- end }}

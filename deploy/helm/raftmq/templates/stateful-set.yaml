@@ -85,6 +85,10 @@ spec:
               containerPort: 7379
             - name: http
               containerPort: 9379
+            {{- if (.Values.sentinel).enabled }}
+            - name: sentinel
+              containerPort: 26379
+            {{- end }}
           readinessProbe:
             httpGet:
               path: /readyz
@@ -115,6 +119,11 @@ spec:
               mountPath: /etc/raftmq/tls
               readOnly: true
             {{- end }}
+            {{- if .Values.tls.clientAuthoritySecret }}
+            - name: client-authority
+              mountPath: /etc/raftmq/client-authority
+              readOnly: true
+            {{- end }}
             {{- if .Values.tls.clusterSecret }}
             - name: cluster-tls
               mountPath: /etc/raftmq/cluster-tls
@@ -139,6 +148,12 @@ spec:
         - name: tls
           secret:
             secretName: {{ . }}
+        {{- end }}
+        {{- with .Values.tls.clientAuthoritySecret }}
+        - name: client-authority
+          secret:
+            secretName: {{ . }}
+            items: [{key: ca.crt, path: ca.crt}]
         {{- end }}
         {{- with .Values.tls.clusterSecret }}
         - name: cluster-tls

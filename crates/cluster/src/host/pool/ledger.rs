@@ -77,6 +77,8 @@ struct Holder {
     waits: usize,
     /// Set while it is stalled, and notified if it must give way.
     evict: Option<Arc<Notify>>,
+    /// It gives way only after the others that are stalled.
+    is_spared: bool,
 }
 
 struct Waiter {
@@ -155,8 +157,13 @@ impl Ledger {
         }
     }
 
-    pub(super) fn set_stalled(&mut self, account: AccountId, evict: Option<Arc<Notify>>) {
-        self.holders.entry(account).and_modify(|holder| holder.evict = evict);
+    pub(super) fn set_stalled(
+        &mut self,
+        account: AccountId,
+        evict: Option<Arc<Notify>>,
+        is_spared: bool,
+    ) {
+        self.holders.entry(account).and_modify(|it| (it.evict, it.is_spared) = (evict, is_spared));
     }
 
     /// Call this after every change. The first in each line goes on, or a stalled client gives way.
@@ -168,7 +175,8 @@ impl Ledger {
             }
             let stalled = self.holders.iter().filter(|(_, it)| it.evict.is_some() && it.waits == 0);
             let in_the_way = stalled.filter(|(_, holder)| self.will_free(holder, place.0));
-            let largest = in_the_way.max_by_key(|(id, holder)| (holder.bytes, **id));
+            let largest =
+                in_the_way.max_by_key(|(id, holder)| (!holder.is_spared, holder.bytes, **id));
             largest.into_iter().flat_map(|(_, it)| &it.evict).for_each(|it| it.notify_one());
         }
     }

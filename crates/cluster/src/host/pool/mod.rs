@@ -47,6 +47,7 @@ struct Pace {
     moved_bytes: usize,
     /// How long its input has waited for memory.
     input_delay: Duration,
+    is_spared: bool,
 }
 
 /// Memory that a client holds for one buffer, until this is dropped.
@@ -159,6 +160,11 @@ impl Account {
         self.0.pace.lock().input_delay = Duration::ZERO;
     }
 
+    /// A client that is spared is the last of the stalled ones to give way.
+    pub fn set_spared(&self, is_spared: bool) {
+        self.0.pace.lock().is_spared = is_spared;
+    }
+
     /// Resolves if the client is stalled and must give its memory to others, by being disconnected.
     /// Race this against each read from the client and each write to it.
     pub async fn evicted(&self) {
@@ -169,7 +175,8 @@ impl Account {
         let (_idle, so_far) = (Timing(self, |it| &mut it.idle, Instant::now()), pace.lock().idle);
         Box::pin(sleep(STALLED_AFTER.saturating_sub(so_far))).await;
         let (evict, mut stalled) = (Arc::new(Notify::new()), Stalled(Some(self)));
-        pool.change(|ledger| ledger.set_stalled(*id, Some(evict.clone())));
+        let is_spared = pace.lock().is_spared;
+        pool.change(|ledger| ledger.set_stalled(*id, Some(evict.clone()), is_spared));
         evict.notified().await;
         // It stays the largest until its memory is free, so that no other is evicted meanwhile.
         stalled.0 = None;
@@ -280,7 +287,7 @@ impl Drop for InLine<'_> {
 impl Drop for Stalled<'_> {
     fn drop(&mut self) {
         if let Some(Account(state)) = self.0 {
-            state.pool.change(|ledger| ledger.set_stalled(state.id, None));
+            state.pool.change(|ledger| ledger.set_stalled(state.id, None, false));
         }
     }
 }

@@ -107,6 +107,10 @@ impl Context<'_> {
                 Err(Error::new(format!("ERR '{}' is not allowed here", command.name)))
             }
         }?;
+        // A script's own commands say what it reads.
+        if self.tracks_reads && command.flags.contains(Flags::READ) && !command.runs_script() {
+            self.note_reads(command.keys.among(arguments));
+        }
         self.check_output(reply)?;
         Ok(flow)
     }

@@ -6,8 +6,10 @@ mod execute;
 mod notices;
 
 use std::cell::Cell;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use foldhash::HashMap;
 use lua::{Attempt, ScriptGuard, Watchdog};
 use store::{Format, Overlay, Txn, View};
@@ -44,6 +46,9 @@ pub struct Context<'a> {
     /// The time of the last batch.
     pub(crate) logged_time: Millis,
     pub(crate) earliest_new_deadline: Option<Millis>,
+    tracks_reads: bool,
+    keys_read: BTreeSet<Bytes>,
+    author: u64,
 
     // The rest is about the current command.
     pub(crate) touched: Vec<Touched>,
@@ -81,6 +86,9 @@ impl<'a> Context<'a> {
             cached_rights: HashMap::default(),
             logged_time: now,
             earliest_new_deadline: None,
+            tracks_reads: false,
+            keys_read: BTreeSet::new(),
+            author: 0,
             touched: Vec::new(),
             published: Vec::new(),
             popped: None,

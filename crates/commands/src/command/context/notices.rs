@@ -21,12 +21,15 @@ pub struct Touched {
     pub key: Option<Bytes>,
     /// The key was deleted after its deadline, so to commands nothing has changed.
     pub expired: bool,
+    /// The client that made the change, if it must recognise its own. Otherwise zero.
+    pub author: u64,
 }
 
 impl Touched {
     /// The most that it takes in a log entry.
     pub fn logged_bytes(&self) -> usize {
-        self.key.as_ref().map_or(0, Bytes::len) + NOTICE_OVERHEAD_BYTES
+        let author = if self.author == 0 { 0 } else { 1 + size_of::<u64>() };
+        self.key.as_ref().map_or(0, Bytes::len) + NOTICE_OVERHEAD_BYTES + author
     }
 }
 
@@ -73,11 +76,32 @@ impl Context<'_> {
         Some(popped.encode_to_vec())
     }
 
+    /// For `CLIENT TRACKING`: whether the next commands note which keys they read, and whose
+    /// changes theirs are.
+    pub fn set_tracking(&mut self, tracks_reads: bool, author: u64) {
+        (self.tracks_reads, self.author) = (tracks_reads, author);
+    }
+
+    /// Takes the keys that have been read while that was tracked.
+    pub fn take_keys_read(&mut self) -> Vec<Bytes> {
+        std::mem::take(&mut self.keys_read).into_iter().collect()
+    }
+
+    /// The keys may go into the run's receipt, so they count as notices.
+    pub(super) fn note_reads(&mut self, keys: Vec<&[u8]>) {
+        for key in keys {
+            if !self.keys_read.contains(key) && self.count_notice(key.len() + NOTICE_OVERHEAD_BYTES)
+            {
+                self.keys_read.insert(Bytes::copy_from_slice(key));
+            }
+        }
+    }
+
     /// Wakes whoever waits on a key, and fails whoever watches it. Saving or removing a key
     /// does this already.
     pub(crate) fn touch(&mut self, name: &[u8]) {
         let key = Some(Bytes::copy_from_slice(name));
-        self.add_touched(Touched { db: self.db, key, expired: false });
+        self.add_touched(Touched { db: self.db, key, expired: false, author: self.author });
     }
 
     /// Publishes that `event`, of the given class, has happened to a key of the selected database.

@@ -55,6 +55,11 @@ impl<'k> Hash<'k> {
         }
     }
 
+    /// `None` for a small hash.
+    pub fn record_count(&self) -> Option<u64> {
+        if let Fields::Large(records) = &self.fields { Some(records.meta.len) } else { None }
+    }
+
     pub fn get(&self, ctx: &Context, name: &[u8]) -> Result<Option<Field>> {
         let stored = match &self.fields {
             Fields::Small(fields) => fields.iter().find(|it| it.name == name).cloned(),

@@ -75,7 +75,7 @@ impl Field {
         Ok(Self { name, value, deadline })
     }
 
-    fn size(&self) -> usize {
+    pub fn size(&self) -> usize {
         self.name.len() + self.value.len()
     }
 }

@@ -11,6 +11,7 @@ use bytes::Bytes;
 use self::fields::Hash;
 use crate::command::Context;
 use crate::error::Result;
+use crate::types::footprint::{Footprint, RECORD_BYTES};
 pub(crate) use handlers::COMMANDS;
 
 /// A field of the hash called `key`. A key of another type counts as missing.
@@ -27,4 +28,13 @@ pub(crate) fn delete_expired_fields(
 ) -> store::Result<usize> {
     let not_a_hash = || store::Error::inconsistent("a key that is no hash has fields that expire");
     Hash::open_if_hash(ctx, key)?.ok_or_else(not_a_hash)?.delete_expired(ctx, limit)
+}
+
+pub(crate) fn footprint(ctx: &mut Context, key: &[u8]) -> Result<Option<Footprint>> {
+    let Some(hash) = Hash::open(ctx, key)? else { return Ok(None) };
+    let Some(records) = hash.record_count() else {
+        return Ok(Some(Footprint::in_header("listpack")));
+    };
+    let sizes = hash.scan(ctx, 0).map(|found| found.map(|(_, it)| it.size() as u64 + RECORD_BYTES));
+    Footprint::sampled("hashtable", records, sizes).map(Some)
 }

@@ -21,4 +21,4 @@ mod spine;
 mod whole;
 
 pub(crate) use handlers::{COMMANDS, give_back};
-pub(crate) use whole::{elements_of, length_of, store};
+pub(crate) use whole::{elements_of, footprint, length_of, store};

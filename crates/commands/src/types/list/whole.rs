@@ -1,4 +1,4 @@
-//! What `SORT` and monitoring need of lists.
+//! What `SORT`, `MEMORY` and monitoring need of lists.
 
 use std::ops::Range;
 
@@ -7,9 +7,11 @@ use store::Direction;
 
 use super::elements::List;
 use super::end::End;
+use super::layout::stored_size;
 use crate::command::Context;
 use crate::error::Result;
 use crate::keyspace;
+use crate::types::footprint::{Footprint, SAMPLES};
 use crate::types::selection::Budget;
 
 pub(crate) fn length_of(ctx: &mut Context, key: &[u8]) -> Result<Option<u64>> {
@@ -42,4 +44,15 @@ pub(crate) fn store(ctx: &mut Context, key: &[u8], elements: &[Bytes], event: &s
     let mut list = List::from(keyspace::replace(ctx, key)?);
     list.push(&mut ctx.txn, End::Right, &elements)?;
     list.save(ctx, event)
+}
+
+pub(crate) fn footprint(ctx: &mut Context, key: &[u8]) -> Result<Option<Footprint>> {
+    let Some(list) = List::open(ctx, key)? else { return Ok(None) };
+    let mut sizes = Vec::new();
+    list.read(&ctx.txn, End::Left, 0..SAMPLES, |element| {
+        sizes.push(Ok(stored_size(element)));
+        Ok(())
+    })?;
+    let encoding = if list.spine.len() == 1 { "listpack" } else { "quicklist" };
+    Footprint::sampled(encoding, list.len(), sizes.into_iter()).map(Some)
 }

@@ -11,6 +11,7 @@ use super::layout::{Header, Layout, Small, missing};
 use crate::command::{Context, Events, check_effects};
 use crate::error::Result;
 use crate::keyspace::{self, Object};
+use crate::types::footprint::{Footprint, RECORD_BYTES};
 use crate::types::member::{Handle, SetMember};
 use crate::types::selection::Budget;
 
@@ -230,4 +231,13 @@ pub(crate) fn members_of(
     let (positions, mut budget) =
         (positions.start..positions.end.min(set.len()), Budget::default());
     positions.map(|position| budget.keep(&ctx.txn, &set.get(&ctx.txn, position)?)).collect()
+}
+
+pub(crate) fn footprint(ctx: &mut Context, key: &[u8]) -> Result<Option<Footprint>> {
+    let Some(set) = Set::open(ctx, key)? else { return Ok(None) };
+    if let Some(small) = set.object.meta.small.as_ref().filter(|it| !it.has_long_members()) {
+        return Ok(Some(Footprint::in_header(if small.mixed { "listpack" } else { "intset" })));
+    }
+    let sizes = (0..set.len()).map(|at| Ok(set.get(&ctx.txn, at)?.len() as u64 + 2 * RECORD_BYTES));
+    Footprint::sampled("hashtable", set.len(), sizes).map(Some)
 }

@@ -16,4 +16,4 @@ mod members;
 mod small;
 
 pub(crate) use handlers::COMMANDS;
-pub(crate) use members::{Set, members_of};
+pub(crate) use members::{Set, footprint, members_of};

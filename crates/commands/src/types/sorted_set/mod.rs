@@ -21,3 +21,4 @@ mod set;
 
 pub(crate) use handlers::{COMMANDS, give_back};
 pub(crate) use selection::{length_of, members_of};
+pub(crate) use set::footprint;

@@ -11,7 +11,8 @@ use super::score::Score;
 use super::selection::Scored;
 use crate::command::{Context, Events, check_effects};
 use crate::error::{Error, Result};
-use crate::keyspace::{self, Object};
+use crate::keyspace::{self, Meta, Object};
+use crate::types::footprint::{Footprint, RECORD_BYTES};
 use crate::types::member::{Handle, SetMember};
 use crate::types::selection::MAX_SELECTED;
 
@@ -278,4 +279,15 @@ impl<'k> SortedSet<'k> {
         }
         Ok(())
     }
+}
+
+pub(crate) fn footprint(ctx: &mut Context, key: &[u8]) -> Result<Option<Footprint>> {
+    let Some(set) = SortedSet::open(ctx, key)? else { return Ok(None) };
+    let encoding = if set.index.is_inline() { "listpack" } else { "skiplist" };
+    if !set.index.header.has_elements() {
+        return Ok(Some(Footprint::in_header(encoding)));
+    }
+    let size = |it: Scored| (it.member.len() + 2 * Score::STORED_BYTES) as u64 + RECORD_BYTES;
+    let sizes = set.range(&ctx.txn, 0..set.len(), Direction::Forward).map(|it| it.map(size));
+    Footprint::sampled(encoding, set.len(), sizes).map(Some)
 }

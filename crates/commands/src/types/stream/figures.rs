@@ -8,6 +8,7 @@ use crate::command::Context;
 use crate::error::Result;
 use crate::printable::printable;
 use crate::types::figures::{GroupBudget, GroupFigures, Queue};
+use crate::types::footprint::{Footprint, RECORD_BYTES};
 
 /// A stream's figures, less its name.
 pub fn measure(ctx: &mut Context, name: &[u8], budget: &mut GroupBudget) -> Result<Option<Queue>> {
@@ -50,4 +51,11 @@ fn measure_group(
         timeouts: group.state.timeouts,
         dead_letters: group.state.dead_letters,
     })
+}
+
+pub(crate) fn footprint(ctx: &mut Context, key: &[u8]) -> Result<Option<Footprint>> {
+    Ok(Stream::open(ctx, key)?.map(|Stream { meta, .. }| {
+        let entries = (meta.length + meta.scheduled).saturating_mul(meta.entry_bytes);
+        Footprint { encoding: "stream", element_bytes: entries + meta.chunks * RECORD_BYTES }
+    }))
 }

@@ -34,7 +34,7 @@ mod span;
 mod trim;
 
 use crate::error::Result;
-pub(crate) use figures::measure;
+pub(crate) use figures::{footprint, measure};
 pub(crate) use handlers::{COMMANDS, MQ_COMMANDS};
 pub(crate) use mq::run_timer;
 pub use mq::{BlockedConsumers, record_unblocked_consumer};

@@ -86,6 +86,11 @@ impl<'k> Text<'k> {
         self.0.meta.inline.len() + self.0.meta.chunked_len as usize
     }
 
+    /// How much of it is outside its header.
+    pub fn chunked_len(&self) -> u64 {
+        self.0.meta.chunked_len
+    }
+
     pub fn deadline(&self) -> Option<Millis> {
         self.0.deadline()
     }
@@ -108,6 +113,14 @@ impl<'k> Text<'k> {
         let mut bytes = Vec::with_capacity(range.len());
         self.append_chunks(ctx, range, &mut bytes)?;
         Ok(bytes.into())
+    }
+
+    /// As [`Self::read`], but bytes past the end read as zeros.
+    pub fn read_padded(&self, ctx: &Context, range: Range<usize>) -> Result<Vec<u8>> {
+        let within = range.start.min(self.len())..range.end.min(self.len());
+        let mut bytes = Vec::from(self.read(ctx, within)?);
+        bytes.resize(range.len(), 0);
+        Ok(bytes)
     }
 
     /// Writes the whole string, without a copy of it in between.
@@ -182,6 +195,12 @@ impl<'k> Text<'k> {
     fn chunk_key(&self, number: usize) -> Key {
         self.0.elements().byte(b'c').number(number as u64)
     }
+}
+
+/// Cuts a range of a string into pieces that each take one read.
+pub(super) fn pieces(range: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+    parts_of_chunks(range)
+        .map(|(number, it)| number * CHUNK_BYTES + it.start..number * CHUNK_BYTES + it.end)
 }
 
 /// The chunks that a range of the string lies in, each with its own part of that range.

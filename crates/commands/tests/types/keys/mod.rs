@@ -1,1 +1,1 @@
-crate::golden::scripts!("keys": expiry, moving, sorting);
+crate::golden::scripts!("keys": expiry, moving, sorting, inspecting);

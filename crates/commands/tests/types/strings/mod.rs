@@ -1,3 +1,3 @@
 mod sizes;
 
-crate::golden::scripts!("strings": setting, counting, ranges, costs, events);
+crate::golden::scripts!("strings": setting, counting, ranges, costs, events, bitmaps, hyperloglogs);

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use commands::acl::Principal;
 use commands::{Attempt, Context, Error, Flow, Millis, Watchdog};
+use prost::Message;
 use resp::{Reply, Requests};
 
 use crate::changes::{Changes, Position};
@@ -15,7 +16,7 @@ use crate::event::{Now, Output};
 use crate::executor::runs::Runs;
 use crate::ids::{LinkId, RunId};
 use crate::limits::{LONG_COMMAND, MAX_HELD_REPLY_BYTES, MAX_REPLY_DELAY, TURN, UNCONTENDED_TURN};
-use crate::proto::{Answer, Pop, Pops, Run, ToNode, Transaction};
+use crate::proto::{Answer, KeysRead, Pop, Pops, Run, ToNode, Transaction};
 
 /// How many expired keys and due messages one round handles before it moves on to the runs.
 const SWEEP_STEPS: usize = 256;
@@ -174,13 +175,14 @@ impl<'a, 'c> Round<'a, 'c> {
         }
         let turn_ends = started + if self.runs.queue.is_empty() { UNCONTENDED_TURN } else { TURN };
         let mut reply = Reply::new(run.protocol());
-        let (mut executed, mut wrote, mut pops) = (0, false, None);
+        let (mut executed, mut wrote, mut pops, mut keys_read) = (0, false, None, None);
         let commands = run.commands.clone();
         for arguments in Requests::new(&commands) {
             let is_retry = executed == 0 && run.is_retry();
             let reply_start = reply.len();
             self.begin_attempt(id, link);
             let outcome = self.command(&run, &arguments, is_retry, &mut reply)?;
+            self.add_keys_read(&mut keys_read);
             let row = || commands::table::get().lookup(&arguments).ok();
             self.time_command(&mut clock, || row().map_or("unknown", |(row, _)| row.name));
             match outcome {
@@ -212,12 +214,14 @@ impl<'a, 'c> Round<'a, 'c> {
             executed += 1;
             self.wake_touched();
             self.serve_waiters(reply.len())?;
-            if self.is_full(reply.len()) || clock >= turn_ends {
+            if self.is_full(reply.len() + keys_read.as_ref().map_or(0, Message::encoded_len))
+                || clock >= turn_ends
+            {
                 break;
             }
         }
         let messages = if executed == 0 { self.runs.batch.messages() } else { 0 };
-        self.finish(id, Answer { messages, pops, ..run.answer(executed, reply) }, wrote);
+        self.finish(id, Answer { messages, pops, keys_read, ..run.answer(executed, reply) }, wrote);
         Ok(())
     }
 
@@ -236,9 +240,14 @@ impl<'a, 'c> Round<'a, 'c> {
         let writes_before = self.ctx.overlay().urgent_writes();
         let (frames, databases) = (&run.commands, &transaction.databases);
         let mut reply = Reply::new(run.protocol());
-        let mut ends = None;
+        let (mut ends, mut keys_read) = (None, None);
         if self.watches_hold(transaction)? {
-            match commands::execute_transaction(&mut self.ctx, frames, databases, &mut reply) {
+            self.ctx.set_tracking(run.tracks_reads, run.author);
+            let executed =
+                commands::execute_transaction(&mut self.ctx, frames, databases, &mut reply);
+            self.ctx.set_tracking(false, 0);
+            self.add_keys_read(&mut keys_read);
+            match executed {
                 Ok(reply_ends) => ends = Some(reply_ends),
                 Err(Error::Store(error)) => return Err(error),
                 Err(_) if self.ctx.was_interrupted() => return Ok(false),
@@ -255,6 +264,7 @@ impl<'a, 'c> Round<'a, 'c> {
             reply.null_array();
         }
         let answer = Answer {
+            keys_read,
             aborted: ends.is_none(),
             reply_ends: ends.unwrap_or_default(),
             ..run.answer(databases.len() as u32, reply)
@@ -284,13 +294,16 @@ impl<'a, 'c> Round<'a, 'c> {
         {
             let mut reply = Reply::new(run.protocol());
             let arguments = Requests::new(&run.commands).next().unwrap_or_default();
-            match self.command(&run, &arguments, true, &mut reply)? {
+            let (outcome, mut keys_read) =
+                (self.command(&run, &arguments, true, &mut reply)?, None);
+            self.add_keys_read(&mut keys_read);
+            match outcome {
                 (Flow::Done, wrote) => {
                     let mut pops = None;
                     self.note_pop(&mut pops, 0, 0..reply.len(), wrote);
                     self.runs.waiters.remove_served(id);
                     self.wake_touched();
-                    self.finish(id, Answer { pops, ..run.answer(1, reply) }, wrote);
+                    self.finish(id, Answer { pops, keys_read, ..run.answer(1, reply) }, wrote);
                 }
                 (Flow::Wait(wait), _) => {
                     self.note_outcome();
@@ -313,7 +326,9 @@ impl<'a, 'c> Round<'a, 'c> {
         self.ctx.select(run.database());
         self.ctx.set_principal(&Principal::from_wire(&run.caller))?;
         let execute = if is_retry { Context::retry } else { Context::execute };
+        self.ctx.set_tracking(run.tracks_reads, run.author);
         let flow = execute(&mut self.ctx, arguments, reply)?;
+        self.ctx.set_tracking(false, 0);
         Ok((flow, self.ctx.overlay().urgent_writes() > writes_before))
     }
 
@@ -330,6 +345,17 @@ impl<'a, 'c> Round<'a, 'c> {
     fn wake_touched(&mut self) {
         self.note_outcome();
         self.ctx.touched().iter().for_each(|touched| self.runs.waiters.wake(touched));
+    }
+
+    /// Adds what the last command has read to its run's keys. The open batch may yet change them, so
+    /// they count as read before it.
+    fn add_keys_read(&mut self, all: &mut Option<KeysRead>) {
+        let before = Position { sequence: self.position.sequence - 1, ..self.position };
+        match (before.keys_read(&mut self.ctx), all) {
+            (Some(more), Some(all)) => all.keys.extend(more.keys),
+            (more @ Some(_), all) => *all = more,
+            (None, _) => {}
+        }
     }
 
     /// Adds what the last command popped to its run's `pops`.

@@ -1,0 +1,227 @@
+//! `FCALL` and `FUNCTION`. The server declares `FUNCTION KILL`.
+
+use lua::{Interpreter, ScriptFlags};
+use resp::Reply;
+
+use super::handlers::parse_inputs;
+use super::host::{Mode, ScriptHost};
+use super::libraries::{self, Function, Library};
+use crate::command::args::{integer_or, is_keyword};
+use crate::command::{Access, Args, Command, Compound, Context, Flags, Handler, Keys};
+use crate::error::{Error, Result};
+use crate::glob;
+
+pub(crate) const COMMANDS: &[Command] = &[
+    Command {
+        name: "fcall",
+        arity: -3,
+        flags: Flags::ON_LEADER.union(Flags::NO_SCRIPT).union(Flags::SCRIPT),
+        keys: Keys::Counted(2),
+        access: Access::ReadWrite,
+        syntax: "function numkeys [key [key ...]] [arg [arg ...]]",
+        summary: "Runs a function as one command.",
+        handler: Handler::Data(|ctx, args, reply| call(ctx, args, Mode::Write, reply)),
+        ..Command::DEFAULT
+    },
+    Command {
+        name: "fcall_ro",
+        arity: -3,
+        flags: Flags::READ.union(Flags::NO_SCRIPT).union(Flags::SCRIPT),
+        keys: Keys::Counted(2),
+        access: Access::Read,
+        syntax: "function numkeys [key [key ...]] [arg [arg ...]]",
+        summary: "Runs a function that has the no-writes flag.",
+        handler: Handler::Data(|ctx, args, reply| call(ctx, args, Mode::Read, reply)),
+        ..Command::DEFAULT
+    },
+    Command {
+        name: "function",
+        arity: -2,
+        summary: "Manages the cluster's libraries of functions.",
+        handler: Handler::Subcommands(SUBCOMMANDS),
+        ..Command::DEFAULT
+    },
+];
+
+const SUBCOMMANDS: &[Command] = &[
+    Command {
+        name: "function|delete",
+        arity: 3,
+        flags: Flags::WRITE.union(Flags::NO_SCRIPT),
+        syntax: "library-name",
+        summary: "Deletes a library and its functions.",
+        handler: Handler::Data(delete),
+        ..Command::DEFAULT
+    },
+    Command {
+        name: "function|flush",
+        arity: -2,
+        flags: Flags::WRITE.union(Flags::NO_SCRIPT),
+        syntax: "[ASYNC | SYNC]",
+        summary: "Deletes all libraries.",
+        handler: Handler::Data(flush),
+        ..Command::DEFAULT
+    },
+    Command { flags: Flags::NO_SCRIPT, ..Command::help("function|help") },
+    Command {
+        name: "function|list",
+        arity: -2,
+        flags: Flags::NO_SCRIPT,
+        syntax: "[LIBRARYNAME pattern] [WITHCODE]",
+        summary: "Describes the libraries and their functions.",
+        handler: Handler::Data(list),
+        ..Command::DEFAULT
+    },
+    Command {
+        name: "function|load",
+        arity: -3,
+        flags: Flags::WRITE.union(Flags::ADDS_DATA).union(Flags::NO_SCRIPT),
+        syntax: "[REPLACE] function-code",
+        summary: "Adds a library, for the whole cluster and for good.",
+        handler: Handler::Data(load),
+        ..Command::DEFAULT
+    },
+    Command {
+        name: "function|stats",
+        arity: 2,
+        flags: Flags::ON_LEADER.union(Flags::NO_SCRIPT),
+        summary: "Counts the libraries and the functions, once no function is writing.",
+        handler: Handler::Data(stats),
+        ..Command::DEFAULT
+    },
+];
+
+fn call(ctx: &mut Context, mut args: Args, mode: Mode, reply: &mut Reply) -> Result<()> {
+    let (name, not_found) = (args.take()?, || Error::new("ERR Function not found"));
+    let place = libraries::place_of(&ctx.txn, name)?.ok_or_else(not_found)?;
+    integer_or({ args }.take()?, "ERR Bad number of keys provided")?;
+    let (inputs, digest) = (parse_inputs(args)?, place.digest()?);
+    Interpreter::with(|interpreter| {
+        let mut functions = interpreter.library(digest);
+        if functions.is_none() {
+            let source = libraries::source(&ctx.txn, &place.library)?;
+            ScriptHost::new(Compound::begin(ctx, reply), Mode::Read).run(|host| {
+                functions = Some(interpreter.load_library(&source, host)??);
+                Ok(())
+            })?;
+        }
+        // If it took more memory than a reader has, the run goes to the leader.
+        let Some(functions) = functions else { return Ok(()) };
+        let function =
+            functions.iter().rfind(|it| is_keyword(name, &it.name)).ok_or_else(not_found)?;
+        let mode = mode.with_flags(ctx, function.flags)?;
+        ScriptHost::new(Compound::begin(ctx, reply), mode)
+            .run(|host| interpreter.run(function, inputs, host, reply))
+    })
+}
+
+fn load(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
+    let (source, options) = args.rest().split_last().ok_or_else(Error::syntax)?;
+    if let Some(unknown) = options.iter().find(|option| !is_keyword(option, "REPLACE")) {
+        return Err(Error::quoting("ERR Unknown option given: {}", &[unknown]));
+    }
+    if !ctx.format.has_functions() {
+        return Err(Error::needs_upgrade("functions need"));
+    }
+    let (name, mut functions) = (lua::split_library(source)?.0, Ok(Default::default()));
+    if libraries::exists(&ctx.txn, name)? && options.is_empty() {
+        return Err(Error::quoting("ERR Library '{}' already exists", &[name]));
+    }
+    ScriptHost::new(Compound::begin(ctx, reply), Mode::Read).run(|host| {
+        functions = Interpreter::with(|interpreter| interpreter.load_library(source, host))?;
+        Ok(())
+    })?;
+    let functions = functions?;
+    if functions.is_empty() {
+        return Err(Error::new("ERR No functions registered"));
+    }
+    libraries::remove(&mut ctx.txn, name)?;
+    libraries::add(&mut ctx.txn, name, source, &functions)?;
+    reply.bulk(name);
+    Ok(())
+}
+
+fn delete(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
+    if !libraries::remove(&mut ctx.txn, args.take()?)? {
+        return Err(Error::new("ERR Library not found"));
+    }
+    reply.ok();
+    Ok(())
+}
+
+fn flush(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
+    if args.rest().len() > 1 {
+        return Err(Error::subcommand_syntax(args.whole()));
+    }
+    let _either_way = args.flag("ASYNC") || args.flag("SYNC");
+    args.finish().map_err(|_| Error::new("ERR FUNCTION FLUSH only supports SYNC|ASYNC option"))?;
+    libraries::clear(&mut ctx.txn)?;
+    reply.ok();
+    Ok(())
+}
+
+fn list(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
+    let (mut with_code, mut pattern) = (false, None);
+    while let Some(word) = args.take_optional() {
+        if !with_code && is_keyword(word, "WITHCODE") {
+            with_code = true;
+        } else if pattern.is_none() && is_keyword(word, "LIBRARYNAME") {
+            let missing = || Error::new("ERR library name argument was not given");
+            pattern = Some(args.take_optional().ok_or_else(missing)?.to_ascii_lowercase());
+        } else {
+            return Err(Error::quoting("ERR Unknown argument {}", &[word]));
+        }
+    }
+    let (array, mut len) = (reply.open_array(), 0);
+    for library in libraries::all(&ctx.txn) {
+        let (name, Library { functions }) = library?;
+        if pattern.as_ref().is_some_and(|it| !glob::matches(it, &name.to_ascii_lowercase())) {
+            continue;
+        }
+        reply.map(3 + usize::from(with_code));
+        for word in [b"library_name", &*name, b"engine", b"LUA", b"functions"] {
+            reply.bulk(word);
+        }
+        reply.array(functions.len());
+        functions.iter().for_each(|function| describe(function, reply));
+        if with_code {
+            reply.bulk("library_code");
+            reply.bulk(libraries::source(&ctx.txn, &name)?);
+        }
+        ctx.check_output(reply)?;
+        len += 1;
+    }
+    reply.close_array(array, len);
+    Ok(())
+}
+
+fn describe(Function { name, flags, description }: &Function, reply: &mut Reply) {
+    reply.map(3);
+    ["name", name, "description"].into_iter().for_each(|word| reply.bulk(word));
+    match description {
+        Some(description) => reply.bulk(description),
+        None => reply.null(),
+    }
+    reply.bulk("flags");
+    reply.set(ScriptFlags(*flags).names().count());
+    ScriptFlags(*flags).names().for_each(|flag| reply.simple(flag));
+}
+
+/// The executor runs this between functions, so it never sees one running.
+fn stats(ctx: &mut Context, _: Args, reply: &mut Reply) -> Result<()> {
+    let sizes = libraries::all(&ctx.txn).map(|library| Ok(library?.1.functions.len()));
+    let sizes = sizes.collect::<Result<Vec<_>>>()?;
+    reply.map(2);
+    reply.bulk("running_script");
+    reply.null();
+    reply.bulk("engines");
+    reply.map(1);
+    reply.bulk("LUA");
+    reply.map(2);
+    for (name, count) in [("libraries_count", sizes.len()), ("functions_count", sizes.iter().sum())]
+    {
+        reply.bulk(name);
+        reply.integer(count);
+    }
+    Ok(())
+}

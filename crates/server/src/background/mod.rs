@@ -1,0 +1,4 @@
+//! The server's tasks that serve no connection directly.
+
+pub(crate) mod peers;
+pub(crate) mod redirect;
