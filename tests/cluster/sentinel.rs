@@ -76,6 +76,7 @@ fn the_sentinel_port_is_a_sentinel_and_nothing_else() {
     for command in ["GET k", "PUBLISH news x", "MULTI", "MONITOR", "ACL LIST"] {
         assert!(sentinel.run(command).error().starts_with("ERR unknown command"), "{command}");
     }
+    assert_eq!(sentinel.run("CLIENT TRACKING ON OPTIN").text(), "OK");
     assert_eq!(sentinel.run("PSUBSCRIBE *").items()[2].integer(), 1);
     assert_eq!(cluster.client(0).run("PUBLISH news x").integer(), 0);
     assert_eq!(sentinel.run("PING").to_string(), r#"["pong", ""]"#);

@@ -55,6 +55,7 @@ frameworks! {
     rq: python("rq_jobs", "check"), [python("rq_jobs", "work")];
     sidekiq: ruby("sidekiq_jobs.rb"), [sidekiq("sidekiq_jobs.rb")];
     socket_io: node("socket-io.js", "check"), [node("socket-io.js", "work")];
+    streaq: python("streaq_jobs", "check"), [python_tool("streaq run streaq_jobs:worker")];
     taskiq: python("taskiq_jobs", "check"), [
         python_tool("taskiq worker taskiq_jobs:broker --workers 1"),
         python_tool("taskiq scheduler taskiq_jobs:scheduler --update-interval 1"),

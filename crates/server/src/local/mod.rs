@@ -58,6 +58,7 @@ const FAMILIES: &[Family] = &[
 const SENTINEL_FAMILIES: &[Family] = &[
     Family::new("connection", Categories::CONNECTION, session::COMMANDS),
     Family::new("connection", Categories::CONNECTION, client::COMMANDS),
+    Family::new("connection", Categories::CONNECTION, tracking::COMMANDS),
     Family::new("server", Categories::empty(), info::COMMANDS),
     Family::new("server", Categories::empty(), sentinel::COMMANDS),
     Family::new("server", Categories::ADMIN, sentinel_port::ROLE),

@@ -6,7 +6,7 @@ use commands::{Args, Error};
 
 use super::client::take_switch;
 use crate::background::redirect;
-use crate::connection::{Answered, Connection, Tracking, TrackingMode};
+use crate::connection::{Answered, Connection, Port, Tracking, TrackingMode};
 use crate::relay;
 
 const MAX_PREFIXES: usize = 1000;
@@ -145,7 +145,8 @@ async fn tracking(conn: &mut Connection, mut args: Args<'_>) -> Answered {
     {
         return Err(Error::new("ERR The client ID you want redirect to does not exist").into());
     }
-    if is_on? {
+    // Clients that cache also ask this of a sentinel, which has no keys to track.
+    if is_on? && conn.port == Port::Client {
         turn_on(conn, &options).await?;
     } else {
         conn.tracking = None;
