@@ -28,6 +28,12 @@ fn commands_and_errors_are_counted_as_by_redis() {
         GET
         LPUSH k a
         NOSUCH
+        MULTI
+        INCR discarded
+        DISCARD
+        MULTI
+        DECR executed
+        EXEC
         CLIENT GETNAME
         MODULE LIST x
         ACL SETUSER default -llen

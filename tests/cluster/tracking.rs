@@ -3,7 +3,7 @@
 use testkit::{Client, Cluster, Protocol, Value, ValueExt, wait_until};
 
 use crate::oracle::compare_in_both_protocols;
-use crate::support::{started_with, three_nodes};
+use crate::support::{one_node, started_with, three_nodes};
 
 fn tracking(cluster: &Cluster, node: usize, options: &str) -> Client {
     let mut client = cluster.client(node).speaking(Protocol::Resp3);
@@ -105,6 +105,23 @@ fn only_the_command_after_caching_yes_is_tracked() {
     ]);
     cluster.client(1).run("MSET before 1 after 1 chosen 1");
     assert_eq!(invalidated(&mut reader), "chosen");
+}
+
+#[test]
+fn a_read_is_tracked_although_it_fails_or_follows_another_command() {
+    let cluster = one_node();
+    for (options, commands) in [
+        ("OPTIN", "CLIENT CACHING YES, CLIENT ID, GET k"),
+        ("OPTIN", "MULTI, CLIENT CACHING YES, GET k, EXEC"),
+        ("OPTOUT", "CLIENT CACHING NO, NOSUCH, GET k"),
+        ("", "CLIENT TRACKING OFF, MULTI, CLIENT TRACKING ON, GET k, EXEC"),
+        ("", "LLEN k"),
+    ] {
+        let mut reader = tracking(&cluster, 0, options);
+        commands.split(", ").for_each(|command| _ = reader.run(command));
+        cluster.client(0).run("INCR k");
+        assert_eq!(invalidated(&mut reader), "k", "{commands}");
+    }
 }
 
 #[test]

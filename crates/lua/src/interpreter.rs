@@ -23,7 +23,7 @@ const INSTRUCTIONS_BETWEEN_CHECKS: u32 = 200;
 
 /// A library may take this many instructions to load, which is about Redis's half second. It is not
 /// a time, so a library that has loaded once loads on every thread of every node.
-const MAX_LOADING_INSTRUCTIONS: u32 = 50_000_000;
+const MAX_LOADING_INSTRUCTIONS: u32 = 200_000_000;
 
 /// An interpreter that has grown past either of these is dropped, with its compiled scripts.
 const MAX_COMPILED_SCRIPTS: usize = 1000;

@@ -38,8 +38,11 @@ pub(crate) struct Masters {
 
 #[derive(Default)]
 struct Known {
-    /// The nodes that are serving, by their run ids, each with when it last said so.
-    serving: BTreeMap<String, (NodeState, Instant)>,
+    /// The nodes that are serving, by their run ids, each with the first round that it has missed
+    /// since it last answered.
+    serving: BTreeMap<String, (NodeState, Option<Instant>)>,
+    /// A majority did not answer in the last round, so this node may be the one that is cut off.
+    is_isolated: bool,
     /// Nodes that have gone, and that no event has named yet.
     gone: Vec<NodeAddress>,
 }
@@ -50,25 +53,37 @@ impl Masters {
     }
 
     pub fn master(&self) -> Option<NodeAddress> {
-        self.known.lock().master()
+        let known = self.known.lock();
+        known.master().filter(|_| !known.is_isolated)
     }
 
     /// The nodes that are serving, this one included.
     pub fn serving(&self) -> Vec<NodeState> {
-        self.known.lock().serving.values().map(|(node, _)| node.clone()).collect()
+        let known = self.known.lock();
+        let answering =
+            known.serving.values().filter(|(_, missed)| !known.is_isolated || missed.is_none());
+        answering.map(|(node, _)| node.clone()).collect()
     }
 
-    /// Takes the nodes' latest `answers`. A node that has given none for `patience` has gone.
-    pub fn update(&self, answers: Vec<NodeState>, now: Instant, patience: Duration) {
+    /// Takes the `answers` of one round, in a cluster of so many `voters`. A node has gone once it
+    /// has missed rounds for `patience`, while a majority has answered them.
+    pub fn update(&self, answers: Vec<NodeState>, voters: usize, now: Instant, patience: Duration) {
         let known = &mut *self.known.lock();
         let before = known.master();
+        let was_isolated = std::mem::replace(&mut known.is_isolated, answers.len() <= voters / 2);
+        for (_, missed) in known.serving.values_mut() {
+            *missed = missed.filter(|_| !was_isolated).or(Some(now));
+        }
         for node in answers {
             if node.serving_since > 0 || known.serving.contains_key(&node.address.run_id) {
-                known.serving.insert(node.address.run_id.clone(), (node, now));
+                known.serving.insert(node.address.run_id.clone(), (node, None));
             }
         }
-        let has_gone = |_: &String, (node, at): &mut (NodeState, Instant)| {
-            node.serving_since == 0 || now - *at >= patience
+        if known.is_isolated {
+            return;
+        }
+        let has_gone = |_: &String, (node, missed): &mut (NodeState, Option<Instant>)| {
+            node.serving_since == 0 || missed.is_some_and(|since| now - since >= patience)
         };
         known
             .gone
@@ -106,7 +121,7 @@ mod tests {
                 NodeState { address, sentinel_port: 0, serving_since }
             };
             let now = start + Duration::from_secs(second);
-            masters.update(nodes.iter().map(state).collect(), now, Duration::from_secs(2));
+            masters.update(nodes.iter().map(state).collect(), 3, now, Duration::from_secs(1));
             let heard =
                 std::iter::from_fn(|| switches.try_recv().ok()).map(|it| it.map(|it| it.port));
             (masters.master().map(|it| it.port), heard.collect::<Vec<_>>())
@@ -117,5 +132,11 @@ mod tests {
         assert_eq!(update(3, &[(1, 20), (2, 40), (3, 0)]), (Some(1), vec![[3, 1]]));
         assert_eq!(update(4, &[(1, 0), (2, 0)]), (None, vec![]));
         assert_eq!(update(5, &[(1, 60), (2, 50)]), (Some(2), vec![[1, 2]]));
+
+        // A node that hears only itself announces nothing, however long that lasts.
+        assert_eq!(update(6, &[(1, 60)]), (None, vec![]));
+        assert_eq!(update(20, &[(1, 60)]), (None, vec![]));
+        assert_eq!(update(21, &[(1, 60), (3, 70)]), (Some(2), vec![]));
+        assert_eq!(update(22, &[(1, 60), (2, 50)]), (Some(2), vec![]));
     }
 }

@@ -56,6 +56,11 @@ fn libraries_of_functions_arrive_and_replace_others_only_if_asked() {
 
     output_of(import(redis.address(), &cluster).arg("--overwrite"));
     assert_eq!(target.run("FCALL changed 0").integer(), 1);
+
+    source.run("ACL SETUSER default -function");
+    assert!(
+        output_of(&mut import(redis.address(), &cluster)).contains("Any functions stay behind")
+    );
 }
 
 /// An import that has built part of the stream `long`, and waits for the source to send the rest.

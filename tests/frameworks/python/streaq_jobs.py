@@ -7,12 +7,10 @@ from streaq import StreaqRetry, Worker
 
 from harness import DELAY, SENTINELS, URL, cue
 
-PRIORITIES = ["low", "high"]
-
 if SENTINELS:
-    worker = Worker(sentinel_nodes=SENTINELS, priorities=PRIORITIES, concurrency=1)
+    worker = Worker(sentinel_nodes=SENTINELS, priorities=["low", "high"], concurrency=1)
 else:
-    worker = Worker(redis_url=URL, priorities=PRIORITIES, concurrency=1)
+    worker = Worker(redis_url=URL, priorities=["low", "high"], concurrency=1)
 
 
 @worker.task
@@ -29,7 +27,7 @@ async def flaky() -> str:
 
 async def produce() -> None:
     async with worker:
-        low, high = [await clock.enqueue().start(priority=name) for name in PRIORITIES]
+        low, high = [await clock.enqueue().start(priority=name) for name in ("low", "high")]
         cue("start the workers")
         assert (await high.result()).result < (await low.result()).result
 

@@ -14,9 +14,9 @@ use tokio_util::sync::CancellationToken;
 use super::inbox::{Inbox, Invalidation};
 
 /// Beyond this, or the most keys, those that were tracked first are invalidated to make room.
-const MAX_BYTES: usize = 32 << 20;
-/// The memory that one client's interest in a key takes, beside the key's bytes.
-const ITEM_BYTES: usize = 128;
+const MAX_BYTES: usize = 64 << 20;
+/// The memory that a key takes beside its bytes, and that each client's interest in it takes.
+const ITEM_BYTES: usize = 256;
 /// With fewer, more keys would be invalidated because another of the same hash had just changed.
 const CHANGE_SLOTS: usize = 1 << 16;
 

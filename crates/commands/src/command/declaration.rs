@@ -69,8 +69,6 @@ bitflags::bitflags! {
         const SELECTS_DATABASE = 1 << 14;
         /// Its reply is sent even after `CLIENT REPLY OFF` or `SKIP`.
         const ALWAYS_REPLIES = 1 << 15;
-        /// It does not count as the command that a `CLIENT CACHING` was for.
-        const KEEPS_CACHING = 1 << 16;
     }
 }
 

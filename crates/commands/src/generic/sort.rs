@@ -165,8 +165,8 @@ impl<'a> Sort<'a> {
         };
         let (by, as_text) = match self.by {
             Some(by) => (by, self.as_text),
-            // A set has no order of its own to store, so Redis sorts it after all.
-            None if self.destination.is_some()
+            // A set has no order of its own to store or to give to a script, so Redis sorts it after all.
+            None if (self.destination.is_some() || ctx.overlay().is_in_scope())
                 && keyspace::kind_of(ctx, self.key)? == Some(Kind::Set) =>
             {
                 (Pattern::Element, true)

@@ -77,7 +77,7 @@ impl Findings {
     }
 
     /// Ignores write errors: the import continues, and its exit status still reports the outcome.
-    fn say(&self, line: &str) {
+    pub fn say(&self, line: &str) {
         let _ = self.bars.suspend(|| writeln!(io::stdout(), "{}", crate::messages::one_line(line)));
     }
 }

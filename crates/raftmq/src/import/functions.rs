@@ -20,8 +20,12 @@ pub fn carry(
     let (mut source, mut target) = (Connection::greet(source)?.0, Connection::greet(target)?.0);
     let wanted = match Refused::catch(libraries(&mut source))? {
         Ok(wanted) => wanted,
-        // Redis 6.2 has no functions, and a user may not be allowed to list them.
-        Err(_) => return Ok(()),
+        // Redis 6.2 has no functions.
+        Err(Refused(why)) if why.contains("unknown command") => return Ok(()),
+        Err(why) => {
+            findings.say(&format!("Any functions stay behind, since they cannot be listed: {why}"));
+            return Ok(());
+        }
     };
     let present = Refused::catch(libraries(&mut target))?.unwrap_or_default();
     for (name, code) in wanted.into_iter().filter(|(name, code)| present.get(name) != Some(code)) {

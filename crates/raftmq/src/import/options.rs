@@ -59,6 +59,16 @@ pub struct Options {
     /// The authorities to trust for the target's certificate [default: the system's]
     #[arg(long, env = "RAFTMQ_TARGET_CA_FILE", value_name = "FILE")]
     target_ca_file: Option<PathBuf>,
+
+    /// A certificate to show to the target, if it asks for one
+    #[arg(long, env = "RAFTMQ_TARGET_CERT_FILE", value_name = "FILE")]
+    #[arg(requires = "target_key_file")]
+    target_cert_file: Option<PathBuf>,
+
+    /// That certificate's private key
+    #[arg(long, env = "RAFTMQ_TARGET_KEY_FILE", value_name = "FILE")]
+    #[arg(requires = "target_cert_file")]
+    target_key_file: Option<PathBuf>,
 }
 
 impl Options {
@@ -78,7 +88,10 @@ impl Options {
         let access = Access {
             password: password("--target-password", self.target_password.as_deref(), file)?,
             authorities: self.target_ca_file.as_deref(),
-            certificate_and_key: None,
+            certificate_and_key: self
+                .target_cert_file
+                .as_deref()
+                .zip(self.target_key_file.as_deref()),
         };
         Endpoint::new("target", &self.target, access)
     }

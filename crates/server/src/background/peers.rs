@@ -12,8 +12,8 @@ use crate::shared::Shared;
 const INTERVAL: Duration = Duration::from_millis(250);
 /// Without a sentinel port, only `INFO` needs to know.
 const SLOW_INTERVAL: Duration = Duration::from_secs(2);
-/// A node has gone once it has been silent for this long, beyond the interval.
-const SILENCE: Duration = Duration::from_millis(750);
+/// A node has gone once it has missed rounds for this long.
+const SILENCE: Duration = Duration::from_millis(700);
 /// A node goes on serving through an election, which takes less than this.
 const OUTAGE: Duration = Duration::from_secs(2);
 
@@ -44,7 +44,7 @@ async fn watch_all(shared: &Shared) {
     let interval = if shared.sentinel_port.is_some() { INTERVAL } else { SLOW_INTERVAL };
     loop {
         let answers = relay::node_states(shared).await;
-        shared.masters.update(answers, Instant::now(), interval + SILENCE);
+        shared.masters.update(answers, shared.node.status().voters, Instant::now(), SILENCE);
         sleep(interval).await;
     }
 }

@@ -44,21 +44,26 @@ impl Connection {
             self.flush().await?;
         }
         let mut always_replies = false;
-        let answered = match self.look_up(&words) {
-            Ok((command, _)) if self.queues(command) => self.enqueue(request).await,
+        let found = self.look_up(&words);
+        let is_queued = found.as_ref().is_ok_and(|(command, _)| self.queues(command));
+        let name = self.table.resolve(&words).map_or("", |(command, _)| command.name);
+        self.shared.meters.received(name, usize::from(!is_queued));
+        let answered = match found {
+            Ok(_) if is_queued => self.enqueue(name, request).await,
             Ok((command, args)) => {
                 always_replies = command.flags.contains(Flags::ALWAYS_REPLIES);
                 let started = Instant::now();
                 let answered = self.dispatch(command, args).await;
                 let took = if command.may_block() { Duration::ZERO } else { started.elapsed() };
                 self.shared.meters.timed(command.name, 1, took);
-                if self.queue.is_none() && !command.flags.contains(Flags::KEEPS_CACHING) {
-                    self.take_tracked();
-                }
                 answered
             }
             Err(error) => Err(self.fail_transaction(&words, error).into()),
         };
+        // As in Redis, any command but `CLIENT` is the one that a `CLIENT CACHING` was for.
+        if self.queue.is_none() && !name.starts_with("client|") {
+            self.take_tracked();
+        }
         match answered {
             Ok(()) => self.shared.commands_processed.add(1),
             Err(Failure::End(end)) => return Err(end),
@@ -88,7 +93,6 @@ impl Connection {
     fn look_up<'a>(&mut self, words: &'a [&'a [u8]]) -> commands::Result<(&'static Row, Args<'a>)> {
         let (command, args) = self.table.lookup(words)?;
         self.record_command(command, words);
-        self.shared.meters.received(command.name, 1);
         if !command.flags.contains(Flags::NO_AUTH) {
             self.rights()?.check(command, words).map_err(|denial| denial.error())?;
         }

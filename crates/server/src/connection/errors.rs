@@ -30,7 +30,7 @@ impl Connection {
             // It is unknown, or has the wrong number of arguments.
             let row = self.table.resolve(words).ok();
             if let Some(counts) = row.and_then(|(row, _)| meters.of(row.name)) {
-                [&counts.received, &counts.rejected].into_iter().for_each(|count| count.add(1));
+                counts.rejected.add(1);
             }
             return;
         };

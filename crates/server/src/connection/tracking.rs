@@ -60,7 +60,9 @@ impl Connection {
     }
 
     pub fn track(&self, reads: Reads) {
-        if let Some(tracking) = &self.tracking {
+        if let Some(tracking) =
+            self.tracking.as_ref().filter(|it| it.mode != TrackingMode::Broadcast)
+        {
             tracking.tracker.track(reads);
         }
     }

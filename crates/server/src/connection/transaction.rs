@@ -19,6 +19,8 @@ pub(crate) struct QueuedCommands {
     pub memory: Held,
     /// A command was refused, so `EXEC` will be.
     pub failed: bool,
+    /// It has a command that may turn tracking on. Such commands run after the reads.
+    pub changes_tracking: bool,
 }
 
 #[derive(Default)]
@@ -49,7 +51,7 @@ impl Connection {
         self.queue.is_some() && !command.flags.contains(Flags::NOT_QUEUED)
     }
 
-    pub(super) async fn enqueue(&mut self, request: &Request) -> Result<(), Failure> {
+    pub(super) async fn enqueue(&mut self, name: &str, request: &Request) -> Result<(), Failure> {
         let queue = self.queue.get_or_insert_default();
         let bytes = queue.frames.len() + request.frame().len();
         if bytes > MAX_REQUEST_BYTES {
@@ -65,6 +67,7 @@ impl Connection {
             }
             queue.frames.extend_from_slice(request.frame());
             queue.len += 1;
+            queue.changes_tracking |= matches!(name, "client|tracking" | "client|caching");
         }
         self.reply.simple("QUEUED");
         Ok(())

@@ -132,6 +132,8 @@ fn reset(conn: &mut Connection, args: Args) -> commands::Result<()> {
 
 fn reset_statistics(conn: &mut Connection, _: Args) -> commands::Result<()> {
     conn.shared.meters.reset();
+    conn.shared.commands_processed.reset();
+    conn.shared.connections_received.reset();
     conn.shared.meters.received("config|resetstat", 1);
     conn.reply.ok();
     Ok(())

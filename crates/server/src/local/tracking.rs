@@ -1,7 +1,7 @@
 //! `CLIENT TRACKING` and its kin.
 
 use bytes::Bytes;
-use commands::table::{Command, Flags};
+use commands::table::Command;
 use commands::{Args, Error};
 
 use super::client::take_switch;
@@ -16,7 +16,6 @@ pub(super) const COMMANDS: &[Command] = &[
     Command {
         name: "client|caching",
         arity: 3,
-        flags: Flags::KEEPS_CACHING,
         syntax: "<YES | NO>",
         summary: "Says whether the next command's keys are tracked, under OPTIN or OPTOUT.",
         handler: local!(caching),
@@ -25,7 +24,6 @@ pub(super) const COMMANDS: &[Command] = &[
     Command {
         name: "client|getredir",
         arity: 2,
-        flags: Flags::KEEPS_CACHING,
         summary: "Gives the id of the client that gets this one's invalidations.",
         handler: local!(get_redirect),
         ..Command::DEFAULT
@@ -41,7 +39,6 @@ pub(super) const COMMANDS: &[Command] = &[
     Command {
         name: "client|trackinginfo",
         arity: 2,
-        flags: Flags::KEEPS_CACHING,
         summary: "Describes this connection's tracking.",
         handler: local!(describe),
         ..Command::DEFAULT

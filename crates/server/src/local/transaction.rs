@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::time::Instant;
 
 use bytes::Bytes;
-use cluster::{Tracked, Transacted, Transaction, Watch, Workload};
+use cluster::{Reads, Tracked, Transacted, Transaction, Watch, Workload};
 use commands::limits::MAX_OUTPUT_BYTES;
 use commands::table::{Access, Command, Flags, Keys};
 use commands::{Args, Error};
@@ -125,11 +125,12 @@ async fn exec(conn: &mut Connection, _: Args<'_>) -> Answered {
     }
 
     let frames = queue.frames.freeze();
-    let tracked = conn.take_tracked();
+    let (mut tracked, mut keys_read, started) =
+        (conn.take_tracked(), Reads::default(), Instant::now());
+    tracked.reads |= queue.changes_tracking;
     let transaction = transaction(conn, &frames, watches.by_key.into_values().collect(), tracked);
     let (mut replies, mut ends) = (Bytes::new(), Vec::new().into_iter());
     if !transaction.commands.is_empty() || !transaction.watches.is_empty() {
-        let started = Instant::now();
         let (node, account) = (conn.shared.node.clone(), conn.account().clone());
         let on_close = match conn.replies {
             Replies::Off => OnClose::Execute,
@@ -146,8 +147,7 @@ async fn exec(conn: &mut Connection, _: Args<'_>) -> Answered {
         );
         match transacted {
             Transacted::Executed { replies: all, ends: each, reads } => {
-                conn.track(reads);
-                (replies, ends) = (all, each.into_iter())
+                (replies, ends, keys_read) = (all, each.into_iter(), reads)
             }
             Transacted::Aborted(reply) => {
                 conn.reply.raw(&reply);
@@ -156,11 +156,14 @@ async fn exec(conn: &mut Connection, _: Args<'_>) -> Answered {
         }
     }
 
+    let time_for_each = started.elapsed() / queue.len.max(1) as u32;
     conn.reply.array(queue.len);
     // The replies of neighbouring data commands are added in one piece.
     let (mut ending, mut unwritten) = (Ok(()), 0..0);
     for words in Requests::new(&frames) {
         let (command, args) = conn.shared.table.lookup(&words)?;
+        conn.shared.meters.received(command.name, 1);
+        conn.shared.meters.timed(command.name, 1, time_for_each);
         if command.is_data_command() {
             let start = unwritten.end;
             unwritten.end = ends.next().map_or(start, |end| end as usize);
@@ -196,6 +199,7 @@ async fn exec(conn: &mut Connection, _: Args<'_>) -> Answered {
         }
     }
     conn.append_shared(replies.slice(unwritten));
+    conn.track(keys_read);
     ending
 }
 

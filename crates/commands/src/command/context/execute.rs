@@ -92,6 +92,10 @@ impl Context<'_> {
         if self.disk_full && command.flags.contains(Flags::ADDS_DATA) {
             return Err(Error::disk_full());
         }
+        // A script's own commands say what it reads.
+        if self.tracks_reads && command.flags.contains(Flags::READ) && !command.runs_script() {
+            self.note_reads(command.keys.among(arguments));
+        }
         let flow = match command.handler {
             Handler::Data(handler) | Handler::Local { executor: Some(handler), .. } => {
                 handler(self, args, reply).map(|()| Flow::Done)
@@ -107,10 +111,6 @@ impl Context<'_> {
                 Err(Error::new(format!("ERR '{}' is not allowed here", command.name)))
             }
         }?;
-        // A script's own commands say what it reads.
-        if self.tracks_reads && command.flags.contains(Flags::READ) && !command.runs_script() {
-            self.note_reads(command.keys.among(arguments));
-        }
         self.check_output(reply)?;
         Ok(flow)
     }
