@@ -62,12 +62,13 @@ impl Error {
         Self::new(format!("ERR wrong number of arguments for '{command}' command"))
     }
 
-    /// It begins with Redis's own sentence, which some clients match to know that they should wait.
     pub fn disk_full() -> Self {
-        Self::new(
-            "OOM command not allowed when used memory > 'maxmemory'. \
-             The disk is nearly full; trim or delete data",
-        )
+        Self::no_room("The disk is nearly full; trim or delete data")
+    }
+
+    /// It begins with Redis's own sentence, which some clients match to know that they should wait.
+    pub(crate) fn no_room(cause: &str) -> Self {
+        Self::new(format!("OOM command not allowed when used memory > 'maxmemory'. {cause}"))
     }
 
     /// `subject` comes with its verb, as in `functions need`.

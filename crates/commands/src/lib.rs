@@ -13,7 +13,7 @@
 //! | `types` | Streams, lists, sorted sets, sets, hashes and strings |
 //! | `keyspace` | Keys: their headers, their deadlines, and the databases that hold them |
 //! | `command` | How a command is declared and found, and the context in which it runs |
-//! | `user`, `topics` | Users and principals; Pub/Sub messages and topics |
+//! | `user`, `topics`, `queue_rules` | Users and principals; Pub/Sub messages and topics; settings by pattern |
 //! | [`inconsistency`], `error`, [`limits`] | Why a command fails |
 //! | `time`, [`glob`], `printable` | Small values and helpers |
 
@@ -30,6 +30,7 @@ mod keyspace;
 pub mod limits;
 mod printable;
 pub mod pubsub;
+mod queue_rules;
 mod scripting;
 pub mod table;
 mod time;
@@ -47,5 +48,5 @@ pub use printable::printable;
 pub use time::Millis;
 pub use transaction::execute_transaction;
 pub use types::stream::{
-    BlockedConsumers, begin_rewind, continue_rewind, record_unblocked_consumer,
+    BlockedConsumers, begin_rewind, continue_adjusting, record_unblocked_consumer,
 };

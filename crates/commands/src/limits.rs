@@ -41,3 +41,10 @@ pub const MAX_USER_BYTES: usize = 64 << 10;
 
 /// The most keys that a node tracks for its clients' caches.
 pub const MAX_TRACKED_KEYS: usize = 1_000_000;
+
+/// Every write to a list or a stream is matched against all rules.
+pub const MAX_RULES: usize = 1000;
+pub const MAX_RULE_BYTES: usize = 2048;
+
+/// A dead letter keeps this much of its worker's text.
+pub const MAX_REASON_BYTES: usize = 16 << 10;

@@ -41,6 +41,7 @@ pub fn execute_transaction(
         compound.check_output(reply.len()).map(|()| reply.len() as u32)
     };
     let ends: Result<_> = commands().map(|queued| execute(&queued)).collect();
+    let ends = ends.and_then(|ends| compound.check_quotas().map(|()| ends));
     drop(compound);
     ends.inspect_err(|_| ctx.undo())
 }

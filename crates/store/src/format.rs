@@ -56,6 +56,12 @@ impl Format {
         self.0 >= 3
     }
 
+    /// Whether groups may be ordered, paused or limited, retries may wait, dead letters may say why,
+    /// and rules may be stored.
+    pub fn has_queue_controls(self) -> bool {
+        self.0 >= 3
+    }
+
     /// Whether the cluster's time may be set back when the nodes' clocks are behind it.
     pub fn lets_time_go_back(self) -> bool {
         self.0 >= 3

@@ -5,7 +5,8 @@
 //! m b                                 the last batch applied
 //! m m                                 the cluster's membership
 //! m n                                 which keyspace notifications are on
-//! m t                                 how far streams have been adjusted after time went back
+//! m r                                 the rules for queues (from format 3 on)
+//! m t                                 how far streams have been adjusted to the time or the rules
 //! m i                                 the last id given to a database or an object
 //! m d number                          a database: its id, hash seed and key count
 //! r slot                              the receipts of one batch
@@ -41,7 +42,11 @@ pub fn notifications() -> Key {
     meta(b'n')
 }
 
-pub fn rewind() -> Key {
+pub fn queue_rules() -> Key {
+    meta(b'r')
+}
+
+pub fn adjustment() -> Key {
     meta(b't')
 }
 

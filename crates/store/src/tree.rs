@@ -45,6 +45,14 @@ impl Tree {
         self.change(txn, ROOT, key, None).map(drop)
     }
 
+    /// Deletes what an empty tree may have left, for trees that come and go.
+    pub fn delete_empty(&self, txn: &mut Txn) -> Result<()> {
+        if txn.get(&self.0)?.is_some() {
+            txn.delete(&self.0);
+        }
+        Ok(())
+    }
+
     /// The keys from `start` on, in order, with their values.
     pub fn items_from<'a>(
         &self,

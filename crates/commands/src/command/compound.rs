@@ -29,6 +29,9 @@ pub(crate) struct Compound<'g, 'c> {
 impl<'g, 'c> Compound<'g, 'c> {
     pub(crate) fn begin(ctx: &'g mut Context<'c>, reply: &Reply) -> Self {
         let is_nested = ctx.overlay().is_in_scope();
+        if !is_nested {
+            ctx.queue_changes = Default::default();
+        }
         ctx.overlay().begin_scope();
         Self {
             db: ctx.db,
@@ -75,6 +78,11 @@ impl<'g, 'c> Compound<'g, 'c> {
         let output = (self.ctx.txn.open_bytes() + reply_len).saturating_sub(self.output_before);
         check_sizes(output, self.notice_bytes)?;
         Ok(self.ctx.txn.reserve(Purpose::Reply, reply_len)?)
+    }
+
+    /// Call this last. A script inside a transaction leaves the verdict to that.
+    pub(crate) fn check_quotas(&mut self) -> Result<()> {
+        if self.is_nested { Ok(()) } else { std::mem::take(&mut self.ctx.queue_changes).check() }
     }
 
     /// Counts something else that the compound command will put in the log entry.

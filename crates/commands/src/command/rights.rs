@@ -75,6 +75,11 @@ impl Rights {
         })
     }
 
+    /// Whether a command may go on to change keys that it has not named.
+    pub(crate) fn may_change_any_key(&self, command: &Row, words: &[&[u8]]) -> bool {
+        self.any_selector(|it| it.all_keys && reason_to_deny(it, command, words).is_none())
+    }
+
     fn any_selector(&self, allows: impl Fn(&Selector) -> bool) -> bool {
         match self {
             Self::All => true,

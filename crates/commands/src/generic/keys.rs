@@ -7,6 +7,7 @@ use crate::error::{Error, Result};
 use crate::glob;
 use crate::keyspace::{self, Header, Kind, parse_database};
 use crate::types::scan::Scan;
+use crate::types::stream;
 
 pub(crate) const COMMANDS: &[Command] = &[
     Command {
@@ -233,6 +234,7 @@ fn rename_over(ctx: &mut Context, from: &[u8], header: &Header, to: &[u8]) -> Re
     let replaced = keyspace::kind_of(ctx, to)?;
     keyspace::remove(ctx, to)?;
     keyspace::rename(ctx, from, header, to)?;
+    stream::follow_rules(ctx, to)?;
     ctx.notify(Events::GENERIC, "rename_from", from)?;
     ctx.notify(Events::GENERIC, "rename_to", to)?;
     replaced.map_or(Ok(()), |old| keyspace::notify_overwritten(ctx, to, old, header.kind))
@@ -258,6 +260,7 @@ fn copy(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
     ctx.in_database(db, |ctx| keyspace::remove(ctx, to))?;
     keyspace::copy(ctx, &header, db, to)?;
     ctx.in_database(db, |ctx| {
+        stream::follow_rules(ctx, to)?;
         ctx.notify(Events::GENERIC, "copy_to", to)?;
         replaced.map_or(Ok(()), |old| keyspace::notify_overwritten(ctx, to, old, header.kind))
     })

@@ -40,6 +40,11 @@ pub(crate) trait Meta: Encoding + Default {
     fn has_elements(&self) -> bool {
         true
     }
+
+    /// How many messages it holds, if its type can serve as a queue.
+    fn queue_length(&self) -> u64 {
+        0
+    }
 }
 
 /// A key of a known type. Changes to `meta` are stored only when it is passed to [`save`].
@@ -53,6 +58,7 @@ pub(crate) struct Object<'k, M> {
     database_id: u64,
     /// The current command has made it, so RocksDB has none of its elements.
     is_new: bool,
+    opened_length: u64,
 }
 
 impl<'k, M: Meta> Object<'k, M> {
@@ -63,7 +69,8 @@ impl<'k, M: Meta> Object<'k, M> {
         mut header: Header,
     ) -> store::Result<Self> {
         let meta = M::from_stored(std::mem::take(&mut header.meta))?;
-        Ok(Self { name, meta, header, header_key, database_id: database.id, is_new: false })
+        let (database_id, opened_length) = (database.id, meta.queue_length());
+        Ok(Self { name, meta, header, header_key, database_id, is_new: false, opened_length })
     }
 
     fn empty(database: &Database, name: &'k [u8], object_id: u64) -> Self {
@@ -84,6 +91,7 @@ impl<'k, M: Meta> Object<'k, M> {
             header_key,
             database_id: database.id,
             is_new: true,
+            opened_length: 0,
         }
     }
 }
@@ -163,6 +171,9 @@ pub(crate) fn overwrite<'k, M: Meta>(
 }
 
 pub(crate) fn save<M: Meta>(ctx: &mut Context, object: &Object<M>) {
+    if object.meta.queue_length() < object.opened_length {
+        ctx.note_removal();
+    }
     save_unnoticed(ctx, object);
     ctx.touch(object.name);
 }

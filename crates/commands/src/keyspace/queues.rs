@@ -71,6 +71,7 @@ pub(super) fn unregister_key(
     })?;
     if kind.is_queue() {
         ctx.txn.delete(&queues_of(&database, kind).tail(name));
+        ctx.note_removal();
     }
     Ok(database)
 }

@@ -67,6 +67,7 @@ impl<'g, 'c> ScriptHost<'g, 'c> {
         // A short script may end before Lua checks the guard, and a transaction may hold many.
         let checked = guard.map_or(Ok(()), |guard| guard.check()).map_err(Error::from);
         let outcome = checked.and_then(|()| work(&mut self));
+        let outcome = outcome.and_then(|()| self.compound.check_quotas());
         let ctx = &mut *self.compound.ctx;
         ctx.interrupted |=
             outcome.is_err() && ctx.script_guard.as_ref().is_some_and(|it| it.was_interrupted());

@@ -45,7 +45,7 @@ pub struct GroupFigures {
     pub name: String,
     #[prost(uint64, tag = "2")]
     pub consumers: u64,
-    /// How many entries it has yet to read.
+    /// How many entries wait for a reader.
     #[prost(uint64, tag = "3")]
     pub lag: u64,
     #[prost(uint64, tag = "4")]
@@ -63,6 +63,13 @@ pub struct GroupFigures {
     pub timeouts: u64,
     #[prost(uint64, tag = "9")]
     pub dead_letters: u64,
+    /// How many entries wait for the delay of a retry to end, and how many for their key's turn.
+    #[prost(uint64, tag = "10")]
+    pub delayed: u64,
+    #[prost(uint64, tag = "11")]
+    pub held: u64,
+    #[prost(bool, tag = "12")]
+    pub is_paused: bool,
 }
 
 /// How many more groups may be listed, and how many could not be.

@@ -18,6 +18,7 @@
 //! give_back           gives back the last pop, as if its reply had reached no client
 //! protocol 2|3
 //! disk_full BOOL
+//! format VERSION
 //! batch               ends and applies the batch, and counts its effects
 //! records             counts the records in the store
 //! ```
@@ -28,7 +29,7 @@ use std::path::Path;
 use commands::{BlockedConsumers, Millis, Wait};
 use goldenscript::{Command, Context};
 use resp::{Protocol, Request, Value};
-use store::Effect;
+use store::{Effect, Format};
 
 use crate::node::{Node, Outcome, Sweep};
 
@@ -92,6 +93,7 @@ impl goldenscript::Runner for Runner {
             }
             "new_leader" => self.node.blocked_consumers = BlockedConsumers::default(),
             "disk_full" => self.node.disk_full = next()?.parse()?,
+            "format" => self.node.format = Format::from_field(next()?.parse()?),
             "protocol" if next()? == "3" => self.node.protocol = Protocol::Resp3,
             "protocol" => self.node.protocol = Protocol::Resp2,
             "fill" => {

@@ -7,13 +7,14 @@ use commands::acl::Principal;
 use commands::pubsub::Message;
 use commands::{BlockedConsumers, Context, Flow, GivenBack, Millis, Postponed, Wait, Watchdog};
 use resp::{Protocol, Reply, Value};
-use store::{Allowance, Direction, Effect, Key, Overlay, Reads, Store, Txn, layout};
+use store::{Allowance, Direction, Effect, Format, Key, Overlay, Reads, Store, Txn, layout};
 use tempfile::TempDir;
 
 pub struct Node {
     pub now: Millis,
     pub protocol: Protocol,
     pub disk_full: bool,
+    pub format: Format,
     /// What the last command or sweep published.
     pub published: Vec<Message>,
     pub watchdog: Option<Watchdog>,
@@ -51,6 +52,7 @@ impl Node {
             now: Millis(1_000_000),
             protocol: Protocol::Resp2,
             disk_full: false,
+            format: Format::NEWEST,
             published: Vec::new(),
             watchdog: None,
             blocked_consumers: BlockedConsumers::default(),
@@ -80,6 +82,7 @@ impl Node {
         let view = state.view();
         let mut ctx = context(Txn::new(&view, &mut self.overlay), self.now);
         ctx.set_disk_full(self.disk_full);
+        ctx.set_format(self.format);
         self.watchdog.iter().for_each(|watchdog| ctx.set_watchdog(watchdog));
         let mut reply = Reply::new(self.protocol);
         let reply = match run(&mut ctx, &mut reply).unwrap() {
@@ -111,6 +114,8 @@ impl Node {
         let view = state.view();
         let mut ctx = context(Txn::new(&view, &mut self.overlay), self.now);
         ctx.set_disk_full(self.disk_full);
+        ctx.set_format(self.format);
+        while commands::continue_adjusting(&mut ctx, limit.max(1)).unwrap() {}
         while commands::record_unblocked_consumer(&mut ctx, &mut self.blocked_consumers).unwrap() {}
         let next = commands::sweep(&mut ctx, limit, &self.blocked_consumers, &mut self.postponed)
             .unwrap()
@@ -126,6 +131,7 @@ impl Node {
         let view = state.view();
         let mut ctx = context(Txn::new(&view, &mut self.overlay), self.now);
         ctx.set_disk_full(self.disk_full);
+        ctx.set_format(self.format);
         let given_back = commands::give_back(&mut ctx, [(&popped[..], &reply[..])]).unwrap();
         self.published = ctx.take_published().collect();
         Some(given_back)
@@ -137,7 +143,7 @@ impl Node {
         let view = state.view();
         commands::begin_rewind(&mut context(Txn::new(&view, &mut self.overlay), self.now), to);
         self.now = to;
-        while commands::continue_rewind(&mut context(Txn::new(&view, &mut self.overlay), to), 1)
+        while commands::continue_adjusting(&mut context(Txn::new(&view, &mut self.overlay), to), 1)
             .unwrap()
         {}
     }

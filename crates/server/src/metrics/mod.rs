@@ -169,7 +169,7 @@ fn queues(page: &mut Page, found: &Queues) {
         page.gauges(name, help, groups(found).map(|(labels, group)| (labels, read(group))));
     };
     of_groups("group_consumers", "Consumers that a group knows", |it| it.consumers as f64);
-    of_groups("group_lag", "Entries that a group has yet to read", |it| it.lag as f64);
+    of_groups("group_lag", "Entries that wait for a reader of a group", |it| it.lag as f64);
     of_groups("group_pending", "Entries delivered and not acknowledged", |it| it.pending as f64);
     of_groups(
         "group_oldest_pending_seconds",
@@ -177,6 +177,9 @@ fn queues(page: &mut Page, found: &Queues) {
         |it| it.oldest_pending_ms as f64 / 1000.0,
     );
     of_groups("group_released", "Pending entries that wait for a reader", |it| it.released as f64);
+    of_groups("group_delayed", "Retries that are not due yet", |it| it.delayed as f64);
+    of_groups("group_held", "Entries that wait for their key's turn", |it| it.held as f64);
+    of_groups("group_paused", "Whether a group is paused", |it| it.is_paused.into());
     of_groups("group_stuck", "Dead letters that could not be moved", |it| it.stuck as f64);
 
     let mut totals = |name, help, read: fn(&GroupFigures) -> u64| {

@@ -59,7 +59,7 @@ impl Context<'_> {
     pub fn undo(&mut self) {
         self.overlay().rollback();
         self.clear_notices();
-        (self.database, self.notifications) = (None, None);
+        (self.database, self.notifications, self.queue_rules) = (None, None, None);
     }
 
     pub(crate) fn begin_command(&mut self, reply_start: usize) {

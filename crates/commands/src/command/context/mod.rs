@@ -4,9 +4,11 @@ mod attempt;
 mod database;
 mod execute;
 mod notices;
+mod quotas;
 
 use std::cell::Cell;
 use std::collections::BTreeSet;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -19,8 +21,10 @@ pub(crate) use self::database::Database;
 pub(crate) use self::execute::{check_effects, check_sizes};
 pub use self::notices::Touched;
 pub(crate) use self::notices::{Popped, Source};
+use self::quotas::QueueChanges;
 use super::{Events, Rights, Table};
 use crate::printable::printable;
+use crate::queue_rules::Rules;
 use crate::time::Millis;
 use crate::topics::{Audience, Message};
 use crate::user::{self, EncodedCaller, Principal, User};
@@ -36,6 +40,8 @@ pub struct Context<'a> {
     pub(crate) database: Option<Database>,
     /// Which notifications are on, once that has been read.
     pub(crate) notifications: Option<Events>,
+    /// The rules, once they have been read.
+    queue_rules: Option<Rc<Rules>>,
     pub(crate) audience: Option<&'a Audience>,
     pub(crate) watchdog: Option<&'a Watchdog>,
     pub(crate) rights: Rights,
@@ -64,6 +70,7 @@ pub struct Context<'a> {
     pub(crate) script_guard: Option<Arc<ScriptGuard>>,
     pub(crate) attempt: Attempt,
     pub(crate) interrupted: bool,
+    pub(crate) queue_changes: QueueChanges,
     retrying: bool,
     /// The size of the effects and of the reply before the command began.
     pub(crate) output_before: usize,
@@ -80,6 +87,7 @@ impl<'a> Context<'a> {
             db: 0,
             database: None,
             notifications: None,
+            queue_rules: None,
             audience: None,
             watchdog: None,
             rights: Rights::None,
@@ -100,6 +108,7 @@ impl<'a> Context<'a> {
             script_guard: None,
             attempt: Attempt::default(),
             interrupted: false,
+            queue_changes: QueueChanges::default(),
             retrying: false,
             output_before: 0,
         }

@@ -12,7 +12,7 @@
 use bytes::Bytes;
 use store::{Error, Result, varint};
 
-use super::layout::{Header, Part};
+use super::layout::{Header, Part, total_len};
 use crate::keyspace::{Encoding, Kind, Meta};
 
 /// A field's tag is its number times eight, plus two if it has a length.
@@ -22,6 +22,10 @@ const USUAL_PART_BYTES: usize = 16;
 
 impl Meta for Header {
     const KIND: Kind = Kind::List;
+
+    fn queue_length(&self) -> u64 {
+        total_len(&self.spine)
+    }
 }
 
 impl Encoding for Header {

@@ -55,6 +55,10 @@ impl Meta for Header {
         // No page number has been given out, and the page is too short to hold a long member.
         self.last_page > 0 || self.inline_page.len() > LONG_HANDLE_BYTES
     }
+
+    fn queue_length(&self) -> u64 {
+        self.len
+    }
 }
 
 impl Layout {

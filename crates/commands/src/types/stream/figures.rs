@@ -2,7 +2,6 @@
 
 use super::group::Group;
 use super::header::Stream;
-use super::id::StreamId;
 use super::lag::Extent;
 use crate::command::Context;
 use crate::error::Result;
@@ -33,20 +32,17 @@ fn measure_group(
     extent: &Extent,
     group: &Group,
 ) -> Result<GroupFigures> {
-    // `XINFO` reports no lag where entries were deleted, but alerts need a figure, so the entries
-    // are counted.
-    let lag = match (extent.lag(&group.state), group.state.last_delivered.next()) {
-        (Some(lag), _) => lag,
-        (None, Some(next)) => stream.count(&ctx.txn, next..=StreamId::MAX, u64::MAX)?,
-        (None, None) => 0,
-    };
     Ok(GroupFigures {
         name: printable(&group.name),
         consumers: group.state.consumers,
-        lag,
+        // `XINFO` may report no lag where entries were deleted, but alerts need a figure.
+        lag: stream.waiting(&ctx.txn, extent, group)?,
         pending: group.state.pending,
         oldest_pending_ms: group.earliest_delivery(&ctx.txn)?.map_or(0, |at| ctx.now.since(at)),
-        released: group.state.released - group.state.spent,
+        released: group.state.retries(),
+        delayed: group.state.delayed,
+        held: group.state.held,
+        is_paused: group.state.is_paused,
         stuck: group.state.spent,
         timeouts: group.state.timeouts,
         dead_letters: group.state.dead_letters,

@@ -34,11 +34,13 @@ impl<'a> Finder<'a> {
         Ok(self.seek(id)? || self.group.replayed_entry(self.txn, id)?.is_some())
     }
 
+    /// The group's copy of a replayed entry comes before the stream's, since it may be corrected.
     pub fn entry(&mut self, id: StreamId) -> Result<Option<Entry>> {
-        match if self.seek(id)? { self.current.clone() } else { None } {
-            Some(slot) => self.stream.load(self.txn, slot).map(Some),
-            None => self.group.replayed_entry(self.txn, id),
+        if let Some(copy) = self.group.replayed_entry(self.txn, id)? {
+            return Ok(Some(copy));
         }
+        let slot = if self.seek(id)? { self.current.clone() } else { None };
+        slot.map(|slot| self.stream.load(self.txn, slot)).transpose()
     }
 
     /// Returns whether the stream has the entry. Reads no large body.

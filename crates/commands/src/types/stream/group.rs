@@ -54,6 +54,38 @@ pub struct GroupState {
     pub timeouts: u64,
     #[prost(uint64, tag = "14")]
     pub dead_letters: u64,
+    /// How many of the released entries wait for the delay of a retry to end.
+    #[prost(uint64, tag = "15")]
+    pub delayed: u64,
+    /// How many entries the cursor has passed that wait for their turn. They are not pending.
+    #[prost(uint64, tag = "16")]
+    pub held: u64,
+    /// The pending and held entries from this id on have yet to be sorted into lanes.
+    #[prost(message, optional, tag = "17")]
+    pub unsorted_from: Option<StreamId>,
+    /// The trimmed entries below this id have left their lanes.
+    #[prost(message, optional, tag = "18")]
+    pub untrimmed_from: Option<StreamId>,
+    /// Below this id, no pending or held entry can expire.
+    #[prost(message, optional, tag = "19")]
+    pub unexpired_from: Option<StreamId>,
+    #[prost(bool, tag = "20")]
+    pub is_paused: bool,
+    /// The stamp of the rules that `policy` follows.
+    #[prost(fixed64, tag = "21")]
+    pub rule_stamp: u64,
+}
+
+impl GroupState {
+    /// How many entries up to the cursor have yet to be acknowledged.
+    pub fn unfinished(&self) -> u64 {
+        self.pending + self.held
+    }
+
+    /// How many of the released entries a reader could take now.
+    pub fn retries(&self) -> u64 {
+        self.released - self.spent - self.delayed
+    }
 }
 
 /// An open group. Whoever changes it must pass it to [`Stream::save_group`].
@@ -64,6 +96,8 @@ pub struct Group {
     pub keys: GroupKeys,
     /// When the changes made since it was opened need its alarm to go off.
     pub requested_alarm: Option<Millis>,
+    /// Whether those changes let a blocked reader take something that it could not before.
+    pub wakes_readers: bool,
     pub revisits: Option<Revisits>,
     saved: Option<GroupState>,
 }
@@ -99,7 +133,15 @@ impl Stream<'_> {
 
     fn group_from(&self, name: &[u8], keys: GroupKeys, saved: Option<GroupState>) -> Group {
         let (name, state) = (Bytes::copy_from_slice(name), saved.unwrap_or_default());
-        Group { name, state, keys, requested_alarm: None, revisits: self.revisits(), saved }
+        Group {
+            name,
+            state,
+            keys,
+            requested_alarm: None,
+            wakes_readers: false,
+            revisits: self.revisits(),
+            saved,
+        }
     }
 
     /// All groups, in order of name.
@@ -120,7 +162,7 @@ impl Stream<'_> {
 
     pub(super) fn destroy_group(&mut self, txn: &mut Txn, mut group: Group) -> Result<()> {
         self.set_alarm(txn, &mut group, None)?;
-        if group.state.pending > 0 {
+        if group.state.unfinished() > 0 {
             self.restart_retention(txn)?;
         }
         self.keys().group_names().delete(txn, &group.name)?;
@@ -137,6 +179,11 @@ impl Group {
             txn.put(&self.keys.record(), self.state.encode_to_vec());
         }
         changed
+    }
+
+    /// Whether it has finished some entries since it was last saved.
+    pub fn has_finished_any(&self) -> bool {
+        self.saved.is_some_and(|saved| self.state.unfinished() < saved.unfinished())
     }
 
     pub fn consumer(&self, txn: &Txn, name: &[u8]) -> Result<Option<Consumer>> {

@@ -7,7 +7,7 @@ use store::Txn;
 use super::id::StreamId;
 use super::idempotence::Idempotence;
 use super::layout::StreamKeys;
-use super::mq::Retention;
+use super::mq::{Retention, RetentionPolicy};
 use super::span::Span;
 use crate::command::Context;
 use crate::error::{Error, Result};
@@ -43,6 +43,15 @@ pub struct Header {
     /// How many messages wait for their time.
     #[prost(uint64, tag = "11")]
     pub scheduled: u64,
+    /// Some group has had `ORDERBY` or `MAXPENDING`, so deleting an entry may let another go out.
+    #[prost(bool, tag = "12")]
+    pub has_limited_groups: bool,
+    /// The stamp of the rules that `retention` follows. Unless that is zero, the next field has
+    /// the stream's own settings.
+    #[prost(fixed64, tag = "13")]
+    pub rule_stamp: u64,
+    #[prost(message, optional, tag = "14")]
+    pub own_retention: Option<RetentionPolicy>,
 }
 
 impl Header {
@@ -58,6 +67,10 @@ impl Header {
 
 impl Meta for Header {
     const KIND: Kind = Kind::Stream;
+
+    fn queue_length(&self) -> u64 {
+        self.length + self.scheduled
+    }
 }
 
 /// An open stream. Whoever changes its header must pass it to [`save`].

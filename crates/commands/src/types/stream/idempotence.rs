@@ -1,4 +1,4 @@
-//! Recognises a message that its producer sends again (`XADD` with `IDMP` or `IDMPAUTO`).
+//! Recognises a message that its producer sends again (`IDMP` and `IDMPAUTO`).
 //!
 //! A stream remembers each producer's latest messages, until their entries' ids are older than the
 //! configured duration. Nothing runs in the background: an expired message is ignored at once, and
@@ -82,6 +82,18 @@ impl<'a> Identity<'a> {
     }
 }
 
+/// What is stored of a message. Its first two fields are those of an id.
+#[derive(Message)]
+struct Remembered {
+    #[prost(fixed64, tag = "1")]
+    ms: u64,
+    #[prost(uint64, tag = "2")]
+    seq: u64,
+    /// The handle of a scheduled message, whose id only says when it was sent.
+    #[prost(message, optional, tag = "3")]
+    handle: Option<StreamId>,
+}
+
 /// How much is remembered and has not expired.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Tracked {
@@ -108,7 +120,7 @@ impl Stream<'_> {
         Ok(changed)
     }
 
-    /// The entry that this message became when it was first sent. Counts it as a duplicate.
+    /// The id or the handle that this message got when it was first sent. Counts it as a duplicate.
     pub(super) fn recognise(
         &mut self,
         txn: &mut Txn,
@@ -116,14 +128,16 @@ impl Stream<'_> {
         now: Millis,
     ) -> Result<Option<StreamId>> {
         let key = self.keys().idempotence().message(identity.producer, &identity.message);
-        let Some(id) = txn.get(&key)?.map(StreamId::decode).transpose()? else { return Ok(None) };
+        let Some(stored) = txn.get(&key)? else { return Ok(None) };
+        let Remembered { ms, seq, handle } = Remembered::decode(stored)?;
+        let id = StreamId { ms, seq };
         if self.meta.idempotence.has_expired(id.ms, now) {
             // The message has expired, but no append has deleted it yet.
             self.forget_message(txn, identity.producer, id)?;
             return Ok(None);
         }
         self.meta.idempotence.duplicates += 1;
-        Ok(Some(id))
+        Ok(handle.or(Some(id)))
     }
 
     /// Remembers a new message, in place of its producer's oldest if there is no room.
@@ -132,6 +146,7 @@ impl Stream<'_> {
         txn: &mut Txn,
         identity: &Identity,
         id: StreamId,
+        handle: Option<StreamId>,
     ) -> Result<()> {
         let Identity { producer, message } = identity;
         let keys = self.keys().idempotence();
@@ -141,7 +156,10 @@ impl Stream<'_> {
         {
             self.forget_message(txn, &earlier, id)?;
         }
-        txn.put(&keys.message(producer, message), id.encode_to_vec());
+        txn.put(
+            &keys.message(producer, message),
+            Remembered { ms: id.ms, seq: id.seq, handle }.encode_to_vec(),
+        );
         keys.by_producer().put(txn, &name_and_id(producer, id), message)?;
         keys.by_age().put(txn, &id.to_bytes(), producer)?;
 

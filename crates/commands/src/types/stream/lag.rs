@@ -6,7 +6,7 @@
 
 use store::Txn;
 
-use super::group::GroupState;
+use super::group::{Group, GroupState};
 use super::header::{Stream, increment};
 use super::id::StreamId;
 use crate::error::Result;
@@ -32,6 +32,25 @@ impl Stream<'_> {
             added: self.meta.entries_added,
         })
     }
+
+    /// How many entries wait for a reader of the group. Under `ACKWAIT` that includes those that
+    /// will come again, so that an autoscaler wakes a worker for them.
+    pub(super) fn waiting(&self, txn: &Txn, extent: &Extent, group: &Group) -> Result<u64> {
+        let state = &group.state;
+        let count = || self.count(txn, state.last_delivered.onward(), u64::MAX);
+        let unread = extent.lag(state).map_or_else(count, Ok)?;
+        // Held entries that have been trimmed are dropped only once a reader comes.
+        let held = state.held.min(self.meta.length + state.replayed);
+        Ok(unread + held + group.policy().ack_wait.map_or(0, |_| state.retries()))
+    }
+
+    /// The `lag` of `XINFO`.
+    pub(super) fn lag(&self, txn: &Txn, extent: &Extent, group: &Group) -> Result<Option<u64>> {
+        if group.state.policy.is_none() && group.state.held == 0 {
+            return Ok(extent.lag(&group.state));
+        }
+        self.waiting(txn, extent, group).map(Some)
+    }
 }
 
 impl Extent {
@@ -47,7 +66,7 @@ impl Extent {
     }
 
     /// How many entries the group has yet to read.
-    pub fn lag(&self, group: &GroupState) -> Option<u64> {
+    fn lag(&self, group: &GroupState) -> Option<u64> {
         let cursor = group.last_delivered;
         if self.length == 0 {
             return Some(0);

@@ -14,6 +14,12 @@
 //! g group w               tree: deadline, last id          (those that are backing off)
 //! g group l               the name of its dead-letter stream
 //! g group b id            the body of a dead letter that was replayed to it
+//! g group f               the field that it orders by
+//! g group s               its own settings, while a rule gives it others
+//! g group h               tree: id → deliveries so far      (the entries that it holds)
+//! g group k l lane        tree: out or held, id             (the entries of one value of the field)
+//! g group k i id          an entry's lane, and whether it is held
+//! g group k n             tree: id                          (the held entries whose turn it is)
 //! g group u               the consumer at which the search for idle ones goes on
 //! a                       tree: time, group                (the groups' alarms)
 //! q t                     tree: the handles of scheduled messages
@@ -123,6 +129,40 @@ impl GroupKeys {
 
     pub fn replayed_body(&self, id: StreamId) -> Key {
         self.0.clone().byte(b'b').tail(&id.to_bytes())
+    }
+
+    pub fn order_field(&self) -> Key {
+        self.0.clone().byte(b'f')
+    }
+
+    pub fn own_settings(&self) -> Key {
+        self.0.clone().byte(b's')
+    }
+
+    pub fn held(&self) -> Tree {
+        Tree::at(self.0.clone().byte(b'h'))
+    }
+
+    /// All that depends on the field that it orders by.
+    pub fn all_lanes(&self) -> KeyRange {
+        self.0.clone().byte(b'k').prefix_range()
+    }
+
+    pub fn lane(&self, lane: u64) -> Tree {
+        Tree::at(self.0.clone().byte(b'k').byte(b'l').number(lane))
+    }
+
+    pub fn lane_of(&self, id: StreamId) -> Key {
+        self.0.clone().byte(b'k').byte(b'i').tail(&id.to_bytes())
+    }
+
+    pub fn ready(&self) -> Tree {
+        Tree::at(self.0.clone().byte(b'k').byte(b'n'))
+    }
+
+    /// All that it knows of pending and held entries.
+    pub fn all_unfinished(&self) -> [KeyRange; 7] {
+        b"potwbhk".map(|kind| self.0.clone().byte(kind).prefix_range())
     }
 
     pub fn next_consumer(&self) -> Key {

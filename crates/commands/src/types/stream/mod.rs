@@ -11,10 +11,11 @@
 //!   acknowledge.
 //! - [`trim`]: deleting entries with regard to the groups.
 //! - [`idempotence`]: recognising a message that its producer sends twice.
-//! - [`mq`]: what Redis lacks: redelivery, dead letters, scheduled messages and retention.
-//! - [`rewind`]: following the time when it goes back.
+//! - [`mq`]: what Redis lacks: redelivery, ordering, dead letters, scheduled messages and retention.
+//! - [`adjust`]: following the time when it goes back, and the rules when they change.
 //! - [`figures`]: what monitoring shows of a stream.
 
+mod adjust;
 mod chunk;
 mod entries;
 mod figures;
@@ -29,16 +30,15 @@ mod layout;
 mod mq;
 mod pending;
 mod record;
-mod rewind;
 mod span;
 mod trim;
 
 use crate::error::Result;
+pub use adjust::{begin_rewind, continue_adjusting};
 pub(crate) use figures::{footprint, measure};
 pub(crate) use handlers::{COMMANDS, MQ_COMMANDS};
-pub(crate) use mq::run_timer;
 pub use mq::{BlockedConsumers, record_unblocked_consumer};
-pub use rewind::{begin_rewind, continue_rewind};
+pub(crate) use mq::{follow_rules, run_timer};
 
 /// Flattens a result that holds an iterator: yields the iterator's items, or else the error.
 fn flatten<T>(items: Result<impl Iterator<Item = Result<T>>>) -> impl Iterator<Item = Result<T>> {

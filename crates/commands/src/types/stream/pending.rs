@@ -13,7 +13,7 @@ use store::{Key, Txn};
 use super::group::{Consumer, Group};
 use super::id::{IdRange, StreamId};
 use super::layout::name_and_id;
-use super::record::{Delivery, Pending, Record};
+use super::record::{Delivery, Pending, Rank, Record};
 use super::{failed_or, flatten};
 use crate::command::check_effects;
 use crate::error::Result;
@@ -83,24 +83,24 @@ impl Group {
         entries_within(self.records_of(txn, owner, *range.start()), range)
     }
 
-    /// All but the spent entries: the released ones, and then the others from the longest idle on.
+    /// All but the delayed and the spent entries: the released ones, and then the others from the longest idle on.
     pub fn pending_by_time<'a>(
         &'a self,
         txn: &'a Txn<'a>,
     ) -> impl Iterator<Item = Result<Pending>> + 'a {
         let keys = self.keys.pending_by_time().items_from(txn, b"");
         keys.map(move |item| self.indexed_record(txn, &item?.0))
-            .take_while(failed_or(|record: &Record| !record.delivery.spent))
+            .take_while(failed_or(|record: &Record| record.rank() < Rank::FIRST_DELAYED))
             .flat_map(|record| flatten(record.map(Record::into_entries)))
     }
 
     /// When the entry that a consumer has held longest was delivered to it.
     pub fn earliest_delivery(&self, txn: &Txn) -> Result<Option<Millis>> {
-        Ok(self.first_held_from(txn, Millis(0))?.map(|record| record.delivery.at))
+        Ok(self.first_owned_from(txn, Millis(0))?.map(|record| record.delivery.at))
     }
 
     /// The first record with an owner that was delivered at `time` or later.
-    pub fn first_held_from(&self, txn: &Txn, time: Millis) -> Result<Option<Record>> {
+    pub fn first_owned_from(&self, txn: &Txn, time: Millis) -> Result<Option<Record>> {
         let item =
             self.keys.pending_by_time().first_from(txn, &Key::default().number(time.0 + 1))?;
         let record = item.map(|(key, _)| self.indexed_record(txn, &key)).transpose()?;
@@ -156,6 +156,9 @@ impl Group {
         }
         self.take_off(txn, ids, Removal::Reassigned)?;
         self.plan_timeout(delivery);
+        if delivery.owner.is_none() && !delivery.spent {
+            self.plan_expiry(ids[0]);
+        }
         self.state.last_sequence += 1;
         let sequence = self.state.last_sequence;
         let mut rest = ids;
@@ -181,6 +184,11 @@ impl Group {
     /// Takes entries off the list, and returns those that were on it. `ids` must be sorted.
     pub fn acknowledge(&mut self, txn: &mut Txn, ids: &[StreamId]) -> Result<Vec<StreamId>> {
         self.take_off(txn, ids, Removal::Final)
+    }
+
+    /// Takes an entry off the list, because it is to be held instead.
+    pub fn withdraw(&mut self, txn: &mut Txn, id: StreamId) -> Result<()> {
+        self.take_off(txn, &[id], Removal::Reassigned).map(drop)
     }
 
     fn take_off(
@@ -243,10 +251,17 @@ impl Group {
         }
         self.count(txn, &record.delivery, -(removed.len() as i64))?;
         if removal == Removal::Final {
-            self.drop_replayed(txn, &removed)?;
-            self.revisits.iter().try_for_each(|revisits| revisits.add(txn, &removed))?;
+            self.finish(txn, &removed)?;
         }
         Ok(removed)
+    }
+
+    /// Lets go of entries that are neither pending nor held any more. `ids` must ascend.
+    pub fn finish(&mut self, txn: &mut Txn, ids: &[StreamId]) -> Result<()> {
+        self.wakes_readers |= self.policy().max_pending.is_some();
+        ids.iter().try_for_each(|id| self.leave_lane(txn, *id))?;
+        self.drop_replayed(txn, ids)?;
+        self.revisits.iter().try_for_each(|revisits| revisits.add(txn, ids))
     }
 
     /// Makes sure that no record reaches across `id`, which is not pending, and returns the next
@@ -296,6 +311,9 @@ impl Group {
         apply(&mut self.state.pending);
         if delivery.spent {
             apply(&mut self.state.spent);
+        }
+        if delivery.due.is_some() {
+            apply(&mut self.state.delayed);
         }
         match &delivery.owner {
             Some(owner) => self.update_consumer(txn, owner, |owner| apply(&mut owner.pending))?,

@@ -10,8 +10,11 @@ use super::layout::name_and_id;
 use crate::error::Result;
 use crate::time::Millis;
 
-/// Spent entries are ranked from here on, which is above any delivery time.
+/// Delayed entries, and then spent ones, are ranked from here on, which is above any delivery time.
+const DELAYED_TIER: u64 = 1 << 62;
 const SPENT_TIER: u64 = 1 << 63;
+/// The delivery count of an entry that has failed for good.
+pub const FATAL_COUNT: u64 = i64::MAX as u64;
 
 /// What is known of a pending entry.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -25,6 +28,41 @@ pub struct Delivery {
     pub real_count: Option<u64>,
     /// It is released, and is to be a dead letter.
     pub spent: bool,
+    /// It is released, and no reader gets it before this time.
+    pub due: Option<Millis>,
+    /// Why it was released, in a group that has a policy.
+    pub failure: Option<Failure>,
+}
+
+#[derive(Clone, PartialEq, Eq, Message)]
+pub struct Failure {
+    #[prost(enumeration = "Cause", tag = "1")]
+    cause: i32,
+    /// Who had the entry last.
+    #[prost(bytes = "bytes", tag = "2")]
+    pub consumer: Bytes,
+    /// What the worker has said.
+    #[prost(bytes = "bytes", optional, tag = "3")]
+    pub text: Option<Bytes>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, prost::Enumeration)]
+pub enum Cause {
+    Failed = 0,
+    TimedOut = 1,
+    Fatal = 2,
+    Expired = 3,
+}
+
+impl Failure {
+    pub fn reason(&self) -> &[u8] {
+        self.text.as_deref().unwrap_or(match self.cause() {
+            Cause::Failed => b"failed",
+            Cause::TimedOut => b"timed out",
+            Cause::Fatal => b"fatal",
+            Cause::Expired => b"expired",
+        })
+    }
 }
 
 impl Delivery {
@@ -33,7 +71,33 @@ impl Delivery {
     }
 
     pub fn released(count: u64) -> Self {
-        Self { owner: None, at: Millis(0), count, real_count: None, spent: false }
+        Self {
+            owner: None,
+            at: Millis(0),
+            count,
+            real_count: None,
+            spent: false,
+            due: None,
+            failure: None,
+        }
+    }
+
+    /// The same, with the cause for which it is about to be released.
+    pub fn failed(&self, cause: Cause, text: Option<Bytes>) -> Self {
+        let earlier = self.failure.as_ref().map(|failure| failure.consumer.clone());
+        let consumer = self.owner.clone().or(earlier).unwrap_or_default();
+        Self { failure: Some(Failure { cause: cause.into(), consumer, text }), ..self.clone() }
+    }
+
+    /// The same, marked as having failed for good.
+    pub fn given_up(&self) -> Self {
+        Self { count: FATAL_COUNT, real_count: Some(self.times_delivered()), ..self.clone() }
+    }
+
+    /// Whether its consumer has not said what became of it, and so may have crashed on it.
+    pub fn is_unanswered(&self) -> bool {
+        self.owner.is_some()
+            || self.failure.as_ref().is_some_and(|it| it.cause() == Cause::TimedOut)
     }
 
     /// The same counts, with a new owner.
@@ -51,9 +115,12 @@ impl Delivery {
         self.real_count.unwrap_or(self.count)
     }
 
-    /// Whether it may be taken from its owner, if it has one.
+    /// Whether it may be taken from its owner, if it has one. A delayed entry is not idle at all.
     pub fn is_idle_for(&self, min_idle: u64, now: Millis) -> bool {
-        self.owner.is_none() || now.since(self.at) >= min_idle
+        match self.owner {
+            Some(_) => now.since(self.at) >= min_idle,
+            None => self.due.is_none() || min_idle == 0,
+        }
     }
 }
 
@@ -72,7 +139,8 @@ pub struct Record {
 }
 
 /// A record's place in the index by time. Released entries come first, even before those whose time
-/// was set to zero. Spent ones come last, and the least often delivered first among them.
+/// was set to zero. Delayed ones follow those that have an owner, by when they are due. Spent ones come
+/// last, and the least often delivered first among them.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Message)]
 pub struct Rank {
     #[prost(uint64, tag = "1")]
@@ -84,6 +152,7 @@ pub struct Rank {
 }
 
 impl Rank {
+    pub const FIRST_DELAYED: Self = Self { tier: DELAYED_TIER, ..Self::FIRST_SPENT };
     pub const FIRST_SPENT: Self = Self { tier: SPENT_TIER, sequence: 0, last: StreamId::ZERO };
 
     pub fn key(self) -> Key {
@@ -108,18 +177,33 @@ struct StoredRecord {
     real_count: Option<u64>,
     #[prost(bool, tag = "7")]
     spent: bool,
+    #[prost(uint64, optional, tag = "8")]
+    due: Option<u64>,
+    /// Format 2 passes over this, and loses nothing but the reason.
+    #[prost(message, optional, tag = "9")]
+    failure: Option<Failure>,
 }
 
 impl Record {
     pub fn decode(bytes: Bytes) -> Result<Self> {
-        let StoredRecord { ids, owner, delivered_at, count, sequence, real_count, spent } =
-            StoredRecord::decode(bytes)?;
+        let StoredRecord {
+            ids,
+            owner,
+            delivered_at,
+            count,
+            sequence,
+            real_count,
+            spent,
+            due,
+            failure,
+        } = StoredRecord::decode(bytes)?;
         let mut ms = 0;
         let ids = ids.as_chunks().0.iter().map(|&[step, seq]| {
             ms += step;
             StreamId { ms, seq }
         });
-        let delivery = Delivery { owner, at: Millis(delivered_at), count, real_count, spent };
+        let (at, due) = (Millis(delivered_at), due.map(Millis));
+        let delivery = Delivery { owner, at, count, real_count, spent, due, failure };
         Ok(Self { ids: ids.collect(), delivery, sequence })
     }
 
@@ -127,10 +211,20 @@ impl Record {
         let mut ms = 0;
         let ids =
             self.ids.iter().flat_map(|id| [id.ms - std::mem::replace(&mut ms, id.ms), id.seq]);
-        let Delivery { owner, at, count, real_count, spent } = self.delivery.clone();
-        let (ids, sequence) = (ids.collect(), self.sequence);
-        StoredRecord { ids, owner, delivered_at: at.0, count, sequence, real_count, spent }
-            .encode_to_vec()
+        let Delivery { owner, at, count, real_count, spent, due, failure } = self.delivery.clone();
+        let (ids, sequence, due) = (ids.collect(), self.sequence, due.map(|due| due.0));
+        StoredRecord {
+            ids,
+            owner,
+            delivered_at: at.0,
+            count,
+            sequence,
+            real_count,
+            spent,
+            due,
+            failure,
+        }
+        .encode_to_vec()
     }
 
     pub fn last(&self) -> StreamId {
@@ -149,6 +243,7 @@ impl Record {
         let tier = match &self.delivery {
             Delivery { owner: Some(_), at, .. } => at.0.saturating_add(1),
             Delivery { spent: true, count, .. } => SPENT_TIER | count,
+            Delivery { due: Some(due), .. } => DELAYED_TIER | due.0.min(DELAYED_TIER - 1),
             _ => 0,
         };
         Rank { tier, sequence: self.sequence, last: self.last() }

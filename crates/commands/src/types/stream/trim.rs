@@ -6,13 +6,14 @@ use super::failed_or;
 use super::group::Group;
 use super::header::Stream;
 use super::id::{IdRange, StreamId};
-use super::record::Pending;
 use crate::error::Result;
 
 /// Approximate trimming waits until this much can be removed, which is when Redis would free a
 /// node.
 const WORTHWHILE_ENTRIES: u64 = 100;
 const WORTHWHILE_BYTES: u64 = 4096;
+/// Trimming with `ACKED` stops once it has passed this many held entries, which may be a whole backlog.
+const MAX_PASSED_HELD_ENTRIES: usize = 1000;
 
 /// What deleting an entry means for the groups that refer to it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -64,7 +65,8 @@ impl Stream<'_> {
             Threshold::MaxLen(1..) if trim.approximate => limit.min(self.round_down(excess)),
             _ => limit,
         };
-        let mut groups = self.groups_affected(txn, trim.references)?;
+        let needs_groups = trim.references != References::Keep;
+        let mut groups = if needs_groups { self.groups(txn)? } else { Vec::new() };
         if trim.references == References::Respect {
             self.remove_unreferenced(txn, &groups, end, limit)
         } else {
@@ -79,12 +81,14 @@ impl Stream<'_> {
         ids: &[StreamId],
         references: References,
     ) -> Result<Vec<Deletion>> {
-        let mut groups = self.groups_affected(txn, references)?;
+        let needs_groups = references != References::Keep || self.meta.has_limited_groups;
+        let mut groups = if needs_groups { self.groups(txn)? } else { Vec::new() };
         if references == References::Delete {
             let mut sorted = ids.to_vec();
             sorted.sort_unstable();
             for group in &mut groups {
                 group.acknowledge(txn, &sorted)?;
+                sorted.iter().try_for_each(|id| group.drop_held(txn, *id))?;
                 group.save(txn);
             }
         }
@@ -96,13 +100,13 @@ impl Stream<'_> {
                 return Ok(Deletion::NotFound);
             }
             self.meta.max_deleted_id = self.meta.max_deleted_id.max(id);
+            for group in &mut groups {
+                group.note_deleted(txn, id)?;
+                group.save(txn);
+            }
             Ok(Deletion::Deleted)
         };
         ids.iter().map(delete_one).collect()
-    }
-
-    fn groups_affected(&self, txn: &Txn, references: References) -> Result<Vec<Group>> {
-        if references == References::Keep { Ok(Vec::new()) } else { self.groups(txn) }
     }
 
     /// `excess` entries of `range` are past the threshold, and `limit` of them may be removed at
@@ -154,7 +158,11 @@ impl Stream<'_> {
         end: StreamId,
         limit: u64,
     ) -> Result<u64> {
-        let end = groups.iter().map(|group| group.state.last_delivered).fold(end, Ord::min);
+        let mut end = groups.iter().map(|group| group.state.last_delivered).fold(end, Ord::min);
+        for group in groups {
+            let far = group.held(txn, StreamId::ZERO..=end).nth(MAX_PASSED_HELD_ENTRIES);
+            end = far.transpose()?.unwrap_or(end);
+        }
         let (mut start, mut removed) = (Some(StreamId::ZERO), 0);
         while let Some(from) = start.filter(|_| removed < limit)
             && let Some(free) = self.next_unreferenced(txn, groups, from..=end)?
@@ -165,7 +173,7 @@ impl Stream<'_> {
         Ok(removed)
     }
 
-    /// The first stretch of `range` that starts with an entry and has no pending one.
+    /// The first stretch of `range` that starts with an entry and has no pending or held one.
     fn next_unreferenced(
         &self,
         txn: &Txn,
@@ -173,15 +181,15 @@ impl Stream<'_> {
         range: IdRange,
     ) -> Result<Option<IdRange>> {
         let mut lists: Vec<_> =
-            groups.iter().map(|group| group.pending(txn, range.clone()).peekable()).collect();
+            groups.iter().map(|group| group.unfinished(txn, range.clone()).peekable()).collect();
         for slot in self.slots(txn, range.clone(), Direction::Forward) {
             let id = slot?.place.id;
             let mut end = *range.end();
             for list in &mut lists {
-                let behind = failed_or(|pending: &Pending| pending.id < id);
+                let behind = failed_or(|unfinished: &StreamId| *unfinished < id);
                 while list.next_if(&behind).transpose()?.is_some() {}
                 if let Some(Ok(next)) = list.peek() {
-                    end = end.min(next.id.previous().unwrap_or_default());
+                    end = end.min(next.previous().unwrap_or_default());
                 }
             }
             if id <= end {
@@ -195,7 +203,7 @@ impl Stream<'_> {
 /// Whether any group has yet to read or to acknowledge `id`.
 fn is_referenced(txn: &Txn, groups: &[Group], id: StreamId) -> Result<bool> {
     for group in groups {
-        if id > group.state.last_delivered || group.delivery(txn, id)?.is_some() {
+        if id > group.state.last_delivered || group.is_unfinished(txn, id)? {
             return Ok(true);
         }
     }

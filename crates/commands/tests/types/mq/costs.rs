@@ -147,3 +147,55 @@ fn an_idle_scan_of_many_consumers_takes_several_turns_and_misses_none() {
     pass(&mut node, 500);
     assert_eq!(number(&mut node, "XINFO CONSUMERS s g"), 0);
 }
+
+/// An ordered group that holds `MANY` entries behind one that is out, and as many of other keys.
+fn all_held() -> Node {
+    let mut node = Node::new();
+    node.run("XGROUP CREATE s g 0 MKSTREAM");
+    node.run("MQ.POLICY s g ACKWAIT 100000 ORDERBY k TTL 100000000 DEADLETTER dead");
+    (1..=MANY).for_each(|ms| drop(node.run(&format!("XADD s {ms} k hot"))));
+    (0..MANY).for_each(|n| drop(node.run(&format!("XADD s * k {}", n / 2))));
+    let read = ["XREADGROUP", "GROUP", "g", "c", "STREAMS", "s", ">"].map(str::as_bytes);
+    let mut reads = 0;
+    while !node.execute(&read).reply.is_ok_and(|reply| items(&reply).is_empty()) {
+        reads += 1;
+    }
+    assert!(reads > MANY / 600, "one read has held too many");
+    assert_eq!(number(&mut node, "XPENDING s g - + 100000"), 1 + MANY / 2);
+    node.apply();
+    node
+}
+
+#[test]
+fn no_command_pays_for_the_entries_that_are_held() {
+    let mut node = all_held();
+    for line in [
+        "XREADGROUP GROUP g c STREAMS s >",
+        "XACK s g 1",
+        "XREADGROUP GROUP g c STREAMS s >",
+        "XDEL s 2",
+        "XINFO GROUPS s",
+        "XTRIM s MINID 2000",
+        "MQ.POLICY s g ORDERBY other",
+        "MQ.PURGE s g",
+    ] {
+        let words = Vec::from_iter(line.split(' ').map(str::as_bytes));
+        let lookups = node.execute(&words).reads.lookups;
+        assert!(lookups < FEW_LOOKUPS, "{line}: {lookups}");
+        node.apply();
+    }
+}
+
+#[test]
+fn a_transaction_that_only_produces_past_a_quota_is_refused_whole() {
+    let mut node = Node::new();
+    node.run("MQ.RULE q QUOTA 1");
+    node.run("RPUSH q a");
+    node.run("RPUSH source a");
+    let script: &[&[u8]] = &[b"EVAL", b"return redis.call('RPUSH', 'q', 'b')", b"0"];
+    let refusal = node.transact(&[&[b"SET", b"job", b"1"], script]).unwrap_err();
+    assert!(refusal.starts_with("OOM") && refusal.contains("'q'"), "{refusal}");
+    assert_eq!(number(&mut node, "EXISTS job"), 0);
+    node.transact(&[script, &[b"LPOP", b"source"]]).unwrap();
+    assert_eq!(number(&mut node, "LLEN q"), 2);
+}

@@ -7,14 +7,13 @@ use commands::Millis;
 use fastrand::Rng;
 use resp::Value;
 
+use super::replies::{Id, entries, id_of, string, text};
 use crate::node::{Node, items};
 
 const SEEDS: u64 = 4;
 const STEPS: usize = 400;
 const CONSUMERS: [&str; 2] = ["ann", "bob"];
 const FATAL: u64 = i64::MAX as u64;
-
-type Id = (u64, u64);
 
 #[derive(Clone, Copy, Default)]
 struct Policy {
@@ -171,7 +170,14 @@ impl Model {
     fn read(&mut self, g: usize) {
         let (group, now) = (&mut self.groups[g], self.node.now.0);
         let consumer = self.random.choice(CONSUMERS).unwrap();
-        let count = self.random.choice([1, 7, 400]).unwrap();
+        // A last delivery may have to go alone, which the other model checks.
+        let is_last =
+            |it: &Pending| it.held.is_none() && it.count + 1 >= group.policy.max_deliveries;
+        let count = if group.pending.values().any(is_last) {
+            1
+        } else {
+            self.random.choice([1, 7, 400]).unwrap()
+        };
         let no_ack = if self.random.u8(..8) == 0 { "NOACK" } else { "" };
         let line = format!("XREADGROUP GROUP g{g} {consumer} COUNT {count} {no_ack} STREAMS s >");
         let reply = self.node.run(&line);
@@ -348,7 +354,7 @@ impl Model {
         for letter in items(&self.node.run("XRANGE dead - +")) {
             let words = items(&items(letter)[1]);
             let id = id_of(&words[5]);
-            assert_eq!((words.len(), string(&words[1])), (10, &*self.values[&id].to_string()));
+            assert_eq!((words.len(), string(&words[1])), (14, &*self.values[&id].to_string()));
             if string(&words[7]) == format!("g{g}") {
                 dead.push((id, string(&words[9]).parse().unwrap()));
             }
@@ -379,24 +385,4 @@ impl Model {
         // of any tree that ever needed one: three of the stream's and four of each group's.
         assert!(self.node.records() <= 2 + 2 * 2 + 3 + 2 * 4);
     }
-}
-
-fn string(value: &Value) -> &str {
-    let Value::Bulk(text) = value else { panic!("{value} is not a string") };
-    str::from_utf8(text).unwrap()
-}
-
-fn id_of(value: &Value) -> Id {
-    let (ms, sequence) = string(value).split_once('-').unwrap();
-    (ms.parse().unwrap(), sequence.parse().unwrap())
-}
-
-fn text(ids: &[Id]) -> String {
-    ids.iter().map(|(ms, sequence)| format!("{ms}-{sequence}")).collect::<Vec<_>>().join(" ")
-}
-
-/// Each entry's id, and the value of its one field.
-fn entries(list: &Value) -> Vec<(Id, u64)> {
-    let read = |entry: &[Value]| (id_of(&entry[0]), string(&items(&entry[1])[1]).parse().unwrap());
-    items(list).iter().map(items).map(read).collect()
 }

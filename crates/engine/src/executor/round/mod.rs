@@ -94,8 +94,7 @@ impl<'a, 'c> Round<'a, 'c> {
             let next =
                 commands::sweep(&mut self.ctx, SWEEP_STEPS, &waiters.blocked_consumers, postponed)?;
             self.wake_touched();
-            let may_have_more =
-                self.is_full(0) || commands::continue_rewind(&mut self.ctx, SWEEP_STEPS)?;
+            let may_have_more = self.is_full(0) || self.continue_adjusting()?;
             let next = if may_have_more { Some(Millis(0)) } else { next };
             *sweep_at = next.map(|next| self.sweep_time(next));
         }
@@ -115,6 +114,13 @@ impl<'a, 'c> Round<'a, 'c> {
             }
         }
         Ok(())
+    }
+
+    /// Returns whether more streams have to be adjusted to a new time or new rules.
+    fn continue_adjusting(&mut self) -> store::Result<bool> {
+        let has_more = commands::continue_adjusting(&mut self.ctx, SWEEP_STEPS)?;
+        self.wake_touched();
+        Ok(has_more)
     }
 
     /// Executes the next run, if there is one, and returns when it ended.

@@ -46,6 +46,7 @@ pub(super) fn linsert(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> R
     };
     list.place(&mut ctx.txn, index, Placement::Beside(side), element)?;
     reply.integer(list.len());
+    ctx.check_quota(key, list.len())?;
     list.save(ctx, "linsert")
 }
 

@@ -23,6 +23,7 @@ pub(super) fn pushx(ctx: &mut Context, mut args: Args, reply: &mut Reply, end: E
 fn extend(ctx: &mut Context, mut list: List, end: End, elements: &[&[u8]]) -> Result<u64> {
     list.push(&mut ctx.txn, end, elements)?;
     let len = list.len();
+    ctx.check_quota(list.name(), len)?;
     list.save(ctx, end.push_event())?;
     Ok(len)
 }

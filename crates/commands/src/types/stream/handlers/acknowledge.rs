@@ -2,7 +2,7 @@
 
 use resp::Reply;
 
-use super::{at_least_zero, count_or_all, find_group, open_group, write_array};
+use super::{at_least_zero, count_or_all, find_group, open_group, open_with_policy, write_array};
 use crate::command::args::{integer, is_keyword};
 use crate::command::{Args, Context};
 use crate::error::{Error, Result};
@@ -10,10 +10,9 @@ use crate::types::stream::failed_or;
 use crate::types::stream::finder::Finder;
 use crate::types::stream::group::Group;
 use crate::types::stream::id::{IdRange, StreamId};
-use crate::types::stream::record::{Delivery, Pending};
+use crate::types::stream::record::{Cause, Delivery, FATAL_COUNT, Pending};
 
 const MAX_NACK_IDS: i64 = i32::MAX as i64;
-const FATAL_COUNT: u64 = i64::MAX as u64;
 
 pub fn xack(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
     let mut acknowledged = 0;
@@ -28,8 +27,9 @@ pub fn xack(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> 
 }
 
 pub fn xnack(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
-    let (mut stream, mut group) = open_group(ctx, args.take()?, args.take()?)?;
+    let (mut stream, mut group) = open_with_policy(ctx, args.take()?, args.take()?)?;
     let nack = Nack::parse(args)?;
+    let force = nack.force && group.allows_force();
     let mut total = 0;
     // The ids are applied in ascending stretches, so that an id that is given twice sees the effect
     // of its first occurrence.
@@ -40,7 +40,7 @@ pub fn xnack(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()>
         for &id in ids {
             let earlier = match delivery_of(id)? {
                 Some(earlier) => earlier,
-                None if nack.force && finder.contains(id)? => Delivery::released(0),
+                None if force && finder.contains(id)? => Delivery::released(0),
                 None => continue,
             };
             let delivery = group.release(&nack.recount.apply(earlier, &group));
@@ -76,11 +76,13 @@ enum Recount {
 
 impl Recount {
     fn apply(self, earlier: Delivery, group: &Group) -> Delivery {
+        let is_fatal = matches!(self, Self::Set(FATAL_COUNT));
+        let earlier = earlier.failed(if is_fatal { Cause::Fatal } else { Cause::Failed }, None);
         match self {
             Self::Decrement => Delivery { count: earlier.count.saturating_sub(1), ..earlier },
             Self::Keep => earlier,
             Self::Set(count) => {
-                let gives_up = count == FATAL_COUNT || group.is_spent(count);
+                let gives_up = is_fatal || group.is_spent(count);
                 Delivery {
                     count,
                     real_count: gives_up.then(|| earlier.times_delivered()),

@@ -6,7 +6,7 @@ use super::delete::TrimOptions;
 use crate::command::args::{integer, is_keyword};
 use crate::command::{Args, Context, Events};
 use crate::error::{Error, Result};
-use crate::keyspace;
+use crate::keyspace::{self, Meta};
 use crate::types::stream::header::Stream;
 use crate::types::stream::id::{NewId, StreamId};
 use crate::types::stream::idempotence::Identity;
@@ -51,9 +51,12 @@ pub fn xadd(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
     if earlier.is_none() {
         stream.append(txn, id, add.words)?;
         if let Some(identity) = &add.identity {
-            stream.remember(txn, identity, id)?;
+            stream.remember(txn, identity, id, None)?;
         }
         let trimmed = add.trim.map_or(Ok(0), |trim| stream.trim(txn, trim))?;
+        if trimmed == 0 {
+            ctx.check_quota(add.key, stream.meta.queue_length())?;
+        }
         stream.plan_retention(ctx)?;
         ctx.notify(Events::STREAM, "xadd", add.key)?;
         if trimmed > 0 {

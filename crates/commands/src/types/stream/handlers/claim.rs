@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use resp::Reply;
 
-use super::{at_least_zero, count_or_all, open_group, register_poll};
+use super::{at_least_zero, count_or_all, open_with_policy, register_poll};
 use crate::command::args::integer_or;
 use crate::command::{Args, Context};
 use crate::error::{Error, Result};
@@ -20,7 +20,7 @@ const MAX_AUTOCLAIM_COUNT: i64 = i64::MAX / 16;
 const AUTOCLAIM_ATTEMPTS: usize = 10;
 
 pub fn xclaim(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
-    let (mut stream, mut group) = open_group(ctx, args.take()?, args.take()?)?;
+    let (mut stream, mut group) = open_with_policy(ctx, args.take()?, args.take()?)?;
     let mut claim = Claim::parse(&mut args, "XCLAIM", ctx.now)?;
     let ids: Vec<_> = args.rest().iter().map_while(|id| StreamId::parse(id).ok()).collect();
     args.take_many(ids.len());
@@ -32,12 +32,12 @@ pub fn xclaim(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()
     // The ids are applied in ascending stretches, so that an id that is given twice sees the effect
     // of its first occurrence.
     for ids in ids.chunk_by(|a, b| a < b) {
-        let mut found = Found::default();
+        let mut found = Found::new(&group);
         let (mut finder, mut delivery_of) =
             (Finder::new(&stream, &group, &ctx.txn), group.deliveries(&ctx.txn));
         for &id in ids {
             let earlier = delivery_of(id)?;
-            let forced = || options.force.then(|| Delivery::released(1));
+            let forced = || (options.force && group.allows_force()).then(|| Delivery::released(1));
             let Some(delivery) = earlier.or_else(forced) else { continue };
             claim.consider(ctx, Pending { id, delivery }, &mut finder, &mut found, reply)?;
         }
@@ -71,27 +71,38 @@ pub fn xautoclaim(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Resul
             return Err(Error::syntax());
         }
     }
-    let (mut stream, mut group) = open_group(ctx, key, name)?;
+    let (mut stream, mut group) = open_with_policy(ctx, key, name)?;
     register_poll(ctx, &stream, &mut group, &claim.consumer)?;
 
     // Stopping early loses nothing, since the cursor says where to go on.
     let count = count.min(MAX_REDELIVERED_ENTRIES);
     let mut finder = Finder::new(&stream, &group, &ctx.txn);
     // The reply starts with the cursor, which is known last.
-    let (mut found, mut entries) = (Found::default(), Reply::new(reply.protocol()));
-    let mut candidates = group.pending(&ctx.txn, start..=StreamId::MAX);
+    let (mut found, mut entries) = (Found::new(&group), Reply::new(reply.protocol()));
+    let (mut candidates, mut left_out) = (group.pending(&ctx.txn, start..=StreamId::MAX), None);
     for pending in candidates.by_ref().take(count * AUTOCLAIM_ATTEMPTS) {
         let pending = pending?;
-        if !claim.just_id && group.is_spent(pending.delivery.count) {
+        let delivery = &pending.delivery;
+        if delivery.due.is_some() || !claim.just_id && group.is_spent(delivery.count) {
             continue;
         }
+        let goes_alone = !claim.just_id
+            && group.goes_alone(delivery)
+            && delivery.is_idle_for(claim.min_idle, ctx.now);
+        if goes_alone && !found.claimed.is_empty() {
+            left_out = Some(Ok(pending));
+            break;
+        }
         claim.consider(ctx, pending, &mut finder, &mut found, &mut entries)?;
-        if found.claimed.len() + found.deleted.len() == count || entries.len() >= READ_BUDGET_BYTES
+        if goes_alone && !found.claimed.is_empty()
+            || found.claimed.len() + found.deleted.len() == count
+            || entries.len() >= READ_BUDGET_BYTES
         {
             break;
         }
     }
-    let cursor = candidates.next().transpose()?.map_or(StreamId::ZERO, |next| next.id);
+    let cursor =
+        left_out.or_else(|| candidates.next()).transpose()?.map_or(StreamId::ZERO, |next| next.id);
     drop((candidates, finder));
     claim.apply(ctx, &mut group, &found)?;
     stream.save_group(ctx, &mut group)?;
@@ -124,11 +135,20 @@ struct Options {
     last_id: StreamId,
 }
 
-#[derive(Default)]
 struct Found {
     claimed: Vec<Pending>,
     /// Pending, but no longer in the stream.
     deleted: Vec<StreamId>,
+    /// How many more may be taken that have no owner.
+    room_for_released: usize,
+    is_paused: bool,
+}
+
+impl Found {
+    fn new(group: &Group) -> Self {
+        let (room_for_released, is_paused) = (group.room_for_released(), group.state.is_paused);
+        Self { claimed: Vec::new(), deleted: Vec::new(), room_for_released, is_paused }
+    }
 }
 
 impl Claim {
@@ -181,9 +201,14 @@ impl Claim {
             found.deleted.push(id);
             return Ok(());
         }
-        if !delivery.is_idle_for(self.min_idle, ctx.now) {
+        // In a paused group, a consumer can still ask for more time for what it has.
+        let is_renewal = self.just_id && delivery.owner.as_ref() == Some(&self.consumer);
+        if !delivery.is_idle_for(self.min_idle, ctx.now) || found.is_paused && !is_renewal {
             return Ok(());
         }
+        let room = found.room_for_released.checked_sub(delivery.owner.is_none().into());
+        let Some(room) = room else { return Ok(()) };
+        found.room_for_released = room;
         let (owner, at) = (&self.consumer, self.delivered_at);
         let delivery = if !self.just_id
             && let Some(entry) = finder.entry(id)?

@@ -94,6 +94,9 @@ fn delete(
     if outcomes.contains(&Deletion::Deleted) {
         keyspace::save(ctx, &stream);
         ctx.notify(Events::STREAM, "xdel", stream.name)?;
+    } else if references == References::Delete && stream.meta.has_limited_groups {
+        // An id may have left a pending list all the same, which makes room for another.
+        ctx.touch(stream.name);
     }
     Ok(outcomes)
 }

@@ -50,7 +50,9 @@ impl<'a> Placement<'a> {
         group: &mut Group,
         id: StreamId,
     ) -> Result<()> {
+        stream.update_policy(ctx, group)?;
         group.state.last_delivered = id;
+        group.plan_expiry(id);
         group.state.entries_read =
             self.entries_read.map(|read| read.min(stream.meta.entries_added));
         if stream.rewind_retention(&mut ctx.txn, id)? {

@@ -11,7 +11,6 @@ use crate::error::Result;
 use crate::types::stream::group::{Consumer, Group};
 use crate::types::stream::header::Stream;
 use crate::types::stream::id::StreamId;
-use crate::types::stream::lag::Extent;
 use crate::types::stream::record::Pending;
 
 /// How many entries each list in `XINFO STREAM FULL` has, unless `COUNT` says otherwise.
@@ -51,7 +50,7 @@ pub fn stream(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()
         write_array(ctx, field(reply, "entries"), entries, |entry, reply| entry.write(reply))?;
         let groups = stream.groups(&ctx.txn)?.into_iter().map(Ok);
         return write_array(ctx, field(reply, "groups"), groups, |group, reply| {
-            write_full_group(ctx, &extent, &group, count, reply)
+            write_full_group(ctx, &group, stream.lag(&ctx.txn, &extent, &group)?, count, reply)
         });
     }
     field(reply, "groups").integer(header.groups);
@@ -72,7 +71,7 @@ pub fn groups(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()
         field(reply, "name").bulk(&group.name);
         field(reply, "consumers").integer(group.state.consumers);
         field(reply, "pending").integer(group.state.pending);
-        write_progress(&extent, &group, reply);
+        write_progress(&group, stream.lag(&ctx.txn, &extent, &group)?, reply);
         Ok(())
     })
 }
@@ -93,14 +92,14 @@ pub fn consumers(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result
 
 fn write_full_group(
     ctx: &Context,
-    extent: &Extent,
     group: &Group,
+    lag: Option<u64>,
     count: usize,
     reply: &mut Reply,
 ) -> Result<()> {
     reply.map(8);
     field(reply, "name").bulk(&group.name);
-    write_progress(extent, group, reply);
+    write_progress(group, lag, reply);
     field(reply, "pel-count").integer(group.state.pending);
     field(reply, "nacked-count").integer(group.state.released);
     let pending = group.pending(&ctx.txn, StreamId::ALL).take(count);
@@ -140,10 +139,10 @@ fn write_full_consumer(
 }
 
 /// Writes three fields.
-fn write_progress(extent: &Extent, group: &Group, reply: &mut Reply) {
+fn write_progress(group: &Group, lag: Option<u64>, reply: &mut Reply) {
     let state = &group.state;
     state.last_delivered.write(field(reply, "last-delivered-id"));
-    for (name, value) in [("entries-read", state.entries_read), ("lag", extent.lag(state))] {
+    for (name, value) in [("entries-read", state.entries_read), ("lag", lag)] {
         match value {
             Some(value) => field(reply, name).integer(value),
             None => field(reply, name).null(),

@@ -11,6 +11,7 @@ mod mq;
 mod range;
 mod read;
 mod read_group;
+mod reader;
 mod rows;
 
 use resp::Reply;
@@ -36,6 +37,17 @@ fn open_group<'k>(ctx: &mut Context, key: &'k [u8], name: &[u8]) -> Result<(Stre
     find_group(ctx, key, name)?.ok_or_else(|| {
         Error::quoting("NOGROUP No such key '{}' or consumer group '{}'", &[key, name])
     })
+}
+
+/// As [`open_group`], for a write whose outcome depends on the group's policy.
+fn open_with_policy<'k>(
+    ctx: &mut Context,
+    key: &'k [u8],
+    name: &[u8],
+) -> Result<(Stream<'k>, Group)> {
+    let (mut stream, mut group) = open_group(ctx, key, name)?;
+    stream.update_policy(ctx, &mut group)?;
+    Ok((stream, group))
 }
 
 /// A group of a stream that is known to exist.

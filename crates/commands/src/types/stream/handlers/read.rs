@@ -155,6 +155,8 @@ pub struct Answer<'r> {
     total_entries: usize,
     /// How many of all the entries were pending already.
     redelivered: usize,
+    /// It has an entry that must be its only one.
+    is_closed: bool,
 }
 
 impl<'r> Answer<'r> {
@@ -170,17 +172,18 @@ impl<'r> Answer<'r> {
             entries: 0,
             total_entries: 0,
             redelivered: 0,
+            is_closed: false,
         }
     }
 
     /// Lets `fill` add the entries of one stream. With no room left the stream is not mentioned,
     /// since an empty section would say that it has nothing.
-    pub fn section(
+    pub fn section<T>(
         &mut self,
         key: &[u8],
         even_if_empty: bool,
-        fill: impl FnOnce(&mut Self) -> Result<()>,
-    ) -> Result<()> {
+        fill: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
         self.entries = 0;
         let start = self.reply.len();
         if self.reply.protocol() == Protocol::Resp2 {
@@ -188,21 +191,35 @@ impl<'r> Answer<'r> {
         }
         self.reply.bulk(key);
         let (entries, had_room) = (self.reply.open_array(), self.has_room());
-        fill(self)?;
+        let outcome = fill(self)?;
         if self.entries > 0 || even_if_empty && had_room {
             self.reply.close_array(entries, self.entries);
             self.sections += 1;
         } else {
             self.reply.truncate(start);
         }
-        Ok(())
+        Ok(outcome)
     }
 
     pub fn has_room(&self) -> bool {
-        self.entries < self.count
+        !self.is_closed
+            && self.entries < self.count
             && self.total_entries < MAX_READ_ENTRIES
             && self.redelivered < MAX_REDELIVERED_ENTRIES
             && (self.total_entries == 0 || self.reply.len() < self.full_at)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.total_entries == 0
+    }
+
+    pub fn is_section_empty(&self) -> bool {
+        self.entries == 0
+    }
+
+    /// Leaves no room for further entries.
+    pub fn close(&mut self) {
+        self.is_closed = true;
     }
 
     /// Where to write one more entry.

@@ -1,29 +1,27 @@
-//! `MAXDELIVER` and `DEADLETTER`, and `MQ.REPLAY`.
+//! `MAXDELIVER` and `DEADLETTER`.
 //!
 //! An entry that is released after its last delivery is *spent*: no reader gets it, and it stays
 //! pending until the dead-letter stream takes it, which is at once unless something is wrong.
-//!
-//! A replayed dead letter is not appended again. It becomes pending in its own group, under its old
-//! id. That group keeps a copy of its body meanwhile, since the stream may have dropped the entry.
 
 use bytes::Bytes;
 use store::Txn;
 
 use super::timers::{RETRY_AFTER, Work};
 use crate::command::{Context, Events};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::keyspace::{self, Kind};
 use crate::limits::{MAX_REDELIVERED_ENTRIES, READ_BUDGET_BYTES};
 use crate::time::Millis;
-use crate::types::stream::chunk::{self, Entry};
 use crate::types::stream::finder::Finder;
 use crate::types::stream::group::Group;
 use crate::types::stream::header::Stream;
 use crate::types::stream::id::StreamId;
 use crate::types::stream::record::{Delivery, Rank, Record};
 
-/// What a dead letter has after its own fields.
-const LABELS: [&[u8]; 4] = [b"mq.source", b"mq.id", b"mq.group", b"mq.deliveries"];
+/// What a dead letter has after its own fields. One that was made under format 2 has only the first few.
+pub(super) const LABELS: [&[u8]; 6] =
+    [b"mq.source", b"mq.id", b"mq.group", b"mq.deliveries", b"mq.reason", b"mq.consumer"];
+pub(super) const FORMAT_2_LABELS: usize = 4;
 
 /// How many groups the search for a cycle looks at. A dead-letter stream seldom has more than one.
 const MAX_CYCLE_GROUPS: usize = 64;
@@ -58,9 +56,8 @@ impl Stream<'_> {
                 if target.is_none() {
                     target = self.usable_dead_letter_key(ctx, group)?;
                 }
-                let deliveries = delivery.times_delivered();
                 let moved = match &target {
-                    Some(key) => self.move_dead_letter(ctx, group, ids[0], deliveries, key)?,
+                    Some(key) => self.move_dead_letter(ctx, group, ids[0], &delivery, key)?,
                     None => false,
                 };
                 if !moved {
@@ -69,6 +66,7 @@ impl Stream<'_> {
             } else {
                 // The policy changed while these entries waited, and they are no longer spent.
                 group.assign(&mut ctx.txn, &ids, &group.release(&delivery))?;
+                group.restart_sorting();
                 ctx.touch(self.name);
             }
             work.changed = true;
@@ -79,7 +77,7 @@ impl Stream<'_> {
     /// Checks the dead-letter key again, since a `SET` or a `RENAME` may have made it unusable
     /// after the policy was set.
     fn usable_dead_letter_key(&self, ctx: &mut Context, group: &Group) -> Result<Option<Bytes>> {
-        let Some(key) = group.settings(&ctx.txn)?.dead_letter_key else { return Ok(None) };
+        let Some(key) = ctx.txn.get(&group.keys.dead_letter_key())? else { return Ok(None) };
         let is_usable = !ctx.disk_full
             && keyspace::kind_of(ctx, &key)?.is_none_or(|kind| kind == Kind::Stream)
             && !self.is_fed_by(ctx, &key)?;
@@ -92,16 +90,26 @@ impl Stream<'_> {
         ctx: &mut Context,
         group: &mut Group,
         id: StreamId,
-        deliveries: u64,
+        delivery: &Delivery,
         key: &[u8],
     ) -> Result<bool> {
         // If a client has deleted the entry, there is nothing to move.
         let entry = Finder::new(self, group, &ctx.txn).entry(id)?;
         if let Some(entry) = entry {
-            let (id, deliveries) = (id.to_string(), deliveries.to_string());
-            let values = [self.name, id.as_bytes(), &group.name, deliveries.as_bytes()];
+            let (id, deliveries) = (id.to_string(), delivery.times_delivered().to_string());
+            let failure = delivery.failure.clone().unwrap_or_default();
+            let values = [
+                self.name,
+                id.as_bytes(),
+                &group.name,
+                deliveries.as_bytes(),
+                failure.reason(),
+                &failure.consumer,
+            ];
+            let labels =
+                if ctx.format.has_queue_controls() { LABELS.len() } else { FORMAT_2_LABELS };
             let mut words = entry.words()?;
-            words.extend(LABELS.into_iter().zip(values).flat_map(<[_; 2]>::from));
+            words.extend(LABELS.into_iter().zip(values).take(labels).flat_map(<[_; 2]>::from));
 
             let mut target =
                 Stream::open(ctx, key)?.map_or_else(|| keyspace::create(ctx, key), Ok)?;
@@ -134,60 +142,9 @@ impl Stream<'_> {
         }
         Ok(false)
     }
-
-    /// Makes a dead letter pending again, if it is one of this group's. Returns whether it is.
-    pub fn replay(&self, txn: &mut Txn, group: &mut Group, letter: &Entry) -> Result<bool> {
-        let words = letter.words()?;
-        let Some((own, labelled)) = words.split_last_chunk::<8>() else { return Ok(false) };
-        let [_, source, _, id, _, failed_in, _, _] = *labelled;
-        let is_ours = labelled.iter().step_by(2).eq(&LABELS)
-            && (source, failed_in) == (self.name, &*group.name)
-            && !own.is_empty();
-        let Some(id) = StreamId::parse(id).ok().filter(|id| is_ours && *id != StreamId::ZERO)
-        else {
-            return Ok(false);
-        };
-
-        // The replay is refused if its id names another message in the stream, or could come to.
-        let body = chunk::encode_body(own);
-        let present = Finder::new(self, group, txn).entry(id)?;
-        if id > self.meta.last_id || present.is_some_and(|entry| entry.body != body) {
-            return Err(Error::new(format!(
-                "ERR dead letter {} is from an earlier stream of that name, and its id {id} does \
-                 not fit this one; replay a range without it",
-                letter.id
-            )));
-        }
-        if group.replayed_entry(txn, id)?.is_none() {
-            txn.put(&group.keys.replayed_body(id), body);
-            group.state.replayed += 1;
-        }
-        group.assign(txn, &[id], &Delivery::released(0)).map(|()| true)
-    }
 }
 
 impl Group {
-    pub fn replayed_entry(&self, txn: &Txn, id: StreamId) -> Result<Option<Entry>> {
-        if self.state.replayed == 0 {
-            return Ok(None);
-        }
-        Ok(txn.get(&self.keys.replayed_body(id))?.map(|body| Entry { id, body }))
-    }
-
-    /// Deletes the copies, if there are any, of entries that are pending no more.
-    pub fn drop_replayed(&mut self, txn: &mut Txn, ids: &[StreamId]) -> Result<()> {
-        if self.state.replayed == 0 {
-            return Ok(());
-        }
-        for &id in ids {
-            if self.replayed_entry(txn, id)?.is_some() {
-                txn.delete(&self.keys.replayed_body(id));
-                self.state.replayed -= 1;
-            }
-        }
-        Ok(())
-    }
-
     fn first_spent(&self, txn: &Txn) -> Result<Option<Record>> {
         if self.state.spent == 0 {
             return Ok(None);

@@ -1,7 +1,7 @@
 //! `MQ.RETENTION`: removing entries, oldest first, that no group has yet to read or acknowledge.
 //!
-//! A cursor goes through the stream once, and passes over the entries that are pending. When one of
-//! those leaves a pending list, it is noted for a *revisit*. So entries that stay pending are not
+//! A cursor goes through the stream once, and passes over the entries that are pending or held. When
+//! a group finishes one of those, it is noted for a *revisit*. So entries that stay pending are not
 //! looked at again, however many they are, and do not hold back those behind them.
 
 use std::time::Duration;
@@ -12,6 +12,8 @@ use store::{Direction, Key, Tree, Txn};
 use super::timers::{Work, after};
 use crate::command::{Context, Events};
 use crate::error::Result;
+use crate::keyspace;
+use crate::queue_rules::{Setting, Settings};
 use crate::time::Millis;
 use crate::types::stream::group::Group;
 use crate::types::stream::header::Stream;
@@ -22,23 +24,38 @@ const DELAY: Duration = Duration::from_millis(250);
 /// How many pending entries one step passes over.
 const MAX_PASSED_ENTRIES: usize = 128;
 
-/// An entry may be removed if any one of these rules allows it.
+/// An entry may be removed if any one of these settings allows it.
 #[derive(Clone, Copy, PartialEq, Eq, Message)]
-pub struct Rules {
+pub struct RetentionPolicy {
     #[prost(bool, tag = "1")]
-    pub acked: bool,
+    acked: bool,
     /// In milliseconds, from the time in an entry's id.
     #[prost(uint64, optional, tag = "2")]
-    pub max_age: Option<u64>,
+    max_age: Option<u64>,
     #[prost(uint64, optional, tag = "3")]
-    pub max_len: Option<u64>,
+    max_len: Option<u64>,
+}
+
+impl RetentionPolicy {
+    fn of(settings: &Settings) -> Self {
+        let (max_age, max_len) =
+            (settings.number(Setting::MAX_AGE), settings.number(Setting::MAX_LEN));
+        Self { acked: settings.has(Setting::ACKED), max_age, max_len }
+    }
+
+    pub fn settings(self) -> Settings {
+        Settings::default()
+            .with_number(Setting::ACKED, self.acked.then_some(1))
+            .with_number(Setting::MAX_AGE, self.max_age)
+            .with_number(Setting::MAX_LEN, self.max_len)
+    }
 }
 
 /// The part of a stream's header that concerns retention.
 #[derive(Clone, Copy, PartialEq, Message)]
 pub struct Retention {
     #[prost(message, required, tag = "1")]
-    pub rules: Rules,
+    policy: RetentionPolicy,
     /// The cursor. Every entry up to it is pending, or is noted for a revisit.
     #[prost(message, required, tag = "2")]
     examined: StreamId,
@@ -76,24 +93,43 @@ enum Step {
 }
 
 impl Stream<'_> {
-    pub fn retention_rules(&self) -> Rules {
-        self.meta.retention.unwrap_or_default().rules
+    /// The settings that apply.
+    pub fn retention_policy(&self) -> RetentionPolicy {
+        self.meta.retention.unwrap_or_default().policy
     }
 
-    /// The caller must save the stream.
-    pub fn set_retention(&mut self, ctx: &mut Context, rules: Rules) -> Result<()> {
-        if rules == Rules::default() {
+    pub fn own_retention(&self) -> Settings {
+        self.meta.own_retention.unwrap_or(self.retention_policy()).settings()
+    }
+
+    /// Lays the stream's `own` settings over those that rules give it, and stores its header.
+    pub fn set_retention(&mut self, ctx: &mut Context, own: &Settings) -> Result<()> {
+        let rules = ctx.queue_rules()?;
+        let all = own.over(rules.settings(self.name, Setting::OF_RETENTION)?);
+        self.meta.rule_stamp = rules.stamp(self.name);
+        self.meta.own_retention = (self.meta.rule_stamp != 0).then(|| RetentionPolicy::of(own));
+        if all.is_empty() {
             self.restart_retention(&mut ctx.txn)?;
             self.meta.retention = None;
         } else {
-            self.meta.retention.get_or_insert_default().rules = rules;
+            self.meta.retention.get_or_insert_default().policy = RetentionPolicy::of(&all);
         }
+        keyspace::save_unnoticed(ctx, self);
         self.plan_retention(ctx)
+    }
+
+    /// Follows the rules, if they have changed for this stream.
+    pub fn update_retention(&mut self, ctx: &mut Context) -> Result<()> {
+        if self.meta.rule_stamp == ctx.queue_rules()?.stamp(self.name) {
+            return Ok(());
+        }
+        self.set_retention(ctx, &self.own_retention())
     }
 
     /// Schedules retention after a change that may have made an entry removable. It stores the
     /// header if that changes.
     pub fn plan_retention(&mut self, ctx: &mut Context) -> Result<()> {
+        self.update_retention(ctx)?;
         let Some(retention) = &mut self.meta.retention else { return Ok(()) };
         let at = ctx.now + DELAY;
         if retention.check_at.is_some_and(|planned| planned <= at.0) {
@@ -125,12 +161,13 @@ impl Stream<'_> {
         Some(Revisits { examined, tree: Tree::at(self.keys().revisits()) })
     }
 
-    /// If retention is due, removes the entries that the rules allow. Returns when it is next due.
+    /// If retention is due, removes the entries that its settings allow. Returns when it is next due.
     pub(super) fn apply_retention(
         &mut self,
         ctx: &mut Context,
         work: &mut Work,
     ) -> Result<Option<Millis>> {
+        self.update_retention(ctx)?;
         let Some(mut retention) = self.meta.retention else { return Ok(None) };
         if retention.check_at.is_none_or(|at| at > ctx.now.0) {
             return Ok(retention.check_at.map(Millis));
@@ -184,7 +221,7 @@ impl Stream<'_> {
             return Ok(Step::Stop(None));
         }
 
-        let Rules { acked, max_age, max_len } = self.retention_rules();
+        let RetentionPolicy { acked, max_age, max_len } = self.retention_policy();
         let too_old = max_age.map(|age| StreamId { ms: now.0.saturating_sub(age), seq: 0 });
         let excess = max_len.map_or(0, |max| self.meta.length.saturating_sub(max));
         let (mut end, limit) = match too_old.and_then(StreamId::previous) {
@@ -194,11 +231,13 @@ impl Stream<'_> {
             _ => return Ok(Step::Stop(max_age.map(|age| after(Millis(first.ms), age + 1)))),
         };
         for group in groups {
-            match group.pending(txn, first..=end).next().transpose()? {
-                Some(pending) if pending.id == first => {
-                    return self.last_held(txn, group, first..=read_through).map(Step::Through);
+            match group.unfinished(txn, first..=end).next().transpose()? {
+                Some(id) if id == first => {
+                    return self
+                        .last_unfinished(txn, group, first..=read_through)
+                        .map(Step::Through);
                 }
-                Some(pending) => end = pending.id.previous().unwrap_or_default(),
+                Some(id) => end = id.previous().unwrap_or_default(),
                 None => {}
             }
         }
@@ -206,13 +245,13 @@ impl Stream<'_> {
         Ok(Step::Through(gone.map_or(first, |span| *span.ids().end())))
     }
 
-    /// Where the stretch of entries that a group holds ends, given that it begins with `range`.
-    fn last_held(&self, txn: &Txn, group: &Group, range: IdRange) -> Result<StreamId> {
+    /// Where the stretch of entries that a group has not finished ends, given that it begins with `range`.
+    fn last_unfinished(&self, txn: &Txn, group: &Group, range: IdRange) -> Result<StreamId> {
         let mut last = *range.start();
         let slots = self.slots(txn, range.clone(), Direction::Forward);
-        for (slot, pending) in slots.zip(group.pending(txn, range)).take(MAX_PASSED_ENTRIES) {
+        for (slot, unfinished) in slots.zip(group.unfinished(txn, range)).take(MAX_PASSED_ENTRIES) {
             let id = slot?.place.id;
-            if id != pending?.id {
+            if id != unfinished? {
                 break;
             }
             last = id;

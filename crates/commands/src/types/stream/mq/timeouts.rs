@@ -4,6 +4,8 @@
 //! of `ACKWAIT`. A record that it passes has either timed out, or has a longer wait and goes into a
 //! tree by deadline. So a delivery that is acknowledged in time costs nothing, and a new policy has
 //! only to put the cursor back.
+//!
+//! A retry that `MQ.NACK` has delayed is in the same order, by when it is due.
 
 use store::{Key, Tree, Txn};
 
@@ -13,7 +15,7 @@ use crate::error::Result;
 use crate::time::Millis;
 use crate::types::stream::group::Group;
 use crate::types::stream::header::Stream;
-use crate::types::stream::record::{Delivery, Record};
+use crate::types::stream::record::{Cause, Delivery, Rank, Record};
 
 impl Stream<'_> {
     /// Releases what has timed out, and returns when there may be more.
@@ -41,12 +43,31 @@ impl Stream<'_> {
             }
         }
     }
+
+    /// Lets readers have the retries that are due, and returns when there are more.
+    pub(super) fn end_delays(
+        &self,
+        ctx: &mut Context,
+        group: &mut Group,
+        work: &mut Work,
+    ) -> Result<Option<Millis>> {
+        while let Some(Record { ids, delivery, .. }) = group.first_delayed(&ctx.txn)? {
+            if delivery.due > Some(ctx.now) || !work.step(&ctx.txn) {
+                return Ok(delivery.due.max(Some(ctx.now)));
+            }
+            group.assign(&mut ctx.txn, &ids, &group.release(&delivery))?;
+            (work.changed, group.wakes_readers) = (true, true);
+        }
+        Ok(None)
+    }
 }
 
 impl Group {
-    /// Requests the group's alarm for when a new delivery would time out.
+    /// Requests the group's alarm for when a new delivery would time out, or a retry is due.
     pub fn plan_timeout(&mut self, delivery: &Delivery) {
-        if let Some(at) = delivery.spent.then_some(Millis(0)).or_else(|| self.deadline(delivery)) {
+        if let Some(at) =
+            delivery.spent.then_some(Millis(0)).or(delivery.due).or_else(|| self.deadline(delivery))
+        {
             self.request_alarm(at);
         }
     }
@@ -71,7 +92,7 @@ impl Group {
     }
 
     fn deadline(&self, delivery: &Delivery) -> Option<Millis> {
-        let wait = self.state.policy?.wait(delivery.count)?;
+        let wait = self.state.policy?.timeout(delivery.count)?;
         delivery.owner.as_ref().map(|_| after(delivery.at, wait))
     }
 
@@ -82,7 +103,12 @@ impl Group {
         let is_over = deadline.map_or_else(|| self.is_spent(count), |deadline| deadline <= now);
         if is_over {
             self.state.timeouts += deadline.map_or(0, |_| record.ids.len() as u64);
-            self.assign(txn, &record.ids, &self.release(&record.delivery))?;
+            let timed_out = deadline.map(|_| record.delivery.failed(Cause::TimedOut, None));
+            self.assign(
+                txn,
+                &record.ids,
+                &self.release(timed_out.as_ref().unwrap_or(&record.delivery)),
+            )?;
         }
         self.state.examined = self.state.examined.max(Some(record.rank()));
         if !is_over && let Some(key) = self.backoff_key(record) {
@@ -95,7 +121,15 @@ impl Group {
         let from = self.state.examined.map(|rank| rank.key().successor()).unwrap_or_default();
         let first = self.keys.pending_by_time().first_from(txn, &from)?;
         let record = first.map(|(key, _)| self.indexed_record(txn, &key)).transpose()?;
-        Ok(record.filter(|record| !record.delivery.spent))
+        Ok(record.filter(|record| record.rank() < Rank::FIRST_DELAYED))
+    }
+
+    fn first_delayed(&self, txn: &Txn) -> Result<Option<Record>> {
+        if self.state.delayed == 0 {
+            return Ok(None);
+        }
+        let first = self.keys.pending_by_time().first_from(txn, &Rank::FIRST_DELAYED.key())?;
+        first.map(|(key, _)| self.indexed_record(txn, &key)).transpose()
     }
 
     fn first_backing_off(&self, txn: &Txn) -> Result<Option<(Millis, Record)>> {

@@ -92,10 +92,20 @@ impl Stream<'_> {
             self.set_alarm(&mut ctx.txn, group, Some(at))?;
             self.wake_by(ctx, at)?;
         }
+        if group.has_finished_any() {
+            ctx.note_removal();
+        }
+        self.wake_readers(ctx, group);
         if group.save(&mut ctx.txn) {
             self.plan_retention(ctx)?;
         }
         Ok(())
+    }
+
+    fn wake_readers(&self, ctx: &mut Context, group: &mut Group) {
+        if std::mem::take(&mut group.wakes_readers) {
+            ctx.touch(self.name);
+        }
     }
 
     pub fn set_alarm(&self, txn: &mut Txn, group: &mut Group, at: Option<Millis>) -> Result<()> {
@@ -133,9 +143,12 @@ impl Stream<'_> {
         };
         let group = self.group(&ctx.txn, &name)?;
         let mut group = group.ok_or_else(|| store::Error::inconsistent("an alarm has no group"))?;
-        let pending_before = group.state.pending;
+        self.update_policy(ctx, &mut group)?;
+        let cursor = group.state.last_delivered;
         let next = [
             self.time_out(ctx, &mut group, work.begin_task(&ctx.txn))?,
+            self.end_delays(ctx, &mut group, work.begin_task(&ctx.txn))?,
+            self.expire(ctx, &mut group, work.begin_task(&ctx.txn))?,
             self.move_dead_letters(ctx, &mut group, work.begin_task(&ctx.txn))?,
             self.remove_idle_consumers(
                 ctx,
@@ -145,10 +158,11 @@ impl Stream<'_> {
             )?,
         ];
         self.set_alarm(&mut ctx.txn, &mut group, next.into_iter().flatten().min())?;
-        group.save(&mut ctx.txn);
-        if group.state.pending < pending_before {
+        if group.has_finished_any() || group.state.last_delivered > cursor {
             self.plan_retention(ctx)?;
         }
+        self.wake_readers(ctx, &mut group);
+        group.save(&mut ctx.txn);
         Ok(self.first_alarm(&ctx.txn)?.map(|(at, _)| at))
     }
 

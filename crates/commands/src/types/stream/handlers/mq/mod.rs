@@ -1,11 +1,13 @@
 //! The `MQ.*` commands, which Redis does not have.
 
+mod control;
 mod replay;
 mod schedule;
 mod settings;
 
 use super::count_or_all;
-use crate::command::{Access, Args, Command, Flags, Handler, Keys};
+use crate::command::args::is_keyword;
+use crate::command::{Access, Args, Command, Context, Flags, Handler, Keys};
 use crate::error::{Error, Result};
 use crate::types::stream::id::{IdRange, StreamId};
 
@@ -17,8 +19,9 @@ pub(crate) const COMMANDS: &[Command] = &[
         keys: Keys::FirstAndOption("DEADLETTER"),
         access: Access::ReadWrite,
         syntax: "key group [CLEAR <setting | ALL>] [ACKWAIT ms] [BACKOFF max-ms] [MAXDELIVER count \
-                 DEADLETTER key] [CONSUMERTTL ms]",
-        summary: "Sets or shows what becomes of a group's unacknowledged entries and idle consumers.",
+                 DEADLETTER key] [CONSUMERTTL ms] [ORDERBY field] [RETRYDELAY ms] \
+                 [MAXPENDING count] [TTL ms]",
+        summary: "Sets or shows how a group delivers, retries and gives up on its entries.",
         handler: Handler::Data(settings::policy),
         ..Command::DEFAULT
     },
@@ -39,7 +42,7 @@ pub(crate) const COMMANDS: &[Command] = &[
         flags: Flags::WRITE.union(Flags::ADDS_DATA).union(Flags::FAST),
         keys: Keys::At(1),
         access: Access::Write,
-        syntax: "key <IN ms | AT unix-time-milliseconds> field value [field value ...]",
+        syntax: "key [IDMP producer id] <IN ms | AT unix-time-milliseconds> field value [field value ...]",
         summary: "Appends an entry to a stream later, and returns a handle for it.",
         handler: Handler::Data(schedule::schedule),
         ..Command::DEFAULT
@@ -72,23 +75,78 @@ pub(crate) const COMMANDS: &[Command] = &[
         flags: Flags::WRITE.union(Flags::ADDS_DATA),
         keys: Keys::Peers,
         access: Access::ReadWrite,
-        syntax: "dead-letter-key key group [start end] [COUNT count]",
+        syntax: "dead-letter-key key group [start end] [COUNT count] [SET field value [SET field value ...]]",
         summary: "Moves dead letters back to the group that they failed in, and to no other.",
         handler: Handler::Data(replay::replay),
         ..Command::DEFAULT
     },
+    Command {
+        name: "mq.nack",
+        arity: -4,
+        flags: Flags::WRITE.union(Flags::FAST),
+        keys: Keys::At(1),
+        access: Access::Write,
+        syntax: "key group id [DELAY ms | FATAL] [REASON text]",
+        summary: "Gives back a pending entry, to be tried again after a delay or to be a dead letter.",
+        handler: Handler::Data(control::nack),
+        ..Command::DEFAULT
+    },
+    Command {
+        name: "mq.pause",
+        arity: 3,
+        flags: Flags::WRITE.union(Flags::FAST),
+        keys: Keys::At(1),
+        access: Access::Write,
+        syntax: "key group",
+        summary: "Stops a group from delivering. Its readers wait.",
+        handler: Handler::Data(|ctx, args, reply| control::set_paused(ctx, args, true, reply)),
+        ..Command::DEFAULT
+    },
+    Command {
+        name: "mq.resume",
+        arity: 3,
+        flags: Flags::WRITE.union(Flags::FAST),
+        keys: Keys::At(1),
+        access: Access::Write,
+        syntax: "key group",
+        summary: "Lets a paused group deliver again.",
+        handler: Handler::Data(|ctx, args, reply| control::set_paused(ctx, args, false, reply)),
+        ..Command::DEFAULT
+    },
+    Command {
+        name: "mq.purge",
+        arity: 3,
+        flags: Flags::WRITE,
+        keys: Keys::At(1),
+        access: Access::Write,
+        syntax: "key group",
+        summary: "Drops what a group has unread, held and pending, and counts it.",
+        handler: Handler::Data(control::purge),
+        ..Command::DEFAULT
+    },
+    Command {
+        name: "mq.rule",
+        arity: -1,
+        flags: Flags::WRITE.union(Flags::DANGEROUS),
+        syntax: "[pattern [CLEAR <setting | ALL>] [QUOTA count] [setting [value] ...]]",
+        summary: "Sets or shows the settings for all queues whose names match a pattern.",
+        handler: Handler::Data(settings::rule),
+        ..Command::DEFAULT
+    },
 ];
 
-/// Parses `[start end] [COUNT count]`, which must be all that is left.
-fn parse_page(mut args: Args) -> Result<(IdRange, Option<usize>)> {
-    let (mut range, mut count) = (StreamId::ALL, args.option("COUNT"));
-    if count.is_none() && !args.is_empty() {
+/// Takes `[start end] [COUNT count]`.
+fn parse_page(args: &mut Args) -> Result<(IdRange, Option<usize>)> {
+    let mut range = StreamId::ALL;
+    if args
+        .rest()
+        .first()
+        .is_some_and(|word| !is_keyword(word, "COUNT") && !is_keyword(word, "SET"))
+    {
         let (start, end) = (args.take()?, args.take()?);
         range = StreamId::parse_start(start)?..=StreamId::parse_end(end)?;
-        count = args.option("COUNT");
     }
-    args.finish()?;
-    let count = count.map(|count| at_least(1, count, "COUNT")).transpose()?;
+    let count = args.option("COUNT").map(|count| at_least(1, count, "COUNT")).transpose()?;
     Ok((range, count.map(|count| count_or_all(count.cast_signed()))))
 }
 
@@ -98,4 +156,9 @@ fn at_least(min: u64, value: &[u8], option: &str) -> Result<u64> {
     number
         .filter(|number| *number >= min)
         .ok_or_else(|| Error::new(format!("ERR {option} must be an integer of at least {min}")))
+}
+
+/// `subject` comes with its verb, as in `MQ.PAUSE needs`.
+fn check_format(ctx: &Context, subject: &str) -> Result<()> {
+    if ctx.format.has_queue_controls() { Ok(()) } else { Err(Error::needs_upgrade(subject)) }
 }

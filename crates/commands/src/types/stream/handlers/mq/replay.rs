@@ -3,27 +3,40 @@
 use resp::Reply;
 use store::Direction;
 
-use super::parse_page;
+use super::{check_format, parse_page};
+use crate::command::args::is_keyword;
 use crate::command::{Args, Context, Events};
 use crate::error::{Error, Result};
 use crate::keyspace;
 use crate::limits::{MAX_REDELIVERED_ENTRIES, READ_BUDGET_BYTES};
-use crate::types::stream::handlers::open_group;
+use crate::types::stream::handlers::open_with_policy;
 use crate::types::stream::header::Stream;
 use crate::types::stream::id::StreamId;
 use crate::types::stream::trim::References;
 
 const DEFAULT_COUNT: usize = 1000;
+const MAX_CORRECTIONS: usize = 100;
 
 /// Looks at `COUNT` dead letters, of which some may be other groups'. Replies with the id at which
 /// to go on, or `0-0` at the end, and how many it has replayed.
 pub fn replay(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
     let (from, key, name) = (args.take()?, args.take()?, args.take()?);
-    let (range, count) = parse_page(args)?;
+    let ((range, mut count), mut corrections) = (parse_page(&mut args)?, Vec::new());
+    while args.flag("SET") {
+        check_format(ctx, "SET needs")?;
+        corrections.push([args.take()?, args.take()?]);
+    }
+    if count.is_none() && args.rest().first().is_some_and(|word| is_keyword(word, "COUNT")) {
+        (_, count) = parse_page(&mut args)?;
+    }
+    args.finish()?;
+    if corrections.len() > MAX_CORRECTIONS {
+        return Err(Error::new(format!("ERR a replay may set at most {MAX_CORRECTIONS} fields")));
+    }
     if from == key {
         return Err(Error::new("ERR source and destination objects are the same"));
     }
-    let (mut stream, mut group) = open_group(ctx, key, name)?;
+    let (mut stream, mut group) = open_with_policy(ctx, key, name)?;
     if group.policy().ack_wait.is_none() {
         return Err(Error::new(
             "ERR the group has no ACKWAIT, so its readers would not get what is replayed",
@@ -44,7 +57,7 @@ pub fn replay(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()
     }
     let mut replayed = Vec::new();
     for letter in letters {
-        if stream.replay(&mut ctx.txn, &mut group, &letter)? {
+        if stream.replay(ctx, &mut group, &letter, &corrections)? {
             replayed.push(letter.id);
         }
     }

@@ -1,0 +1,115 @@
+//! Rules give settings to the queues whose names match a pattern. They belong to no database.
+//!
+//! A stream or a group stores the settings that apply to it, with the *stamp* of the rules that they
+//! came from. So a command needs only to compare stamps to know that they still apply.
+
+mod settings;
+
+use bytes::Bytes;
+use prost::Message;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+
+pub(crate) use self::settings::{Setting, Settings, Takes};
+use crate::error::{Error, Result};
+use crate::glob;
+use crate::limits::{MAX_RULE_BYTES, MAX_RULES};
+
+/// In a rule's `DEADLETTER`, this stands for the name of the stream.
+const KEY_PLACEHOLDER: &[u8] = b"{key}";
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Rules {
+    /// The shortest pattern is first, and a later rule wins over an earlier one.
+    #[prost(message, repeated, tag = "1")]
+    rules: Vec<Rule>,
+}
+
+/// Most commands need only its last two fields, so its settings stay encoded.
+#[derive(Clone, PartialEq, Message)]
+struct Rule {
+    #[prost(bytes = "bytes", tag = "1")]
+    pattern: Bytes,
+    #[prost(bytes = "bytes", tag = "2")]
+    settings: Bytes,
+    #[prost(uint64, optional, tag = "3")]
+    quota: Option<u64>,
+    /// A hash of the pattern and of the settings other than the quota, or zero if there are none.
+    #[prost(fixed64, tag = "4")]
+    hash: u64,
+}
+
+impl Rules {
+    /// Each pattern, with its settings.
+    pub fn all(&self) -> impl ExactSizeIterator<Item = Result<(&[u8], Settings)>> {
+        self.rules.iter().map(|rule| Ok((&*rule.pattern, Settings::decode(&*rule.settings)?)))
+    }
+
+    pub fn get(&self, pattern: &[u8]) -> Result<Settings> {
+        let rule = self.rules.iter().find(|rule| rule.pattern == pattern);
+        Ok(Settings::decode(rule.map_or(&[][..], |rule| &rule.settings))?)
+    }
+
+    /// A rule with no settings is deleted.
+    pub fn set(&mut self, pattern: &[u8], settings: &Settings) -> Result<()> {
+        self.rules.retain(|rule| rule.pattern != pattern);
+        if settings.is_empty() {
+            return Ok(());
+        }
+        if self.rules.len() >= MAX_RULES || pattern.len() + settings.encoded_len() > MAX_RULE_BYTES
+        {
+            return Err(Error::new(format!(
+                "ERR there may be at most {MAX_RULES} rules, of {MAX_RULE_BYTES} bytes each"
+            )));
+        }
+        let mut others = settings.clone();
+        others.remove(Setting::QUOTA);
+        let hash = xxh3_64_with_seed(&others.encode_to_vec(), xxh3_64(pattern));
+        self.rules.push(Rule {
+            pattern: Bytes::copy_from_slice(pattern),
+            settings: settings.encode_to_vec().into(),
+            quota: settings.number(Setting::QUOTA),
+            hash: if others.is_empty() { 0 } else { hash },
+        });
+        self.rules.sort_by_key(|rule| (rule.pattern.len(), rule.pattern.clone()));
+        Ok(())
+    }
+
+    pub fn quota(&self, key: &[u8]) -> Option<u64> {
+        self.rules
+            .iter()
+            .rev()
+            .find_map(|rule| rule.quota.filter(|_| glob::matches(&rule.pattern, key)))
+    }
+
+    /// It changes whenever the settings for this stream do, and is zero if there are none.
+    pub fn stamp(&self, key: &[u8]) -> u64 {
+        match self.for_stream(key).fold(0, |all, rule| all ^ rule.hash) {
+            0 => 0,
+            hashes => xxh3_64_with_seed(key, hashes) | 1,
+        }
+    }
+
+    /// What the rules give to this stream, or to its groups.
+    pub fn settings(&self, key: &[u8], wanted: &[Setting]) -> Result<Settings> {
+        let mut all = Settings::default();
+        for rule in self.for_stream(key) {
+            all = Settings::decode(&*rule.settings)?.over(all);
+        }
+        // A pattern may match the dead-letter stream too, whose own groups must not feed it.
+        let target =
+            all.name(Setting::DEAD_LETTER).map(|it| fill_in(it, key)).filter(|it| it != key);
+        all.remove(Setting::DEAD_LETTER);
+        Ok(all.with_name(Setting::DEAD_LETTER, target).only(wanted))
+    }
+
+    fn for_stream(&self, key: &[u8]) -> impl Iterator<Item = &Rule> {
+        self.rules.iter().filter(move |rule| rule.hash != 0 && glob::matches(&rule.pattern, key))
+    }
+}
+
+fn fill_in(template: &[u8], key: &[u8]) -> Bytes {
+    match template.windows(KEY_PLACEHOLDER.len()).position(|it| it == KEY_PLACEHOLDER) {
+        Some(at) => [&template[..at], key, &template[at + KEY_PLACEHOLDER.len()..]].concat().into(),
+        None => Bytes::copy_from_slice(template),
+    }
+}
