@@ -14,6 +14,7 @@ mod growth;
 mod load;
 mod lost_pops;
 mod nats;
+mod ordering;
 mod peers;
 mod plot;
 mod report;
@@ -96,6 +97,8 @@ enum Section {
     Churn,
     /// Very many connections, streams or pending entries
     Crowds,
+    /// A group that is ordered by key, beside a plain one
+    Ordering,
     /// What one client's heavy work costs another
     Fairness,
     /// How the time of a command grows with its size
@@ -121,6 +124,7 @@ async fn main() -> Result<()> {
             Section::Backlog => backlog::measure(&options).await?,
             Section::Churn => churn::measure(&options).await?,
             Section::Crowds => crowds::measure(&options).await?,
+            Section::Ordering => ordering::measure(&options).await?,
             Section::Fairness => fairness::measure(&options)?,
             Section::Growth => growth::measure(&options)?,
             Section::Tails => tails::measure(&options).await?,

@@ -10,6 +10,7 @@ mod faults;
 mod heavy;
 mod jobs;
 mod linearizable;
+mod ordered;
 mod pops;
 mod pubsub;
 mod queue;
@@ -64,10 +65,11 @@ fn run_mixed(nodes: usize) {
 
 fn run(nodes: usize, seed: u64, plan: Vec<Vec<Fault>>) {
     let mut world = World::start(nodes, seed);
-    let workloads: [&dyn Workload; 7] = [
+    let workloads: [&dyn Workload; 8] = [
         &heavy::Heavy::default(),
         &queue::Queue::default(),
         &jobs::Jobs::default(),
+        &ordered::Ordered::default(),
         &linearizable::Registers::default(),
         &pops::Pops::default(),
         &transfers::Transfers::default(),

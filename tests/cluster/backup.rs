@@ -88,7 +88,7 @@ fn a_backup_keeps_settings_and_scheduled_messages_and_their_timers_go_on() {
     let mut client = old.client(0);
     client.run("XGROUP CREATE s g 0 MKSTREAM");
     client.run("MQ.POLICY s g ACKWAIT 50 MAXDELIVER 1 DEADLETTER dead");
-    client.run("MQ.RETENTION s ACKED");
+    client.run("MQ.RULE s ACKED");
     client.run("MQ.SCHEDULE s IN 1000 n soon");
     let later = client.run("MQ.SCHEDULE s IN 3600000 n later");
     output_of(&mut backup(&old.nodes[0], scratch.join("backup")));

@@ -100,6 +100,14 @@ fn the_example_of_reliable_processing_bills_every_order_in_the_end() {
 }
 
 #[test]
+fn the_order_pipeline_prints_what_the_manual_shows() {
+    let cluster = three_nodes();
+    let output = output_of(&mut example("order_pipeline.py", &cluster.nodes[1]));
+    assert_eq!(output.lines().count(), 4, "{output}");
+    assert!(include_str!("../../docs/reliable-processing.md").contains(&output), "{output}");
+}
+
+#[test]
 fn the_examples_of_the_other_ways_to_queue_do_what_they_say() {
     let cluster = three_nodes();
     for (script, expected) in [

@@ -57,7 +57,7 @@ fn timers_wake_the_readers_that_are_blocked_on_any_node() {
     assert_eq!(
         entries(&undertaker.receive()).items()[0].items()[1].to_string(),
         format!(
-            r#"["item", "book", "mq.source", "s", "mq.id", "{id}", "mq.group", "g", "mq.deliveries", "2"]"#
+            r#"["item", "book", "mq.source", "s", "mq.id", "{id}", "mq.group", "g", "mq.deliveries", "2", "mq.reason", "timed out", "mq.consumer", "c2"]"#
         )
     );
 
@@ -232,6 +232,9 @@ fn a_user_needs_every_key_that_a_command_names_and_none_that_a_policy_does() {
         "MQ.SCHEDULED outbox",
         "MQ.REPLAY seen s g",
         "MQ.REPLAY dead theirs g",
+        "MQ.NACK theirs g 1",
+        "MQ.PAUSE theirs g",
+        "MQ.PURGE theirs g",
     ] {
         assert!(user.run(line).error().starts_with("NOPERM"), "{line}");
         let words: Vec<&str> = line.split(' ').collect();
@@ -242,9 +245,50 @@ fn a_user_needs_every_key_that_a_command_names_and_none_that_a_policy_does() {
         assert!(user.run("EXEC").error().starts_with("EXECABORT"));
     }
 
+    assert!(user.run("MQ.RULE s MAXLEN 0").error().starts_with("NOPERM"));
+
     admin.run("MQ.POLICY s g DEADLETTER theirs");
     run_all(&mut user, "XADD s 1 n 1\nXREADGROUP GROUP g c STREAMS s >\nXNACK s g FATAL IDS 1 1");
     assert_eq!(admin.run("XLEN theirs").integer(), 1);
     admin.run("ACL SETUSER u -mq.policy");
     assert!(user.run("MQ.POLICY s g").error().starts_with("NOPERM"));
+}
+
+#[test]
+fn a_read_finds_a_key_behind_more_than_one_command_can_hold() {
+    let mut cluster = three_nodes();
+    let (leader, mut client) = (cluster.leader(), cluster.client(cluster.followers()[0]));
+    run_all(
+        &mut client,
+        &format!("XGROUP CREATE s g 0 MKSTREAM\nMQ.POLICY s g ACKWAIT {LONG_MS} ORDERBY k"),
+    );
+    let hot = client.pipeline(&[["XADD", "s", "*", "k", "hot"]; 3000]);
+    let other = client.run("XADD s * k other");
+    let read = ["XREADGROUP", "GROUP", "g", "c", "COUNT", "1", "STREAMS", "s", ">"];
+    let replies = client.pipeline(&[read; 3]);
+    assert_eq!([0, 1].map(|it| ids(entries(&replies[it]))), [[hot[0].text()], [other.text()]]);
+    assert!(replies[2].is_null());
+
+    let mut waiter =
+        cluster.block(cluster.followers()[1], "XREADGROUP GROUP g d BLOCK 0 STREAMS s >");
+    cluster.nodes[leader].kill();
+    client.run(&format!("XACK s g {}", hot[0].text()));
+    assert_eq!(ids(entries(&waiter.receive())), [hot[1].text()]);
+}
+
+#[test]
+fn a_changed_rule_reaches_a_group_whose_readers_are_blocked() {
+    let cluster = one_node();
+    let mut client = cluster.client(0);
+    run_all(
+        &mut client,
+        "MQ.RULE s MAXPENDING 1
+         XGROUP CREATE s g 0 MKSTREAM
+         XADD s 1 n 1
+         XADD s 2 n 2
+         XREADGROUP GROUP g c STREAMS s >",
+    );
+    let mut waiter = cluster.block(0, "XREADGROUP GROUP g d BLOCK 0 STREAMS s >");
+    client.run("MQ.RULE s CLEAR ALL");
+    assert_eq!(ids(entries(&waiter.receive())), ["2-0"]);
 }
