@@ -35,8 +35,8 @@ pub async fn measure(options: &Options) -> Result<String> {
                 add(it, || u32::MAX).await
             })
             .await?;
-            ensure!(streams::read(&mut clients[0], "").await?.len() == 1);
-            ensure!(streams::read(&mut clients[0], "").await?.is_empty());
+            ensure!(streams::read(&mut clients[0], "COUNT 2").await?.len() == 1);
+            ensure!(streams::read(&mut clients[0], "COUNT 2").await?.is_empty());
         }
 
         let [mut with, mut without] = <[Samples; 2]>::default();

@@ -6,7 +6,7 @@
 //! deleted items cost nothing. A tree of up to about a kilobyte is a single value.
 //!
 //! ```text
-//! prefix              the last page number given out
+//! prefix              the last page number given out, while there are several pages
 //! prefix number       a page: 0 for a leaf or 1 for a branch, then keys and values, each after
 //!                     its length. Page 0 is the root. A branch's values are page numbers.
 //! ```
@@ -41,16 +41,17 @@ impl Tree {
         self.change(txn, ROOT, key, Some(value)).map(drop)
     }
 
+    /// As [`Self::put`], without a read, for a tree that is known to be empty.
+    pub fn put_first(&self, txn: &mut Txn, key: &[u8], value: &[u8]) {
+        txn.put(&self.key(ROOT), Page { kind: LEAF, items: vec![(key, value)] }.encode());
+    }
+
     pub fn delete(&self, txn: &mut Txn, key: &[u8]) -> Result<()> {
         self.change(txn, ROOT, key, None).map(drop)
     }
 
-    /// Deletes what an empty tree may have left, for trees that come and go.
-    pub fn delete_empty(&self, txn: &mut Txn) -> Result<()> {
-        if txn.get(&self.0)?.is_some() {
-            txn.delete(&self.0);
-        }
-        Ok(())
+    pub fn get(&self, txn: &Txn, key: &[u8]) -> Result<Option<Bytes>> {
+        Ok(self.first_from(txn, key)?.filter(|(found, _)| found == key).map(|(_, value)| value))
     }
 
     /// The keys from `start` on, in order, with their values.
@@ -203,6 +204,10 @@ impl Tree {
         if number == ROOT && page.kind == BRANCH && page.items.len() == 1 {
             let only_child = self.read(txn, page.child(0)?)?;
             txn.delete(&self.key(page.child(0)?));
+            // The root is the only page again, so a tree that goes on to be emptied leaves nothing.
+            if only_child.first() == Some(&LEAF) {
+                txn.delete(&self.0);
+            }
             return self.store(txn, ROOT, Page::decode(&only_child)?);
         }
         let Some(right_half) = page.split() else {

@@ -16,10 +16,9 @@
 //! g group b id            the body of a dead letter that was replayed to it
 //! g group f               the field that it orders by
 //! g group s               its own settings, while a rule gives it others
-//! g group h               tree: id → deliveries so far      (the entries that it holds)
-//! g group k l lane        tree: out or held, id             (the entries of one value of the field)
-//! g group k i id          an entry's lane, and whether it is held
-//! g group k n             tree: id                          (the held entries whose turn it is)
+//! g group h               tree: id → lane, deliveries       (the entries that it holds)
+//! g group k l lane        tree: pending or held, id         (the entries of one value of the field)
+//! g group k n             tree: id → lane, deliveries       (the held entries whose turn it is)
 //! g group u               the consumer at which the search for idle ones goes on
 //! a                       tree: time, group                (the groups' alarms)
 //! q t                     tree: the handles of scheduled messages
@@ -150,10 +149,6 @@ impl GroupKeys {
 
     pub fn lane(&self, lane: u64) -> Tree {
         Tree::at(self.0.clone().byte(b'k').byte(b'l').number(lane))
-    }
-
-    pub fn lane_of(&self, id: StreamId) -> Key {
-        self.0.clone().byte(b'k').byte(b'i').tail(&id.to_bytes())
     }
 
     pub fn ready(&self) -> Tree {

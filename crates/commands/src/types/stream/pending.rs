@@ -13,7 +13,8 @@ use store::{Key, Txn};
 use super::group::{Consumer, Group};
 use super::id::{IdRange, StreamId};
 use super::layout::name_and_id;
-use super::record::{Delivery, Pending, Rank, Record};
+use super::mq::Standing;
+use super::record::{Delivery, Lane, Pending, Rank, Record, lane_among};
 use super::{failed_or, flatten};
 use crate::command::check_effects;
 use crate::error::Result;
@@ -23,9 +24,9 @@ use crate::time::Millis;
 const MAX_RECORD_ENTRIES: usize = 128;
 
 /// Why entries leave their record.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Removal {
-    Reassigned,
+enum Removal<'a> {
+    /// This collects their lanes.
+    Reassigned(&'a mut Vec<(StreamId, Lane)>),
     /// They are pending no more.
     Final,
 }
@@ -35,6 +36,10 @@ impl Group {
     pub fn delivery(&self, txn: &Txn, id: StreamId) -> Result<Option<Delivery>> {
         let record = self.record_from(txn, id)?;
         Ok(record.filter(|record| record.ids.contains(&id)).map(|record| record.delivery))
+    }
+
+    pub fn pending_lane(&self, txn: &Txn, id: StreamId) -> Result<Option<Lane>> {
+        Ok(self.record_from(txn, id)?.and_then(|record| lane_among(&record.lanes, id)))
     }
 
     /// [`Self::delivery`] for many ids. Those that share a record read it once.
@@ -148,13 +153,26 @@ impl Group {
 
 /// Changing the list.
 impl Group {
-    /// Makes entries pending, in place of whatever was known of them. `ids` must ascend, and the
-    /// owner must exist.
+    /// Makes entries pending, in place of whatever was known of them but their lanes. `ids` must
+    /// ascend, and the owner must exist.
     pub fn assign(&mut self, txn: &mut Txn, ids: &[StreamId], delivery: &Delivery) -> Result<()> {
+        self.assign_in_lanes(txn, ids, delivery, &[])
+    }
+
+    /// The same, with the `lanes` of those that are not pending yet. These must ascend too.
+    pub fn assign_in_lanes(
+        &mut self,
+        txn: &mut Txn,
+        ids: &[StreamId],
+        delivery: &Delivery,
+        lanes: &[(StreamId, Lane)],
+    ) -> Result<()> {
         if ids.is_empty() {
             return Ok(());
         }
-        self.take_off(txn, ids, Removal::Reassigned)?;
+        let mut lanes = lanes.to_vec();
+        self.take_off(txn, ids, &mut Removal::Reassigned(&mut lanes))?;
+        lanes.sort_unstable();
         self.plan_timeout(delivery);
         if delivery.owner.is_none() && !delivery.spent {
             self.plan_expiry(ids[0]);
@@ -167,7 +185,11 @@ impl Group {
             let free = rest.partition_point(|&id| next_taken.is_none_or(|taken| id < taken));
             let ids;
             (ids, rest) = rest.split_at(free.min(MAX_RECORD_ENTRIES));
-            self.insert(txn, &Record { ids: ids.to_vec(), delivery: delivery.clone(), sequence })?;
+            let lanes = ids.iter().filter_map(|id| Some((*id, lane_among(&lanes, *id)?))).collect();
+            self.insert(
+                txn,
+                &Record { ids: ids.to_vec(), delivery: delivery.clone(), sequence, lanes },
+            )?;
         }
         self.count(txn, delivery, ids.len() as i64)
     }
@@ -183,19 +205,27 @@ impl Group {
 
     /// Takes entries off the list, and returns those that were on it. `ids` must be sorted.
     pub fn acknowledge(&mut self, txn: &mut Txn, ids: &[StreamId]) -> Result<Vec<StreamId>> {
-        self.take_off(txn, ids, Removal::Final)
+        self.take_off(txn, ids, &mut Removal::Final)
     }
 
     /// Takes an entry off the list, because it is to be held instead.
     pub fn withdraw(&mut self, txn: &mut Txn, id: StreamId) -> Result<()> {
-        self.take_off(txn, &[id], Removal::Reassigned).map(drop)
+        self.take_off(txn, &[id], &mut Removal::Reassigned(&mut Vec::new())).map(drop)
+    }
+
+    pub fn set_pending_lane(&self, txn: &mut Txn, id: StreamId, lane: Option<Lane>) -> Result<()> {
+        let Some(mut record) = self.record_from(txn, id)? else { return Ok(()) };
+        record.lanes.retain(|(other, _)| *other != id);
+        record.lanes.extend(lane.map(|lane| (id, lane)));
+        record.lanes.sort_unstable();
+        self.rewrite(txn, &record)
     }
 
     fn take_off(
         &mut self,
         txn: &mut Txn,
         mut ids: &[StreamId],
-        removal: Removal,
+        removal: &mut Removal,
     ) -> Result<Vec<StreamId>> {
         let mut removed = Vec::new();
         while let Some(&first) = ids.first()
@@ -212,7 +242,7 @@ impl Group {
     /// Takes every entry in `range` off the list.
     pub fn forget(&mut self, txn: &mut Txn, range: &IdRange) -> Result<()> {
         while let Some(record) = self.record_from(txn, *range.start())? {
-            self.remove_from(txn, &record, Removal::Final, |id| range.contains(id))?;
+            self.remove_from(txn, &record, &mut Removal::Final, |id| range.contains(id))?;
             if record.last() >= *range.end() {
                 break;
             }
@@ -224,7 +254,7 @@ impl Group {
         loop {
             let record = self.records_of(txn, owner, StreamId::ZERO).next().transpose()?;
             let Some(record) = record else { return Ok(()) };
-            self.remove_from(txn, &record, Removal::Final, |_| true)?;
+            self.remove_from(txn, &record, &mut Removal::Final, |_| true)?;
         }
     }
 
@@ -233,7 +263,7 @@ impl Group {
         &mut self,
         txn: &mut Txn,
         record: &Record,
-        removal: Removal,
+        removal: &mut Removal,
         chosen: impl Fn(&StreamId) -> bool,
     ) -> Result<Vec<StreamId>> {
         let (removed, kept): (Vec<_>, Vec<_>) = record.ids.iter().copied().partition(chosen);
@@ -250,8 +280,15 @@ impl Group {
             }
         }
         self.count(txn, &record.delivery, -(removed.len() as i64))?;
-        if removal == Removal::Final {
-            self.finish(txn, &removed)?;
+        let lanes = removed.iter().filter_map(|id| Some((*id, lane_among(&record.lanes, *id)?)));
+        match removal {
+            Removal::Reassigned(all) => all.extend(lanes),
+            Removal::Final => {
+                for (id, lane) in lanes {
+                    self.leave_lane(txn, lane, Standing::Pending, id)?;
+                }
+                self.finish(txn, &removed)?;
+            }
         }
         Ok(removed)
     }
@@ -259,7 +296,6 @@ impl Group {
     /// Lets go of entries that are neither pending nor held any more. `ids` must ascend.
     pub fn finish(&mut self, txn: &mut Txn, ids: &[StreamId]) -> Result<()> {
         self.wakes_readers |= self.policy().max_pending.is_some();
-        ids.iter().try_for_each(|id| self.leave_lane(txn, *id))?;
         self.drop_replayed(txn, ids)?;
         self.revisits.iter().try_for_each(|revisits| revisits.add(txn, ids))
     }

@@ -1,5 +1,7 @@
 //! A record of the [pending list](super::pending): entries that were delivered together.
 
+use std::num::NonZeroU64;
+
 use bytes::Bytes;
 use prost::Message;
 use store::Key;
@@ -136,6 +138,17 @@ pub struct Record {
     pub ids: Vec<StreamId>,
     pub delivery: Delivery,
     pub sequence: u64,
+    /// In an ordered group, the lanes of its entries, ascending by id. Those of other ids do not count.
+    pub lanes: Vec<(StreamId, Lane)>,
+}
+
+/// The hash of a value of the field that a group is ordered by. Two values that share one only wait
+/// for each other.
+pub type Lane = NonZeroU64;
+
+/// `lanes` must ascend.
+pub fn lane_among(lanes: &[(StreamId, Lane)], id: StreamId) -> Option<Lane> {
+    lanes.binary_search_by_key(&id, |(id, _)| *id).ok().map(|index| lanes[index].1)
 }
 
 /// A record's place in the index by time. Released entries come first, even before those whose time
@@ -182,6 +195,9 @@ struct StoredRecord {
     /// Format 2 passes over this, and loses nothing but the reason.
     #[prost(message, optional, tag = "9")]
     failure: Option<Failure>,
+    /// For each id, its lane or zero. It is empty if none has one.
+    #[prost(fixed64, repeated, tag = "10")]
+    lanes: Vec<u64>,
 }
 
 impl Record {
@@ -196,6 +212,7 @@ impl Record {
             spent,
             due,
             failure,
+            lanes,
         } = StoredRecord::decode(bytes)?;
         let mut ms = 0;
         let ids = ids.as_chunks().0.iter().map(|&[step, seq]| {
@@ -204,7 +221,10 @@ impl Record {
         });
         let (at, due) = (Millis(delivered_at), due.map(Millis));
         let delivery = Delivery { owner, at, count, real_count, spent, due, failure };
-        Ok(Self { ids: ids.collect(), delivery, sequence })
+        let ids = Vec::from_iter(ids);
+        let lanes =
+            ids.iter().zip(lanes).filter_map(|(id, lane)| Some((*id, Lane::new(lane)?))).collect();
+        Ok(Self { ids, delivery, sequence, lanes })
     }
 
     pub fn encode(&self) -> Vec<u8> {
@@ -212,6 +232,9 @@ impl Record {
         let ids =
             self.ids.iter().flat_map(|id| [id.ms - std::mem::replace(&mut ms, id.ms), id.seq]);
         let Delivery { owner, at, count, real_count, spent, due, failure } = self.delivery.clone();
+        let lane = |id: &StreamId| lane_among(&self.lanes, *id).map_or(0, Lane::get);
+        let lanes =
+            if self.lanes.is_empty() { Vec::new() } else { self.ids.iter().map(lane).collect() };
         let (ids, sequence, due) = (ids.collect(), self.sequence, due.map(|due| due.0));
         StoredRecord {
             ids,
@@ -223,6 +246,7 @@ impl Record {
             spent,
             due,
             failure,
+            lanes,
         }
         .encode_to_vec()
     }
@@ -232,7 +256,12 @@ impl Record {
     }
 
     pub fn with_ids(&self, ids: Vec<StreamId>) -> Self {
-        Self { ids, delivery: self.delivery.clone(), sequence: self.sequence }
+        Self {
+            ids,
+            delivery: self.delivery.clone(),
+            sequence: self.sequence,
+            lanes: self.lanes.clone(),
+        }
     }
 
     pub fn owner_key(&self) -> Option<Key> {

@@ -381,8 +381,7 @@ impl Model {
         self.pass(5000..5001);
         self.node.run("DEL dead");
         assert_eq!((self.entries.len(), self.node.sweep(1).next), (0, None));
-        // The header, the groups' names, each one's state and dead-letter key, and the page counter
-        // of any tree that ever needed one: three of the stream's and four of each group's.
-        assert!(self.node.records() <= 2 + 2 * 2 + 3 + 2 * 4);
+        // The header, the groups' names, and each one's state and dead-letter key.
+        assert_eq!(self.node.records(), 2 + 2 * 2);
     }
 }

@@ -318,7 +318,7 @@ impl Model {
         self.pass(5000);
         self.ok("DEL dead");
         assert_eq!(self.ok("XLEN s"), Value::Integer(0));
-        // The header, the group's seven records, and the page counters of up to ten trees.
-        assert!(self.node.records() <= 18, "{}", self.node.records());
+        // The header, the group's name, its state and three settings, and a consumer with its name.
+        assert_eq!(self.node.records(), 8);
     }
 }

@@ -16,7 +16,7 @@ use crate::types::stream::finder::Finder;
 use crate::types::stream::group::Group;
 use crate::types::stream::header::Stream;
 use crate::types::stream::id::StreamId;
-use crate::types::stream::mq::Intake;
+use crate::types::stream::mq::{Hold, Intake};
 use crate::types::stream::record::{Delivery, Pending};
 
 /// The shortest interval at which a blocked `CLAIM` looks for entries that were delivered to other
@@ -112,7 +112,12 @@ impl<'a, 'r> Reader<'a, 'r> {
         }
         drop(entries);
         if !self.no_ack && !ids.is_empty() {
-            self.group.assign(txn, &ids, &Delivery::to(self.consumer, now, 1))?;
+            self.group.assign_in_lanes(
+                txn,
+                &ids,
+                &Delivery::to(self.consumer, now, 1),
+                intake.lanes(),
+            )?;
             self.group.mark_active(txn, self.consumer, now)?;
         }
         intake.finish(txn, self.group)
@@ -123,15 +128,14 @@ impl<'a, 'r> Reader<'a, 'r> {
         let (mut taken, mut done, room) = (Vec::new(), Vec::new(), self.room_for_new());
         let (stream, group) = (self.stream, &*self.group);
         let mut finder = Finder::new(stream, group, txn);
-        for id in group.ready(txn).take(MAX_REDELIVERED_ENTRIES) {
-            let (id, cursor) = (id?, group.state.last_delivered);
+        for ready in group.ready(txn).take(MAX_REDELIVERED_ENTRIES) {
+            let ((id, hold), cursor) = (ready?, group.state.last_delivered);
             // If the cursor has been moved back, the entries before this one come first.
             let is_ahead =
                 id > cursor && stream.count(txn, cursor.next().unwrap_or(id)..=id, 1)? > 0;
             if is_ahead || !self.section.has_room() || taken.len() == room {
                 break;
             }
-            let earlier = Delivery::released(group.held_deliveries(txn, id)?.unwrap_or(0));
             let entry = finder.entry(id)?;
             if let Some(entry) = &entry {
                 write(
@@ -139,20 +143,21 @@ impl<'a, 'r> Reader<'a, 'r> {
                     self.section.add_redelivered(),
                     entry,
                     0,
-                    earlier.count,
+                    hold.deliveries,
                 )?;
             }
             match entry.filter(|_| !self.no_ack) {
-                Some(_) => {
-                    taken.push(Pending { id, delivery: earlier.repeated_to(self.consumer, now) })
-                }
+                Some(_) => taken.push((id, hold)),
                 None => done.push(id),
             }
         }
         drop(finder);
         done.iter().try_for_each(|id| self.group.drop_held(txn, *id))?;
-        taken.iter().try_for_each(|entry| self.group.let_out(txn, entry.id))?;
-        self.take(txn, &taken, now).map(|()| !done.is_empty())
+        if !taken.is_empty() {
+            self.group.let_out(txn, &taken, self.consumer, now)?;
+            self.group.mark_active(txn, self.consumer, now)?;
+        }
+        Ok(!done.is_empty())
     }
 
     /// Under `ACKWAIT`, delivers the entries that were released.
@@ -177,7 +182,7 @@ impl<'a, 'r> Reader<'a, 'r> {
             if group.is_spent(delivery.count) {
                 spent.push(Pending { id, delivery: group.release(&delivery) });
             } else if let Some(lane) = group.lane_if_behind(txn, id)? {
-                behind.push((id, lane, delivery.count));
+                behind.push((id, Hold::new(Some(lane), delivery.count)));
             } else if let Some(entry) = finder.entry(id)? {
                 let slot = slot_for(self.section, group, &delivery, &mut self.is_crowded_out);
                 let Some(reply) = slot else { break };
@@ -195,9 +200,7 @@ impl<'a, 'r> Reader<'a, 'r> {
         done.sort_unstable();
         self.group.acknowledge(txn, &done)?;
         self.group.assign_each(txn, &spent)?;
-        for &(id, lane, deliveries) in &behind {
-            self.group.hold_again(txn, id, lane, deliveries)?;
-        }
+        behind.iter().try_for_each(|(id, hold)| self.group.hold_again(txn, *id, *hold))?;
         self.take(txn, &taken, now)?;
         Ok(done.len() + spent.len() + behind.len() == MAX_REDELIVERED_ENTRIES)
     }
@@ -229,7 +232,7 @@ impl<'a, 'r> Reader<'a, 'r> {
                 continue;
             }
             if let Some(lane) = group.lane_if_behind(txn, id)? {
-                behind.push((id, lane, delivery.count));
+                behind.push((id, Hold::new(Some(lane), delivery.count)));
             } else if let Some(entry) = finder.entry(id)? {
                 let slot = slot_for(self.section, group, &delivery, &mut self.is_crowded_out);
                 let Some(reply) = slot else { break };
@@ -248,9 +251,7 @@ impl<'a, 'r> Reader<'a, 'r> {
         drop(finder);
         gone.sort_unstable();
         self.group.acknowledge(txn, &gone)?;
-        for (id, lane, deliveries) in behind {
-            self.group.hold_again(txn, id, lane, deliveries)?;
-        }
+        behind.iter().try_for_each(|(id, hold)| self.group.hold_again(txn, *id, *hold))?;
         self.wake_by(due);
         self.take(txn, &claimed, now)
     }

@@ -76,12 +76,8 @@ fn expire_unfinished(
         if group.replayed_entry(txn, id)?.is_some() {
             continue;
         }
-        let waiting = match group.held_deliveries(txn, id)? {
-            Some(count) => {
-                group.unhold(txn, id)?;
-                group.leave_lane(txn, id)?;
-                Some(Delivery::released(count))
-            }
+        let waiting = match group.take_held(txn, id)? {
+            Some(hold) => Some(Delivery::released(hold.deliveries)),
             None => group.delivery(txn, id)?.filter(|it| it.owner.is_none() && !it.spent),
         };
         if let Some(delivery) = waiting {

@@ -4,16 +4,37 @@
 //! pending one is, so nothing that respects the group removes it. [`lanes`](super::lanes) decides
 //! whose turn it is.
 
-use bytes::Bytes;
 use prost::Message;
 use store::Txn;
 
-use super::lanes::Lane;
+use super::lanes::Standing;
 use crate::command::check_effects;
 use crate::error::Result;
 use crate::types::stream::failed_or;
 use crate::types::stream::group::Group;
 use crate::types::stream::id::{IdRange, StreamId};
+use crate::types::stream::record::Lane;
+
+/// What is known of a held entry.
+#[derive(Clone, Copy, Message)]
+pub struct Hold {
+    /// Zero if it has none.
+    #[prost(fixed64, tag = "1")]
+    lane: u64,
+    /// How often it was delivered before it was held.
+    #[prost(uint64, tag = "2")]
+    pub deliveries: u64,
+}
+
+impl Hold {
+    pub fn new(lane: Option<Lane>, deliveries: u64) -> Self {
+        Self { lane: lane.map_or(0, Lane::get), deliveries }
+    }
+
+    pub fn lane(self) -> Option<Lane> {
+        Lane::new(self.lane)
+    }
+}
 
 impl Group {
     /// The held entries in `range`, in order of id.
@@ -28,12 +49,11 @@ impl Group {
         ids.take_while(failed_or(move |id: &StreamId| range.contains(id)))
     }
 
-    /// How often an entry was delivered before it was held, if it is held.
-    pub fn held_deliveries(&self, txn: &Txn, id: StreamId) -> Result<Option<u64>> {
-        let key = id.to_bytes();
-        let item = if self.state.held > 0 { self.keys.held().first_from(txn, &key)? } else { None };
-        let count = |(_, count): (Bytes, Bytes)| u64::decode(count);
-        Ok(item.filter(|(found, _)| **found == key).map(count).transpose()?)
+    pub(super) fn hold_of(&self, txn: &Txn, id: StreamId) -> Result<Option<Hold>> {
+        if self.state.held == 0 {
+            return Ok(None);
+        }
+        Ok(self.keys.held().get(txn, &id.to_bytes())?.map(Hold::decode).transpose()?)
     }
 
     /// The pending and the held entries in `range`, in order of id.
@@ -56,43 +76,49 @@ impl Group {
     }
 
     /// Holds an entry that is neither pending nor held.
-    pub(super) fn hold(
-        &mut self,
-        txn: &mut Txn,
-        id: StreamId,
-        lane: Option<Lane>,
-        deliveries: u64,
-    ) -> Result<()> {
-        self.keys.held().put(txn, &id.to_bytes(), &deliveries.encode_to_vec())?;
+    pub(super) fn hold(&mut self, txn: &mut Txn, id: StreamId, hold: Hold) -> Result<()> {
         self.state.held += 1;
         self.plan_expiry(id);
-        self.wait_in_lane(txn, id, lane)?;
+        self.store_hold(txn, id, hold)
+    }
+
+    pub(super) fn store_hold(&mut self, txn: &mut Txn, id: StreamId, hold: Hold) -> Result<()> {
+        self.keys.held().put(txn, &id.to_bytes(), &hold.encode_to_vec())?;
+        self.wait_in_lane(txn, id, hold)?;
         check_effects(txn)
     }
 
-    /// Ends the hold of an entry, which the caller then makes pending.
-    pub fn unhold(&mut self, txn: &mut Txn, id: StreamId) -> Result<()> {
+    /// Ends the hold of an entry, but leaves it in its lane.
+    pub(super) fn unhold(&mut self, txn: &mut Txn, id: StreamId) -> Result<()> {
         self.keys.held().delete(txn, &id.to_bytes())?;
         self.keys.ready().delete(txn, &id.to_bytes())?;
         self.state.held = self.state.held.saturating_sub(1);
         check_effects(txn)
     }
 
+    /// If an entry is held, ends that and takes it out of its lane.
+    pub(super) fn take_held(&mut self, txn: &mut Txn, id: StreamId) -> Result<Option<Hold>> {
+        let Some(hold) = self.hold_of(txn, id)? else { return Ok(None) };
+        self.unhold(txn, id)?;
+        hold.lane().map_or(Ok(()), |lane| self.leave_lane(txn, lane, Standing::Held, id))?;
+        Ok(Some(hold))
+    }
+
     /// Drops an entry if it is held.
     pub fn drop_held(&mut self, txn: &mut Txn, id: StreamId) -> Result<()> {
-        if self.held_deliveries(txn, id)?.is_some() {
-            self.unhold(txn, id)?;
-            self.finish(txn, &[id])?;
-        }
-        Ok(())
+        self.take_held(txn, id)?.map_or(Ok(()), |_| self.finish(txn, &[id]))
     }
 
     /// An entry that has left the stream holds up no other, unless the group has a copy of it.
     pub fn note_deleted(&mut self, txn: &mut Txn, id: StreamId) -> Result<()> {
-        if self.replayed_entry(txn, id)?.is_none() {
-            self.drop_held(txn, id)?;
-            self.leave_lane(txn, id)?;
+        if self.replayed_entry(txn, id)?.is_some() {
+            return Ok(());
         }
-        Ok(())
+        if self.policy().is_ordered
+            && let Some(lane) = self.pending_lane(txn, id)?
+        {
+            self.leave_lane(txn, lane, Standing::Pending, id)?;
+        }
+        self.drop_held(txn, id)
     }
 }

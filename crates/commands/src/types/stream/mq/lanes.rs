@@ -13,148 +13,162 @@ use prost::Message;
 use store::{Key, Txn};
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::held::Hold;
 use super::timers::Work;
 use super::{READ_BYTES, READ_STEPS};
 use crate::error::Result;
+use crate::time::Millis;
 use crate::types::stream::chunk::Entry;
 use crate::types::stream::finder::Finder;
 use crate::types::stream::group::Group;
 use crate::types::stream::header::Stream;
 use crate::types::stream::id::{IdRange, StreamId};
+use crate::types::stream::record::{Delivery, Lane};
 
-/// The hash of a value. Two values that share one only wait for each other.
-pub type Lane = u64;
-
-/// Where an entry is.
-#[derive(Clone, Copy, Message)]
-struct Position {
-    #[prost(fixed64, tag = "1")]
-    lane: Lane,
-    #[prost(bool, tag = "2")]
-    is_held: bool,
+/// In the order of a lane.
+#[derive(Clone, Copy)]
+pub enum Standing {
+    Pending = 0,
+    Held = 1,
 }
 
-impl Position {
+impl Standing {
     fn key(self, id: StreamId) -> Key {
-        Key::default().byte(self.is_held.into()).tail(&id.to_bytes())
+        Key::default().byte(self as u8).tail(&id.to_bytes())
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
 enum Head {
     Empty,
     Pending(StreamId),
-    Ready(StreamId),
+    Ready(StreamId, Hold),
 }
 
 /// `None` if the group is not ordered, or the entry lacks the field.
 pub(super) fn lane_of(entry: &Entry, field: Option<&[u8]>) -> Result<Option<Lane>> {
     let Some(field) = field else { return Ok(None) };
     let words = entry.words()?;
-    Ok(words.as_chunks().0.iter().find(|[name, _]| *name == field).map(|[_, value]| xxh3_64(value)))
+    let pair = words.as_chunks().0.iter().find(|[name, _]| *name == field);
+    Ok(pair.map(|[_, value]| Lane::MIN | xxh3_64(value)))
 }
 
 impl Group {
     /// The held entries whose turn it is, in order of id. Once `ORDERBY` is cleared, that is all of them.
-    pub fn ready<'a>(&self, txn: &'a Txn<'a>) -> impl Iterator<Item = Result<StreamId>> + use<'a> {
+    pub fn ready<'a>(
+        &self,
+        txn: &'a Txn<'a>,
+    ) -> impl Iterator<Item = Result<(StreamId, Hold)>> + use<'a> {
         let tree = if self.policy().is_ordered { self.keys.ready() } else { self.keys.held() };
         let items = (self.state.held > 0).then(|| tree.items_from(txn, b""));
-        items.into_iter().flatten().map(|item| StreamId::from_key(&item?.0))
+        items.into_iter().flatten().map(|item| {
+            let (key, hold) = item?;
+            Ok((StreamId::from_key(&key)?, Hold::decode(hold)?))
+        })
     }
 
-    /// Lets out a ready entry, which the caller then makes pending.
-    pub fn let_out(&mut self, txn: &mut Txn, id: StreamId) -> Result<()> {
-        self.unhold(txn, id)?;
-        let Some(position) = self.position(txn, id)? else { return Ok(()) };
-        self.keys.lane(position.lane).delete(txn, &position.key(id))?;
-        self.place(txn, id, Position { is_held: false, ..position })
+    /// Delivers ready entries, which must ascend, to a consumer.
+    pub fn let_out(
+        &mut self,
+        txn: &mut Txn,
+        entries: &[(StreamId, Hold)],
+        consumer: &Bytes,
+        now: Millis,
+    ) -> Result<()> {
+        for alike in entries.chunk_by(|(_, a), (_, b)| a.deliveries == b.deliveries) {
+            let (mut ids, mut lanes) = (Vec::new(), Vec::new());
+            for &(id, hold) in alike {
+                self.unhold(txn, id)?;
+                ids.push(id);
+                if let Some(lane) = hold.lane().filter(|_| self.policy().is_ordered) {
+                    self.keys.lane(lane.get()).delete(txn, &Standing::Held.key(id))?;
+                    self.keys.lane(lane.get()).put(txn, &Standing::Pending.key(id), b"")?;
+                    lanes.push((id, lane));
+                }
+            }
+            let delivery = Delivery::released(alike[0].1.deliveries).repeated_to(consumer, now);
+            self.assign_in_lanes(txn, &ids, &delivery, &lanes)?;
+        }
+        Ok(())
     }
 
     /// The lane of a pending entry that is behind another. That can only be one which was pending
     /// before the group was ordered.
     pub fn lane_if_behind(&self, txn: &Txn, id: StreamId) -> Result<Option<Lane>> {
-        let Some(Position { lane, .. }) = self.position(txn, id)? else { return Ok(None) };
-        Ok((self.head(txn, lane)? != Head::Pending(id)).then_some(lane))
+        let lane = if self.policy().is_ordered { self.pending_lane(txn, id)? } else { None };
+        let Some(lane) = lane else { return Ok(None) };
+        Ok(matches!(self.head(txn, lane)?, Head::Pending(first) if first < id).then_some(lane))
     }
 
     /// Holds such an entry, once it has been released.
-    pub fn hold_again(
-        &mut self,
-        txn: &mut Txn,
-        id: StreamId,
-        lane: Lane,
-        deliveries: u64,
-    ) -> Result<()> {
+    pub fn hold_again(&mut self, txn: &mut Txn, id: StreamId, hold: Hold) -> Result<()> {
         self.withdraw(txn, id)?;
-        self.leave_lane(txn, id)?;
-        self.hold(txn, id, Some(lane), deliveries)
+        hold.lane().map_or(Ok(()), |lane| self.leave_lane(txn, lane, Standing::Pending, id))?;
+        self.hold(txn, id, hold)
     }
 
-    /// Takes an entry out of its lane, if it is in one, which may make the next one ready.
-    pub fn leave_lane(&mut self, txn: &mut Txn, id: StreamId) -> Result<()> {
-        let Some(position) = self.position(txn, id)? else { return Ok(()) };
-        let lane = self.keys.lane(position.lane);
-        txn.delete(&self.keys.lane_of(id));
-        lane.delete(txn, &position.key(id))?;
-        match self.head(txn, position.lane)? {
-            Head::Empty => Ok(lane.delete_empty(txn)?),
-            Head::Ready(next) => self.make_ready(txn, next),
-            Head::Pending(_) => Ok(()),
-        }
-    }
-
-    /// An entry that has no lane is ready at once.
-    pub(super) fn wait_in_lane(
+    /// Takes an entry out of a lane, if it is still there, which may make the next one ready.
+    pub fn leave_lane(
         &mut self,
         txn: &mut Txn,
+        lane: Lane,
+        standing: Standing,
         id: StreamId,
-        lane: Option<Lane>,
     ) -> Result<()> {
-        match lane {
-            Some(lane) => self.join(txn, id, Position { lane, is_held: true }),
-            None => self.make_ready(txn, id),
+        self.keys.lane(lane.get()).delete(txn, &standing.key(id))?;
+        match self.head(txn, lane)? {
+            Head::Ready(next, hold) => self.make_ready(txn, next, hold),
+            Head::Empty | Head::Pending(_) => Ok(()),
         }
     }
 
-    /// Has the next reads find a lane for each unfinished entry that lacks one.
+    /// Puts a held entry in its lane. One that has none is ready at once.
+    pub(super) fn wait_in_lane(&mut self, txn: &mut Txn, id: StreamId, hold: Hold) -> Result<()> {
+        let Some(lane) = hold.lane() else { return self.make_ready(txn, id, hold) };
+        let head = self.head(txn, lane)?;
+        self.keys.lane(lane.get()).put(
+            txn,
+            &Standing::Held.key(id),
+            &hold.deliveries.encode_to_vec(),
+        )?;
+        match head {
+            Head::Empty => {}
+            Head::Ready(first, _) if id < first => {
+                self.keys.ready().delete(txn, &first.to_bytes())?
+            }
+            _ => return Ok(()),
+        }
+        self.make_ready(txn, id, hold)
+    }
+
+    /// Has the next reads put each unfinished entry in its lane.
     pub(super) fn restart_sorting(&mut self) {
         let is_needed = self.policy().is_ordered && self.state.unfinished() > 0;
         self.state.unsorted_from = is_needed.then_some(StreamId::ZERO);
     }
 
-    fn join(&mut self, txn: &mut Txn, id: StreamId, position: Position) -> Result<()> {
-        let head = self.head(txn, position.lane)?;
-        self.place(txn, id, position)?;
-        match head {
-            Head::Ready(first) if !position.is_held || id < first => {
-                self.keys.ready().delete(txn, &first.to_bytes())?;
-            }
-            Head::Empty => {}
-            _ => return Ok(()),
+    /// Puts an entry that is pending already in its lane.
+    fn occupy_lane(&mut self, txn: &mut Txn, id: StreamId, lane: Option<Lane>) -> Result<()> {
+        self.set_pending_lane(txn, id, lane)?;
+        let Some(lane) = lane else { return Ok(()) };
+        if let Head::Ready(first, _) = self.head(txn, lane)? {
+            self.keys.ready().delete(txn, &first.to_bytes())?;
         }
-        if position.is_held { self.make_ready(txn, id) } else { Ok(()) }
+        Ok(self.keys.lane(lane.get()).put(txn, &Standing::Pending.key(id), b"")?)
     }
 
-    fn place(&self, txn: &mut Txn, id: StreamId, position: Position) -> Result<()> {
-        txn.put(&self.keys.lane_of(id), position.encode_to_vec());
-        Ok(self.keys.lane(position.lane).put(txn, &position.key(id), b"")?)
-    }
-
-    fn make_ready(&mut self, txn: &mut Txn, id: StreamId) -> Result<()> {
+    fn make_ready(&mut self, txn: &mut Txn, id: StreamId, hold: Hold) -> Result<()> {
         self.wakes_readers = true;
-        Ok(self.keys.ready().put(txn, &id.to_bytes(), b"")?)
-    }
-
-    fn position(&self, txn: &Txn, id: StreamId) -> Result<Option<Position>> {
-        let stored = if self.policy().is_ordered { txn.get(&self.keys.lane_of(id))? } else { None };
-        Ok(stored.map(Position::decode).transpose()?)
+        Ok(self.keys.ready().put(txn, &id.to_bytes(), &hold.encode_to_vec())?)
     }
 
     fn head(&self, txn: &Txn, lane: Lane) -> Result<Head> {
-        Ok(match self.keys.lane(lane).first_from(txn, b"")? {
-            None => Head::Empty,
-            Some((key, _)) if key.first() == Some(&0) => Head::Pending(StreamId::from_key(&key)?),
-            Some((key, _)) => Head::Ready(StreamId::from_key(&key)?),
+        let Some((key, deliveries)) = self.keys.lane(lane.get()).first_from(txn, b"")? else {
+            return Ok(Head::Empty);
+        };
+        let id = StreamId::from_key(&key)?;
+        Ok(match key.first() == Some(&(Standing::Pending as u8)) {
+            true => Head::Pending(id),
+            false => Head::Ready(id, Hold::new(Some(lane), u64::decode(deliveries)?)),
         })
     }
 }
@@ -208,12 +222,10 @@ impl Stream<'_> {
                 continue;
             };
             work.charge(entry.body.len() * READ_STEPS / READ_BYTES);
-            if group.position(txn, id)?.is_none() {
-                match (lane_of(&entry, field.as_deref())?, group.held_deliveries(txn, id)?) {
-                    (lane, Some(_)) => group.wait_in_lane(txn, id, lane)?,
-                    (Some(lane), None) => group.join(txn, id, Position { lane, is_held: false })?,
-                    (None, None) => {}
-                }
+            let lane = lane_of(&entry, field.as_deref())?;
+            match group.hold_of(txn, id)? {
+                Some(hold) => group.store_hold(txn, id, Hold::new(lane, hold.deliveries))?,
+                None => group.occupy_lane(txn, id, lane)?,
             }
         }
         Ok(None)
@@ -227,7 +239,8 @@ pub struct Intake {
     /// The cursor has been moved back, so it may meet entries that the group has already.
     may_meet_unfinished: bool,
     busy: HashSet<Lane>,
-    lanes: Vec<(StreamId, Position)>,
+    admitted: Vec<(StreamId, Lane)>,
+    held: Vec<(StreamId, Lane)>,
     /// The entries that it has not admitted, and their size.
     passed: usize,
     passed_bytes: usize,
@@ -248,8 +261,8 @@ impl Intake {
     pub fn admits(&mut self, txn: &Txn, group: &Group, entry: &Entry) -> Result<bool> {
         let mut is_admitted = !(self.may_meet_unfinished && group.is_unfinished(txn, entry.id)?);
         if is_admitted && let Some(lane) = lane_of(entry, self.field.as_deref())? {
-            is_admitted = self.busy.insert(lane) && group.head(txn, lane)? == Head::Empty;
-            self.lanes.push((entry.id, Position { lane, is_held: !is_admitted }));
+            is_admitted = self.busy.insert(lane) && matches!(group.head(txn, lane)?, Head::Empty);
+            if is_admitted { &mut self.admitted } else { &mut self.held }.push((entry.id, lane));
         }
         if !is_admitted {
             (self.passed, self.passed_bytes) =
@@ -263,13 +276,18 @@ impl Intake {
         self.passed >= READ_STEPS || self.passed_bytes >= READ_BYTES
     }
 
+    /// The lanes of the entries that it has admitted, which the caller makes pending.
+    pub fn lanes(&self) -> &[(StreamId, Lane)] {
+        &self.admitted
+    }
+
     /// Stores its decisions. Returns whether another look might find more to deliver.
     pub fn finish(self, txn: &mut Txn, group: &mut Group) -> Result<bool> {
-        for &(id, position) in &self.lanes {
-            match position.is_held {
-                true => group.hold(txn, id, Some(position.lane), 0)?,
-                false => group.place(txn, id, position)?,
-            }
+        for &(id, lane) in &self.admitted {
+            group.keys.lane(lane.get()).put_first(txn, &Standing::Pending.key(id), b"");
+        }
+        for &(id, lane) in &self.held {
+            group.hold(txn, id, Hold::new(Some(lane), 0))?;
         }
         Ok(self.is_full() || self.may_meet_unfinished && self.passed > 0)
     }

@@ -6,6 +6,7 @@
 use store::Txn;
 
 use super::dead_letters::{FORMAT_2_LABELS, LABELS};
+use super::held::Hold;
 use super::lanes::lane_of;
 use crate::command::Context;
 use crate::error::{Error, Result};
@@ -42,7 +43,7 @@ impl Stream<'_> {
         txn.put(&group.keys.replayed_body(id), entry.body.clone());
         group.state.replayed += 1;
         match group.order_field(txn)? {
-            Some(field) => group.hold(txn, id, lane_of(&entry, Some(&field))?, 0)?,
+            Some(field) => group.hold(txn, id, Hold::new(lane_of(&entry, Some(&field))?, 0))?,
             None => group.assign(txn, &[id], &Delivery::released(0))?,
         }
         Ok(true)
