@@ -54,6 +54,11 @@ impl Tree {
         Ok(self.first_from(txn, key)?.filter(|(found, _)| found == key).map(|(_, value)| value))
     }
 
+    /// As [`Self::delete`], and returns whether that took the tree's last key.
+    pub fn delete_and_check_empty(&self, txn: &mut Txn, key: &[u8]) -> Result<bool> {
+        Ok(matches!(self.change(txn, ROOT, key, None)?, Outcome::Emptied))
+    }
+
     /// The keys from `start` on, in order, with their values.
     pub fn items_from<'a>(
         &self,

@@ -296,6 +296,9 @@ fn destroy(ctx: &mut Context, name: &[u8], header: &Header) -> store::Result<()>
 }
 
 fn delete_elements(ctx: &mut Context, database: &Database, header: &Header) -> store::Result<()> {
+    if header.kind.is_queue() {
+        ctx.note_removal();
+    }
     if !header.has_elements {
         return Ok(());
     }

@@ -10,7 +10,7 @@ use crate::command::{Context, Database};
 impl Kind {
     pub(crate) const QUEUES: [Kind; 3] = [Kind::Stream, Kind::List, Kind::SortedSet];
 
-    fn is_queue(self) -> bool {
+    pub(super) fn is_queue(self) -> bool {
         Self::QUEUES.contains(&self)
     }
 }
@@ -71,7 +71,6 @@ pub(super) fn unregister_key(
     })?;
     if kind.is_queue() {
         ctx.txn.delete(&queues_of(&database, kind).tail(name));
-        ctx.note_removal();
     }
     Ok(database)
 }

@@ -61,6 +61,14 @@ impl Rules {
                 "ERR there may be at most {MAX_RULES} rules, of {MAX_RULE_BYTES} bytes each"
             )));
         }
+        let target = settings.name(Setting::DEAD_LETTER).unwrap_or_default();
+        if target == KEY_PLACEHOLDER
+            || target.windows(KEY_PLACEHOLDER.len()).filter(|it| *it == KEY_PLACEHOLDER).count() > 1
+        {
+            return Err(Error::new(
+                "ERR DEADLETTER may have {key} once, with something before or after it",
+            ));
+        }
         let mut others = settings.clone();
         others.remove(Setting::QUOTA);
         let hash = xxh3_64_with_seed(&others.encode_to_vec(), xxh3_64(pattern));

@@ -47,11 +47,14 @@ impl Context<'_> {
         self.queue_rules = Some(Rc::new(rules));
     }
 
+    /// A queue's quota, if `length` is more than that.
+    pub(crate) fn passed_quota(&mut self, key: &[u8], length: u64) -> store::Result<Option<u64>> {
+        Ok(self.queue_rules()?.quota(key).filter(|quota| length > *quota))
+    }
+
     /// A producer's command calls this once it has made a queue grow to `length`.
     pub(crate) fn check_quota(&mut self, key: &[u8], length: u64) -> Result<()> {
-        let Some(quota) = self.queue_rules()?.quota(key).filter(|quota| length > *quota) else {
-            return Ok(());
-        };
+        let Some(quota) = self.passed_quota(key, length)? else { return Ok(()) };
         let refusal = || {
             Error::no_room(&format!(
                 "The queue '{}' would pass its quota of {quota}",

@@ -39,9 +39,9 @@ impl Stream<'_> {
         let state = &group.state;
         let count = || self.count(txn, state.last_delivered.onward(), u64::MAX);
         let unread = extent.lag(state).map_or_else(count, Ok)?;
-        // Held entries that have been trimmed are dropped only once a reader comes.
-        let held = state.held.min(self.meta.length + state.replayed);
-        Ok(unread + held + group.policy().ack_wait.map_or(0, |_| state.retries()))
+        let again = state.held + group.policy().ack_wait.map_or(0, |_| state.retries());
+        // Some of those may have been trimmed, or be unread too after `XGROUP SETID`.
+        Ok(unread + again.min((self.meta.length + state.replayed).saturating_sub(unread)))
     }
 
     /// The `lag` of `XINFO`.

@@ -174,9 +174,6 @@ impl Group {
         self.take_off(txn, ids, &mut Removal::Reassigned(&mut lanes))?;
         lanes.sort_unstable();
         self.plan_timeout(delivery);
-        if delivery.owner.is_none() && !delivery.spent {
-            self.plan_expiry(ids[0]);
-        }
         self.state.last_sequence += 1;
         let sequence = self.state.last_sequence;
         let mut rest = ids;
@@ -191,7 +188,12 @@ impl Group {
                 &Record { ids: ids.to_vec(), delivery: delivery.clone(), sequence, lanes },
             )?;
         }
-        self.count(txn, delivery, ids.len() as i64)
+        self.count(txn, delivery, ids.len() as i64)?;
+        if delivery.owner.is_none() && !delivery.spent {
+            self.plan_expiry(ids[0]);
+            lanes.into_iter().try_for_each(|(id, lane)| self.hold_if_out_of_turn(txn, id, lane))?;
+        }
+        Ok(())
     }
 
     /// As [`Self::assign`] for each entry in turn, sharing records where it can.

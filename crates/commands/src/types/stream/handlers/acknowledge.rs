@@ -20,6 +20,11 @@ pub fn xack(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> 
         let mut ids = StreamId::parse_all(args.rest())?;
         ids.sort_unstable();
         acknowledged = group.acknowledge(&mut ctx.txn, &ids)?.len();
+        if acknowledged < ids.len() && group.state.held > 0 {
+            for id in ids {
+                acknowledged += usize::from(group.acknowledge_held(&mut ctx.txn, id)?);
+            }
+        }
         stream.save_group(ctx, &mut group)?;
     }
     reply.integer(acknowledged);

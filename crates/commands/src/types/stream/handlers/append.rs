@@ -53,7 +53,13 @@ pub fn xadd(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
         if let Some(identity) = &add.identity {
             stream.remember(txn, identity, id, None)?;
         }
-        let trimmed = add.trim.map_or(Ok(0), |trim| stream.trim(txn, trim))?;
+        let mut trimmed = 0;
+        if let Some(trim) = add.trim {
+            // A stream at its quota could never grow enough for approximate trimming to begin.
+            let is_full = ctx.passed_quota(add.key, stream.meta.queue_length())?.is_some();
+            trimmed = stream
+                .trim(&mut ctx.txn, Trim { approximate: trim.approximate && !is_full, ..trim })?;
+        }
         if trimmed == 0 {
             ctx.check_quota(add.key, stream.meta.queue_length())?;
         }

@@ -28,11 +28,12 @@ pub fn xclaim(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()
 
     group.state.last_delivered = group.state.last_delivered.max(options.last_id);
     register_poll(ctx, &stream, &mut group, &claim.consumer)?;
+    let is_prepared = stream.prepare_to_deliver(ctx, &mut group)?;
     let (array, mut total) = (reply.open_array(), 0);
     // The ids are applied in ascending stretches, so that an id that is given twice sees the effect
     // of its first occurrence.
     for ids in ids.chunk_by(|a, b| a < b) {
-        let mut found = Found::new(&group);
+        let mut found = Found::new(&group, is_prepared);
         let (mut finder, mut delivery_of) =
             (Finder::new(&stream, &group, &ctx.txn), group.deliveries(&ctx.txn));
         for &id in ids {
@@ -73,12 +74,13 @@ pub fn xautoclaim(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Resul
     }
     let (mut stream, mut group) = open_with_policy(ctx, key, name)?;
     register_poll(ctx, &stream, &mut group, &claim.consumer)?;
+    let is_prepared = stream.prepare_to_deliver(ctx, &mut group)?;
 
     // Stopping early loses nothing, since the cursor says where to go on.
     let count = count.min(MAX_REDELIVERED_ENTRIES);
     let mut finder = Finder::new(&stream, &group, &ctx.txn);
     // The reply starts with the cursor, which is known last.
-    let (mut found, mut entries) = (Found::new(&group), Reply::new(reply.protocol()));
+    let (mut found, mut entries) = (Found::new(&group, is_prepared), Reply::new(reply.protocol()));
     let (mut candidates, mut left_out) = (group.pending(&ctx.txn, start..=StreamId::MAX), None);
     for pending in candidates.by_ref().take(count * AUTOCLAIM_ATTEMPTS) {
         let pending = pending?;
@@ -145,8 +147,10 @@ struct Found {
 }
 
 impl Found {
-    fn new(group: &Group) -> Self {
-        let (room_for_released, is_paused) = (group.room_for_released(), group.state.is_paused);
+    /// Until the group `is_prepared`, a released entry may be expired or out of turn.
+    fn new(group: &Group, is_prepared: bool) -> Self {
+        let room_for_released = if is_prepared { group.room_for_released() } else { 0 };
+        let is_paused = group.state.is_paused;
         Self { claimed: Vec::new(), deleted: Vec::new(), room_for_released, is_paused }
     }
 }

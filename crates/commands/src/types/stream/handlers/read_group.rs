@@ -64,12 +64,13 @@ fn read_streams(
             return Err(Error::quoting(template, &[key]));
         }
         register_poll(ctx, &stream, &mut group, &consumer)?;
-        let is_crowded_out = answer.section(key, history_after.is_some(), |section| {
+        answer.section(key, history_after.is_some(), |section| {
             let outlook = &mut attempt.outlook;
             Reader::new(read, &consumer, &stream, &mut group, section, outlook)
                 .read(ctx, history_after)
         })?;
-        attempt.crowded_out = attempt.crowded_out.or(is_crowded_out.then_some(index));
+        attempt.crowded_out =
+            attempt.crowded_out.or(attempt.outlook.is_crowded_out.then_some(index));
         stream.save_group(ctx, &mut group)?;
     }
     // Even a read without `BLOCK` waits rather than say that there is nothing before it has looked.

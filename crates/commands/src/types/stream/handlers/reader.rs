@@ -16,20 +16,22 @@ use crate::types::stream::finder::Finder;
 use crate::types::stream::group::Group;
 use crate::types::stream::header::Stream;
 use crate::types::stream::id::StreamId;
-use crate::types::stream::mq::{Hold, Intake};
+use crate::types::stream::mq::Intake;
 use crate::types::stream::record::{Delivery, Pending};
 
 /// The shortest interval at which a blocked `CLAIM` looks for entries that were delivered to other
 /// consumers after it blocked.
 const MIN_CLAIM_RECHECK: Duration = Duration::from_secs(1);
 
-/// What a reader that gets nothing can expect.
+/// What a reader has learned beside its entries.
 #[derive(Default)]
 pub struct Outlook {
     /// When to try again, although no command has changed a stream.
     pub wake_at: Option<Millis>,
     /// It has done as much as one command may, and there may be entries beyond that.
     pub has_more_to_do: bool,
+    /// A stream's first entry had to go alone, and an earlier stream had others.
+    pub is_crowded_out: bool,
 }
 
 /// A consumer, and where and how it is served.
@@ -41,8 +43,6 @@ pub struct Reader<'a, 'r> {
     group: &'a mut Group,
     section: &'a mut Answer<'r>,
     outlook: &'a mut Outlook,
-    /// The stream's first entry had to go alone, and an earlier stream had others.
-    is_crowded_out: bool,
 }
 
 impl<'a, 'r> Reader<'a, 'r> {
@@ -54,28 +54,18 @@ impl<'a, 'r> Reader<'a, 'r> {
         section: &'a mut Answer<'r>,
         outlook: &'a mut Outlook,
     ) -> Self {
-        Self {
-            consumer,
-            claim_min_idle,
-            no_ack,
-            stream,
-            group,
-            section,
-            outlook,
-            is_crowded_out: false,
-        }
+        Self { consumer, claim_min_idle, no_ack, stream, group, section, outlook }
     }
 
-    /// Reads the consumer's history after an id, or else what is new to it. Returns whether the
-    /// stream was crowded out.
-    pub fn read(mut self, ctx: &mut Context, history_after: Option<StreamId>) -> Result<bool> {
+    /// Reads the consumer's history after an id, or else what is new to it.
+    pub fn read(mut self, ctx: &mut Context, history_after: Option<StreamId>) -> Result<()> {
         if let Some(after) = history_after {
             self.repeat(&mut ctx.txn, after, ctx.now)?;
         } else if !self.group.state.is_paused && self.deliver(ctx)? {
             self.outlook.has_more_to_do = true;
             self.wake_by(ctx.now);
         }
-        Ok(self.is_crowded_out)
+        Ok(())
     }
 
     /// This, and each of its steps, returns whether another look might find more.
@@ -165,8 +155,7 @@ impl<'a, 'r> Reader<'a, 'r> {
         if !self.group.has_redeliveries() {
             return Ok(false);
         }
-        let (mut taken, mut spent, mut done, mut behind) =
-            (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        let (mut taken, mut spent, mut done) = (Vec::new(), Vec::new(), Vec::new());
         let group = &*self.group;
         let mut finder = Finder::new(self.stream, group, txn);
         for pending in group.pending_by_time(txn).take(MAX_REDELIVERED_ENTRIES) {
@@ -181,10 +170,8 @@ impl<'a, 'r> Reader<'a, 'r> {
             // yet.
             if group.is_spent(delivery.count) {
                 spent.push(Pending { id, delivery: group.release(&delivery) });
-            } else if let Some(lane) = group.lane_if_behind(txn, id)? {
-                behind.push((id, Hold::new(Some(lane), delivery.count)));
             } else if let Some(entry) = finder.entry(id)? {
-                let slot = slot_for(self.section, group, &delivery, &mut self.is_crowded_out);
+                let slot = slot_for(self.section, group, &delivery, self.outlook);
                 let Some(reply) = slot else { break };
                 entry.write(reply)?;
                 match self.no_ack {
@@ -200,9 +187,8 @@ impl<'a, 'r> Reader<'a, 'r> {
         done.sort_unstable();
         self.group.acknowledge(txn, &done)?;
         self.group.assign_each(txn, &spent)?;
-        behind.iter().try_for_each(|(id, hold)| self.group.hold_again(txn, *id, *hold))?;
         self.take(txn, &taken, now)?;
-        Ok(done.len() + spent.len() + behind.len() == MAX_REDELIVERED_ENTRIES)
+        Ok(done.len() + spent.len() == MAX_REDELIVERED_ENTRIES)
     }
 
     /// With `CLAIM`, takes over idle entries.
@@ -211,17 +197,14 @@ impl<'a, 'r> Reader<'a, 'r> {
         // A later delivery to another consumer does not wake this reader. It cannot become idle
         // sooner than this, so the reader checks again then.
         let mut due = now + wait.max(MIN_CLAIM_RECHECK);
-        let (mut claimed, mut gone, mut behind) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut claimed, mut gone) = (Vec::new(), Vec::new());
         let group = &*self.group;
         let (mut finder, mut room) =
             (Finder::new(self.stream, group, txn), group.room_for_released());
         for pending in group.pending_by_time(txn) {
             let Pending { id, delivery } = pending?;
             let (idle, is_released) = (now.since(delivery.at), delivery.owner.is_none());
-            if idle < min_idle
-                || !self.section.has_room()
-                || behind.len() == MAX_REDELIVERED_ENTRIES
-            {
+            if idle < min_idle || !self.section.has_room() {
                 due = due.min(delivery.at + wait);
                 break;
             }
@@ -231,10 +214,8 @@ impl<'a, 'r> Reader<'a, 'r> {
             if group.is_spent(delivery.count) {
                 continue;
             }
-            if let Some(lane) = group.lane_if_behind(txn, id)? {
-                behind.push((id, Hold::new(Some(lane), delivery.count)));
-            } else if let Some(entry) = finder.entry(id)? {
-                let slot = slot_for(self.section, group, &delivery, &mut self.is_crowded_out);
+            if let Some(entry) = finder.entry(id)? {
+                let slot = slot_for(self.section, group, &delivery, self.outlook);
                 let Some(reply) = slot else { break };
                 write(Some(min_idle), reply, &entry, idle, delivery.count)?;
                 claimed.push(Pending { id, delivery: delivery.repeated_to(self.consumer, now) });
@@ -251,7 +232,6 @@ impl<'a, 'r> Reader<'a, 'r> {
         drop(finder);
         gone.sort_unstable();
         self.group.acknowledge(txn, &gone)?;
-        behind.iter().try_for_each(|(id, hold)| self.group.hold_again(txn, *id, *hold))?;
         self.wake_by(due);
         self.take(txn, &claimed, now)
     }
@@ -266,7 +246,7 @@ impl<'a, 'r> Reader<'a, 'r> {
             }
             let Pending { id, delivery } = pending?;
             if let Some(entry) = finder.entry(id)? {
-                let slot = slot_for(self.section, group, &delivery, &mut self.is_crowded_out);
+                let slot = slot_for(self.section, group, &delivery, self.outlook);
                 let Some(reply) = slot else { break };
                 entry.write(reply)?;
                 // The last delivery keeps its time. Otherwise a worker that crashes on the entry at
@@ -307,11 +287,11 @@ fn slot_for<'s>(
     section: &'s mut Answer,
     group: &Group,
     earlier: &Delivery,
-    is_crowded_out: &mut bool,
+    outlook: &mut Outlook,
 ) -> Option<&'s mut Reply> {
     if group.goes_alone(earlier) {
         if !section.is_empty() {
-            *is_crowded_out = section.is_section_empty();
+            outlook.is_crowded_out |= section.is_section_empty();
             return None;
         }
         section.close();

@@ -109,6 +109,15 @@ impl Group {
         self.take_held(txn, id)?.map_or(Ok(()), |_| self.finish(txn, &[id]))
     }
 
+    /// Drops an entry that is held although a consumer has had it, and returns whether it was one.
+    pub fn acknowledge_held(&mut self, txn: &mut Txn, id: StreamId) -> Result<bool> {
+        let was_delivered = self.hold_of(txn, id)?.is_some_and(|hold| hold.deliveries > 0);
+        if was_delivered {
+            self.drop_held(txn, id)?;
+        }
+        Ok(was_delivered)
+    }
+
     /// An entry that has left the stream holds up no other, unless the group has a copy of it.
     pub fn note_deleted(&mut self, txn: &mut Txn, id: StreamId) -> Result<()> {
         if self.replayed_entry(txn, id)?.is_some() {

@@ -44,6 +44,16 @@ enum Head {
     Ready(StreamId, Hold),
 }
 
+impl Head {
+    fn decode(lane: Lane, (key, deliveries): (Bytes, Bytes)) -> Result<Self> {
+        let id = StreamId::from_key(&key)?;
+        Ok(match key.first() == Some(&(Standing::Pending as u8)) {
+            true => Self::Pending(id),
+            false => Self::Ready(id, Hold::new(Some(lane), u64::decode(deliveries)?)),
+        })
+    }
+}
+
 /// `None` if the group is not ordered, or the entry lacks the field.
 pub(super) fn lane_of(entry: &Entry, field: Option<&[u8]>) -> Result<Option<Lane>> {
     let Some(field) = field else { return Ok(None) };
@@ -80,8 +90,9 @@ impl Group {
                 self.unhold(txn, id)?;
                 ids.push(id);
                 if let Some(lane) = hold.lane().filter(|_| self.policy().is_ordered) {
-                    self.keys.lane(lane.get()).delete(txn, &Standing::Held.key(id))?;
-                    self.keys.lane(lane.get()).put(txn, &Standing::Pending.key(id), b"")?;
+                    let tree = self.keys.lane(lane.get());
+                    tree.put(txn, &Standing::Pending.key(id), b"")?;
+                    tree.delete(txn, &Standing::Held.key(id))?;
                     lanes.push((id, lane));
                 }
             }
@@ -91,19 +102,26 @@ impl Group {
         Ok(())
     }
 
-    /// The lane of a pending entry that is behind another. That can only be one which was pending
-    /// before the group was ordered.
-    pub fn lane_if_behind(&self, txn: &Txn, id: StreamId) -> Result<Option<Lane>> {
-        let lane = if self.policy().is_ordered { self.pending_lane(txn, id)? } else { None };
-        let Some(lane) = lane else { return Ok(None) };
-        Ok(matches!(self.head(txn, lane)?, Head::Pending(first) if first < id).then_some(lane))
-    }
-
-    /// Holds such an entry, once it has been released.
-    pub fn hold_again(&mut self, txn: &mut Txn, id: StreamId, hold: Hold) -> Result<()> {
+    /// Holds a pending entry if it has no owner, and is not the only one of its lane to have been
+    /// delivered. That happens only to those that were pending before the group was ordered.
+    pub fn hold_if_out_of_turn(&mut self, txn: &mut Txn, id: StreamId, lane: Lane) -> Result<()> {
+        let mut others =
+            self.keys.lane(lane.get()).items_from(txn, b"").map(|item| Head::decode(lane, item?));
+        let other =
+            others.find(|it| !matches!(it, Ok(Head::Pending(it)) if *it == id)).transpose()?;
+        drop(others);
+        let is_shared = match other {
+            Some(Head::Pending(_)) => true,
+            Some(Head::Ready(first, hold)) => first < id && hold.deliveries > 0,
+            _ => false,
+        };
+        let delivery = if is_shared { self.delivery(txn, id)? } else { None };
+        let Some(released) = delivery.filter(|it| it.owner.is_none() && !it.spent) else {
+            return Ok(());
+        };
         self.withdraw(txn, id)?;
-        hold.lane().map_or(Ok(()), |lane| self.leave_lane(txn, lane, Standing::Pending, id))?;
-        self.hold(txn, id, hold)
+        self.leave_lane(txn, lane, Standing::Pending, id)?;
+        self.hold(txn, id, Hold::new(Some(lane), released.count))
     }
 
     /// Takes an entry out of a lane, if it is still there, which may make the next one ready.
@@ -114,7 +132,9 @@ impl Group {
         standing: Standing,
         id: StreamId,
     ) -> Result<()> {
-        self.keys.lane(lane.get()).delete(txn, &standing.key(id))?;
+        if self.keys.lane(lane.get()).delete_and_check_empty(txn, &standing.key(id))? {
+            return Ok(());
+        }
         match self.head(txn, lane)? {
             Head::Ready(next, hold) => self.make_ready(txn, next, hold),
             Head::Empty | Head::Pending(_) => Ok(()),
@@ -150,10 +170,17 @@ impl Group {
     fn occupy_lane(&mut self, txn: &mut Txn, id: StreamId, lane: Option<Lane>) -> Result<()> {
         self.set_pending_lane(txn, id, lane)?;
         let Some(lane) = lane else { return Ok(()) };
-        if let Head::Ready(first, _) = self.head(txn, lane)? {
+        let head = self.head(txn, lane)?;
+        self.keys.lane(lane.get()).put(txn, &Standing::Pending.key(id), b"")?;
+        if let Head::Ready(first, _) = head {
             self.keys.ready().delete(txn, &first.to_bytes())?;
         }
-        Ok(self.keys.lane(lane.get()).put(txn, &Standing::Pending.key(id), b"")?)
+        self.hold_if_out_of_turn(txn, id, lane)?;
+        if let Head::Pending(first) = head {
+            self.hold_if_out_of_turn(txn, first, lane)
+        } else {
+            Ok(())
+        }
     }
 
     fn make_ready(&mut self, txn: &mut Txn, id: StreamId, hold: Hold) -> Result<()> {
@@ -162,14 +189,8 @@ impl Group {
     }
 
     fn head(&self, txn: &Txn, lane: Lane) -> Result<Head> {
-        let Some((key, deliveries)) = self.keys.lane(lane.get()).first_from(txn, b"")? else {
-            return Ok(Head::Empty);
-        };
-        let id = StreamId::from_key(&key)?;
-        Ok(match key.first() == Some(&(Standing::Pending as u8)) {
-            true => Head::Pending(id),
-            false => Head::Ready(id, Hold::new(Some(lane), u64::decode(deliveries)?)),
-        })
+        let first = self.keys.lane(lane.get()).first_from(txn, b"")?;
+        first.map_or(Ok(Head::Empty), |item| Head::decode(lane, item))
     }
 }
 

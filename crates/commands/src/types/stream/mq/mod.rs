@@ -30,7 +30,6 @@ use super::header::Stream;
 use super::id::NewId;
 use crate::command::{Context, Events};
 use crate::error::Result;
-pub use held::Hold;
 pub use idle_consumers::{BlockedConsumers, record_unblocked_consumer};
 pub use lanes::{Intake, Standing};
 pub use policy::Policy;

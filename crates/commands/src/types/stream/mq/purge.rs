@@ -12,6 +12,8 @@ impl Stream<'_> {
     pub fn purge(&mut self, txn: &mut Txn, group: &mut Group) -> Result<u64> {
         let unread = self.count(txn, group.state.last_delivered.onward(), u64::MAX)?;
         let unfinished = group.state.unfinished();
+        // Some may have been trimmed, or be unread too after `XGROUP SETID`.
+        let most = group.state.pending.max(self.meta.length + group.state.replayed).max(1);
         if unread > 0 {
             group.state.last_delivered = self.meta.last_id;
             group.state.entries_read = Some(self.meta.entries_added);
@@ -32,6 +34,6 @@ impl Stream<'_> {
             };
             self.restart_retention(txn)?;
         }
-        Ok(unread + unfinished)
+        Ok(most.min(unread + unfinished))
     }
 }

@@ -65,8 +65,8 @@ impl Stream<'_> {
         })
     }
 
-    /// Whether a dead letter's id names no other message, and cannot come to. Fields that differ from
-    /// the entry's are a correction, if the group is done with that entry and has had dead letters.
+    /// Whether a dead letter's id names no other message, and cannot come to. In a group that has had dead
+    /// letters, other fields are a correction: of an entry that it has finished, or of a replayed copy that waits.
     fn fits(
         &self,
         ctx: &Context,

@@ -128,7 +128,7 @@ pub(crate) const COMMANDS: &[Command] = &[
         name: "mq.rule",
         arity: -1,
         flags: Flags::WRITE.union(Flags::DANGEROUS),
-        syntax: "[pattern [CLEAR <setting | ALL>] [QUOTA count] [setting [value] ...]]",
+        syntax: "[pattern [CLEAR <setting | ALL>] [QUOTA count] [option [option ...]]]",
         summary: "Sets or shows the settings for all queues whose names match a pattern.",
         handler: Handler::Data(settings::rule),
         ..Command::DEFAULT
