@@ -166,7 +166,7 @@ impl<'a> Sort<'a> {
         let (by, as_text) = match self.by {
             Some(by) => (by, self.as_text),
             // A set has no order of its own to store or to give to a script, so Redis sorts it after all.
-            None if (self.destination.is_some() || ctx.overlay().is_in_scope())
+            None if (self.destination.is_some() || ctx.is_in_script)
                 && keyspace::kind_of(ctx, self.key)? == Some(Kind::Set) =>
             {
                 (Pattern::Element, true)

@@ -125,7 +125,10 @@ impl<'g, 'c> ScriptHost<'g, 'c> {
         {
             self.compound.ctx.overlay().require_batch();
         }
-        self.compound.execute(words, reply)?;
+        self.compound.ctx.is_in_script = true;
+        let outcome = self.compound.execute(words, reply);
+        self.compound.ctx.is_in_script = false;
+        outcome?;
         self.compound.check_output(0)
     }
 }

@@ -68,6 +68,7 @@ pub struct Context<'a> {
     pub(crate) stopped: bool,
     /// Set by the first script, so that the scripts of a transaction share one timeout.
     pub(crate) script_guard: Option<Arc<ScriptGuard>>,
+    pub(crate) is_in_script: bool,
     pub(crate) attempt: Attempt,
     pub(crate) interrupted: bool,
     pub(crate) queue_changes: QueueChanges,
@@ -106,6 +107,7 @@ impl<'a> Context<'a> {
             format: Format::NEWEST,
             stopped: false,
             script_guard: None,
+            is_in_script: false,
             attempt: Attempt::default(),
             interrupted: false,
             queue_changes: QueueChanges::default(),
