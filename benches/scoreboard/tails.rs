@@ -4,6 +4,7 @@
 //! due. So a stall counts against every message that it holds up.
 
 use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
@@ -53,13 +54,24 @@ pub async fn measure(options: &Options) -> Result<String> {
         ("Two million more, while a client runs a slow read", Neighbour::SlowRead, SHORT_RUN),
         ("Two million more, with a slow write every second", Neighbour::SlowWrite, SHORT_RUN),
     ] {
-        let (oldest_log, mut tables) = (files("log").min(), files("sst"));
+        let (oldest_log, mut tables) = (files("log").min(), BTreeSet::new());
+        // A new node has no table yet, so they are noted as they come.
+        let note_tables = async {
+            loop {
+                tables.extend(files("sst"));
+                sleep(Duration::from_secs(1)).await;
+            }
+        };
         let micros = tokio::select! {
             micros = deliver(target, messages, peak / 2.0) => micros?,
             Err(error) = neighbour.disturb(target) => return Err(error),
+            never = note_tables => never,
         };
         ensure!(files("log").min() != oldest_log, "the run was too short for a snapshot");
-        ensure!(tables.any(|table| !table.exists()), "the run was too short for a compaction");
+        ensure!(
+            tables.iter().any(|table| !table.exists()),
+            "the run was too short for a compaction"
+        );
         let millis = |quantile| decimals(1)(micros.value_at_quantile(quantile) as f64 / 1000.0);
         table.row(title, [0.5, 0.99, 0.999, 1.0].map(millis));
     }
