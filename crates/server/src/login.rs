@@ -81,7 +81,6 @@ pub(crate) async fn sign_in(
     }
     // The user's name is not logged, since it may be a password in the wrong place.
     debug!(peer = %client.peer, "refused a password");
-    shared.logins_refused.add(1);
     let is_user = shared.users.borrow().get(name).is_some();
     shared.acl_log.record(
         client,

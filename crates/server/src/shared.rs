@@ -47,7 +47,6 @@ pub(crate) struct Shared {
     pub blocked_clients: Gauge,
     pub connections_received: Counter,
     pub connections_rejected: Counter,
-    pub logins_refused: Counter,
     pub commands_processed: Counter,
     next_client_id: AtomicU64,
 }
@@ -81,7 +80,6 @@ impl Shared {
             blocked_clients: Gauge::default(),
             connections_received: Counter::default(),
             connections_rejected: Counter::default(),
-            logins_refused: Counter::default(),
             commands_processed: Counter::default(),
             // Each node starts at a random id, so ids are unique without any coordination.
             next_client_id: AtomicU64::new(fastrand::u64(1..FIRST_CLIENT_ID_BOUND)),

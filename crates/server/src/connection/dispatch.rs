@@ -46,7 +46,10 @@ impl Connection {
         let mut always_replies = false;
         let found = self.look_up(&words);
         let is_queued = found.as_ref().is_ok_and(|(command, _)| self.queues(command));
-        let name = self.table.resolve(&words).map_or("", |(command, _)| command.name);
+        let name = match &found {
+            Ok((command, _)) => command.name,
+            Err(_) => self.table.resolve(&words).map_or("", |(command, _)| command.name),
+        };
         self.shared.meters.received(name, usize::from(!is_queued));
         let answered = match found {
             Ok(_) if is_queued => self.enqueue(name, request).await,

@@ -106,10 +106,14 @@ impl Group {
 
     /// The first record with an owner that was delivered at `time` or later.
     pub fn first_owned_from(&self, txn: &Txn, time: Millis) -> Result<Option<Record>> {
-        let item =
-            self.keys.pending_by_time().first_from(txn, &Key::default().number(time.0 + 1))?;
-        let record = item.map(|(key, _)| self.indexed_record(txn, &key)).transpose()?;
+        let record = self.first_by_time(txn, &Key::default().number(time.0 + 1))?;
         Ok(record.filter(|record| record.delivery.owner.is_some()))
+    }
+
+    /// The first record from this key on in the index by time.
+    pub fn first_by_time(&self, txn: &Txn, from: &[u8]) -> Result<Option<Record>> {
+        let first = self.keys.pending_by_time().first_from(txn, from)?;
+        first.map(|(key, _)| self.indexed_record(txn, &key)).transpose()
     }
 
     /// The consumers that hold any entry, in order of name.

@@ -149,7 +149,6 @@ impl Group {
         if self.state.spent == 0 {
             return Ok(None);
         }
-        let first = self.keys.pending_by_time().first_from(txn, &Rank::FIRST_SPENT.key())?;
-        first.map(|(key, _)| self.indexed_record(txn, &key)).transpose()
+        self.first_by_time(txn, &Rank::FIRST_SPENT.key())
     }
 }

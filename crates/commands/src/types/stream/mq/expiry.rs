@@ -68,7 +68,7 @@ fn expire_unfinished(
     let txn = &mut ctx.txn;
     loop {
         let rest = group.state.unexpired_from.unwrap_or_default()..=StreamId::MAX;
-        let Some(id) = group.unfinished(txn, rest).next().transpose()? else { return Ok(None) };
+        let Some(id) = group.first_unfinished(txn, rest)? else { return Ok(None) };
         if deadline(id, ttl) > ctx.now || !work.step(txn) {
             return Ok(Some(deadline(id, ttl).max(ctx.now)));
         }

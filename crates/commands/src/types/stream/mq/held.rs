@@ -71,8 +71,12 @@ impl Group {
         })
     }
 
+    pub fn first_unfinished(&self, txn: &Txn, range: IdRange) -> Result<Option<StreamId>> {
+        self.unfinished(txn, range).next().transpose()
+    }
+
     pub fn is_unfinished(&self, txn: &Txn, id: StreamId) -> Result<bool> {
-        Ok(self.unfinished(txn, id..=id).next().transpose()?.is_some())
+        Ok(self.first_unfinished(txn, id..=id)?.is_some())
     }
 
     /// Holds an entry that is neither pending nor held.

@@ -214,7 +214,7 @@ impl Stream<'_> {
         let trimmed = group.state.untrimmed_from.unwrap_or_default()..=last_trimmed;
         let mut rest = None;
         // The state stays as it is if there is nothing to do, so that an empty poll writes nothing.
-        if group.unfinished(txn, trimmed.clone()).next().transpose()?.is_some() {
+        if group.first_unfinished(txn, trimmed.clone())?.is_some() {
             rest = self.sort(txn, group, trimmed, work)?;
             group.state.untrimmed_from = rest.or(last_trimmed.next());
         }
@@ -232,7 +232,7 @@ impl Stream<'_> {
     ) -> Result<Option<StreamId>> {
         let (field, mut from) = (group.order_field(txn)?, Some(*range.start()));
         while let Some(start) = from
-            && let Some(id) = { group.unfinished(txn, start..=*range.end()).next().transpose()? }
+            && let Some(id) = group.first_unfinished(txn, start..=*range.end())?
         {
             if !work.step(txn) {
                 return Ok(Some(id));
@@ -271,11 +271,7 @@ impl Intake {
     pub fn new(txn: &Txn, group: &Group) -> Result<Self> {
         let field = group.order_field(txn)?;
         let may_meet_unfinished = (field.is_some() || group.state.held > 0)
-            && group
-                .unfinished(txn, group.state.last_delivered.onward())
-                .next()
-                .transpose()?
-                .is_some();
+            && group.first_unfinished(txn, group.state.last_delivered.onward())?.is_some();
         Ok(Self { field, may_meet_unfinished, ..Self::default() })
     }
 

@@ -231,7 +231,7 @@ impl Stream<'_> {
             _ => return Ok(Step::Stop(max_age.map(|age| after(Millis(first.ms), age + 1)))),
         };
         for group in groups {
-            match group.unfinished(txn, first..=end).next().transpose()? {
+            match group.first_unfinished(txn, first..=end)? {
                 Some(id) if id == first => {
                     return self
                         .last_unfinished(txn, group, first..=read_through)

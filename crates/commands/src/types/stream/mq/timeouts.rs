@@ -119,8 +119,7 @@ impl Group {
 
     fn first_unexamined(&self, txn: &Txn) -> Result<Option<Record>> {
         let from = self.state.examined.map(|rank| rank.key().successor()).unwrap_or_default();
-        let first = self.keys.pending_by_time().first_from(txn, &from)?;
-        let record = first.map(|(key, _)| self.indexed_record(txn, &key)).transpose()?;
+        let record = self.first_by_time(txn, &from)?;
         Ok(record.filter(|record| record.rank() < Rank::FIRST_DELAYED))
     }
 
@@ -128,8 +127,7 @@ impl Group {
         if self.state.delayed == 0 {
             return Ok(None);
         }
-        let first = self.keys.pending_by_time().first_from(txn, &Rank::FIRST_DELAYED.key())?;
-        first.map(|(key, _)| self.indexed_record(txn, &key)).transpose()
+        self.first_by_time(txn, &Rank::FIRST_DELAYED.key())
     }
 
     fn first_backing_off(&self, txn: &Txn) -> Result<Option<(Millis, Record)>> {
