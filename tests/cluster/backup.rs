@@ -88,7 +88,8 @@ fn a_backup_keeps_settings_and_scheduled_messages_and_their_timers_go_on() {
     let mut client = old.client(0);
     client.run("XGROUP CREATE s g 0 MKSTREAM");
     client.run("MQ.POLICY s g ACKWAIT 50 MAXDELIVER 1 DEADLETTER dead");
-    client.run("MQ.RULE s ACKED");
+    client.run("MQ.RETENTION s ACKED");
+    client.run("MQ.RULE jobs:* QUOTA 7");
     client.run("MQ.SCHEDULE s IN 1000 n soon");
     let later = client.run("MQ.SCHEDULE s IN 3600000 n later");
     output_of(&mut backup(&old.nodes[0], scratch.join("backup")));
@@ -97,7 +98,7 @@ fn a_backup_keeps_settings_and_scheduled_messages_and_their_timers_go_on() {
     output_of(&mut restore(scratch.join("backup"), new.nodes[0].data_dir()));
     new.start_all();
     let mut restored = new.client(0);
-    for line in ["MQ.POLICY s g", "MQ.RETENTION s"] {
+    for line in ["MQ.POLICY s g", "MQ.RETENTION s", "MQ.RULE"] {
         assert_eq!(restored.run(line), client.run(line));
     }
     for line in ["XREADGROUP GROUP g c BLOCK 0 STREAMS s >", "XREAD BLOCK 0 STREAMS dead 0"] {
