@@ -14,7 +14,7 @@ use crate::address::{Address, Peers};
 use crate::logging::LogFormat;
 use crate::operate::{MemberCommand, Recover, Status, TransferLeader};
 use crate::secret::{ClientTls, ClusterSecret};
-use crate::{backup, examples, import, queues};
+use crate::{backup, examples, moving, queues};
 
 /// A message broker that speaks the Redis protocol and replicates with Raft.
 #[derive(Parser)]
@@ -55,7 +55,7 @@ pub enum Command {
     Restore(backup::Restore),
     /// Copy the keys of a running Redis or Valkey into raftmq
     #[command(after_help = examples::IMPORT)]
-    Import(Box<import::Options>),
+    Import(Box<moving::Import>),
     /// Print the script that completes raftmq's commands and flags in a shell
     #[command(after_help = examples::COMPLETIONS)]
     Completions {

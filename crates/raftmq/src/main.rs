@@ -6,9 +6,9 @@ mod backup;
 mod cli;
 mod dev;
 mod examples;
-mod import;
 mod logging;
 mod messages;
+mod moving;
 mod operate;
 mod progress;
 mod queues;
@@ -73,7 +73,7 @@ fn run(command: Command) -> Result<()> {
         Command::Queues(options) => runtime.block_on(queues::run(options)),
         Command::Backup(options) => runtime.block_on(backup::backup(options)),
         Command::Restore(options) => backup::restore(options),
-        Command::Import(options) => import::run(&options),
+        Command::Import(options) => moving::import(&options),
         Command::Completions { shell } => cli::print_completions(shell),
     };
     match result.as_ref().err().and_then(anyhow::Error::downcast_ref) {

@@ -16,10 +16,6 @@ pub fn piped_bytes(doing: &'static str) -> ProgressBar {
     bar(doing, None, "{prefix} [{elapsed}] {spinner} {bytes} {bytes_per_sec}")
 }
 
-pub fn keys(doing: &'static str, total: u64) -> ProgressBar {
-    bar(doing, Some(total), "{prefix} [{elapsed}] {wide_bar} {human_pos}/{human_len} keys {msg}")
-}
-
 fn bar(doing: &'static str, total: Option<u64>, template: &str) -> ProgressBar {
     let style = ProgressStyle::with_template(template).expect("the templates are well formed");
     let bar = total.map_or_else(ProgressBar::no_length, ProgressBar::new);

@@ -1,7 +1,7 @@
 //! The commands that add a part to a key.
 
-use super::connection::{Words, words};
-use super::part::{Id, Part, Pending};
+use crate::client::{Words, words};
+use crate::part::{Id, Part, Pending};
 
 /// Commands whose arguments after the key may be joined into one command.
 pub const VARIADIC: [&[u8]; 4] = [b"HSET", b"RPUSH", b"SADD", b"ZADD"];

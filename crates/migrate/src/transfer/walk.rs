@@ -7,9 +7,8 @@ use anyhow::{Result, anyhow};
 use indicatif::{HumanCount, ProgressBar};
 use parking_lot::Mutex;
 
-use super::connection::words;
-use super::endpoint::Endpoint;
-use super::read::Reader;
+use crate::client::{Endpoint, words};
+use crate::read::Reader;
 
 /// Small keys take a round trip each, so several must be under way to keep the servers busy.
 const MAX_WORKERS: u64 = 8;

@@ -1,47 +1,44 @@
-//! `raftmq import`: copies a running Redis or Valkey into raftmq, as a client of both.
-//!
-//! [`read`] turns a key on either side into [`part`]s. [`copy`] [`write`]s the source's parts to
-//! the target, and [`compare`] then reads both sides again. Only the comparison says how it went.
+//! Copies the source's keys to the target, and then reads both sides again. Only the comparison
+//! says how it went.
 
-mod claim;
 mod compare;
-mod connection;
 mod copy;
-mod endpoint;
-mod findings;
 mod functions;
-mod options;
-mod part;
 mod plan;
-mod read;
-mod read_stream;
-mod reply;
 mod walk;
-mod write;
+
+use std::time::Duration;
 
 use anyhow::{Context, Result};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use self::claim::Claim;
-use self::connection::Connection;
 use self::copy::Copier;
-use self::findings::Findings;
-pub use self::options::Options;
 use self::walk::{Gauge, Pair, Side};
-use crate::progress;
+use crate::client::{Connection, Endpoint};
+use crate::findings::Findings;
+use crate::write::claim::Claim;
 
-pub fn run(options: &Options) -> Result<()> {
-    let (source, target, findings) = (options.source()?, options.target()?, Findings::default());
-    let pairs = plan::plan(&source, &target, &findings)?;
-    functions::carry(&source, &target, options.overwrite, &findings)
-        .and_then(|()| carry(&pairs, options.overwrite, &findings))
+pub fn import(source: &Endpoint, target: &Endpoint, overwrite: bool) -> Result<()> {
+    let findings = Findings::default();
+    let pairs = plan::plan(source, target, &findings)?;
+    functions::carry(source, target, overwrite, &findings)
+        .and_then(|()| carry(&pairs, overwrite, &findings))
         .context("the import stopped, and can be run again")?;
     findings.conclude()
+}
+
+fn bar(doing: &'static str, keys: u64) -> ProgressBar {
+    let template = "{prefix} [{elapsed}] {wide_bar} {human_pos}/{human_len} keys {msg}";
+    let style = ProgressStyle::with_template(template).expect("the template is well formed");
+    let bar = ProgressBar::new(keys).with_style(style).with_prefix(doing);
+    bar.enable_steady_tick(Duration::from_millis(200));
+    bar.with_finish(ProgressFinish::AndClear)
 }
 
 fn carry(pairs: &[Pair], overwrite: bool, findings: &Findings) -> Result<()> {
     let keys = pairs.iter().map(|pair| pair.keys).sum();
     let in_each = |doing, step: &dyn Fn(&Pair, &Gauge) -> Result<()>| {
-        let gauge = Gauge::new(findings.bars.add(progress::keys(doing, keys)));
+        let gauge = Gauge::new(findings.bars.add(bar(doing, keys)));
         pairs.iter().try_for_each(|pair| step(pair, &gauge))
     };
     in_each("Copying", &|pair, gauge| {

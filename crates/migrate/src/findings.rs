@@ -10,7 +10,7 @@ use commands::printable;
 use indicatif::MultiProgress;
 use parking_lot::Mutex;
 
-use super::connection::Refused;
+use crate::client::Refused;
 
 /// How many causes of failed copies are kept. Further keys are still reported, but with the
 /// difference that the comparison finds instead of the cause.
@@ -78,8 +78,15 @@ impl Findings {
 
     /// Ignores write errors: the import continues, and its exit status still reports the outcome.
     pub fn say(&self, line: &str) {
-        let _ = self.bars.suspend(|| writeln!(io::stdout(), "{}", crate::messages::one_line(line)));
+        let _ = self.bars.suspend(|| writeln!(io::stdout(), "{}", one_line(line)));
     }
+}
+
+/// Keeps what a server said from moving the cursor or starting a line of its own.
+fn one_line(text: &str) -> String {
+    let visible =
+        |c: char| if c.is_control() { c.escape_default().collect() } else { String::from(c) };
+    text.chars().map(visible).collect()
 }
 
 fn name(db: u32, key: &[u8]) -> String {

@@ -1,5 +1,6 @@
 //! A server as the user names it: a URL, a password and certificates.
 
+use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -9,15 +10,15 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ClientConfig, RootCertStore};
 
-use crate::address::Address;
-
 const DEFAULT_PORT: u16 = 6379;
 
 /// It holds a password, so it is not `Debug`.
+#[derive(Clone)]
 pub struct Endpoint {
-    /// `source` or `target`, which is also how its flags begin.
+    /// What messages call it. The flags of a `source` or a `target` begin with that word too.
     pub side: &'static str,
-    pub address: Address,
+    /// `HOST:PORT`.
+    pub address: String,
     pub user: Option<Vec<u8>>,
     pub password: Option<Vec<u8>>,
     pub db: Option<u32>,
@@ -44,12 +45,13 @@ impl Endpoint {
         let alone = if access.password.is_some() { (login, "") } else { ("", login) };
         let (user, password) = login.split_once(':').unwrap_or(alone);
         let (host, db) = place.split_once('/').unwrap_or((place, ""));
-        let address = host.parse().or_else(|_| format!("{host}:{DEFAULT_PORT}").parse());
+        let address = [host.to_owned(), format!("{host}:{DEFAULT_PORT}")].into_iter().find(|it| is_address(it));
         let decoded = |text: &str| (!text.is_empty()).then(|| percent_decode_str(text).collect());
 
         ensure!(
             password.is_empty() || access.password.is_none(),
-            "the {side} has a password both in its URL and in --{side}-password"
+            "the {side} has a password both in its URL and in {}",
+ flag(side, "password")
         );
         let has_files = access.authorities.is_some() || access.certificate_and_key.is_some();
         let tls = match &*scheme.to_ascii_lowercase() {
@@ -62,13 +64,31 @@ impl Endpoint {
         };
         Ok(Self {
             side,
-            address: address.ok().with_context(malformed)?,
+            address: address.with_context(malformed)?,
             user: decoded(user),
             password: access.password.map(String::into_bytes).or(decoded(password)),
             db: (!db.is_empty()).then(|| db.parse().ok().with_context(malformed)).transpose()?,
             tls,
         })
     }
+
+    pub fn host(&self) -> &str {
+        self.address.rsplit_once(':').unwrap_or_default().0.trim_matches(['[', ']'])
+    }
+}
+
+pub(super) fn flag(side: &str, name: &str) -> String {
+    match side {
+        "source" | "target" => format!("--{side}-{name}"),
+        _ => format!("--{name}"),
+    }
+}
+
+fn is_address(text: &str) -> bool {
+    let (host, port) = text.rsplit_once(':').unwrap_or_default();
+    let in_name = |letter: char| letter.is_ascii_alphanumeric() || "-._".contains(letter);
+    let is_name = !host.is_empty() && host.chars().all(in_name);
+    matches!(port.parse::<u16>(), Ok(1..)) && (is_name || text.parse::<SocketAddr>().is_ok())
 }
 
 fn tls_config(side: &str, access: &Access) -> Result<ClientConfig> {
@@ -77,7 +97,7 @@ fn tls_config(side: &str, access: &Access) -> Result<ClientConfig> {
         Some(path) => certificates(path)?,
         None => rustls_native_certs::load_native_certs().certs,
     });
-    ensure!(!roots.is_empty(), "there is no authority to trust; give --{side}-ca-file");
+    ensure!(!roots.is_empty(), "there is no authority to trust; give {}", flag(side, "ca-file"));
     let config = tls::client_builder()?.with_root_certificates(roots);
     let Some((certificate, key)) = access.certificate_and_key else {
         return Ok(config.with_no_client_auth());

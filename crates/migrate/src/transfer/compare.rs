@@ -5,12 +5,11 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
 use anyhow::{Result, bail};
 
-use super::claim::PREFIX;
-use super::connection::Refused;
-use super::findings::Findings;
-use super::part::Part;
-use super::read::{Expiry, Reader};
-use super::reply::Reply;
+use crate::write::claim::PREFIX;
+use crate::client::{Refused, Reply};
+use crate::findings::Findings;
+use crate::part::Part;
+use crate::read::{Expiry, Reader};
 use super::walk::{Gauge, Worker};
 
 /// How far apart two deadlines may be, if one was worked out from a time to live.

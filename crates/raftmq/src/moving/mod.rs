@@ -4,13 +4,13 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
+use migrate::client::{Access, Endpoint};
 
-use super::endpoint::{Access, Endpoint};
 use crate::secret::password;
 
 /// It holds secrets, so it is not `Debug`. The URLs are parsed later, as clap would quote a bad one.
 #[derive(Args)]
-pub struct Options {
+pub struct Import {
     /// The Redis or Valkey to read, as redis[s]://[[USER:]PASSWORD@]HOST[:PORT][/DATABASE]
     source: String,
 
@@ -71,7 +71,11 @@ pub struct Options {
     target_key_file: Option<PathBuf>,
 }
 
-impl Options {
+pub fn import(options: &Import) -> Result<()> {
+ migrate::import(&options.source()?, &options.target()?, options.overwrite)
+}
+
+impl Import {
     pub fn source(&self) -> Result<Endpoint> {
         let file = self.source_password_file.as_deref();
         let certificate = self.source_cert_file.as_deref();

@@ -5,10 +5,8 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use commands::printable;
 
-use super::connection::{Connection, Refused, words};
-use super::endpoint::Endpoint;
-use super::findings::Findings;
-use super::reply::Reply;
+use crate::client::{Connection, Endpoint, Refused, Reply, words};
+use crate::findings::Findings;
 
 /// As with a key, a library that the target has already stays unless it is to be overwritten.
 pub fn carry(

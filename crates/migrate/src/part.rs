@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::connection::Words;
+use crate::client::Words;
 
 /// A stream's parts come in the order of the variants, except that `Entry` and `Gone` are
 /// interleaved in the order of their ids.

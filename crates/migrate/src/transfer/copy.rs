@@ -5,14 +5,13 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use anyhow::{Result, bail};
 use resp::MAX_ARGUMENT_BYTES;
 
-use super::claim::{Claim, PREFIX};
-use super::connection::{Connection, Refused, Words, words};
-use super::findings::Findings;
-use super::part::Part;
-use super::read::Expiry;
-use super::reply::Reply;
+use crate::write::claim::{Claim, PREFIX};
+use crate::client::{Connection, Refused, Reply, Words, words};
+use crate::findings::Findings;
+use crate::part::Part;
+use crate::read::Expiry;
 use super::walk::Worker;
-use super::write::{VARIADIC, commands};
+use crate::write::commands::{VARIADIC, commands};
 
 /// Commands are sent, and their replies checked, once there are this many bytes of them.
 const PIPELINE_BYTES: usize = 1 << 20;

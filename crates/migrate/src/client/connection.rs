@@ -1,4 +1,4 @@
-//! A blocking connection to either side. It never reconnects: an import is simply run again.
+//! A blocking connection to either side. It never reconnects.
 
 use std::io::{self, BufReader, ErrorKind, Read, Write};
 use std::net::{TcpStream, ToSocketAddrs};
@@ -7,10 +7,11 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use commands::limits::MAX_OUTPUT_BYTES;
 use resp::Request;
-use tokio_rustls::rustls::{ClientConnection, StreamOwned};
+use rustls::{ClientConnection, StreamOwned};
 
-use super::endpoint::Endpoint;
+use super::endpoint::{Endpoint, flag};
 use super::reply::{Allowance, Reply};
+use super::words;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const REPLY_TIMEOUT: Duration = Duration::from_secs(60);
@@ -21,12 +22,6 @@ const FATAL_ERRORS: [&str; 6] = ["BUSY", "CLUSTERDOWN", "LOADING", "MASTERDOWN",
 const TOO_LARGE: &str = "ask for less at a time";
 
 pub type Words = Vec<Vec<u8>>;
-
-/// Makes a command out of anything that is bytes.
-macro_rules! words {
-    ($($word:expr),* $(,)?) => { Vec::from([$(AsRef::<[u8]>::as_ref(&$word).to_vec()),*]) };
-}
-pub(super) use words;
 
 /// A failure that concerns one key, after which the import goes on.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -76,7 +71,7 @@ impl Connection {
         match first_call(words!["HELLO", "2"])? {
             Ok(hello) => Ok((connection, hello)),
             Err(Refused(error)) if error.contains("NOAUTH") => {
-                bail!("the {side} needs a password; give --{side}-password-file")
+                bail!("the {side} needs a password; give {}", flag(side, "password-file"))
             }
             Err(Refused(error)) => bail!("{error}; it must be as recent as Redis 6.2"),
         }
@@ -156,7 +151,7 @@ impl Connection {
 
 fn connect(endpoint: &Endpoint) -> Result<Box<dyn Duplex>> {
     let mut connected = Err(ErrorKind::AddrNotAvailable.into());
-    for address in endpoint.address.to_string().to_socket_addrs()? {
+    for address in endpoint.address.to_socket_addrs()? {
         connected = connected.or_else(|_| TcpStream::connect_timeout(&address, CONNECT_TIMEOUT));
     }
     let mut socket: TcpStream = connected?;
@@ -166,7 +161,7 @@ fn connect(endpoint: &Endpoint) -> Result<Box<dyn Duplex>> {
         socket.set_read_timeout(Some(REPLY_TIMEOUT))?;
         return Ok(Box::new(socket));
     };
-    let mut tls = ClientConnection::new(config, endpoint.address.host_and_port().0.try_into()?)?;
+    let mut tls = ClientConnection::new(config, endpoint.host().to_owned().try_into()?)?;
     // A server without TLS may read the handshake as the start of a command, and wait for the rest.
     socket.set_read_timeout(Some(CONNECT_TIMEOUT))?;
     while tls.is_handshaking() {

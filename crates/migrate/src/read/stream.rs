@@ -5,10 +5,9 @@ use std::collections::VecDeque;
 
 use anyhow::Result;
 
-use super::connection::{Connection, Words, words};
-use super::part::{Id, Part, Pending, Roughly};
-use super::read::{Pager, Sink, now};
-use super::reply::Reply;
+use crate::client::{Connection, Reply, Words, words};
+use crate::part::{Id, Part, Pending, Roughly};
+use super::server::{Pager, Sink, now};
 
 pub fn read(connection: &mut Connection, key: &[u8], sink: &mut Sink) -> Result<()> {
     let info = connection.call(&words!["XINFO", "STREAM", key])?;

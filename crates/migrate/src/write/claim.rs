@@ -6,8 +6,7 @@
 
 use anyhow::{Result, ensure};
 
-use super::connection::{Connection, Refused, Words, words};
-use super::reply::Reply;
+use crate::client::{Connection, Refused, Reply, Words, words};
 
 /// The prefix of all the temporary keys that an import keeps in the target.
 pub const PREFIX: &str = "raftmq-import-in-progress:";

@@ -5,10 +5,8 @@ use std::time::SystemTime;
 use anyhow::{Result, bail};
 use commands::limits::MAX_OUTPUT_BYTES;
 
-use super::connection::{Connection, Refused, Words, words};
-use super::endpoint::Endpoint;
-use super::part::Part;
-use super::reply::Reply;
+use crate::client::{Connection, Endpoint, Refused, Reply, Words, words};
+use crate::part::Part;
 
 const PAGE_BYTES: usize = 1 << 20;
 /// A page that turns out larger than this is dropped, and asked for again with fewer items.
@@ -113,7 +111,7 @@ impl Reader {
     }
 
     fn stream(&mut self, key: &[u8], sink: &mut Sink) -> Result<()> {
-        super::read_stream::read(&mut self.connection, key, sink)?;
+        super::stream::read(&mut self.connection, key, sink)?;
         let first = words!["MQ.SCHEDULED", key, "COUNT", "1"];
         if self.has_schedules && !self.connection.call(&first)?.items()?.is_empty() {
             sink(Part::LeftBehind("its scheduled messages, which only a backup carries"))?;

@@ -3,10 +3,8 @@
 use anyhow::{Context, Result, bail, ensure};
 use commands::DATABASES;
 
-use super::connection::{Connection, Refused, words};
-use super::endpoint::Endpoint;
-use super::findings::Findings;
-use super::reply::Reply;
+use crate::client::{Connection, Endpoint, Refused, Reply, words};
+use crate::findings::Findings;
 use super::walk::Pair;
 
 const OLDEST_VERSION: [u32; 2] = [6, 2];

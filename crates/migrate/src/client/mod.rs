@@ -1,0 +1,16 @@
+//! A small blocking client for any server that speaks the Redis protocol.
+
+mod connection;
+mod endpoint;
+mod reply;
+
+pub use connection::{Connection, Refused, Words};
+pub use endpoint::{Access, Endpoint};
+pub use reply::Reply;
+
+/// Makes a command out of anything that is bytes.
+#[macro_export]
+macro_rules! words {
+    ($($word:expr),* $(,)?) => { Vec::from([$(AsRef::<[u8]>::as_ref(&$word).to_vec()),*]) };
+}
+pub use words;

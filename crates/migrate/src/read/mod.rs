@@ -1,0 +1,6 @@
+//! Turns keys into parts.
+
+mod server;
+mod stream;
+
+pub use server::{Expiry, Reader};

@@ -1,0 +1,4 @@
+//! Turns parts into keys.
+
+pub mod claim;
+pub mod commands;
