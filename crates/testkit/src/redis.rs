@@ -16,12 +16,12 @@ pub fn tool(name: &str) -> PathBuf {
     }
 }
 
-/// A real Redis server, which keeps nothing on disk unless told to.
+/// A real Redis or Valkey server, which keeps nothing on disk unless told to.
 #[derive(Debug)]
 pub struct Redis {
     process: Process,
     port: Port,
-    _scratch: Scratch,
+    scratch: Scratch,
 }
 
 impl Redis {
@@ -39,7 +39,23 @@ impl Redis {
     /// An older version, such as `7.0`, which `scripts/setup-frameworks` installs.
     #[track_caller]
     pub fn start_version(version: &str) -> Self {
-        Self::start_program(&format!("redis-{version}/bin/redis-server"), &[])
+        Self::start_version_with(version, &[])
+    }
+
+    #[track_caller]
+    pub fn start_version_with(version: &str, arguments: &[&str]) -> Self {
+        Self::start_program(&format!("redis-{version}/bin/redis-server"), arguments)
+    }
+
+    /// Valkey, which `scripts/setup-frameworks` installs.
+    #[track_caller]
+    pub fn start_valkey() -> Self {
+        Self::start_valkey_with(&[])
+    }
+
+    #[track_caller]
+    pub fn start_valkey_with(arguments: &[&str]) -> Self {
+        Self::start_program("valkey/bin/valkey-server", arguments)
     }
 
     #[track_caller]
@@ -49,7 +65,7 @@ impl Redis {
         command.current_dir(scratch.path());
         command.args(["--bind", "127.0.0.1", "--port", &port.number().to_string(), "--save", ""]);
         let process = Process::spawn(command.args(arguments), &scratch.join("redis.log"));
-        let mut redis = Self { process, port, _scratch: scratch };
+        let mut redis = Self { process, port, scratch };
         wait_until("Redis serves", || {
             redis.process.assert_running();
             match Client::try_connect(redis.address()).and_then(|mut it| it.try_run("DBSIZE")) {
@@ -62,6 +78,11 @@ impl Redis {
 
     pub fn address(&self) -> SocketAddr {
         self.port.address()
+    }
+
+    /// Where `SAVE` writes.
+    pub fn dump_file(&self) -> PathBuf {
+        self.scratch.join("dump.rdb")
     }
 
     #[track_caller]
