@@ -45,13 +45,15 @@ impl Endpoint {
         let alone = if access.password.is_some() { (login, "") } else { ("", login) };
         let (user, password) = login.split_once(':').unwrap_or(alone);
         let (host, db) = place.split_once('/').unwrap_or((place, ""));
-        let address = [host.to_owned(), format!("{host}:{DEFAULT_PORT}")].into_iter().find(|it| is_address(it));
+        let address = [host.to_owned(), format!("{host}:{DEFAULT_PORT}")]
+            .into_iter()
+            .find(|it| is_address(it));
         let decoded = |text: &str| (!text.is_empty()).then(|| percent_decode_str(text).collect());
 
         ensure!(
             password.is_empty() || access.password.is_none(),
             "the {side} has a password both in its URL and in {}",
- flag(side, "password")
+            flag(side, "password")
         );
         let has_files = access.authorities.is_some() || access.certificate_and_key.is_some();
         let tls = match &*scheme.to_ascii_lowercase() {

@@ -5,9 +5,9 @@ use std::collections::VecDeque;
 
 use anyhow::Result;
 
+use super::server::{Pager, Sink, now};
 use crate::client::{Connection, Reply, Words, words};
 use crate::part::{Id, Part, Pending, Roughly};
-use super::server::{Pager, Sink, now};
 
 pub fn read(connection: &mut Connection, key: &[u8], sink: &mut Sink) -> Result<()> {
     let info = connection.call(&words!["XINFO", "STREAM", key])?;

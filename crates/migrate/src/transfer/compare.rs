@@ -5,12 +5,12 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
 use anyhow::{Result, bail};
 
-use crate::write::claim::PREFIX;
+use super::walk::{Gauge, Worker};
 use crate::client::{Refused, Reply};
 use crate::findings::Findings;
 use crate::part::Part;
 use crate::read::{Expiry, Reader};
-use super::walk::{Gauge, Worker};
+use crate::write::claim::PREFIX;
 
 /// How far apart two deadlines may be, if one was worked out from a time to live.
 const SLACK_MS: u64 = 5000;

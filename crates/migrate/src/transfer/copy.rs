@@ -5,12 +5,12 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use anyhow::{Result, bail};
 use resp::MAX_ARGUMENT_BYTES;
 
-use crate::write::claim::{Claim, PREFIX};
+use super::walk::Worker;
 use crate::client::{Connection, Refused, Reply, Words, words};
 use crate::findings::Findings;
 use crate::part::Part;
 use crate::read::Expiry;
-use super::walk::Worker;
+use crate::write::claim::{Claim, PREFIX};
 use crate::write::commands::{VARIADIC, commands};
 
 /// Commands are sent, and their replies checked, once there are this many bytes of them.

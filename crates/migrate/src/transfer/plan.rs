@@ -3,9 +3,9 @@
 use anyhow::{Context, Result, bail, ensure};
 use commands::DATABASES;
 
+use super::walk::Pair;
 use crate::client::{Connection, Endpoint, Refused, Reply, words};
 use crate::findings::Findings;
-use super::walk::Pair;
 
 const OLDEST_VERSION: [u32; 2] = [6, 2];
 

@@ -72,7 +72,7 @@ pub struct Import {
 }
 
 pub fn import(options: &Import) -> Result<()> {
- migrate::import(&options.source()?, &options.target()?, options.overwrite)
+    migrate::import(&options.source()?, &options.target()?, options.overwrite)
 }
 
 impl Import {
