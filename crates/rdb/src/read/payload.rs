@@ -1,0 +1,67 @@
+//! The payloads of `DUMP` and `FUNCTION DUMP`: a body, a version and a checksum.
+
+use super::input::Input;
+use super::value::Value;
+use crate::checksum::{self, CRC};
+use crate::codes;
+use crate::error::{Error, Result};
+use crate::value::{Kind, Part};
+use crate::version::Dialect;
+
+/// Reads the value that `DUMP` returned. As in Redis, bytes after the value are ignored.
+pub struct Payload<'a> {
+    input: Input<&'a [u8]>,
+    kind: Kind,
+    value: Value,
+}
+
+impl<'a> Payload<'a> {
+    /// Checks the version and the checksum. No element or listpack may be longer than `limit`.
+    pub fn open(payload: &'a [u8], limit: usize) -> Result<Self> {
+        let (body, dialect) = unseal(payload)?;
+        let mut input = Input::new(body);
+        input.limit = limit;
+        let code = input.byte()?;
+        Value::check_type(code, dialect)?;
+        let (kind, value) = Value::open(&mut input, code)?;
+        Ok(Self { input, kind, value })
+    }
+
+    pub fn kind(&self) -> &Kind {
+        &self.kind
+    }
+
+    pub fn next_part(&mut self) -> Result<Option<Part>> {
+        self.value.next(&mut self.input)
+    }
+}
+
+/// The sources of the libraries that `FUNCTION DUMP` returned, which may have `limit` bytes in all.
+pub fn read_libraries(payload: &[u8], limit: usize) -> Result<Vec<Vec<u8>>> {
+    let (body, _) = unseal(payload)?;
+    let (mut input, mut libraries) = (Input::new(body), Vec::new());
+    input.limit = limit;
+    while input.consumed < body.len() as u64 {
+        let code = match input.byte()? {
+            codes::LIBRARY => input.string()?,
+            codes::PRERELEASE_FUNCTION => return Err(Error::PrereleaseFunction),
+            other => return Err(Error::UnknownType(other)),
+        };
+        // An empty library takes memory too.
+        input.limit = input.limit.saturating_sub(code.len() + size_of::<Vec<u8>>());
+        if input.limit == 0 {
+            return Err(Error::TooLong { length: limit as u64 + 1, limit });
+        }
+        libraries.push(code);
+    }
+    Ok(libraries)
+}
+
+fn unseal(payload: &[u8]) -> Result<(&[u8], Dialect)> {
+    let (checked, stored) = payload.split_last_chunk().ok_or(Error::NotADump)?;
+    let (body, version) = checked.split_last_chunk().ok_or(Error::NotADump)?;
+    if !checksum::matches(*stored, CRC.checksum(checked)) {
+        return Err(Error::Checksum);
+    }
+    Ok((body, Dialect::of_version(u16::from_le_bytes(*version))?))
+}
