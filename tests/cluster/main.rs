@@ -15,6 +15,7 @@ mod durability;
 mod format;
 mod formation;
 mod import;
+mod import_position;
 mod keys;
 mod lists;
 mod load;

@@ -8,7 +8,7 @@
 //! | [`table`] | Puts all the rows together |
 //! | `background` | Work that no client asks for: the sweep, giving back pops, measuring queues |
 //! | `scripting`, `transaction` | Several commands that run as one |
-//! | [`acl`], `config`, `introspection`, [`pubsub`] | `ACL`, `CONFIG`, `COMMAND` and `PUBLISH` |
+//! | [`acl`], `config`, `import`, `introspection`, [`pubsub`] | `ACL`, `CONFIG`, `MQ.IMPORT`, `COMMAND` and `PUBLISH` |
 //! | `generic` | Commands on keys of any type: `DEL`, `EXPIRE`, `SCAN`, `SORT`, `FLUSHDB` |
 //! | `types` | Streams, lists, sorted sets, sets, hashes and strings |
 //! | `keyspace` | Keys: their headers, their deadlines, and the databases that hold them |
@@ -24,6 +24,7 @@ mod config;
 mod error;
 mod generic;
 pub mod glob;
+mod import;
 pub mod inconsistency;
 mod introspection;
 mod keyspace;
@@ -42,7 +43,7 @@ mod user;
 pub use background::{GivenBack, give_back, queues, sweep};
 pub use command::{Args, ConsumerName, Context, DATABASES, Flow, Touched, Wait, parse_timeout_ms};
 pub use error::{Error, Result};
-pub use keyspace::{KeyCount, Postponed, key_count, key_identity, parse_database};
+pub use keyspace::{Import, KeyCount, Postponed, key_count, key_identity, parse_database};
 pub use lua::{Abandonment, Attempt, Suspension, Watchdog};
 pub use printable::printable;
 pub use time::Millis;

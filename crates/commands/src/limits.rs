@@ -48,3 +48,8 @@ pub const MAX_RULE_BYTES: usize = 2048;
 
 /// A dead letter keeps this much of its worker's text.
 pub const MAX_REASON_BYTES: usize = 16 << 10;
+
+/// An import's record is written anew with each of its batches.
+pub const MAX_IMPORT_TEXT_BYTES: usize = 4 << 10;
+/// An importer that dies keeps expired keys on the disk for at most this long.
+pub const MAX_IMPORT_HOLD_MS: u64 = 60 * 60 * 1000;

@@ -8,7 +8,7 @@ pub use crate::command::{
 };
 use crate::generic::{databases, expiry, inspect, keys, sort};
 use crate::types::{hash, list, set, sorted_set, stream, string};
-use crate::{config, introspection, pubsub, scripting};
+use crate::{config, import, introspection, pubsub, scripting};
 
 const INTROSPECTION: Family =
     Family::new("server", Categories::CONNECTION, introspection::COMMANDS);
@@ -16,6 +16,7 @@ const INTROSPECTION: Family =
 const FAMILIES: &[Family] = &[
     INTROSPECTION,
     Family::new("server", Categories::empty(), config::COMMANDS),
+    Family::new("server", Categories::empty(), import::COMMANDS),
     Family::new("server", Categories::KEYSPACE, databases::COMMANDS),
     Family::new("generic", Categories::KEYSPACE, keys::COMMANDS),
     Family::new("generic", Categories::KEYSPACE, expiry::COMMANDS),

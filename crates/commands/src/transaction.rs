@@ -33,15 +33,21 @@ pub fn execute_transaction(
     compound.reserve(databases.len() * REPLY_END_BYTES);
     let mut execute = |(db, words): &Queued| {
         compound.ctx.select(*db);
-        let rights = &compound.ctx.rights;
-        match row(words).and_then(|command| rights.check(command, words).err()) {
+        let (command, start, rights) = (row(words), reply.len(), &compound.ctx.rights);
+        let must_succeed = compound.ctx.is_strict
+            || command.is_some_and(|it| it.flags.contains(Flags::GUARDS_TRANSACTION));
+        match command.and_then(|command| rights.check(command, words).err()) {
             Some(denial) => reply.error(denial.error_in_transaction().message()),
             None => compound.execute(words, reply)?,
+        }
+        if must_succeed && let [b'-', message @ ..] = &reply.as_bytes()[start..] {
+            return Err(Error::new(message.trim_ascii_end()));
         }
         compound.check_output(reply.len()).map(|()| reply.len() as u32)
     };
     let ends: Result<_> = commands().map(|queued| execute(&queued)).collect();
     let ends = ends.and_then(|ends| compound.check_quotas().map(|()| ends));
     drop(compound);
+    (ctx.is_importing, ctx.is_strict) = (false, false);
     ends.inspect_err(|_| ctx.undo())
 }

@@ -1,7 +1,7 @@
 //! Figures about the applied state, for monitoring and backups.
 
 use commands::queues::Queues;
-use commands::{Context, DATABASES, KeyCount, Millis};
+use commands::{Context, DATABASES, Import, KeyCount, Millis};
 use store::{Overlay, State, Txn};
 
 /// How many keys each database holds.
@@ -9,6 +9,11 @@ pub fn key_counts(state: &State) -> store::Result<Vec<KeyCount>> {
     inspect(state, Millis::default(), |ctx| {
         (0..DATABASES).map(|db| commands::key_count(ctx, db)).collect()
     })
+}
+
+/// The live import, if there is one.
+pub fn import(state: &State) -> store::Result<Option<Import>> {
+    inspect(state, Millis::default(), |ctx| Import::load(ctx))
 }
 
 /// The first `limit` queues, with ages as of `now`.

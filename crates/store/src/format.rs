@@ -62,6 +62,11 @@ impl Format {
         self.0 >= 3
     }
 
+    /// Whether the position of a live import may be stored, and its hold on expiry.
+    pub fn has_imports(self) -> bool {
+        self.0 >= 3
+    }
+
     /// Whether the cluster's time may be set back when the nodes' clocks are behind it.
     pub fn lets_time_go_back(self) -> bool {
         self.0 >= 3

@@ -5,6 +5,7 @@
 //! m b                                 the last batch applied
 //! m m                                 the cluster's membership
 //! m n                                 which keyspace notifications are on
+//! m p                                 the position of a live import (from format 3 on)
 //! m r                                 the rules for queues (from format 3 on)
 //! m t                                 how far streams have been adjusted to the time or the rules
 //! m i                                 the last id given to a database or an object
@@ -40,6 +41,10 @@ pub fn membership() -> Key {
 
 pub fn notifications() -> Key {
     meta(b'n')
+}
+
+pub fn import() -> Key {
+    meta(b'p')
 }
 
 pub fn queue_rules() -> Key {

@@ -14,7 +14,7 @@ pub(crate) mod recovery;
 use std::sync::Arc;
 
 use commands::queues::Queues;
-use commands::{KeyCount, Millis};
+use commands::{Import, KeyCount, Millis};
 use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
 
@@ -141,6 +141,12 @@ impl Admin {
         let state = self.instruments.store.state();
         let counted = spawn_blocking(move || engine::key_counts(&state)).await;
         counted.ok().and_then(Result::ok).unwrap_or_default()
+    }
+
+    /// The live import, as far as this node has applied the log.
+    pub async fn import(&self) -> Option<Import> {
+        let state = self.instruments.store.state();
+        spawn_blocking(move || engine::import(&state)).await.ok()?.ok()?
     }
 
     /// Starts to send a backup with every write that was acknowledged before this call.

@@ -39,8 +39,8 @@ bitflags::bitflags! {
         const READ = 1 << 1;
         /// It is refused when the disk is nearly full.
         const ADDS_DATA = 1 << 2;
-        /// It is not a write, yet needs the leader: for its lazy writes, for a script or for
-        /// Pub/Sub.
+        /// It is not a write, yet needs the leader: for its lazy writes, for a script, for
+        /// Pub/Sub, or to change what is outside the keyspace.
         const ON_LEADER = 1 << 3;
         /// Redis counts it as fast.
         const FAST = 1 << 4;
@@ -54,6 +54,8 @@ bitflags::bitflags! {
         const NO_SCRIPT = 1 << 8;
         /// It runs a script.
         const SCRIPT = 1 << 9;
+        /// If it fails in a transaction, nothing in that takes effect.
+        const GUARDS_TRANSACTION = 1 << 16;
 
         // The rest are for commands with a local handler.
 

@@ -178,7 +178,7 @@ fn expire<const UNIT: i64, const RELATIVE: bool>(
         keyspace::header_of(ctx, name)?.filter(|header| condition.holds(header.deadline, deadline));
     reply.integer(u8::from(header.is_some()));
     match header {
-        Some(_) if deadline <= ctx.now => _ = keyspace::delete(ctx, name)?,
+        Some(_) if deadline <= ctx.expiry_time() => _ = keyspace::delete(ctx, name)?,
         Some(header) => {
             keyspace::set_deadline(ctx, name, header, Some(deadline))?;
             ctx.notify(Events::GENERIC, "expire", name)?;

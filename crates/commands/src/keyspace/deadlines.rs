@@ -32,6 +32,12 @@ impl Header {
         earliest(earliest(self.deadline, timer), self.field_deadlines.map(|fields| fields.first))
     }
 
+    /// The same, unless its timer is overdue. A key that takes a new place in the index must not get
+    /// one that the sweep has [passed over](super::postponed) for the sake of its timer.
+    pub(super) fn with_timer_from(&self, now: Millis) -> Self {
+        Self { timer: self.timer.map(|at| at.max(now)), ..self.clone() }
+    }
+
     /// The count that includes this key, if it is in the tree.
     fn counter<'a>(&self, database: &'a mut Database) -> &'a mut u64 {
         match self.deadline {
@@ -52,7 +58,7 @@ pub(crate) fn set_deadline(
     header: Header,
     deadline: Option<Millis>,
 ) -> store::Result<()> {
-    let changed = Header { deadline, ..header.clone() };
+    let changed = Header { deadline, ..header.with_timer_from(ctx.now) };
     let header_key = ctx.database()?.header_key(name);
     ctx.txn.put(&header_key, changed.encode());
     ctx.touch(name);
@@ -114,7 +120,7 @@ pub(super) fn reschedule(
 
 pub(super) fn schedule(ctx: &mut Context, name: &[u8], header: &Header) -> store::Result<()> {
     let Some(due) = header.due() else { return Ok(()) };
-    ctx.earliest_new_deadline = earliest(ctx.earliest_new_deadline, Some(due));
+    ctx.sweep_by(due);
     let database = ctx.change_database(|database| *header.counter(database) += 1)?;
     tree(database.id).put(&mut ctx.txn, &place(due, header), name)
 }

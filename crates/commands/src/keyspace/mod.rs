@@ -6,6 +6,7 @@
 mod database;
 mod deadlines;
 mod header;
+mod import;
 mod postponed;
 mod queues;
 mod repair;
@@ -20,6 +21,7 @@ pub(crate) use self::database::{database_number, flush, swap};
 pub(crate) use self::deadlines::{FieldDeadlines, set_deadline, set_deadlines, set_timer};
 use self::deadlines::{destroy_expired, if_live, reschedule, schedule, unschedule};
 pub(crate) use self::header::{Encoding, Header, Kind};
+pub use self::import::Import;
 pub use self::postponed::Postponed;
 use self::queues::{change_kind, register_key, unregister_key};
 pub(crate) use self::queues::{queue_count, queue_from};
@@ -278,6 +280,7 @@ fn claim_name(ctx: &mut Context, name: &[u8], kind: Kind) -> Result<Database> {
 
 fn add_header(ctx: &mut Context, name: &[u8], header: &Header) -> Result<()> {
     let database = claim_name(ctx, name, header.kind)?;
+    let header = &header.with_timer_from(ctx.now);
     ctx.txn.put(&database.header_key(name), header.encode());
     ctx.touch(name);
     Ok(schedule(ctx, name, header)?)

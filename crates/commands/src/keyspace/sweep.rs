@@ -2,13 +2,14 @@
 //! deadlines.
 //!
 //! A step that fails leaves nothing behind and is [postponed](super::postponed), so that it stops
-//! neither the node nor the deadlines after it.
+//! neither the node nor the deadlines after it. While an [import](super::import) holds off expiry,
+//! only timers are processed.
 
 use bytes::Bytes;
 use store::Key;
 
 use super::deadlines::{destroy_expired, place, tree};
-use super::{Header, Postponed, stored_header};
+use super::{Header, Import, Postponed, stored_header};
 use crate::command::{Context, DATABASES, Touched};
 use crate::error::Result;
 use crate::time::Millis;
@@ -32,6 +33,14 @@ struct Item {
     name: Bytes,
 }
 
+/// What became of an item.
+enum Outcome {
+    Held,
+    /// A key or some fields were deleted, in this many steps.
+    Expired(usize),
+    Handled(usize),
+}
+
 /// Deletes the keys that have expired and passes whatever else is due to `handle`, earliest first.
 /// It takes about `limit` steps, and `handle` returns how many it took. Returns the earliest
 /// deadline that remains.
@@ -42,6 +51,11 @@ pub(crate) fn sweep(
     handle: &impl Fn(&mut Context, &[u8], Due) -> Result<usize>,
 ) -> store::Result<Option<Millis>> {
     ctx.begin_command(0);
+    let mut import = Import::load(ctx)?;
+    let held_until = import.as_mut().and_then(|import| import.check_hold(ctx));
+    if held_until.is_none() {
+        postponed.end_hold();
+    }
     let mut firsts = first_items(ctx, postponed)?;
     let remaining = loop {
         let items = firsts.iter().zip(0..).filter_map(|(it, db)| Some((it.as_ref()?, db)));
@@ -58,16 +72,30 @@ pub(crate) fn sweep(
             break Some(item.deadline);
         }
         ctx.select(db);
-        let steps = ctx.attempt("sweep", &item.name, |ctx| process(ctx, item, limit, handle))?;
-        if steps.is_none() {
-            postponed.add(db, item.database_id, &item.place, ctx.now);
-        }
-        limit -= steps.unwrap_or(1).clamp(1, limit);
+        let step = |ctx: &mut Context| process(ctx, item, limit, held_until.is_some(), handle);
+        let steps = match ctx.attempt("sweep", &item.name, step)? {
+            None => {
+                postponed.add(db, item.database_id, &item.place, ctx.now);
+                1
+            }
+            // A timer that is set now could still get a place before this one.
+            Some(Outcome::Held) if ctx.now.since(item.deadline) == 1 => break Some(ctx.now),
+            Some(Outcome::Held) => {
+                postponed.hold(db, item.database_id, &item.place, ctx.now);
+                1
+            }
+            Some(Outcome::Expired(steps)) => {
+                import.iter_mut().for_each(|import| import.note_expiry(ctx));
+                steps
+            }
+            Some(Outcome::Handled(steps)) => steps,
+        };
+        limit -= steps.clamp(1, limit);
         firsts[usize::from(db)] = first_item(ctx, postponed)?;
     };
-    // Whatever the sweep saw expire it has also deleted, and those deletions make a batch anyway.
+    // The sweep shows nothing to a client, and its deletions make a batch anyway.
     ctx.ahead_of_log.set(false);
-    Ok(remaining.into_iter().chain(postponed.next_retry()).min())
+    Ok(remaining.into_iter().chain(postponed.next_retry()).chain(held_until).min())
 }
 
 fn first_items(ctx: &mut Context, postponed: &mut Postponed) -> store::Result<Vec<Option<Item>>> {
@@ -91,27 +119,31 @@ fn first_item(ctx: &mut Context, postponed: &mut Postponed) -> store::Result<Opt
     }))
 }
 
-/// Does what is due for one item, and returns how many steps that took.
+/// Does what is due for one item.
 fn process(
     ctx: &mut Context,
     item: &Item,
     limit: usize,
+    is_held: bool,
     handle: &impl Fn(&mut Context, &[u8], Due) -> Result<usize>,
-) -> Result<usize> {
+) -> Result<Outcome> {
     let name = &item.name;
     let header_key = ctx.database()?.header_key(name);
     let header = match stored_header(ctx, &header_key)? {
         Some(it) if it.due().is_some_and(|due| *place(due, &it) == *item.place) => it,
-        other => return Ok(drop_orphan(ctx, item, other).map(|()| 1)?),
+        other => return Ok(drop_orphan(ctx, item, other).map(|()| Outcome::Handled(1))?),
     };
-    if ctx.has_passed(header.end()) {
+    let has_ended = ctx.has_passed(header.end());
+    if is_held && (has_ended || header.field_deadlines.is_some()) {
+        Ok(Outcome::Held)
+    } else if has_ended {
         destroy_expired(ctx, name, &header)?;
         ctx.add_touched(Touched { db: ctx.db, key: Some(name.clone()), expired: true, author: 0 });
-        Ok(1)
+        Ok(Outcome::Expired(1))
     } else if header.field_deadlines.is_none() {
-        handle(ctx, name, Due::Timer)
+        handle(ctx, name, Due::Timer).map(Outcome::Handled)
     } else if header.timer.is_none() {
-        handle(ctx, name, Due::Fields { limit })
+        handle(ctx, name, Due::Fields { limit }).map(Outcome::Expired)
     } else {
         Err(store::Error::inconsistent("a key has both a timer and fields that expire").into())
     }

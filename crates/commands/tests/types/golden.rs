@@ -6,6 +6,7 @@
 //! [cost] > COMMAND …  also says whether it wrote and whether it woke waiters
 //! [quiet] > COMMAND … shows nothing, and requires that it succeeds
 //! [events] …          also lists the keyspace events that a command or a sweep published
+//! > MULTI … ; …       runs commands as a transaction, and shows the reply of EXEC
 //! retry               runs the last blocked command again, as a wake-up would
 //! fill KEY FROM TO    appends the entries FROM-0 to TO-0 to a stream
 //! sweep LIMIT         deletes expired keys and runs timers, as the leader does between commands
@@ -108,6 +109,13 @@ impl goldenscript::Runner for Runner {
             "retry" => {
                 let request = self.blocked.take().ok_or("nothing is blocked")?.retry;
                 return self.show(|node| node.retry(&request.arguments()), context);
+            }
+            line if line.starts_with("MULTI ") => {
+                let requests: Vec<_> = line["MULTI ".len()..].split(" ; ").map(parse).collect();
+                return Ok(match self.node.exec(&requests) {
+                    Ok(replies) => Value::Array(replies).to_string(),
+                    Err(cause) => format!("discarded: {cause}"),
+                });
             }
             line => return self.show(|node| node.execute(&parse(line).arguments()), context),
         }

@@ -7,6 +7,7 @@ mod cursors;
 mod entry_sizes;
 mod golden;
 mod hashes;
+mod imports;
 mod inconsistent;
 mod keys;
 mod lists;

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use commands::acl::Principal;
 use commands::pubsub::Message;
 use commands::{BlockedConsumers, Context, Flow, GivenBack, Millis, Postponed, Wait, Watchdog};
-use resp::{Protocol, Reply, Value};
+use resp::{Protocol, Reply, Request, Value};
 use store::{Allowance, Direction, Effect, Format, Key, Overlay, Reads, Store, Txn, layout};
 use tempfile::TempDir;
 
@@ -178,13 +178,20 @@ impl Node {
 
     /// Runs commands as a transaction. Returns why it was aborted, if it was.
     pub fn transact(&mut self, commands: &[&[&[u8]]]) -> Result<(), String> {
-        let frames = commands.iter().map(|words| resp::Request::new(words).frame().clone());
-        let (frames, databases) = (Vec::from_iter(frames).concat(), vec![0; commands.len()]);
-        let mut reply = Reply::new(self.protocol);
+        self.exec(&Vec::from_iter(commands.iter().map(|words| Request::new(words)))).map(drop)
+    }
+
+    /// The same, with their replies.
+    pub fn exec(&mut self, requests: &[Request]) -> Result<Vec<Value>, String> {
+        let frames = Vec::from_iter(requests.iter().map(|it| it.frame().clone())).concat();
+        let (databases, mut reply) = (vec![0; requests.len()], Reply::new(self.protocol));
         let ends = self.with_context(|ctx| {
             commands::execute_transaction(ctx, &frames, &databases, &mut reply)
         });
-        ends.map(drop).map_err(|error| String::from_utf8(error.message()).unwrap())
+        let ends = ends.map_err(|error| String::from_utf8(error.message()).unwrap())?;
+        let starts = [0].into_iter().chain(ends).take(requests.len());
+        let decode = |start| Value::decode(&reply.as_bytes()[start as usize..]).unwrap().unwrap().0;
+        Ok(starts.map(decode).collect())
     }
 
     /// Every record in the store, once all batches are applied.

@@ -4,7 +4,7 @@ use std::fmt::{Display, Write};
 use std::{env, process};
 
 use commands::table::{Command, Flags};
-use commands::{Args, KeyCount};
+use commands::{Args, Import, KeyCount};
 
 use crate::acl_log;
 use crate::config::REDIS_VERSION;
@@ -26,7 +26,7 @@ const SECONDS_PER_DAY: u64 = 24 * 60 * 60;
 
 type Section = fn(&Shared, &mut Report);
 
-/// The client port's sections, but for the keyspace, which comes last and has to be waited for.
+/// The client port's sections, but for the last two, which have to be waited for.
 const SECTIONS: &[(&str, Section)] = &[
     ("Server", |shared, report| server(shared, "standalone", shared.address.port(), report)),
     ("Clients", clients),
@@ -69,6 +69,10 @@ async fn report(shared: &Shared, port: Port, names: &[&[u8]]) -> String {
     for (title, write) in sections.iter().filter(|(title, _)| is_wanted(title)) {
         report.begin(title);
         write(shared, &mut report);
+    }
+    if port == Port::Client && is_wanted("Import") {
+        report.begin("Import");
+        import(shared.node.admin().import().await, &mut report);
     }
     if port == Port::Client && is_wanted("Keyspace") {
         report.begin("Keyspace");
@@ -189,6 +193,14 @@ fn command_stats(shared: &Shared, report: &mut Report) {
 fn error_stats(shared: &Shared, report: &mut Report) {
     for (code, count) in shared.meters.errors.lock().iter() {
         report.field(format_args!("errorstat_{code}"), format_args!("count={count}"));
+    }
+}
+
+fn import(import: Option<Import>, report: &mut Report) {
+    report.field("import_hold", import.as_ref().map_or("none", Import::hold));
+    if let Some(import) = import {
+        report.field("import_hold_until", import.held_until);
+        report.field("import_stale", u8::from(import.is_stale));
     }
 }
 

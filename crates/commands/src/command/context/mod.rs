@@ -69,6 +69,10 @@ pub struct Context<'a> {
     /// Set by the first script, so that the scripts of a transaction share one timeout.
     pub(crate) script_guard: Option<Arc<ScriptGuard>>,
     pub(crate) is_in_script: bool,
+    /// It follows `MQ.IMPORT ADVANCE` in a transaction, so it repeats what another server has done.
+    pub(crate) is_importing: bool,
+    /// If it fails, so does its transaction.
+    pub(crate) is_strict: bool,
     pub(crate) attempt: Attempt,
     pub(crate) interrupted: bool,
     pub(crate) queue_changes: QueueChanges,
@@ -108,6 +112,8 @@ impl<'a> Context<'a> {
             stopped: false,
             script_guard: None,
             is_in_script: false,
+            is_importing: false,
+            is_strict: false,
             attempt: Attempt::default(),
             interrupted: false,
             queue_changes: QueueChanges::default(),
@@ -188,14 +194,27 @@ impl<'a> Context<'a> {
         self.txn.overlay()
     }
 
+    /// The time against which deadlines are judged. An importer's source says itself what expires.
+    pub(crate) fn expiry_time(&self) -> Millis {
+        if self.is_importing { Millis(0) } else { self.now }
+    }
+
     /// Whether the deadline has passed, so that its key or field must be hidden.
     ///
     /// Until the log holds a later time than the deadline, a new leader with a slower clock could
     /// still find it. So a command that sees such an expiry needs a batch.
     pub(crate) fn has_passed(&self, deadline: Option<Millis>) -> bool {
-        let Some(deadline) = deadline.filter(|deadline| *deadline < self.now) else { return false };
+        let Some(deadline) = deadline.filter(|deadline| *deadline < self.expiry_time()) else {
+            return false;
+        };
         self.ahead_of_log.update(|ahead| ahead || deadline >= self.logged_time);
         true
+    }
+
+    /// Asks for a sweep once `deadline` has passed.
+    pub(crate) fn sweep_by(&mut self, deadline: Millis) {
+        self.earliest_new_deadline =
+            Some(self.earliest_new_deadline.unwrap_or(deadline).min(deadline));
     }
 
     /// The earliest deadline that has been given to anything through this context.

@@ -127,6 +127,18 @@ impl Stream<'_> {
         identity: &Identity,
         now: Millis,
     ) -> Result<Option<StreamId>> {
+        let earlier = self.recall(txn, identity, now)?;
+        self.meta.idempotence.duplicates += u64::from(earlier.is_some());
+        Ok(earlier)
+    }
+
+    /// The same, without counting it.
+    pub(super) fn recall(
+        &mut self,
+        txn: &mut Txn,
+        identity: &Identity,
+        now: Millis,
+    ) -> Result<Option<StreamId>> {
         let key = self.keys().idempotence().message(identity.producer, &identity.message);
         let Some(stored) = txn.get(&key)? else { return Ok(None) };
         let Remembered { ms, seq, handle } = Remembered::decode(stored)?;
@@ -136,8 +148,12 @@ impl Stream<'_> {
             self.forget_message(txn, identity.producer, id)?;
             return Ok(None);
         }
-        self.meta.idempotence.duplicates += 1;
         Ok(handle.or(Some(id)))
+    }
+
+    /// Forgets a message, if it is remembered.
+    pub(super) fn forget(&mut self, txn: &mut Txn, identity: &Identity) -> Result<()> {
+        self.recall(txn, identity, Millis(u64::MAX)).map(drop)
     }
 
     /// Remembers a new message, in place of its producer's oldest if there is no room.

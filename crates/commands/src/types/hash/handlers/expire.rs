@@ -26,7 +26,7 @@ pub(super) fn hexpire(
     let found = Hash::open(ctx, args.take()?)?;
     let Expire { deadline, condition, names } = Expire::parse(unit, args, ctx.now)?;
     let lifetime = Lifetime::Until(deadline);
-    let success = if lifetime.is_over(ctx.now) { DELETED } else { CHANGED };
+    let success = if lifetime.is_over(ctx.expiry_time()) { DELETED } else { CHANGED };
     reply.array(names.len());
     change_each(ctx, found, names, lifetime, |_, field| {
         let outcome = match field {
@@ -78,7 +78,7 @@ fn change_each(
         let field = get(ctx, found.as_ref(), name)?;
         let is_chosen = choose(ctx, field.as_ref())?;
         let (true, Some(hash), Some(field)) = (is_chosen, &mut found, field) else { continue };
-        if lifetime.is_over(ctx.now) {
+        if lifetime.is_over(ctx.expiry_time()) {
             hash.remove(ctx, name)?;
             event = Some("hdel");
         } else {

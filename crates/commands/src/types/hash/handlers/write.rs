@@ -62,7 +62,7 @@ pub(super) fn hsetex(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Re
     reply.integer(1);
 
     let mut hash = Hash::or_create(found, ctx, key)?;
-    if lifetime.is_over(ctx.now) {
+    if lifetime.is_over(ctx.expiry_time()) {
         for [name, _] in pairs {
             hash.remove(ctx, name)?;
         }

@@ -32,7 +32,7 @@ struct Idmp<'a> {
 }
 
 pub fn xadd(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
-    let add = Add::parse(args)?;
+    let add = Add::parse(args, ctx.is_importing)?;
     let mut stream = match Stream::open(ctx, add.key)? {
         Some(stream) => stream,
         None if add.make_stream => keyspace::create(ctx, add.key)?,
@@ -44,6 +44,13 @@ pub fn xadd(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
     let (txn, now) = (&mut ctx.txn, ctx.now);
     stream.forget_expired(txn, now)?;
     let earlier = match &add.identity {
+        // An importer's source has judged the message already. It names the id of a new one.
+        Some(identity) if add.id != NewId::Generated => {
+            stream.forget(txn, identity).map(|()| None)?
+        }
+        Some(identity) if ctx.is_importing => {
+            stream.recognise(txn, identity, now)?.or(Some(StreamId::ZERO))
+        }
         Some(identity) => stream.recognise(txn, identity, now)?,
         None => None,
     };
@@ -75,7 +82,7 @@ pub fn xadd(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
 }
 
 impl<'a> Add<'a> {
-    fn parse(mut args: Args<'a>) -> Result<Self> {
+    fn parse(mut args: Args<'a>, is_importing: bool) -> Result<Self> {
         let key = args.take()?;
         let (mut make_stream, mut trim, mut idmp) = (true, TrimOptions::default(), None);
         let id = loop {
@@ -89,7 +96,7 @@ impl<'a> Add<'a> {
                 break args.take_optional().map_or(Ok(NewId::Generated), NewId::parse)?;
             }
         };
-        if idmp.is_some() && id != NewId::Generated {
+        if idmp.is_some() && id != NewId::Generated && !is_importing {
             return Err(Error::new(
                 "ERR syntax error, IDMP/IDMPAUTO can be used only with auto-generated IDs",
             ));
@@ -127,6 +134,35 @@ impl<'a> Idmp<'a> {
         };
         Err(Error::new(format!("ERR syntax error, {problem}")))
     }
+}
+
+pub fn xidmprecord(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
+    let (key, producer, message) = (args.take()?, args.take()?, args.take()?);
+    let id = StreamId::parse(args.take()?)?;
+    for (name, text) in [("producer", producer), ("idempotent", message)] {
+        if text.is_empty() {
+            return Err(Error::new(format!("ERR {name} ID must be non-empty")));
+        }
+    }
+    let (mut stream, txn) = (Stream::open_existing(ctx, key)?, &mut ctx.txn);
+    if stream.count(txn, id..=id, 1)? == 0 {
+        return Err(Error::new("ERR No such message in stream"));
+    }
+    let identity = Identity { producer, message: message.into() };
+    match stream.recall(txn, &identity, ctx.now)? {
+        None => {
+            stream.remember(txn, &identity, id, None)?;
+            keyspace::save(ctx, &stream);
+        }
+        Some(earlier) if earlier == id => {}
+        Some(_) => {
+            return Err(Error::new(
+                "ERR IID already exists for this producer with a different stream ID",
+            ));
+        }
+    }
+    reply.ok();
+    Ok(())
 }
 
 pub fn xcfgset(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {

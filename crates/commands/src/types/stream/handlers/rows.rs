@@ -18,6 +18,17 @@ pub(crate) const COMMANDS: &[Command] = &[
         ..Command::DEFAULT
     },
     Command {
+        name: "xidmprecord",
+        arity: 5,
+        flags: Flags::WRITE.union(Flags::ADDS_DATA).union(Flags::FAST),
+        keys: Keys::At(1),
+        access: Access::Write,
+        syntax: "key pid iid stream-id",
+        summary: "Remembers an entry as if it had been added with IDMP.",
+        handler: Handler::Data(append::xidmprecord),
+        ..Command::DEFAULT
+    },
+    Command {
         name: "xcfgset",
         arity: -2,
         flags: Flags::WRITE.union(Flags::FAST),

@@ -49,6 +49,18 @@ impl Group {
         ids.take_while(failed_or(move |id: &StreamId| range.contains(id)))
     }
 
+    /// The same, each with how often it was delivered before it was held.
+    pub fn held_with_deliveries<'a>(
+        &'a self,
+        txn: &'a Txn<'a>,
+        range: IdRange,
+    ) -> impl Iterator<Item = Result<(StreamId, u64)>> + 'a {
+        self.held(txn, range).map(move |id| {
+            let id = id?;
+            Ok((id, self.hold_of(txn, id)?.map_or(0, |hold| hold.deliveries)))
+        })
+    }
+
     pub(super) fn hold_of(&self, txn: &Txn, id: StreamId) -> Result<Option<Hold>> {
         if self.state.held == 0 {
             return Ok(None);

@@ -33,7 +33,7 @@ pub(super) fn getex(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Res
     write_value(ctx, text.as_ref(), reply)?;
     let Some(mut text) = text else { return Ok(()) };
     let lifetime = expiry.lifetime(ctx.now, &args)?;
-    if lifetime.is_over(ctx.now) {
+    if lifetime.is_over(ctx.expiry_time()) {
         delete(ctx, key)?;
     } else if let Some(event) = lifetime_event(lifetime, text.deadline()) {
         text.set_lifetime(ctx, lifetime)?;

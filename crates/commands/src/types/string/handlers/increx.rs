@@ -121,7 +121,7 @@ impl<'a> Request<'a> {
         let deadline = found.as_ref().and_then(Text::deadline);
         let keeps_deadline = self.only_first_deadline && deadline.is_some();
         let lifetime = if keeps_deadline { Lifetime::Keep } else { lifetime };
-        if lifetime.is_over(ctx.now) {
+        if lifetime.is_over(ctx.expiry_time()) {
             return delete(ctx, self.key).map(drop);
         }
         let mut text = Text::or_create(found, ctx, self.key)?;

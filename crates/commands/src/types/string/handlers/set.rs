@@ -124,7 +124,7 @@ fn set_one(
             return Ok(false);
         }
     }
-    if lifetime.is_over(ctx.now) {
+    if lifetime.is_over(ctx.expiry_time()) {
         delete(ctx, key)?;
         return Ok(true);
     }

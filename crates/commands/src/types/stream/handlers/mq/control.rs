@@ -1,16 +1,16 @@
-//! `MQ.NACK`, `MQ.PAUSE`, `MQ.RESUME` and `MQ.PURGE`.
+//! `MQ.NACK`, `MQ.PAUSE`, `MQ.RESUME`, `MQ.HELD` and `MQ.PURGE`.
 
 use std::time::Duration;
 
 use bytes::Bytes;
 use resp::Reply;
 
-use super::{at_least, check_format};
+use super::{at_least, check_format, parse_page};
 use crate::command::{Args, Context, Events};
 use crate::error::{Error, Result};
 use crate::keyspace;
 use crate::limits::MAX_REASON_BYTES;
-use crate::types::stream::handlers::{open_group, open_with_policy};
+use crate::types::stream::handlers::{open_group, open_with_policy, write_array};
 use crate::types::stream::id::StreamId;
 use crate::types::stream::record::{Cause, FATAL_COUNT};
 
@@ -98,6 +98,21 @@ pub fn set_paused(
     }
     reply.ok();
     Ok(())
+}
+
+/// Replies with `[id, deliveries]` for each.
+pub fn held(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
+    let (key, name) = (args.take()?, args.take()?);
+    let (range, count) = parse_page(&mut args)?;
+    args.finish()?;
+    let (_, group) = open_group(ctx, key, name)?;
+    let held = group.held_with_deliveries(&ctx.txn, range).take(count.unwrap_or(usize::MAX));
+    write_array(ctx, reply, held, |(id, deliveries), reply| {
+        reply.array(2);
+        id.write(reply);
+        reply.integer(deliveries);
+        Ok(())
+    })
 }
 
 pub fn purge(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {

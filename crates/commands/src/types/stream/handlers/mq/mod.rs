@@ -70,6 +70,17 @@ pub(crate) const COMMANDS: &[Command] = &[
         ..Command::DEFAULT
     },
     Command {
+        name: "mq.held",
+        arity: -3,
+        flags: Flags::READ,
+        keys: Keys::At(1),
+        access: Access::Read,
+        syntax: "key group [start end] [COUNT count]",
+        summary: "Lists the entries that wait for their turn in an ordered group, with their delivery counts.",
+        handler: Handler::Data(control::held),
+        ..Command::DEFAULT
+    },
+    Command {
         name: "mq.replay",
         arity: -4,
         flags: Flags::WRITE.union(Flags::ADDS_DATA),

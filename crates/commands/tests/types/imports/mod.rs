@@ -1,0 +1,1 @@
+crate::golden::scripts!("imports": fencing, hold, idempotence, lapse);
