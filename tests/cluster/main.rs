@@ -11,6 +11,7 @@ mod chart;
 mod clients;
 mod connection;
 mod dev;
+mod dump;
 mod durability;
 mod format;
 mod formation;

@@ -5,6 +5,7 @@ use std::fmt;
 use testkit::{Client, Cluster, Redis, Value};
 
 use crate::case::{Case, Command};
+use crate::dumps::find_bad_copy;
 use crate::notifications::Listener;
 
 const NODES: usize = 3;
@@ -85,7 +86,22 @@ impl Servers {
                 node.pipeline(&selects);
             }
         }
-        None
+        self.exchange_payloads(steps_done.saturating_sub(1))
+    }
+
+    fn exchange_payloads(&self, step: usize) -> Option<Difference> {
+        let (mut redis, mut node) = (self.redis.client(), self.cluster.client(0));
+        for client in [&mut redis, &mut node] {
+            client.call(&["CONFIG", "SET", "notify-keyspace-events", ""]);
+        }
+        let (about, on_redis, here) = match find_bad_copy(&mut redis, &mut node) {
+            Some([original, copy]) => ("state of a key, and of its copy on raftmq", original, copy),
+            None => {
+                let [original, copy] = find_bad_copy(&mut node, &mut redis)?;
+                ("state of a key, and of its copy on Redis", copy, original)
+            }
+        };
+        Some(Difference { step, about, redis: vec![on_redis], raftmq: vec![here] })
     }
 
     /// Drops ever shorter stretches of steps, for as long as some difference remains.

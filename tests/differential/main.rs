@@ -15,6 +15,7 @@ mod bitmaps;
 mod case;
 mod compare;
 mod dice;
+mod dumps;
 mod hashes;
 mod hyperloglogs;
 mod keys;
@@ -39,6 +40,7 @@ const DEFAULT_CASES: u64 = 50;
 fn families() -> Vec<(u32, Box<dyn Family>)> {
     vec![
         (6, Box::new(keys::Keys)),
+        (4, Box::new(dumps::Dumps)),
         (1, Box::new(pubsub::PubSub)),
         (10, Box::new(scripts::Scripts)),
         (4, Box::new(scripts::Functions)),

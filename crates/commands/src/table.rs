@@ -6,7 +6,7 @@ pub use crate::command::{
     Access, Categories, Command, DataHandler, Family, Flags, Handler, Keys, Row, Secrets, Table,
     missing_commands,
 };
-use crate::generic::{databases, expiry, inspect, keys, sort};
+use crate::generic::{databases, dump, expiry, inspect, keys, sort};
 use crate::types::{hash, list, set, sorted_set, stream, string};
 use crate::{config, import, introspection, pubsub, scripting};
 
@@ -20,6 +20,7 @@ const FAMILIES: &[Family] = &[
     Family::new("server", Categories::KEYSPACE, databases::COMMANDS),
     Family::new("generic", Categories::KEYSPACE, keys::COMMANDS),
     Family::new("generic", Categories::KEYSPACE, expiry::COMMANDS),
+    Family::new("generic", Categories::KEYSPACE, dump::COMMANDS),
     Family::new("generic", Categories::KEYSPACE, inspect::OBJECT),
     Family::new("server", Categories::empty(), inspect::MEMORY),
     Family::new("generic", Categories::empty(), sort::COMMANDS),

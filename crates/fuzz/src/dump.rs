@@ -17,10 +17,11 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         // A checksum of zero matches anything.
         let payload = [input, &(version as u16).to_le_bytes(), &[0; 8]].concat();
         _ = rdb::read_libraries(&payload, LIMIT);
-        if let Ok((kind, parts)) = read(&payload)
+        if let Ok((kind, parts)) = read(&payload, LIMIT)
             && let Ok(written) = write(&kind, &parts, version)
         {
-            let (kind_again, parts_again) = read(&written).expect("what was written is sound");
+            let (kind_again, parts_again) =
+                read(&written, usize::MAX).expect("what was written is sound");
             assert_eq!(kind_again, kind);
             // Other parts may come back in another order, or with times that had been clamped.
             let is_exact = |part: &&Part| {
@@ -31,8 +32,8 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     }
 });
 
-fn read(payload: &[u8]) -> rdb::Result<(Kind, Vec<Part>)> {
-    let mut payload = Payload::open(payload, LIMIT)?;
+fn read(payload: &[u8], limit: usize) -> rdb::Result<(Kind, Vec<Part>)> {
+    let mut payload = Payload::open(payload, limit)?;
     let parts = iter::from_fn(|| payload.next_part().transpose()).collect::<Result<_, _>>()?;
     Ok((payload.kind().clone(), parts))
 }

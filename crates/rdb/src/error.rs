@@ -23,7 +23,7 @@ pub enum Error {
     Checksum,
     #[error("the dump is damaged: {0}")]
     Damaged(&'static str),
-    #[error("the dump has an element of {length} bytes, and the limit is {limit}")]
+    #[error("the dump has an element that takes {length} bytes, and there is room for {limit}")]
     TooLong { length: u64, limit: usize },
     /// The parts given to a writer do not make a value.
     #[error("the value cannot be written: {0}")]

@@ -266,14 +266,20 @@ pub(crate) fn copy(ctx: &mut Context, header: &Header, db: u8, to: &[u8]) -> Res
     })
 }
 
-/// Counts a new key, after clearing away an expired one that has its name.
-fn claim_name(ctx: &mut Context, name: &[u8], kind: Kind) -> Result<Database> {
+/// Clears away what is left under a name that no live key has.
+pub(crate) fn discard_expired(ctx: &mut Context, name: &[u8]) -> Result<()> {
     let database = ctx.database()?;
     if database.has_deadlines()
         && let Some(expired) = stored_header(ctx, &database.header_key(name))?
     {
         destroy_expired(ctx, name, &expired)?;
     }
+    Ok(())
+}
+
+/// Counts a new key, after clearing away an expired one that has its name.
+fn claim_name(ctx: &mut Context, name: &[u8], kind: Kind) -> Result<Database> {
+    discard_expired(ctx, name)?;
     ctx.notify(Events::NEW, "new", name)?;
     Ok(register_key(ctx, name, kind)?)
 }

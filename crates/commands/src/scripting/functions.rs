@@ -1,7 +1,9 @@
 //! `FCALL` and `FUNCTION`. The server declares `FUNCTION KILL`.
 
-use lua::{Interpreter, ScriptFlags};
-use resp::Reply;
+use indexmap::IndexMap;
+use lua::{Functions, Interpreter, ScriptFlags};
+use resp::{MAX_REQUEST_BYTES, Reply};
+use store::Purpose;
 
 use super::handlers::parse_inputs;
 use super::host::{Mode, ScriptHost};
@@ -10,6 +12,8 @@ use crate::command::args::{integer_or, is_keyword};
 use crate::command::{Access, Args, Command, Compound, Context, Flags, Handler, Keys};
 use crate::error::{Error, Result};
 use crate::glob;
+use crate::types::payload::unreadable;
+use crate::types::selection::Budget;
 
 pub(crate) const COMMANDS: &[Command] = &[
     Command {
@@ -54,6 +58,14 @@ const SUBCOMMANDS: &[Command] = &[
         ..Command::DEFAULT
     },
     Command {
+        name: "function|dump",
+        arity: 2,
+        flags: Flags::NO_SCRIPT,
+        summary: "Gives all libraries as a payload that raftmq or Redis can restore.",
+        handler: Handler::Data(dump),
+        ..Command::DEFAULT
+    },
+    Command {
         name: "function|flush",
         arity: -2,
         flags: Flags::WRITE.union(Flags::NO_SCRIPT),
@@ -79,6 +91,15 @@ const SUBCOMMANDS: &[Command] = &[
         syntax: "[REPLACE] function-code",
         summary: "Adds a library, for the whole cluster and for good.",
         handler: Handler::Data(load),
+        ..Command::DEFAULT
+    },
+    Command {
+        name: "function|restore",
+        arity: -3,
+        flags: Flags::WRITE.union(Flags::ADDS_DATA).union(Flags::NO_SCRIPT),
+        syntax: "serialized-value [FLUSH | APPEND | REPLACE]",
+        summary: "Adds the libraries that FUNCTION DUMP gave: all of them, or none.",
+        handler: Handler::Data(restore),
         ..Command::DEFAULT
     },
     Command {
@@ -120,24 +141,94 @@ fn load(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
     if let Some(unknown) = options.iter().find(|option| !is_keyword(option, "REPLACE")) {
         return Err(Error::quoting("ERR Unknown option given: {}", &[unknown]));
     }
-    if !ctx.format.has_functions() {
-        return Err(Error::needs_upgrade("functions need"));
-    }
-    let (name, mut functions) = (lua::split_library(source)?.0, Ok(Default::default()));
+    check_format(ctx)?;
+    let name = lua::split_library(source)?.0;
     if libraries::exists(&ctx.txn, name)? && options.is_empty() {
         return Err(Error::quoting("ERR Library '{}' already exists", &[name]));
     }
+    let functions = compile(ctx, source, reply)?;
+    libraries::remove(&mut ctx.txn, name)?;
+    libraries::add(&mut ctx.txn, name, source, &functions)?;
+    reply.bulk(name);
+    Ok(())
+}
+
+fn check_format(ctx: &Context) -> Result<()> {
+    if ctx.format.has_functions() { Ok(()) } else { Err(Error::needs_upgrade("functions need")) }
+}
+
+/// Runs a library's code, and returns the functions that it registers.
+fn compile(ctx: &mut Context, source: &[u8], reply: &Reply) -> Result<Functions> {
+    let mut functions = Ok(Default::default());
     ScriptHost::new(Compound::begin(ctx, reply), Mode::Read).run(|host| {
         functions = Interpreter::with(|interpreter| interpreter.load_library(source, host))?;
         Ok(())
     })?;
     let functions = functions?;
     if functions.is_empty() {
-        return Err(Error::new("ERR No functions registered"));
+        Err(Error::new("ERR No functions registered"))
+    } else {
+        Ok(functions)
     }
-    libraries::remove(&mut ctx.txn, name)?;
-    libraries::add(&mut ctx.txn, name, source, &functions)?;
-    reply.bulk(name);
+}
+
+fn dump(ctx: &mut Context, _: Args, reply: &mut Reply) -> Result<()> {
+    let (mut sources, mut budget) = (Vec::new(), Budget::default());
+    for library in libraries::all(&ctx.txn) {
+        sources.push(budget.keep(&ctx.txn, &libraries::source(&ctx.txn, &library?.0)?)?);
+    }
+    let bytes: usize = sources.iter().map(|source| source.len()).sum();
+    ctx.txn.reserve(Purpose::Reply, reply.len() + bytes)?;
+    reply.bulk(rdb::write_libraries(sources));
+    Ok(())
+}
+
+fn restore(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
+    let payload = args.take()?;
+    if args.rest().len() > 1 {
+        return Err(Error::subcommand_syntax(args.whole()));
+    }
+    let (flushes, replaces, _appends) =
+        (args.flag("FLUSH"), args.flag("REPLACE"), args.flag("APPEND"));
+    args.finish().map_err(|_| {
+        Error::new(
+            "ERR Wrong restore policy given, value should be either FLUSH, APPEND or REPLACE.",
+        )
+    })?;
+    let sources = rdb::read_libraries(payload, MAX_REQUEST_BYTES).map_err(|error| match error {
+        rdb::Error::UnknownType(_) => Error::new("ERR given type is not a function"),
+        rdb::Error::PrereleaseFunction => Error::new("ERR Pre-GA function format not supported"),
+        rdb::Error::Truncated | rdb::Error::Damaged(_) | rdb::Error::TooLong { .. } => {
+            Error::new("ERR Failed loading library payload")
+        }
+        other => unreadable(other),
+    })?;
+
+    // In one compound command, the libraries share one time limit.
+    let (compound, mut compiled) = (Compound::begin(ctx, reply), IndexMap::new());
+    for source in &sources {
+        check_format(compound.ctx)?;
+        let name = lua::split_library(source)?.0;
+        if compiled.contains_key(name) {
+            return Err(Error::quoting("ERR Library '{}' already exists", &[name]));
+        }
+        compiled.insert(name, (source, compile(compound.ctx, source, reply)?));
+    }
+    drop(compound);
+
+    if flushes {
+        libraries::clear(&mut ctx.txn)?;
+    }
+    // All go before any is added, since a function may have moved to another library.
+    for name in compiled.keys() {
+        if libraries::remove(&mut ctx.txn, name)? && !replaces {
+            return Err(Error::quoting("ERR Library {} already exists", &[name]));
+        }
+    }
+    for (name, (source, functions)) in compiled {
+        libraries::add(&mut ctx.txn, name, source, &functions)?;
+    }
+    reply.ok();
     Ok(())
 }
 

@@ -9,6 +9,7 @@ mod lifetime;
 pub(crate) mod list;
 mod long_double;
 mod member;
+pub(crate) mod payload;
 mod pop;
 pub(crate) mod scan;
 pub(crate) mod selection;

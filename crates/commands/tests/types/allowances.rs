@@ -49,6 +49,12 @@ fn each_large_read_asks_before_it_has_taken_much_and_a_small_one_never_asks() {
         "XRANGE stream - +",
         "XREAD STREAMS stream 0",
         "XINFO STREAM stream FULL COUNT 0",
+        "DUMP text",
+        "DUMP list",
+        "DUMP set",
+        "DUMP ranked",
+        "DUMP hash",
+        "DUMP stream",
         "EVAL_RO return(#redis.call('LRANGE','list',0,-1)) 0",
     ] {
         let (outcome, asked) = read(line, 0);

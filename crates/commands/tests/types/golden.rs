@@ -7,6 +7,7 @@
 //! [quiet] > COMMAND … shows nothing, and requires that it succeeds
 //! [events] …          also lists the keyspace events that a command or a sweep published
 //! > MULTI … ; …       runs commands as a transaction, and shows the reply of EXEC
+//! > … PAYLOAD …       PAYLOAD is the reply of the last DUMP or FUNCTION DUMP
 //! retry               runs the last blocked command again, as a wake-up would
 //! fill KEY FROM TO    appends the entries FROM-0 to TO-0 to a stream
 //! sweep LIMIT         deletes expired keys and runs timers, as the leader does between commands
@@ -47,12 +48,14 @@ pub(crate) use scripts;
 
 pub fn run(script: &str) {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/types").join(script);
-    goldenscript::run(&mut Runner { node: Node::new(), blocked: None }, path).unwrap();
+    goldenscript::run(&mut Runner { node: Node::new(), blocked: None, payload: Vec::new() }, path)
+        .unwrap();
 }
 
 struct Runner {
     node: Node,
     blocked: Option<Box<Wait>>,
+    payload: Vec<u8>,
 }
 
 impl goldenscript::Runner for Runner {
@@ -117,7 +120,24 @@ impl goldenscript::Runner for Runner {
                     Err(cause) => format!("discarded: {cause}"),
                 });
             }
-            line => return self.show(|node| node.execute(&parse(line).arguments()), context),
+            line if line.starts_with("DUMP ") || line == "FUNCTION DUMP" => {
+                let reply = self.node.run(line);
+                let Value::Bulk(payload) = reply else { return Ok(reply.to_string()) };
+                self.payload = payload;
+                return Ok(format!(
+                    "a payload of version {}",
+                    self.payload[self.payload.len() - 10]
+                ));
+            }
+            line => {
+                let (request, payload) = (parse(line), self.payload.clone());
+                let mut words = request.arguments();
+                words
+                    .iter_mut()
+                    .filter(|word| **word == b"PAYLOAD")
+                    .for_each(|word| *word = &payload);
+                return self.show(|node| node.execute(&words), context);
+            }
         }
         Ok(String::new())
     }

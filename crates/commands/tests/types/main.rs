@@ -4,6 +4,7 @@
 
 mod allowances;
 mod cursors;
+mod dumps;
 mod entry_sizes;
 mod golden;
 mod hashes;

@@ -23,11 +23,24 @@ pub struct Input<R> {
     pub consumed: u64,
     /// The longest string that may be read whole.
     pub limit: usize,
+    /// Whether each string uses up that much of the limit.
+    pub is_limit_shared: bool,
 }
 
 impl<R: BufRead> Input<R> {
     pub fn new(source: R) -> Self {
-        Self { source, checksum: None, consumed: 0, limit: DEFAULT_LIMIT }
+        Self { source, checksum: None, consumed: 0, limit: DEFAULT_LIMIT, is_limit_shared: false }
+    }
+
+    /// All its strings together may have `limit` bytes. That bounds the time spent on a small input
+    /// which decompresses to a great deal.
+    pub fn with_shared_limit(source: R, limit: usize) -> Self {
+        Self { limit, is_limit_shared: true, ..Self::new(source) }
+    }
+
+    pub fn check_length(&self, length: u64) -> Result<()> {
+        let limit = self.limit;
+        if length > limit as u64 { Err(Error::TooLong { length, limit }) } else { Ok(()) }
     }
 
     pub fn with_checksum(source: R) -> Self {

@@ -16,11 +16,10 @@ pub struct Payload<'a> {
 }
 
 impl<'a> Payload<'a> {
-    /// Checks the version and the checksum. No element or listpack may be longer than `limit`.
+    /// Checks the version and the checksum. The value may decompress to about `limit` bytes.
     pub fn open(payload: &'a [u8], limit: usize) -> Result<Self> {
         let (body, dialect) = unseal(payload)?;
-        let mut input = Input::new(body);
-        input.limit = limit;
+        let mut input = Input::with_shared_limit(body, limit);
         let code = input.byte()?;
         Value::check_type(code, dialect)?;
         let (kind, value) = Value::open(&mut input, code)?;
@@ -39,8 +38,7 @@ impl<'a> Payload<'a> {
 /// The sources of the libraries that `FUNCTION DUMP` returned, which may have `limit` bytes in all.
 pub fn read_libraries(payload: &[u8], limit: usize) -> Result<Vec<Vec<u8>>> {
     let (body, _) = unseal(payload)?;
-    let (mut input, mut libraries) = (Input::new(body), Vec::new());
-    input.limit = limit;
+    let (mut input, mut libraries) = (Input::with_shared_limit(body, limit), Vec::new());
     while input.consumed < body.len() as u64 {
         let code = match input.byte()? {
             codes::LIBRARY => input.string()?,
@@ -48,10 +46,8 @@ pub fn read_libraries(payload: &[u8], limit: usize) -> Result<Vec<Vec<u8>>> {
             other => return Err(Error::UnknownType(other)),
         };
         // An empty library takes memory too.
-        input.limit = input.limit.saturating_sub(code.len() + size_of::<Vec<u8>>());
-        if input.limit == 0 {
-            return Err(Error::TooLong { length: limit as u64 + 1, limit });
-        }
+        input.check_length(size_of_val(&code) as u64)?;
+        input.limit -= size_of_val(&code);
         libraries.push(code);
     }
     Ok(libraries)

@@ -9,6 +9,10 @@ use crate::codes;
 use crate::error::{Error, Result, ensure};
 use crate::value::{Counters, Entry, Group, Idempotence, IdempotentMessage, Part, StreamId};
 
+/// About what a field and its value take in memory beside their bytes. A listpack can hold them in
+/// four.
+const PAIR_BYTES: u64 = 96;
+
 /// The rest of a stream that is being read.
 pub struct Stream {
     code: u8,
@@ -36,7 +40,7 @@ impl Stream {
             match &mut self.stage {
                 Stage::Entries { nodes_left, node } => {
                     if let Some(node) = node
-                        && let Some(entry) = node.next()?
+                        && let Some(entry) = node.next(input)?
                     {
                         self.count(entry.id)?;
                         return Ok(Some(Part::Entry(entry)));
@@ -150,13 +154,15 @@ impl Node {
         let key = key.map_err(|_| Error::Damaged("a stream's node has a malformed id"))?;
         let mut packed = Packed::open(Packing::Listpack, input.string()?)?;
         let (_live, _deleted) = (packed.count()?, packed.count()?);
-        let master_fields = (0..packed.count()?).map(|_| packed.string()).collect::<Result<_>>()?;
+        let master_fields = (0..count_pairs(&mut packed, input)?)
+            .map(|_| packed.string())
+            .collect::<Result<_>>()?;
         ensure(packed.integer()? == 0, "a stream's node has a malformed header")?;
         Ok(Self { packed, master_id: StreamId::from_bytes(key), master_fields })
     }
 
     /// The next entry that has not been deleted.
-    fn next(&mut self) -> Result<Option<Entry>> {
+    fn next(&mut self, input: &Input<impl BufRead>) -> Result<Option<Entry>> {
         let packed = &mut self.packed;
         while packed.has_more()? {
             let flags = packed.integer()?;
@@ -165,7 +171,7 @@ impl Node {
             let is_live = flags & codes::ENTRY_IS_DELETED == 0;
             let mut words = Vec::new();
             if flags & codes::ENTRY_HAS_MASTER_FIELDS == 0 {
-                for _ in 0..packed.count()? {
+                for _ in 0..count_pairs(packed, input)? {
                     words.extend([packed.string()?, packed.string()?]);
                 }
             } else {
@@ -184,4 +190,10 @@ impl Node {
         }
         Ok(None)
     }
+}
+
+/// Reads how many fields an entry has, which the limit must have room for.
+fn count_pairs(packed: &mut Packed, input: &Input<impl BufRead>) -> Result<u64> {
+    let count = packed.count()?;
+    input.check_length(count.saturating_mul(PAIR_BYTES)).map(|()| count)
 }

@@ -24,6 +24,15 @@ enum Encoding {
 
 impl Pieces {
     pub fn open(input: &mut Input<impl BufRead>) -> Result<Self> {
+        let pieces = Self::read_prefix(input)?;
+        if input.is_limit_shared {
+            input.check_length(pieces.left)?;
+            input.limit -= pieces.left as usize;
+        }
+        Ok(pieces)
+    }
+
+    fn read_prefix(input: &mut Input<impl BufRead>) -> Result<Self> {
         let integer = match input.prefix()? {
             Prefix::Length(left) => return Ok(Self { left, encoding: Encoding::Plain }),
             Prefix::Special(0) => i8::from_le_bytes(input.array()?).into(),
@@ -102,11 +111,10 @@ fn decompress_step(input: &mut Input<impl BufRead>, bytes: &mut Vec<u8>) -> Resu
 impl<R: BufRead> Input<R> {
     pub fn string(&mut self) -> Result<Vec<u8>> {
         let mut pieces = Pieces::open(self)?;
-        let limit = self.limit;
-        if pieces.left > limit as u64 {
-            return Err(Error::TooLong { length: pieces.left, limit });
+        if !self.is_limit_shared {
+            self.check_length(pieces.left)?;
         }
-        pieces.read(self, limit)
+        pieces.read(self, usize::MAX)
     }
 
     pub fn skip_string(&mut self) -> Result<()> {

@@ -1,7 +1,7 @@
 //! Damaged and unknown input gets an error.
 
 use fastrand::Rng;
-use rdb::{Error, Version};
+use rdb::{Error, Part, Payload, Version};
 
 use crate::samples::{read_file, read_payload, samples, write_file, write_payload};
 
@@ -61,14 +61,26 @@ fn damage_that_the_checksum_misses_causes_no_panic() {
 #[test]
 fn a_huge_count_or_length_is_not_believed() {
     let huge = [0x81, 0x7f, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff];
-    for code in [0, 1, 2, 4, 5, 14, 15, 18, 27, 28] {
+    for code in [1, 2, 4, 5, 14, 15, 18, 27, 28] {
         let error = read_payload(&unchecked(&[&[code][..], &huge].concat())).unwrap_err();
         assert!(matches!(error, Error::Truncated), "type {code}: {error}");
     }
-    for start in [&[1, 1][..], &[1, 1, 0xc3, 1], &[16]] {
+    for start in [&[0][..], &[1, 1], &[1, 1, 0xc3, 1], &[16]] {
         let error = read_payload(&unchecked(&[start, &huge].concat())).unwrap_err();
         assert!(matches!(error, Error::TooLong { .. }), "{error}");
     }
+}
+
+#[test]
+fn the_limit_of_a_payload_is_for_all_its_strings_together() {
+    // One letter, and then a copy that makes 264 more.
+    let compressed = [0xc3, 5, 0x41, 0x09, 0, b'x', 0xe0, 0xff, 0];
+    let payload = unchecked(&[&[1, 3][..], &compressed.repeat(3)].concat());
+    let mut payload = Payload::open(&payload, 600).unwrap();
+    for _ in 0..2 {
+        assert_eq!(payload.next_part().unwrap(), Some(Part::Element(vec![b'x'; 265])));
+    }
+    assert!(matches!(payload.next_part(), Err(Error::TooLong { length: 265, limit: 70 })));
 }
 
 #[test]

@@ -4,7 +4,6 @@
 use std::fmt::Display;
 
 use super::Context;
-use crate::command::Events;
 use crate::error::{Error, Result};
 use crate::inconsistency::{self, catch_panic};
 use crate::limits::MAX_LOGGED_BYTES;
@@ -45,9 +44,7 @@ impl Context<'_> {
         if let Ok(None) = outcome {
             // No client can retry this with less, so it is retried without keyspace notifications.
             tracing::warn!(during, key = %printable(key), "dropping notifications that are too large");
-            self.notifications = Some(Events::empty());
-            outcome = self.whole_or_nothing(&mut work);
-            self.notifications = None;
+            outcome = self.without_notifications(|ctx| ctx.whole_or_nothing(&mut work));
         }
         let outcome = match outcome.and_then(|done| done.ok_or_else(Error::entry_too_large)) {
             Ok(done) => Ok(done),

@@ -129,6 +129,14 @@ impl Context<'_> {
         Ok(())
     }
 
+    /// Does work whose steps are announced as one, or not at all.
+    pub(crate) fn without_notifications<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+        let before = self.notifications.replace(Events::empty());
+        let outcome = work(self);
+        self.notifications = before;
+        outcome
+    }
+
     pub(crate) fn notifications(&mut self) -> store::Result<Events> {
         if self.notifications.is_none() {
             let stored = self.txn.get(&layout::notifications())?.unwrap_or_default();

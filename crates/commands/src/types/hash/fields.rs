@@ -9,6 +9,9 @@ use crate::error::Result;
 use crate::keyspace::{self, FieldDeadlines, Object};
 use crate::time::Millis;
 
+/// The latest that Redis lets a field expire, in the year 4199.
+pub(super) const MAX_DEADLINE: Millis = Millis((1 << 46) - 1);
+
 /// Changes are stored only when it is saved.
 pub(super) struct Hash<'k> {
     object: Object<'k, Header>,
@@ -52,6 +55,13 @@ impl<'k> Hash<'k> {
                     expired(ctx, records).try_fold(records.meta.len, |len, it| it.map(|_| len - 1));
                 Ok(len?)
             }
+        }
+    }
+
+    pub fn has_deadlines(&self) -> bool {
+        match &self.fields {
+            Fields::Small(fields) => fields.iter().any(|field| field.deadline.is_some()),
+            Fields::Large(records) => records.meta.expiring > 0,
         }
     }
 

@@ -1,6 +1,7 @@
 //! Hashes. [`layout`] says what is stored, [`fields`] is the data type, and [`handlers`] has the
 //! commands.
 
+mod dump;
 mod fields;
 mod handlers;
 mod layout;
@@ -12,6 +13,7 @@ use self::fields::Hash;
 use crate::command::Context;
 use crate::error::Result;
 use crate::types::footprint::{Footprint, RECORD_BYTES};
+pub(crate) use dump::{dump, restore};
 pub(crate) use handlers::COMMANDS;
 
 /// A field of the hash called `key`. A key of another type counts as missing.

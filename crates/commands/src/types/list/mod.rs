@@ -9,7 +9,9 @@
 //! - [`elements`]: reading, pushing and trimming.
 //! - [`edit`]: changes between the ends.
 //! - [`whole`]: reading a list into memory, and storing one from it.
+//! - [`dump`](mod@dump): `DUMP` and `RESTORE`.
 
+mod dump;
 mod edit;
 mod elements;
 mod encoding;
@@ -20,5 +22,6 @@ mod records;
 mod spine;
 mod whole;
 
+pub(crate) use dump::{dump, restore};
 pub(crate) use handlers::{COMMANDS, give_back};
 pub(crate) use whole::{elements_of, footprint, length_of, store};

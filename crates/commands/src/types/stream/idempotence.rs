@@ -9,7 +9,7 @@ use std::collections::HashMap;
 
 use bytes::Bytes;
 use prost::Message;
-use store::Txn;
+use store::{Key, Txn};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128_with_seed};
 
 use super::failed_or;
@@ -18,7 +18,10 @@ use super::id::StreamId;
 use super::layout::name_and_id;
 use crate::error::{Error, Result};
 use crate::time::Millis;
+use crate::types::payload::require;
 
+pub const MAX_IDMP_SECONDS: u64 = 86_400;
+pub const MAX_IDMP_MESSAGES: u64 = 10_000;
 const DEFAULT_SECONDS: u64 = 100;
 const DEFAULT_MAX_MESSAGES: u64 = 100;
 /// How many expired messages an append forgets. An append adds only one, so the expired ones cannot
@@ -55,6 +58,11 @@ impl Idempotence {
     /// How many messages are remembered for each producer.
     pub fn max_messages(&self) -> u64 {
         self.configured_max_messages.unwrap_or(DEFAULT_MAX_MESSAGES)
+    }
+
+    pub fn dumped(&self) -> rdb::Idempotence {
+        let (seconds, max_messages) = (self.seconds(), self.max_messages());
+        rdb::Idempotence { seconds, max_messages, added: self.added, duplicates: self.duplicates }
     }
 
     fn has_expired(&self, ms: u64, now: Millis) -> bool {
@@ -270,6 +278,57 @@ impl Stream<'_> {
         state.messages = state.messages + after - before;
         state.producers = state.producers + u64::from(after > 0) - u64::from(before > 0);
         Ok(after)
+    }
+}
+
+/// `DUMP` and `RESTORE`.
+impl Stream<'_> {
+    /// The messages that have not expired, by producer, without the scheduled ones.
+    pub(super) fn dumped_messages<'a>(
+        &'a self,
+        txn: &'a Txn<'a>,
+        now: Millis,
+    ) -> impl Iterator<Item = Result<rdb::IdempotentMessage>> + 'a {
+        let dumped = move |item: store::Result<(Bytes, Bytes)>| {
+            let (key, message) = item?;
+            let producer = Key::default().parts_of(&key)?.name()?;
+            let stored = txn.get(&self.keys().idempotence().message(&producer, &message))?;
+            let Remembered { ms, seq, handle } =
+                Remembered::decode(stored.ok_or_else(missing_message)?)?;
+            let (message, id) = (message.into(), rdb::StreamId { ms, seq });
+            let is_kept = handle.is_none() && !self.meta.idempotence.has_expired(ms, now);
+            Ok(is_kept.then_some(rdb::IdempotentMessage { producer, message, id }))
+        };
+        let items = self.keys().idempotence().by_producer().items_from(txn, b"");
+        items.map(dumped).filter_map(Result::transpose)
+    }
+
+    pub(super) fn restore_idempotence(
+        &mut self,
+        txn: &mut Txn,
+        dumped: rdb::Idempotence,
+    ) -> Result<()> {
+        require((1..=MAX_IDMP_SECONDS).contains(&dumped.seconds))?;
+        require((1..=MAX_IDMP_MESSAGES).contains(&dumped.max_messages))?;
+        require(dumped.added.max(dumped.duplicates) < 1 << 62)?;
+        self.configure_idempotence(txn, Some(dumped.seconds), Some(dumped.max_messages))?;
+        let state = &mut self.meta.idempotence;
+        (state.added, state.duplicates) = (dumped.added, dumped.duplicates);
+        Ok(())
+    }
+
+    pub(super) fn restore_message(
+        &mut self,
+        txn: &mut Txn,
+        dumped: &rdb::IdempotentMessage,
+        now: Millis,
+    ) -> Result<()> {
+        if self.meta.idempotence.has_expired(dumped.id.ms, now) {
+            return Ok(());
+        }
+        let identity = Identity { producer: &dumped.producer, message: (&dumped.message).into() };
+        self.forget(txn, &identity)?;
+        self.remember(txn, &identity, dumped.id.into(), None)
     }
 }
 

@@ -13,10 +13,12 @@
 //! - [`idempotence`]: recognising a message that its producer sends twice.
 //! - [`mq`]: what Redis lacks: redelivery, ordering, dead letters, scheduled messages and retention.
 //! - [`adjust`]: following the time when it goes back, and the rules when they change.
+//! - [`dump`](mod@dump): `DUMP` and `RESTORE`.
 //! - [`figures`]: what monitoring shows of a stream.
 
 mod adjust;
 mod chunk;
+mod dump;
 mod entries;
 mod figures;
 mod finder;
@@ -35,6 +37,7 @@ mod trim;
 
 use crate::error::Result;
 pub use adjust::{begin_rewind, continue_adjusting};
+pub(crate) use dump::{dump, restore};
 pub(crate) use figures::{footprint, measure};
 pub(crate) use handlers::{COMMANDS, MQ_COMMANDS};
 pub use mq::{BlockedConsumers, record_unblocked_consumer};

@@ -3,6 +3,7 @@
 
 pub(crate) mod bitmap;
 mod condition;
+mod dump;
 mod handlers;
 pub(crate) mod hyperloglog;
 mod subsequence;
@@ -15,6 +16,7 @@ use crate::command::Context;
 use crate::error::Result;
 use crate::keyspace;
 use crate::types::footprint::Footprint;
+pub(crate) use dump::{dump, restore};
 pub(crate) use handlers::COMMANDS;
 
 /// The string called `key`. A key of another type counts as missing.

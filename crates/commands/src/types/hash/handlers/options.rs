@@ -5,10 +5,8 @@ use crate::command::Args;
 use crate::command::args::is_keyword;
 use crate::error::{Error, Result};
 use crate::time::Millis;
+use crate::types::hash::fields::MAX_DEADLINE;
 use crate::types::lifetime::{Lifetime, Unit, invalid_time};
-
-/// The latest that Redis lets a field expire, in the year 4199.
-const MAX_DEADLINE: Millis = Millis((1 << 46) - 1);
 
 /// The names of a command that has nothing else after its key.
 pub(super) fn trailing_fields<'a>(mut args: Args<'a>) -> Result<&'a [&'a [u8]]> {

@@ -9,11 +9,8 @@ use crate::error::{Error, Result};
 use crate::keyspace::{self, Meta};
 use crate::types::stream::header::Stream;
 use crate::types::stream::id::{NewId, StreamId};
-use crate::types::stream::idempotence::Identity;
+use crate::types::stream::idempotence::{Identity, MAX_IDMP_MESSAGES, MAX_IDMP_SECONDS};
 use crate::types::stream::trim::Trim;
-
-const MAX_IDMP_SECONDS: u64 = 86_400;
-const MAX_IDMP_MESSAGES: u64 = 10_000;
 
 struct Add<'a> {
     key: &'a [u8],

@@ -1,0 +1,3 @@
+mod payloads;
+
+crate::golden::scripts!("dumps": restoring, streams, functions, importing);
