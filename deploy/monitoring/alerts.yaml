@@ -95,6 +95,31 @@ groups:
   # the leader's, and drop its name so that an election does not reset them.
   - name: raftmq-queues
     rules:
+      - alert: RaftmqGroupHasNoReader
+        expr: >-
+          max by (job, namespace, db, queue, group)
+          ((raftmq_group_lag > 0 and raftmq_group_live_consumers == 0 and raftmq_group_paused == 0
+            unless raftmq_group_oldest_waiting_seconds < 60) and on (job, instance) raftmq_raft_is_leader == 1)
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: "Nobody reads {{ $labels.queue }} for group {{ $labels.group }}, and {{ $value }} entries wait."
+      - alert: RaftmqGroupWaitingTooLong
+        expr: >-
+          max by (job, namespace, db, queue, group)
+          (raftmq_group_oldest_waiting_seconds and on (job, instance) raftmq_raft_is_leader == 1) > 300
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "An entry of {{ $labels.queue }} has waited {{ $value | humanizeDuration }} for group {{ $labels.group }}."
+      - alert: RaftmqListWaitingTooLong
+        expr: >-
+          max by (job, namespace, db, queue)
+          (raftmq_queue_oldest_waiting_seconds and on (job, instance) raftmq_raft_is_leader == 1) > 300
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "An element of {{ $labels.queue }} has waited {{ $value | humanizeDuration }}."
       - alert: RaftmqGroupLagging
         expr: >-
           max by (job, namespace, db, queue, group)
@@ -143,8 +168,8 @@ groups:
         annotations:
           summary: "{{ $labels.queue }} holds {{ $value }} elements."
       - alert: RaftmqQueuesNotWatched
-        expr: max by (job, namespace) (raftmq_queues_omitted + raftmq_groups_omitted) > 0
+        expr: max by (job, namespace) (raftmq_backlogs_omitted + raftmq_groups_omitted) > 0
         for: 1h
         labels: {severity: info}
         annotations:
-          summary: "{{ $value }} queues and groups are past --max-queue-metrics, so no alert covers them."
+          summary: "{{ $value }} backlogs and groups are past --max-queue-metrics, so no alert covers them."

@@ -5,19 +5,21 @@ use std::net::TcpListener;
 use std::process::Command;
 
 use rustix::process::{Pid, kill_process};
-use testkit::{Client, Port, Process, Scratch, Signal, ValueExt, raftmq_command, wait_until};
+use testkit::{
+    Client, Port, Process, Scratch, Signal, ValueExt, http_get, raftmq_command, wait_until,
+};
 
 use crate::support::{BINARY, assert_refuses};
 
 struct Dev {
     scratch: Scratch,
-    /// Three for clients, then three for the cluster.
-    ports: [Port; 6],
+    /// Three each for clients, the cluster and consoles.
+    ports: [Port; 9],
 }
 
 impl Dev {
     fn new() -> Self {
-        let ports = Port::reserve_at_offsets([0, 1, 2, 1000, 1001, 1002]);
+        let ports = Port::reserve_at_offsets([0, 1, 2, 1000, 1001, 1002, 2000, 2001, 2002]);
         Self { scratch: Scratch::new("dev"), ports }
     }
 
@@ -61,6 +63,8 @@ fn it_prints_its_ports_stops_when_told_and_keeps_its_data() {
         let output = process.output();
         assert!(dev.ports[..3].iter().all(|port| output.contains(&port.address().to_string())));
         assert!(output.contains(&format!("redis-cli -p {}", dev.ports[0].number())), "{output}");
+        assert!(output.contains(&format!("console http://{}", dev.ports[6].address())), "{output}");
+        assert_eq!(http_get(dev.ports[6].address(), "/").unwrap().status, 200);
         dev.client(0).run("XADD s * f v");
         assert_eq!(dev.client(2).run("XLEN s").integer(), length);
 

@@ -114,13 +114,92 @@ fn scheduled_messages_and_dead_letters_are_counted_and_so_are_those_that_cannot_
     assert_eq!(all[&of_group("timeouts_total")], 2.0);
     let table = output_of(&mut queues_command(&cluster.nodes[0]));
     let row: Vec<_> = table.lines().nth(1).unwrap().split_whitespace().collect();
-    assert_eq!([row[4], row[10], row[11]], ["1", "0", "2"], "{table}");
+    assert_eq!([row[4], row[10], row[11], row[12]], ["1", "0", "2", "1"], "{table}");
 
     client.run("DEL dead");
     assert_eq!(
         scrape_when(&ports[0], &of_group("dead_letters_total"), 2.0)[&of_group("stuck")],
         0.0
     );
+    assert_eq!(scrape(&ports[0])[&of_group("dead")], 2.0);
+    client.run("XTRIM dead MAXLEN 1");
+    assert_eq!(scrape(&ports[0])[&of_group("dead")], 1.0);
+}
+
+#[test]
+fn every_node_counts_the_messages_of_a_list_that_has_gone_and_sees_the_age_of_what_waits() {
+    let (cluster, ports) = watched(3, &[]);
+    let mut client = cluster.client(cluster.followers()[0]);
+    add_orders(&cluster.nodes[0]);
+    client.run("RPUSH drained a b");
+    client.run("LPOP drained 2");
+    for port in &ports {
+        let all = scrape_when(port, r#"queue_messages_out_total{db="0",queue="drained"}"#, 2.0);
+        assert_eq!([all["messages_in_total"], all["messages_out_total"]], [10.0, 2.0]);
+        for series in [
+            r#"queue_oldest_waiting_seconds{db="0",queue="jobs"}"#,
+            r#"group_oldest_waiting_seconds{db="0",queue="orders",group="billing"}"#,
+        ] {
+            wait_until(series, || scrape(port)[series] > 1.0);
+        }
+    }
+}
+
+#[test]
+fn the_cap_keeps_what_matters_and_patterns_choose_among_the_rest() {
+    let flags = [
+        "--max-queue-metrics=3",
+        "--queue-metrics-include=rq:*, orders,jobs,",
+        "--queue-metrics-exclude=*:tmp",
+    ];
+    let (cluster, ports) = watched(1, &flags);
+    let mut client = cluster.client(0);
+    (0..10).for_each(|job| _ = client.run(&format!("XADD rq:results:{job} * n 1")));
+    add_orders(&cluster.nodes[0]);
+    for key in ["rq:queue:default", "rq:tmp", "other"] {
+        client.run(&format!("RPUSH {key} a b"));
+    }
+    let all = scrape(&ports[0]);
+    for metric in ["queue_length{", "queue_messages_in_total{"] {
+        let names = all.keys().filter_map(|series| series.strip_prefix(metric)?.split('"').nth(3));
+        assert_eq!(Vec::from_iter(names), ["jobs", "orders", "rq:queue:default"]);
+    }
+    assert_eq!([all["queues_omitted"], all["backlogs_omitted"]], [10.0, 0.0]);
+}
+
+#[test]
+fn an_ordinary_user_lists_its_own_queues_on_the_client_port() {
+    let cluster = one_node();
+    add_orders(&cluster.nodes[0]);
+    let mut client = cluster.client(0);
+    client.run("RPUSH jobs:old a");
+    client.run("RPUSH payroll a");
+    client.run("ACL SETUSER ada on >lovelace +@read ~orders ~jobs*");
+    let list = |arguments: &[&str]| {
+        let url = format!("redis://ada:lovelace@{}", cluster.nodes[0].address());
+        let json = output_of(
+            raftmq_command(BINARY).args(["queues", "--json", "--url", &url]).args(arguments),
+        );
+        serde_json::from_str::<serde_json::Value>(&json).unwrap()["queues"]
+            .as_array()
+            .unwrap()
+            .clone()
+    };
+    let names = |arguments| {
+        Vec::from_iter(list(arguments).iter().map(|it| it["name"].as_str().unwrap().to_owned()))
+    };
+    assert_eq!(names(&[]), ["orders", "jobs", "jobs:old"]);
+    assert_eq!(names(&["*s", "--sort", "Name"]), ["jobs", "orders"]);
+    let billing = list(&["orders"])[0]["groups"][0].clone();
+    assert!(
+        billing["name"] == "billing" && billing["lag"] == 3 && billing["paused"] == false,
+        "{billing}"
+    );
+
+    client.run("ACL SETUSER ada -xinfo");
+    assert_eq!(list(&["orders"])[0]["groups"], serde_json::json!([]));
+    assert!(client.run("MQ.QUEUES SORT size").error().starts_with("ERR SORT takes one of"));
+    assert_eq!(client.run("MQ.QUEUES COUNT 0").error(), "ERR COUNT must be from 1 to 100000");
 }
 
 #[test]

@@ -101,3 +101,26 @@ fn after_a_lasting_jump_time_follows_the_clocks_back() {
     assert!(next_id_time(&mut client) >= ahead);
     assert!((1..=DAY_MS as i64).contains(&client.run("PTTL probe").integer()));
 }
+
+/// The clocks jump so that the stored reads are old, which they would otherwise be after half a minute.
+#[test]
+fn a_consumer_that_is_blocked_on_any_node_is_live_until_its_connection_ends() {
+    let cluster = patient_cluster(&[]);
+    let mut client = cluster.client(0);
+    client.run("XGROUP CREATE jobs workers 0 MKSTREAM");
+    client.run("XGROUP CREATECONSUMER jobs workers gone");
+    let blocked = cluster.block(1, "XREADGROUP GROUP workers idle BLOCK 0 STREAMS jobs >");
+    let wait_for_live = |count| {
+        wait_until(&format!("{count} consumers are live"), || {
+            let json = cluster.operate(&["queues", "--json"]).stdout;
+            let found: serde_json::Value = serde_json::from_slice(&json).unwrap_or_default();
+            found["queues"][0]["groups"][0]["live_consumers"] == count
+        })
+    };
+    wait_for_live(2);
+    cluster.machines.iter().for_each(|machine| machine.shift_clock(45));
+    wait_for_live(1);
+    assert!(cluster.client(2).run("MQ.QUEUES").to_string().contains("\"live_consumers\", 1"));
+    drop(blocked);
+    wait_for_live(0);
+}

@@ -38,6 +38,7 @@ mod write;
 
 pub use admin::measure::{Measurements, PeerProgress};
 pub use admin::operator::{ClusterReport, NodeReport, Operator};
+pub use admin::queues::{QueueMonitor, QueueQuery};
 pub use admin::readiness::{DiskHung, Unready};
 pub use admin::recovery::Recovery;
 pub use admin::{Admin, Status, backup};
@@ -54,6 +55,7 @@ pub use node::config::Config;
 pub use pubsub::mailbox::{Delivery, Loss, SubscriberLimits};
 pub use pubsub::subscriber::Subscriber;
 pub use raft::handle::Role;
+pub use state::throughput::Throughputs;
 pub use tracking::{Inbox, Invalidation, Reads, Tracker, TrackingFigures};
 pub use transport::credentials::Trust;
 pub use write::forwarder::{Delivering, Outcome};

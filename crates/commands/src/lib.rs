@@ -5,8 +5,8 @@
 //!
 //! | Module | Its job |
 //! |---|---|
-//! | [`table`] | Puts all the rows together |
 //! | `background` | Work that no client asks for: the sweep, giving back pops, measuring queues |
+//! | [`table`] | Puts all the rows together |
 //! | `scripting`, `transaction` | Several commands that run as one |
 //! | [`acl`], `config`, `import`, `introspection`, [`pubsub`] | `ACL`, `CONFIG`, `MQ.IMPORT`, `COMMAND` and `PUBLISH` |
 //! | `generic` | Commands on keys of any type: `DEL`, `EXPIRE`, `SCAN`, `SORT`, `FLUSHDB` |
@@ -15,7 +15,7 @@
 //! | `command` | How a command is declared and found, and the context in which it runs |
 //! | `user`, `topics`, `queue_rules` | Users and principals; Pub/Sub messages and topics; settings by pattern |
 //! | [`inconsistency`], `error`, [`limits`] | Why a command fails |
-//! | `time`, [`glob`], `printable` | Small values and helpers |
+//! | [`throughput`], `time`, [`glob`], `printable` | Small values and helpers |
 
 pub mod acl;
 mod background;
@@ -34,6 +34,7 @@ pub mod pubsub;
 mod queue_rules;
 mod scripting;
 pub mod table;
+pub mod throughput;
 mod time;
 mod topics;
 mod transaction;

@@ -4,6 +4,7 @@ use std::cell::Cell;
 
 use bytes::Bytes;
 use commands::acl::Users;
+use commands::throughput::{QueueId, Throughput};
 use commands::{GivenBack, Touched, pubsub};
 use prost::Message;
 use store::{Effect, Format, Key, LARGE_WRITE_BYTES, Store, View, layout};
@@ -50,6 +51,7 @@ fn readable(format: u32) -> store::Result<Format> {
 pub struct Applied {
     pub own_runs: OwnRuns,
     pub given_back: GivenBack,
+    pub throughput: Vec<(Option<QueueId>, Throughput)>,
     pub touched: Vec<Touched>,
     /// The messages that the entries published, in order. Messages are numbered from zero, so the
     /// last one here has the number `Progress::messages - 1`.
@@ -119,6 +121,7 @@ pub(crate) fn apply(
         for message in encoded.published() {
             applied.messages.push(message?);
         }
+        applied.throughput.extend(head.throughput.iter().map(Into::into));
         applied.given_back += GivenBack { returned: head.given_back, dropped: head.dropped };
         let receipts = decode::<Receipts>(head.receipts.clone())?.receipts;
         for mut receipt in receipts.into_iter().filter(|receipt| receipt.node == node) {

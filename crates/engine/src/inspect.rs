@@ -1,6 +1,5 @@
 //! Figures about the applied state, for monitoring and backups.
 
-use commands::queues::Queues;
 use commands::{Context, DATABASES, Import, KeyCount, Millis};
 use store::{Overlay, State, Txn};
 
@@ -16,12 +15,8 @@ pub fn import(state: &State) -> store::Result<Option<Import>> {
     inspect(state, Millis::default(), |ctx| Import::load(ctx))
 }
 
-/// The first `limit` queues, with ages as of `now`.
-pub fn queues(state: &State, limit: usize, now: Millis) -> commands::Result<Queues> {
-    inspect(state, now, |ctx| commands::queues::measure(ctx, limit))
-}
-
-fn inspect<T>(state: &State, now: Millis, read: impl FnOnce(&mut Context) -> T) -> T {
+/// Lets `read` look at the applied state as of `now`.
+pub fn inspect<T>(state: &State, now: Millis, read: impl FnOnce(&mut Context) -> T) -> T {
     let (view, mut overlay) = (state.view(), Overlay::default());
     read(&mut Context::new(commands::table::get(), Txn::new(&view, &mut overlay), now, 0))
 }

@@ -34,7 +34,7 @@ pub use changes::Position;
 pub use engine::Engine;
 pub use event::{Event, Now, Output};
 pub use ids::{LinkId, NodeId};
-pub use inspect::{import, key_counts, queues};
+pub use inspect::{import, inspect, key_counts};
 pub use limits::MAX_ENTRY_BYTES;
 pub use outbox::{Arrival, Outbox, OwnRuns};
 pub use read::{Read, read, watch};

@@ -35,9 +35,9 @@ pub enum Command {
     /// Show the nodes of a cluster, their roles and their lag
     #[command(after_help = examples::STATUS)]
     Status(Status),
-    /// Show each queue's length, and each group's lag and pending entries
+    /// Show each queue's length and age, and each group's consumers, lag and dead letters
     #[command(after_help = examples::QUEUES)]
-    Queues(queues::Options),
+    Queues(Box<queues::Options>),
     /// Change which nodes are in a cluster
     #[command(subcommand, after_help = examples::MEMBER)]
     Member(MemberCommand),
@@ -81,7 +81,7 @@ pub struct Dev {
     #[arg(long, env = "RAFTMQ_NODES", default_value_t = 3, value_parser = value_parser!(u16).range(1..=9))]
     pub nodes: u16,
 
-    /// The first node's client port. The others follow it, and cluster ports are 1000 higher
+    /// The first node's client port. The others follow it, cluster ports are 1000 higher, and consoles 2000
     #[arg(long, env = "RAFTMQ_PORT", default_value_t = 6379, value_parser = value_parser!(u16).range(1..=64_500))]
     pub port: u16,
 
@@ -125,6 +125,10 @@ pub struct Serve {
     /// Where to answer /livez, /readyz and /metrics [default: nowhere]
     #[arg(long, env = "RAFTMQ_HTTP_LISTEN", value_name = "HOST:PORT")]
     pub http_listen: Option<Address>,
+
+    /// Where to serve the console, for a browser [default: nowhere]
+    #[arg(long, env = "RAFTMQ_CONSOLE_LISTEN", value_name = "HOST:PORT")]
+    pub console_listen: Option<Address>,
 
     /// How long a stopping node still takes clients after it has turned unready
     #[arg(long, env = "RAFTMQ_SHUTDOWN_DELAY", value_name = "DURATION", default_value = "0s")]
@@ -243,6 +247,24 @@ pub struct Serve {
     #[arg(long, env = "RAFTMQ_MAX_QUEUE_METRICS", value_name = "COUNT", default_value_t = 1000)]
     #[arg(value_parser = value_parser!(u32).range(..=100_000))]
     pub max_queue_metrics: u32,
+
+    /// /metrics shows only the queues whose names match one of these patterns [default: all]
+    #[arg(
+        long,
+        env = "RAFTMQ_QUEUE_METRICS_INCLUDE",
+        value_name = "PATTERN,...",
+        value_delimiter = ','
+    )]
+    pub queue_metrics_include: Vec<String>,
+
+    /// It shows none that matches one of these
+    #[arg(
+        long,
+        env = "RAFTMQ_QUEUE_METRICS_EXCLUDE",
+        value_name = "PATTERN,...",
+        value_delimiter = ','
+    )]
+    pub queue_metrics_exclude: Vec<String>,
 
     /// The form of the logs. RAFTMQ_LOG sets their level
     #[arg(long, env = "RAFTMQ_LOG_FORMAT", value_name = "FORMAT", default_value = "plain")]

@@ -22,7 +22,10 @@ Examples:
     raftmq queues
 
   Watch a backlog drain:
-    raftmq queues --watch --peers mq1:7379,mq2:7379 --cluster-secret-file /etc/raftmq/secret";
+    raftmq queues --watch --peers mq1:7379,mq2:7379 --cluster-secret-file /etc/raftmq/secret
+
+  The oldest of one service's queues, as an ordinary user on the client port:
+    raftmq queues 'orders:*' --sort age --url redis://ada@mq1:6379 --password-file password";
 
 pub const MEMBER: &str = "\
 Examples:

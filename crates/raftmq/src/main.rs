@@ -70,7 +70,7 @@ fn run(command: Command) -> Result<()> {
         Command::Member(options) => runtime.block_on(operate::member(options)),
         Command::TransferLeader(options) => runtime.block_on(operate::transfer_leader(options)),
         Command::Recover(options) => runtime.block_on(operate::recover(options)),
-        Command::Queues(options) => runtime.block_on(queues::run(options)),
+        Command::Queues(options) => runtime.block_on(queues::run(*options)),
         Command::Backup(options) => runtime.block_on(backup::backup(options)),
         Command::Restore(options) => backup::restore(options),
         Command::Import(options) => moving::import(&options),

@@ -2,12 +2,14 @@
 
 use std::cell::Cell;
 use std::io::{self, Write};
+use std::net::SocketAddr;
 use std::pin::pin;
 use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use cluster::Node;
+use console::Console;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use server::{Http, Server};
 use tokio::sync::oneshot;
@@ -37,7 +39,7 @@ pub async fn run(options: Serve) -> Result<()> {
     let cluster_config = cluster_config(&options).await?;
     // The port comes first, so that a start that fails here leaves no data directory behind.
     let server = bind_server(&options).await?;
-    let http = start_http(&options).await?;
+    let (http, console) = (start_http(&options).await?, start_console(&options, &server).await?);
     // A node with damaged data does not start until its peers can replace it.
     let node = tokio::select! {
         node = Node::start(cluster_config) => node?,
@@ -57,8 +59,12 @@ pub async fn run(options: Serve) -> Result<()> {
         node.prepare_to_stop().await;
         tokio::time::sleep(options.shutdown_delay).await;
     };
+    let started = |running| {
+        http.attach(&running);
+        console.iter().for_each(|console| console.attach(&running));
+    };
     tokio::select! {
-        () = server.serve(node.clone(), &http, stop) => {}
+        () = server.serve(node.clone(), started, stop) => {}
         error = node.failed() => return Err(match error {
             cluster::Error::Damaged(damage) if !stopping.get() => Restart(damage).into(),
             other => other.into(),
@@ -105,11 +111,7 @@ async fn cluster_config(options: &Serve) -> Result<cluster::Config> {
 async fn bind_server(options: &Serve) -> Result<Server> {
     let file = options.password_file.as_deref();
     let password = password("--password", options.password.as_deref(), file)?;
-    let listen = options.listen.resolve().await.context("--listen")?;
-    ensure!(
-        password.is_some() || listen.ip().is_loopback(),
-        "--listen {listen} is not on loopback, so it needs --password or --password-file"
-    );
+    let listen = guarded_address("--listen", &options.listen, password.is_some()).await?;
     let config = server::Config {
         password: password.map(|password| server::PasswordHash::of(password.as_bytes())),
         reset_default_user: options.reset_default_user,
@@ -123,7 +125,11 @@ async fn bind_server(options: &Serve) -> Result<Server> {
             soft_duration: options.subscriber_soft_time,
         },
         slow_log_threshold: options.slowlog_threshold,
-        max_queue_metrics: options.max_queue_metrics as usize,
+        queue_metrics: server::QueueMetrics {
+            limit: options.max_queue_metrics as usize,
+            include: patterns(&options.queue_metrics_include),
+            exclude: patterns(&options.queue_metrics_exclude),
+        },
         sentinel_name: options.sentinel_name.trim().to_owned(),
         client_address: options.client_advertise.as_ref().map(Address::host_and_port),
         cluster_host: options
@@ -134,20 +140,40 @@ async fn bind_server(options: &Serve) -> Result<Server> {
             .0,
         drain_timeout: options.request_timeout + DRAIN_MARGIN,
     };
-    let has_password = config.password.is_some();
     let mut server = Server::bind(listen, config)
         .with_context(|| format!("cannot listen for clients on {listen}"))?;
     if let Some(address) = &options.sentinel_listen {
-        let listen = address.resolve().await.context("--sentinel-listen")?;
-        ensure!(
-            has_password || listen.ip().is_loopback(),
-            "--sentinel-listen {listen} is not on loopback, so it needs --password or --password-file"
-        );
+        let listen = guarded_address("--sentinel-listen", address, server.has_password()).await?;
         server
             .bind_sentinel(listen)
             .with_context(|| format!("cannot listen as a sentinel on {listen}"))?;
     }
     Ok(server)
+}
+
+/// Where a port that users sign in on may listen.
+async fn guarded_address(
+    flag: &'static str,
+    address: &Address,
+    has_password: bool,
+) -> Result<SocketAddr> {
+    let listen = address.resolve().await.context(flag)?;
+    ensure!(
+        has_password || listen.ip().is_loopback(),
+        "{flag} {listen} is not on loopback, so it needs --password or --password-file"
+    );
+    Ok(listen)
+}
+
+fn patterns(given: &[String]) -> Vec<String> {
+    given.iter().map(|pattern| pattern.trim().to_owned()).filter(|it| !it.is_empty()).collect()
+}
+
+async fn start_console(options: &Serve, server: &Server) -> Result<Option<Console>> {
+    let Some(address) = &options.console_listen else { return Ok(None) };
+    let listen = guarded_address("--console-listen", address, server.has_password()).await?;
+    let console = Console::listen(listen, server.tls()).await;
+    console.map(Some).with_context(|| format!("cannot listen for the console on {listen}"))
 }
 
 async fn start_http(options: &Serve) -> Result<Http> {

@@ -9,6 +9,15 @@ use tls::Tls;
 /// The version of Redis whose commands and replies this server follows.
 pub(crate) const REDIS_VERSION: &str = "8.8.0";
 
+/// Which queues `/metrics` shows.
+pub struct QueueMetrics {
+    /// The most queues, and the most groups.
+    pub limit: usize,
+    /// Patterns. If `include` is empty, it includes all.
+    pub include: Vec<String>,
+    pub exclude: Vec<String>,
+}
+
 pub struct Config {
     /// The default user's password on this node. Without one, that user may need none.
     pub password: Option<PasswordHash>,
@@ -23,8 +32,7 @@ pub struct Config {
     pub outage_errors: bool,
     pub subscriber_limits: SubscriberLimits,
     pub slow_log_threshold: Duration,
-    /// The most queues, and the most groups, that `/metrics` shows.
-    pub max_queue_metrics: usize,
+    pub queue_metrics: QueueMetrics,
     /// The master's name for clients that use Sentinel.
     pub sentinel_name: String,
     /// The host and port to send such clients to, if not those that they came to.

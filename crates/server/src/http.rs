@@ -18,6 +18,7 @@ use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
+use crate::in_process::Running;
 use crate::shared::Shared;
 
 /// Further callers wait, so that they cannot use up the files that the node needs.
@@ -45,7 +46,7 @@ impl Http {
         Ok(())
     }
 
-    pub(crate) fn attach(&self, shared: &Arc<Shared>) {
+    pub fn attach(&self, Running(shared): &Running) {
         self.shared.get_or_init(|| Arc::clone(shared));
     }
 

@@ -10,6 +10,7 @@
 //! |---|---|
 //! | `listener` | Accepts clients, and drains them at shutdown |
 //! | `http`, `metrics` | Probes and `/metrics` |
+//! | `in_process` | Acting as a user without a connection, for the console |
 //! | `local` | The local commands: each one's row and handler |
 //! | `connection` | One client: reading requests, sending runs, writing replies |
 //! | `background` | Watches the other nodes, and passes on redirected invalidations |
@@ -29,6 +30,7 @@ mod config;
 mod connection;
 mod guessing;
 mod http;
+mod in_process;
 mod listener;
 mod local;
 mod login;
@@ -43,8 +45,9 @@ mod socket;
 mod traffic;
 
 pub use commands::acl::PasswordHash;
-pub use config::Config;
+pub use config::{Config, QueueMetrics};
 pub use http::Http;
+pub use in_process::{Actor, CallError, Credential, Running};
 pub use listener::Server;
 pub use local::command_table;
 pub use process::resident_bytes;

@@ -9,6 +9,7 @@ use cluster::Node;
 use commands::table::Table;
 use futures::future::OptionFuture;
 use socket2::{SockRef, TcpKeepalive};
+use tls::Tls;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -18,7 +19,7 @@ use tracing::{debug, warn};
 use crate::background::peers;
 use crate::config::Config;
 use crate::connection::{Connection, Port};
-use crate::http::Http;
+use crate::in_process::Running;
 use crate::local::{command_table, sentinel_table};
 use crate::shared::Shared;
 use crate::socket::Stream;
@@ -55,12 +56,26 @@ impl Server {
         Ok(())
     }
 
+    /// The certificate of the client port.
+    pub fn tls(&self) -> Option<Tls> {
+        self.config.tls.clone()
+    }
+
+    pub fn has_password(&self) -> bool {
+        self.config.password.is_some()
+    }
+
     pub fn address(&self) -> SocketAddr {
         self.address
     }
 
-    /// Serves clients until `shutdown` resolves, then drains their connections.
-    pub async fn serve(self, node: Node, http: &Http, shutdown: impl Future<Output = ()>) {
+    /// Serves clients until `shutdown` resolves, then drains their connections. It calls `started` first.
+    pub async fn serve(
+        self,
+        node: Node,
+        started: impl FnOnce(Running),
+        shutdown: impl Future<Output = ()>,
+    ) {
         let Self { listener, address, sentinel, config, table } = self;
         let sentinel_port =
             sentinel.as_ref().and_then(|it| it.local_addr().ok()).map(|it| it.port());
@@ -70,7 +85,7 @@ impl Server {
             draining: CancellationToken::new(),
         };
         relay::serve(&connections.shared);
-        http.attach(&connections.shared);
+        started(Running(connections.shared.clone()));
         let shared = connections.shared.clone();
         tokio::spawn(connections.draining.clone().run_until_cancelled_owned(async move {
             if shared.config.reset_default_user {

@@ -106,13 +106,7 @@ fn try_sign_in(
     else {
         return false;
     };
-    let caller = if is_current {
-        Caller::new(user)
-    } else {
-        let own = shared.config.password.as_ref().filter(|_| name == DEFAULT_USER);
-        let is_own = own.is_some_and(|own| own.is(&attempt));
-        Caller::provisional(user, (!is_own).then_some(attempt))
-    };
+    let caller = if is_current { Caller::new(user) } else { provisional(shared, user, attempt) };
     let was_provisional = {
         let mut state = client.state.lock();
         state.login = Some(caller.into());
@@ -125,6 +119,13 @@ fn try_sign_in(
         );
     }
     true
+}
+
+/// A login that is good for only as long as the user is on, and has the password that it was given.
+pub(crate) fn provisional(shared: &Shared, user: &User, password: PasswordHash) -> Caller {
+    let own = shared.config.password.as_ref().filter(|_| user.name == DEFAULT_USER);
+    let is_own = own.is_some_and(|own| own.is(&password));
+    Caller::provisional(user, (!is_own).then_some(password))
 }
 
 /// Makes a provisional login an ordinary one, if it is still good once this node has caught up.

@@ -67,6 +67,11 @@ impl Format {
         self.0 >= 3
     }
 
+    /// Whether lists store when their elements arrived.
+    pub fn has_arrival_times(self) -> bool {
+        self.0 >= 3
+    }
+
     /// Whether the cluster's time may be set back when the nodes' clocks are behind it.
     pub fn lets_time_go_back(self) -> bool {
         self.0 >= 3

@@ -8,19 +8,19 @@
 pub mod backup;
 pub(crate) mod measure;
 pub(crate) mod operator;
+pub(crate) mod queues;
 pub(crate) mod readiness;
 pub(crate) mod recovery;
 
 use std::sync::Arc;
 
-use commands::queues::Queues;
 use commands::{Import, KeyCount, Millis};
-use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
 
 use self::backup::source::{Origin, Parts, send_backup, take_turn};
 use self::measure::{Instruments, Measurements};
 use self::operator::Operator;
+use self::queues::QueueMonitor;
 use self::readiness::{DiskHung, Probes, Unready};
 use crate::error::Error;
 use crate::membership::handover::hand_over;
@@ -34,8 +34,7 @@ pub struct Admin {
     dialer: Arc<Dialer>,
     probes: Probes,
     instruments: Arc<Instruments>,
-    /// Lets only one thread read the queues at a time, however many requests there are.
-    reading_queues: Arc<Semaphore>,
+    queues: Arc<QueueMonitor>,
 }
 
 /// A node's own view of the cluster.
@@ -62,13 +61,9 @@ impl Admin {
         probes: Probes,
         instruments: Instruments,
     ) -> Self {
-        Self {
-            members,
-            dialer,
-            probes,
-            instruments: Arc::new(instruments),
-            reading_queues: Arc::new(Semaphore::new(1)),
-        }
+        let instruments = Arc::new(instruments);
+        let queues = QueueMonitor::new(instruments.clone(), probes.health.clone());
+        Self { members, dialer, probes, instruments, queues }
     }
 
     pub fn status(&self) -> Status {
@@ -125,15 +120,9 @@ impl Admin {
         hand_over(&self.members, name).await
     }
 
-    /// Up to `limit` queues, with every write that was acknowledged before this call.
-    pub async fn queues(&self, limit: usize) -> Result<Queues, Error> {
-        self.read_queues(limit, self.read_barrier().await?).await
-    }
-
     /// The queues as far as this node has applied the log, which needs no leader.
-    pub async fn applied_queues(&self, limit: usize) -> Result<Queues, Error> {
-        let Instruments { clock, applied, .. } = &*self.instruments;
-        self.read_queues(limit, clock.wall().max(Millis(applied.progress().time))).await
+    pub fn queues(&self) -> &Arc<QueueMonitor> {
+        &self.queues
     }
 
     /// How many keys each database holds, as far as this node has applied the log.
@@ -167,21 +156,8 @@ impl Admin {
         self.probes.describer.describe()
     }
 
-    async fn read_barrier(&self) -> Result<Millis, Error> {
+    pub(crate) async fn read_barrier(&self) -> Result<Millis, Error> {
         let time = self.probes.barrier.catch_up().await;
         time.map_err(|_| Error::failed("this node cannot reach a majority, or is far behind it"))
-    }
-
-    async fn read_queues(&self, limit: usize, now: Millis) -> Result<Queues, Error> {
-        let (turn, state) =
-            (self.reading_queues.clone().acquire_owned().await, self.instruments.store.state());
-        let found = spawn_blocking(move || {
-            let _turn = turn;
-            engine::queues(&state, limit, now)
-        });
-        found.await?.map_err(|error| match error {
-            commands::Error::Store(error) => self.probes.health.fail(error),
-            commands::Error::Reply(message) => Error::failed(message.escape_ascii()),
-        })
     }
 }

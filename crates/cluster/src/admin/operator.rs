@@ -11,6 +11,7 @@ use serde::Serialize;
 use store::Format;
 use tonic::{Code, Response, Status};
 
+use super::queues::QueueQuery;
 use crate::error::Error;
 use crate::membership::survey::Survey;
 use crate::proto::{self, Description, MemberRequest, QueuesRequest};
@@ -55,6 +56,11 @@ pub struct NodeReport {
     /// The newest format version that it supports, and whether it runs with `--hold-version`.
     pub newest_format: Option<u32>,
     pub holds_version: Option<bool>,
+    /// Release 0.1.0 does not report these.
+    pub version: Option<String>,
+    pub disk_bytes: Option<u64>,
+    pub disk_free_bytes: Option<u64>,
+    pub damage_found: Option<bool>,
 }
 
 impl Operator {
@@ -94,6 +100,7 @@ impl Operator {
         let report = |member: proto::Member| {
             let answer = answers.iter().find(|it| it.node.as_ref() == Some(&member));
             let in_cluster = answer.filter(|it| it.cluster.is_some() && it.cluster == view.cluster);
+            let recent = answer.filter(|it| !it.version.is_empty());
             let role = match answer {
                 None => "unreachable",
                 Some(answer) if listed.contains(&member) => &answer.role,
@@ -113,6 +120,10 @@ impl Operator {
                 disk_full: answer.map(|it| it.disk_full),
                 newest_format: answer.map(|it| Format::from_field(it.newest_format).number()),
                 holds_version: answer.map(|it| it.holds_format),
+                version: recent.map(|it| it.version.clone()),
+                disk_bytes: recent.map(|it| it.disk_bytes),
+                disk_free_bytes: recent.map(|it| it.disk_free_bytes),
+                damage_found: recent.map(|it| it.damage_found),
             }
         };
         Ok(ClusterReport {
@@ -129,18 +140,34 @@ impl Operator {
     /// Removes the member that has `name` as its address or id.
     pub async fn remove_member(&self, name: &str) -> Result<(), Error> {
         let request = || MemberRequest { member: name.to_owned() };
-        self.on_leader(async |leader| leader.remove_member(request()).await).await.map(drop)
+        self.on_leader(|mut leader| {
+            let request = request();
+            async move { leader.remove_member(request).await }
+        })
+        .await
+        .map(drop)
     }
 
     /// Moves the leadership to the member called `name`, or to any other. Returns its address.
     pub async fn transfer_leader(&self, name: Option<&str>) -> Result<String, Error> {
         let request = || MemberRequest { member: name.unwrap_or_default().to_owned() };
-        Ok(self.on_leader(async |leader| leader.transfer_leader(request()).await).await?.address)
+        Ok(self
+            .on_leader(|mut leader| {
+                let request = request();
+                async move { leader.transfer_leader(request).await }
+            })
+            .await?
+            .address)
     }
 
-    /// Up to `limit` queues, with every write that was acknowledged before this call.
-    pub async fn queues(&self, limit: u32) -> Result<Queues, Error> {
-        let reply = self.on_any(async |mut node| node.queues(QueuesRequest { limit }).await);
+    /// The answer includes every write that was acknowledged before this call.
+    pub async fn queues(&self, query: &QueueQuery) -> Result<Queues, Error> {
+        let request = || QueuesRequest {
+            limit: query.limit as u32,
+            pattern: Some(query.pattern.clone().into()),
+            order: query.order.name().to_owned(),
+        };
+        let reply = self.on_any(async |mut node| node.queues(request()).await);
         Queues::decode(reply.await?.into_inner().queues).map_err(Error::failed)
     }
 
@@ -175,15 +202,15 @@ impl Operator {
         Ok(survey)
     }
 
-    async fn on_leader<T>(
+    /// With an async closure, the compiler could not tell that the future is `Send`.
+    async fn on_leader<T, F: Future<Output = Result<Response<T>, Status>>>(
         &self,
-        request: impl AsyncFn(&mut AdminClient) -> Result<Response<T>, Status>,
+        request: impl Fn(AdminClient) -> F,
     ) -> Result<T, Error> {
         let deadline = Instant::now() + CHANGE_TIMEOUT;
         loop {
             let failure = match self.survey().await?.leader(None) {
-                Some(leader) => match call(request(&mut self.dialer.admin(&leader.address)?)).await
-                {
+                Some(leader) => match call(request(self.dialer.admin(&leader.address)?)).await {
                     Ok(reply) => return Ok(reply),
                     Err(status) if status.code() == Code::FailedPrecondition => {
                         return Err(Error::Config(status.message().to_owned()));

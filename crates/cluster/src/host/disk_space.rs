@@ -16,6 +16,7 @@ const MAX_RESERVE_BYTES: u64 = 2 << 30;
 const REPORT_LIFE: Duration = Duration::from_secs(2);
 
 /// A file system's size in bytes.
+#[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct DiskSpace {
     pub(crate) total: u64,
     pub(crate) free: u64,
@@ -41,6 +42,7 @@ impl DiskSpace {
 #[derive(Debug, Default)]
 pub(crate) struct FullDisks {
     own: AtomicBool,
+    own_space: Mutex<DiskSpace>,
     /// On the leader: the followers that report a full disk, and when each last did.
     reported: Mutex<HashMap<NodeId, Instant>>,
     filled: Notify,
@@ -51,8 +53,14 @@ impl FullDisks {
         self.own.load(Ordering::Relaxed)
     }
 
+    /// As it was last measured.
+    pub(crate) fn own_space(&self) -> DiskSpace {
+        *self.own_space.lock()
+    }
+
     /// Records whether this node's disk is nearly full, and returns the previous value.
-    pub(crate) fn set_own(&self, full: bool) -> bool {
+    pub(crate) fn set_own(&self, space: DiskSpace, full: bool) -> bool {
+        *self.own_space.lock() = space;
         let was_full = self.own.swap(full, Ordering::Relaxed);
         if full && !was_full {
             self.filled.notify_one();

@@ -45,7 +45,7 @@ pub(crate) async fn watch_free_space(
         let space = space?;
         let free = space.free.saturating_sub(unflushed?);
         let full = free < space.reserve();
-        match (full_disks.set_own(full), full) {
+        match (full_disks.set_own(space, full), full) {
             (false, true) => {
                 tracing::warn!(free, "the disk is nearly full; refusing to add data");
                 let data_dir = data_dir.clone();

@@ -42,6 +42,7 @@ impl Describer {
     pub(crate) fn describe(&self) -> Description {
         // Raft's metrics can lag behind the state that reads have already seen.
         let (metrics, applied_index) = (self.raft.current(), self.applied.index());
+        let space = self.full_disks.own_space();
         Description {
             node: Some(self.raft.own_member()),
             cluster: self.dialer.cluster(),
@@ -60,6 +61,9 @@ impl Describer {
             holds_format: self.holds_format,
             disk_speed: self.disk.speed().into(),
             damage_found: self.disk.damage_found(),
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            disk_bytes: space.total,
+            disk_free_bytes: space.free,
         }
     }
 

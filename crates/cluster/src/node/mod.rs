@@ -99,6 +99,20 @@ impl Node {
         Ok(reader.complete(answered, account).await?.into())
     }
 
+    /// Executes a run that changes nothing against this node's own state, which may be out of date.
+    /// It needs no majority, unless the run meets something that has to be written first.
+    pub async fn peek(
+        &self,
+        principal: Principal,
+        run: Run,
+        account: &Account,
+    ) -> Result<Outcome, Unavailable> {
+        let (reader, job) =
+            (&self.0.reader, Job { cost: run.workload.cost, run: run.by(principal), account });
+        let answered = reader.peek(job, self.0.admin.queues().now()).await?;
+        Ok(reader.complete(answered, account).await?.into())
+    }
+
     pub async fn transact(
         &self,
         transaction: Transaction,

@@ -76,6 +76,15 @@ impl Reader {
         }
     }
 
+    /// Reads this node's state as it is at `time`, without catching up first.
+    pub(crate) async fn peek(&self, job: Job<'_>, time: Millis) -> Result<Answered, Unavailable> {
+        match self.read(&job, time).await? {
+            Read::Done(answer) => Ok(answer.into()),
+            Read::NeedsLeader => self.ask_leader(job.run, job.account).await,
+            Read::Wait(_) => Ok(job.run.timed_out().into()),
+        }
+    }
+
     /// Waits until there is memory for replies that were left in their receipt, and loads them.
     pub(crate) async fn complete(
         &self,

@@ -2,12 +2,15 @@
 
 use std::sync::Arc;
 
+use commands::acl::Rights;
+use commands::queues::Order;
 use prost::Message;
 use tonic::{Request, Response};
 
 use super::Reply;
 use crate::admin::Admin;
 use crate::admin::backup::source::Parts;
+use crate::admin::queues::QueueQuery;
 use crate::membership::{Members, changes};
 use crate::proto::{
     self, Description, Empty, JoinReply, JoinRequest, MemberRequest, QueuesReply, QueuesRequest,
@@ -29,7 +32,14 @@ impl admin_server::Admin for AdminService {
     }
 
     async fn queues(&self, request: Request<QueuesRequest>) -> Reply<QueuesReply> {
-        let queues = self.admin.queues(request.into_inner().limit as usize).await;
+        let QueuesRequest { limit, pattern, order } = request.into_inner();
+        let query = QueueQuery {
+            pattern: pattern.map_or(b"*".into(), Vec::from),
+            order: Order::parse(order.as_bytes()).unwrap_or_default(),
+            limit: limit as usize,
+        };
+        self.admin.read_barrier().await.map_err(refusal)?;
+        let queues = self.admin.queues().query(query, Rights::All).await;
         Ok(Response::new(QueuesReply { queues: queues.map_err(refusal)?.encode_to_vec().into() }))
     }
 

@@ -9,6 +9,8 @@ use parking_lot::Mutex;
 use store::Format;
 use tokio::sync::watch;
 
+use super::throughput::Throughputs;
+
 /// Read access to what the engine's thread has published. Clones share it.
 #[derive(Clone)]
 pub(crate) struct AppliedState(pub(super) Arc<Published>);
@@ -18,6 +20,7 @@ pub(super) struct Published {
     pub(super) progress: watch::Sender<Progress>,
     pub(super) users: watch::Sender<Arc<Users>>,
     pub(super) given_back: Mutex<GivenBack>,
+    pub(super) throughputs: Mutex<Throughputs>,
 }
 
 impl AppliedState {
@@ -48,6 +51,10 @@ impl AppliedState {
 
     pub(crate) fn users(&self) -> watch::Receiver<Arc<Users>> {
         self.0.users.subscribe()
+    }
+
+    pub(crate) fn throughputs(&self) -> Throughputs {
+        self.0.throughputs.lock().clone()
     }
 
     /// What became of the elements of pops that reached no client, since this node started.

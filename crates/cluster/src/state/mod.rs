@@ -5,6 +5,7 @@
 
 pub(crate) mod applied;
 pub(crate) mod thread;
+pub(crate) mod throughput;
 
 use prost::Message;
 use store::{View, layout};

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use commands::acl::Users;
-use commands::{Abandonment, GivenBack, Suspension, Watchdog};
+use commands::{Abandonment, Suspension, Watchdog};
 use engine::proto::{Hello, Progress, ToLeader, ToNode};
 use engine::{Applied, Committed, Engine, Event, LinkId, NodeId, Output, load_progress};
 use foldhash::HashMap;
@@ -106,6 +106,7 @@ impl EngineHandle {
             progress: watch::Sender::new(engine.progress()),
             users: watch::Sender::new(Arc::new(Users::load(&store.state().view())?)),
             given_back: Mutex::default(),
+            throughputs: Mutex::default(),
         });
         observer.loaded(&engine.progress());
         clock.observe_log(&engine.progress());
@@ -254,7 +255,7 @@ impl EngineThread {
                     Ok(entry)
                 };
                 let entries = proposals.into_iter().map(load).collect::<Result<_, Error>>()?;
-                let applied = self.engine.apply(entries, also)?;
+                let mut applied = self.engine.apply(entries, also)?;
                 if changes_members {
                     self.load_members()?;
                 }
@@ -263,7 +264,7 @@ impl EngineThread {
                 if applied.users_changed {
                     self.load_users()?;
                 }
-                self.count(applied.given_back);
+                self.count(&mut applied);
                 self.observer.applied(applied, &self.engine.progress());
                 self.announce(last_index, false);
                 done.send(()).ok();
@@ -296,7 +297,10 @@ impl EngineThread {
         Ok(())
     }
 
-    fn count(&self, given_back: GivenBack) {
+    fn count(&self, Applied { given_back, throughput, .. }: &mut Applied) {
+        let (given_back, mut sums) = (*given_back, self.published.throughputs.lock());
+        throughput.drain(..).for_each(|(queue, more)| sums.add(queue, more));
+        drop(sums);
         *self.published.given_back.lock() += given_back;
         if given_back.dropped > 0 {
             tracing::warn!(

@@ -5,6 +5,7 @@ use store::Purpose;
 
 use super::{Context, Flow, Keys, Touched, check_sizes};
 use crate::error::{Error, Result};
+use crate::throughput::Counts;
 use crate::topics::Message;
 
 /// As in Redis, a command that fails leaves the others standing, and none blocks. But if a limit
@@ -23,6 +24,7 @@ pub(crate) struct Compound<'g, 'c> {
     has_written: bool,
     touched: Vec<Touched>,
     published: Vec<Message>,
+    counts: Counts,
     notice_bytes: usize,
 }
 
@@ -41,6 +43,7 @@ impl<'g, 'c> Compound<'g, 'c> {
             has_written: false,
             touched: Vec::new(),
             published: Vec::new(),
+            counts: Counts::default(),
             notice_bytes: 0,
             ctx,
         }
@@ -65,6 +68,7 @@ impl<'g, 'c> Compound<'g, 'c> {
         }
         self.touched.append(&mut self.ctx.touched);
         self.published.append(&mut self.ctx.published);
+        self.ctx.take_throughput().for_each(|(queue, more)| self.counts.add(queue, more));
 
         let own_reply = &reply.as_bytes()[start..];
         if self.ctx.stopped || Error::is_too_large(own_reply) {
@@ -113,5 +117,6 @@ impl Drop for Compound<'_, '_> {
         self.ctx.notice_bytes = self.notice_bytes;
         self.ctx.touched = std::mem::take(&mut self.touched);
         self.ctx.published = std::mem::take(&mut self.published);
+        self.ctx.counts = std::mem::take(&mut self.counts);
     }
 }

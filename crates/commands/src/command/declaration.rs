@@ -56,6 +56,8 @@ bitflags::bitflags! {
         const SCRIPT = 1 << 9;
         /// If it fails in a transaction, nothing in that takes effect.
         const GUARDS_TRANSACTION = 1 << 16;
+        /// It reads as a consumer of a group, which makes that consumer live.
+        const GROUP_READ = 1 << 20;
 
         // The rest are for commands with a local handler.
 

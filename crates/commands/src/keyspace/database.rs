@@ -12,6 +12,8 @@ pub struct KeyCount {
     pub keys: u64,
     /// How many of them have a deadline.
     pub expiring: u64,
+    /// How many are streams, lists or sorted sets.
+    pub queues: u64,
 }
 
 /// Reads a database's number, as `SELECT` does.
@@ -27,8 +29,8 @@ pub fn parse_database(text: &[u8]) -> Result<u8> {
 }
 
 pub fn key_count(ctx: &Context, db: u8) -> store::Result<KeyCount> {
-    let Database { keys, expiring, .. } = ctx.read_database(db)?;
-    Ok(KeyCount { keys, expiring })
+    let Database { keys, expiring, queues, .. } = ctx.read_database(db)?;
+    Ok(KeyCount { keys, expiring, queues })
 }
 
 /// The number that the database with this id has now, unless it has been flushed.

@@ -23,8 +23,8 @@ use self::deadlines::{destroy_expired, if_live, reschedule, schedule, unschedule
 pub(crate) use self::header::{Encoding, Header, Kind};
 pub use self::import::Import;
 pub use self::postponed::Postponed;
+pub(crate) use self::queues::queues_from;
 use self::queues::{change_kind, register_key, unregister_key};
-pub(crate) use self::queues::{queue_count, queue_from};
 pub(crate) use self::repair::delete_in_any_state;
 pub(crate) use self::replace::{delete, notify_overwritten, replace};
 pub(crate) use self::sweep::{Due, sweep};
@@ -107,6 +107,12 @@ impl<M> Object<'_, M> {
     /// Reads one of its elements' records.
     pub(crate) fn get(&self, txn: &Txn, key: &[u8]) -> store::Result<Option<Bytes>> {
         if self.is_new { Ok(txn.get_new(key)) } else { txn.get(key) }
+    }
+
+    /// Counts the messages by which a list or a sorted set has come to this `length`.
+    pub(crate) fn count_change(&self, ctx: &mut Context, length: u64) {
+        let before = self.opened_length;
+        ctx.count_messages(self.name, length.saturating_sub(before), before.saturating_sub(length));
     }
 
     pub(crate) fn database_id(&self) -> u64 {

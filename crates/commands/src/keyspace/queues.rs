@@ -20,22 +20,26 @@ fn queues_of(database: &Database, kind: Kind) -> Key {
     layout::queues(database.id, kind as u8)
 }
 
-/// How many queues the selected database has.
-pub(crate) fn queue_count(ctx: &mut Context) -> store::Result<u64> {
-    Ok(ctx.database()?.queues)
-}
-
-/// The first name from `start` on among the selected database's queues of one kind. The queue
-/// may have expired.
-pub(crate) fn queue_from(
+/// The names from `start` on, until they have `max_bytes`, among the selected database's queues of
+/// one kind. Some of the queues may have expired.
+pub(crate) fn queues_from(
     ctx: &mut Context,
     kind: Kind,
     start: &[u8],
-) -> store::Result<Option<Bytes>> {
+    max_bytes: usize,
+) -> store::Result<Vec<Bytes>> {
     let prefix = queues_of(&ctx.database()?, kind);
     let range = prefix.clone().tail(start)..prefix.clone().prefix_end();
-    let record = ctx.txn.scan(range, Direction::Forward).next().transpose()?;
-    Ok(record.map(|(key, _)| key.slice(prefix.len()..)))
+    let (mut names, mut bytes) = (Vec::new(), 0);
+    for record in ctx.txn.scan(range, Direction::Forward) {
+        let (key, _) = record?;
+        names.push(Bytes::copy_from_slice(&key[prefix.len()..]));
+        bytes += key.len();
+        if bytes >= max_bytes {
+            break;
+        }
+    }
+    Ok(names)
 }
 
 /// The kind of queue that `name` is listed as, if any.

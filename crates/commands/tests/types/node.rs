@@ -3,8 +3,10 @@
 use std::collections::VecDeque;
 
 use bytes::Bytes;
-use commands::acl::Principal;
+use commands::acl::{Principal, Rights};
 use commands::pubsub::Message;
+use commands::queues::{Order, Queues, Readers, census, measure};
+use commands::throughput::{QueueId, Throughput};
 use commands::{BlockedConsumers, Context, Flow, GivenBack, Millis, Postponed, Wait, Watchdog};
 use resp::{Protocol, Reply, Request, Value};
 use store::{Allowance, Direction, Effect, Format, Key, Overlay, Reads, Store, Txn, layout};
@@ -18,6 +20,9 @@ pub struct Node {
     /// What the last command or sweep published.
     pub published: Vec<Message>,
     pub watchdog: Option<Watchdog>,
+    pub readers: Readers,
+    /// What the last command added to queues and removed from them.
+    pub throughput: Vec<(Option<QueueId>, Throughput)>,
     pub blocked_consumers: BlockedConsumers,
     /// What the pops so far took, each with its reply.
     pops: Vec<(Vec<u8>, Vec<u8>)>,
@@ -55,6 +60,8 @@ impl Node {
             format: Format::NEWEST,
             published: Vec::new(),
             watchdog: None,
+            readers: Readers::new(),
+            throughput: Vec::new(),
             blocked_consumers: BlockedConsumers::default(),
             pops: Vec::new(),
             postponed: Postponed::default(),
@@ -98,6 +105,7 @@ impl Node {
             }
         };
         self.published = ctx.take_published().collect();
+        self.throughput = ctx.take_throughput().collect();
         let wrote = ctx.overlay().urgent_writes() > writes_before;
         Outcome { reply, wrote, woke_waiters: !ctx.touched().is_empty(), reads: view.reads() }
     }
@@ -149,12 +157,14 @@ impl Node {
     }
 
     /// The figures of up to `limit` queues, and what it took to read them from the applied state.
-    pub fn queues(&mut self, limit: usize) -> (commands::queues::Queues, Reads) {
+    pub fn queues(&mut self, limit: usize) -> (Queues, Reads) {
         self.apply();
         let state = self.store.state();
         let view = state.view();
         let mut ctx = context(Txn::new(&view, &mut self.overlay), self.now);
-        (commands::queues::measure(&mut ctx, limit).unwrap(), view.reads())
+        let census = census(&mut ctx, b"*", &Rights::All, Order::Importance, limit).unwrap();
+        let found = measure(&mut ctx, &census.ids(), limit, &self.readers).unwrap();
+        (Queues { omitted_queues: census.omitted, ..found }, view.reads())
     }
 
     /// Does something that no single command does.
@@ -235,10 +245,9 @@ impl Node {
         let keys = txn.scan(contents, Direction::Forward).map(|record| record.unwrap().0);
         let (names, others): (Vec<_>, Vec<_>) =
             keys.partition(|key| key[layout::contents(0).len()] == b'q');
-        assert_eq!(
-            names.len() as u64,
-            commands::queues::measure(&mut context(txn, self.now), 0).unwrap().omitted_queues
-        );
+        let ctx = context(txn, self.now);
+        let counts = (0..commands::DATABASES).map(|db| commands::key_count(&ctx, db).unwrap());
+        assert_eq!(names.len() as u64, counts.map(|count| count.queues).sum::<u64>());
         others.len()
     }
 }

@@ -1,7 +1,7 @@
 //! The figures that monitoring shows.
 
 use commands::Millis;
-use commands::queues::GroupFigures;
+use commands::queues::{GroupFigures, readers_of};
 use resp::Value;
 
 use crate::node::Node;
@@ -17,8 +17,9 @@ fn run_all(node: &mut Node, lines: &[&str]) {
 fn listed(node: &mut Node) -> Vec<String> {
     let (found, _) = node.queues(100);
     assert_eq!(found.omitted_queues, 0);
-    let queues = found.queues.into_iter();
-    queues.map(|it| format!("{} {} {} {}", it.db, it.kind, it.name, it.length)).collect()
+    let mut queues = found.queues;
+    queues.sort_by_key(|it| (it.kind != "stream", it.kind.clone(), it.db));
+    queues.iter().map(|it| format!("{} {} {} {}", it.db, it.kind, it.name, it.length)).collect()
 }
 
 #[test]
@@ -58,6 +59,11 @@ fn a_group_has_its_lag_even_where_xinfo_has_none() {
         lag: 3,
         pending: 2,
         oldest_pending_ms: 700,
+        raw_name: "g".into(),
+        backlog: 5,
+        live_consumers: 2,
+        last_read_ms: Some(200),
+        dead_now: Some(0),
         ..GroupFigures::default()
     };
     assert_eq!(node.queues(10).0.queues[0].groups, [group]);
@@ -90,15 +96,117 @@ fn a_stream_says_what_waits_for_a_timer_a_reader_or_its_dead_letter_key() {
     );
 }
 
+fn first_group(node: &mut Node) -> GroupFigures {
+    node.queues(10).0.queues.remove(0).groups.remove(0)
+}
+
+fn pass(node: &mut Node, ms: u64) {
+    node.now = Millis(node.now.0 + ms);
+    node.sweep(100);
+}
+
 #[test]
-fn the_limit_keeps_streams_first_and_counts_what_it_cuts() {
+fn the_limit_keeps_groups_and_then_backlogs_and_counts_what_it_cuts() {
     let mut node = Node::new();
-    run_all(&mut node, &["RPUSH a 1", "RPUSH b 1", "ZADD c 1 a"]);
+    run_all(&mut node, &["RPUSH a 1", "RPUSH b 1 2", "ZADD c 1 a"]);
+    (0..20).for_each(|result| _ = node.run(&format!("XADD a:{} * n 1", result % 4)));
     (0..5).for_each(|group| _ = node.run(&format!("XGROUP CREATE s {group} 0 MKSTREAM")));
+    run_all(&mut node, &["XADD s * n 1", "XGROUP SETID s 0 $", "XGROUP SETID s 2 $"]);
     let (found, _) = node.queues(2);
-    let shown: Vec<_> = found.queues.iter().map(|it| (&*it.name, it.groups.len())).collect();
-    assert_eq!(shown, [("s", 2), ("a", 0)]);
-    assert_eq!((found.omitted_queues, found.omitted_groups), (2, 3));
+    let groups =
+        |it: &commands::queues::Queue| it.groups.iter().map(|it| &*it.name).collect::<String>();
+    let shown: Vec<_> = found.queues.iter().map(|it| (&*it.name, groups(it))).collect();
+    assert_eq!(shown, [("s", "13".into()), ("b", String::new())]);
+    assert_eq!((found.omitted_queues, found.omitted_groups), (6, 3));
+}
+
+#[test]
+fn the_oldest_waiting_entry_is_the_oldest_that_is_unread_held_or_released() {
+    let mut node = Node::new();
+    run_all(&mut node, &["XGROUP CREATE s g 0 MKSTREAM", "MQ.POLICY s g ACKWAIT 5000 ORDERBY k"]);
+    assert_eq!(first_group(&mut node).oldest_waiting_ms, Some(0));
+    for key in ["a", "a", "b"] {
+        node.run(&format!("XADD s * k {key}"));
+        pass(&mut node, 1000);
+    }
+    assert_eq!(first_group(&mut node).oldest_waiting_ms, Some(3000));
+    node.run("XREADGROUP GROUP g worker STREAMS s >");
+    assert_eq!(first_group(&mut node).oldest_waiting_ms, Some(2000), "the second is held");
+    pass(&mut node, 6000);
+    let group = first_group(&mut node);
+    assert_eq!(
+        (group.oldest_waiting_ms, group.oldest_pending_ms, group.backlog),
+        (Some(9000), 0, 3)
+    );
+    node.run("MQ.PURGE s g");
+    assert_eq!(first_group(&mut node).oldest_ms(), None);
+}
+
+#[test]
+fn a_consumer_is_live_while_a_client_reads_as_it_or_its_last_read_is_recent() {
+    let mut node = Node::new();
+    run_all(&mut node, &["XGROUP CREATE s g 0 MKSTREAM", "XREADGROUP GROUP g dead STREAMS s >"]);
+    run_all(&mut node, &["XREADGROUP GROUP g blocked STREAMS s >"]);
+    pass(&mut node, 60_000);
+    node.run("XREADGROUP GROUP g recent STREAMS s >");
+    for (db, group, consumer) in
+        [(0, "g", "blocked"), (0, "g", "deleted"), (1, "g", "dead"), (0, "h", "dead")]
+    {
+        let words =
+            ["XREADGROUP", "group", group, consumer, "BLOCK", "0", "STREAMS", "t", "s", ">", ">"];
+        node.readers.extend(readers_of(db, &words.map(str::as_bytes)));
+    }
+    let group = first_group(&mut node);
+    assert_eq!((group.consumers, group.live_consumers), (3, 2));
+}
+
+#[test]
+fn groups_that_share_a_dead_letter_stream_each_count_their_own_letters_that_are_there() {
+    let mut node = Node::new();
+    (1..=3).for_each(|id| _ = node.run(&format!("XADD s {id} n 1")));
+    for (group, ids) in [("g", "3 1 2 3"), ("h", "1 1")] {
+        node.run(&format!("XGROUP CREATE s {group} 0"));
+        node.run(&format!("MQ.POLICY s {group} ACKWAIT 100 MAXDELIVER 1 DEADLETTER dead"));
+        node.run(&format!("XREADGROUP GROUP {group} a STREAMS s >"));
+        node.run(&format!("XNACK s {group} FATAL IDS {ids}"));
+    }
+    run_all(&mut node, &["MQ.REPLAY dead s g COUNT 1", "XADD dead * no letter"]);
+    let groups = node.queues(10).0.queues.remove(0).groups;
+    let counts = Vec::from_iter(groups.iter().map(|it| (it.dead_now, it.dead_letters)));
+    assert_eq!(counts, [(Some(2), 3), (Some(1), 1)]);
+}
+
+#[test]
+fn messages_are_counted_in_and_out_of_every_kind_of_queue() {
+    let mut node = Node::new();
+    node.run("XGROUP CREATE s g 0 MKSTREAM");
+    for (line, expected) in [
+        ("RPUSH l a b c d", "l +4 -0"),
+        ("LMOVE l m LEFT LEFT", "m +1 -0, l +0 -1"),
+        ("LMOVE l l LEFT RIGHT", ""),
+        ("LPOP l", "l +0 -1"),
+        ("LTRIM l 1 0", "l +0 -2"),
+        ("ZADD z 1 a 2 b", "z +2 -0"),
+        ("ZADD z 3 a", ""),
+        ("ZPOPMIN z 5", "z +0 -2"),
+        ("XADD s 1 n 1", "s +1 -0"),
+        ("XADD s 1 n 1", ""),
+        ("XADD s MAXLEN 2 2 n 1", "s +1 -0"),
+        ("XREADGROUP GROUP g a COUNT 1 STREAMS s >", ""),
+        ("XACK s g 1 1", "s +0 -1"),
+        ("XREADGROUP GROUP g a NOACK STREAMS s >", "s +0 -1"),
+        (
+            "EVAL redis.call('rpush','l',1)redis.call('lpop','l')redis.call('lpop','m') 0",
+            "l +1 -1, m +0 -1",
+        ),
+    ] {
+        node.run(line);
+        let counts = node.throughput.iter().map(|(queue, it)| {
+            format!("{} +{} -{}", queue.as_ref().unwrap().key.escape_ascii(), it.added, it.removed)
+        });
+        assert_eq!(counts.collect::<Vec<_>>().join(", "), expected, "{line}");
+    }
+    assert_eq!(first_group(&mut node).finished, 2);
 }
 
 #[test]

@@ -1,18 +1,21 @@
 //! What the next batch will hold, in addition to the effects in the overlay.
 
 use bytes::Bytes;
+use commands::throughput::{MAX_COUNTED_QUEUES, QueueId, Throughput};
 use commands::{GivenBack, Touched, pubsub};
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use prost::Message;
 use store::Effect;
 
 use crate::ids::RunId;
-use crate::proto::{Answer, Batch, Notices, Receipt, Receipts};
+use crate::proto::{self, Answer, Batch, Notices, Receipt, Receipts};
 
 /// An upper bound on a receipt's size in an entry, excluding its answer.
 const RECEIPT_OVERHEAD_BYTES: usize = 40;
 /// An upper bound on the size of the effect that stores a verdict.
 const VERDICT_BYTES: usize = 40;
+/// An upper bound on the size of a queue's throughput, excluding its key.
+const THROUGHPUT_BYTES: usize = 32;
 /// Further keys are listed each time that they are touched, which takes less memory than a set.
 const MAX_REMEMBERED_KEYS: usize = 16_000;
 
@@ -22,6 +25,7 @@ pub(crate) struct OpenBatch {
     touched: HashSet<Touched>,
     notices: Notices,
     given_back: GivenBack,
+    throughput: HashMap<Option<QueueId>, Throughput>,
     bytes: usize,
     /// How many messages the batches before this one have published.
     earlier_messages: u64,
@@ -59,6 +63,15 @@ impl OpenBatch {
         self.given_back += given_back;
     }
 
+    pub(crate) fn add_throughput(&mut self, queue: Option<QueueId>, more: Throughput) {
+        let has_room =
+            self.throughput.len() < MAX_COUNTED_QUEUES || self.throughput.contains_key(&queue);
+        *self.throughput.entry(queue.filter(|_| has_room)).or_insert_with_key(|queue| {
+            self.bytes += THROUGHPUT_BYTES + queue.as_ref().map_or(0, |queue| queue.key.len());
+            Throughput::default()
+        }) += more;
+    }
+
     /// Returns whether the batch did not already list this change.
     pub(crate) fn add_touched(&mut self, touched: &Touched) -> bool {
         if self.touched.contains(touched) {
@@ -79,8 +92,10 @@ impl OpenBatch {
         effects: impl Iterator<Item = Effect<&'a [u8]>> + Clone,
     ) -> Bytes {
         let next = Self::after(self.messages());
-        let Self { receipts, notices, given_back, .. } = std::mem::replace(self, next);
-        let batch = Batch { given_back: given_back.returned, dropped: given_back.dropped, ..head };
+        let Self { receipts, notices, given_back, throughput, .. } = std::mem::replace(self, next);
+        let throughput = throughput.into_iter().map(proto::Throughput::from).collect();
+        let GivenBack { returned: given_back, dropped } = given_back;
+        let batch = Batch { given_back, dropped, throughput, ..head };
         batch.into_proposal(&Receipts { receipts }, notices, effects)
     }
 }
@@ -108,7 +123,9 @@ mod tests {
         let run = RunId { node: u64::MAX, boot: u64::MAX, sequence: u64::MAX };
         let message =
             pubsub::Message { sharded: true, channel: long.clone(), payload: long.clone() };
-        let mut batches = <[OpenBatch; 3]>::default();
+        let mut batches = <[OpenBatch; 4]>::default();
+        let most = Throughput { added: u64::MAX, removed: u64::MAX };
+        batches[3].add_throughput(Some(QueueId { db: 15, key: long.slice(..512) }), most);
         batches[0].add_receipt(run, answer);
         batches[1].add_message(message);
         batches[2].add_touched(&Touched { db: 15, key: Some(long), expired: true, author: 1 });

@@ -2,6 +2,7 @@
 
 use commands::Touched;
 use commands::pubsub::{Message, Topic, TopicKind};
+use commands::throughput::{QueueId, Throughput};
 
 use crate::proto::{self, subscribers};
 
@@ -52,5 +53,18 @@ impl proto::Subscribers {
             subscribers::Kind::ShardChannels => TopicKind::ShardChannels,
         };
         Topic { kind, name: bytes::Bytes::copy_from_slice(&self.name) }
+    }
+}
+
+impl From<(Option<QueueId>, Throughput)> for proto::Throughput {
+    fn from((queue, Throughput { added, removed }): (Option<QueueId>, Throughput)) -> Self {
+        let (db, key) = queue.map_or((0, None), |queue| (queue.db.into(), Some(queue.key)));
+        Self { db, key, added, removed }
+    }
+}
+
+impl From<&proto::Throughput> for (Option<QueueId>, Throughput) {
+    fn from(&proto::Throughput { db, ref key, added, removed }: &proto::Throughput) -> Self {
+        (key.clone().map(|key| QueueId { db: db as u8, key }), Throughput { added, removed })
     }
 }

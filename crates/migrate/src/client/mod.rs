@@ -6,7 +6,7 @@ mod reply;
 
 pub use connection::{Connection, Refused, Words};
 pub use endpoint::{Access, Endpoint};
-pub use reply::Reply;
+pub use reply::{Allowance, Reply};
 
 /// Makes a command out of anything that is bytes.
 #[macro_export]

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::cli::Dev;
 
 const CLUSTER_PORT_OFFSET: u16 = 1000;
+const CONSOLE_PORT_OFFSET: u16 = 2000;
 const RECORD_FILE: &str = "dev.json";
 
 /// The settings that the nodes' membership depends on, which cannot change for a directory.
@@ -29,6 +30,7 @@ pub struct NodeConfig {
     pub number: u16,
     pub listen: SocketAddr,
     pub cluster_listen: SocketAddr,
+    pub console_listen: SocketAddr,
     pub data_dir: PathBuf,
     pub log: PathBuf,
 }
@@ -51,15 +53,21 @@ impl Layout {
             record.nodes,
         );
 
-        let config = |index: u16| NodeConfig {
-            number: index + 1,
-            listen: (Ipv4Addr::LOCALHOST, options.port + index).into(),
-            cluster_listen: (Ipv4Addr::LOCALHOST, record.first_cluster_port.saturating_add(index))
-                .into(),
-            data_dir: directory.join(format!("node-{}", index + 1)),
-            log: directory.join(format!("node-{}.log", index + 1)),
+        let config = |index: u16| {
+            Ok(NodeConfig {
+                console_listen: console_address(options.port + index)?,
+                number: index + 1,
+                listen: (Ipv4Addr::LOCALHOST, options.port + index).into(),
+                cluster_listen: (
+                    Ipv4Addr::LOCALHOST,
+                    record.first_cluster_port.saturating_add(index),
+                )
+                    .into(),
+                data_dir: directory.join(format!("node-{}", index + 1)),
+                log: directory.join(format!("node-{}.log", index + 1)),
+            })
         };
-        let nodes: Vec<_> = (0..record.nodes).map(config).collect();
+        let nodes: Vec<_> = (0..record.nodes).map(config).collect::<Result<_>>()?;
         // Checked before anything is recorded, so that trying another port starts afresh.
         for address in nodes.iter().flat_map(|config| [config.listen, config.cluster_listen]) {
             TcpListener::bind(address)
@@ -75,6 +83,13 @@ impl Layout {
         let addresses = self.nodes.iter().map(|config| config.cluster_listen.to_string());
         addresses.collect::<Vec<_>>().join(",")
     }
+}
+
+/// No program depends on a console's port, so any other will do if the usual one is taken.
+fn console_address(client_port: u16) -> Result<SocketAddr> {
+    let ports = [client_port.checked_add(CONSOLE_PORT_OFFSET).unwrap_or(0), 0];
+    let listener = TcpListener::bind(&ports.map(|port| (Ipv4Addr::LOCALHOST, port).into())[..]);
+    listener.and_then(|it| it.local_addr()).context("cannot find a port for the console")
 }
 
 fn lock(directory: &Path) -> Result<File> {

@@ -12,6 +12,7 @@ use tokio::time::timeout;
 
 use super::layout::{Layout, NodeConfig};
 use crate::messages::ERROR_PREFIX;
+use crate::variables;
 
 const STOP_TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -32,6 +33,7 @@ impl<'a> Node<'a> {
             .args(["serve", "--supervised"])
             .args(["--listen", &config.listen.to_string()])
             .args(["--cluster-listen", &cluster_address, "--advertise", &cluster_address])
+            .args(["--console-listen", &config.console_listen.to_string()])
             .args(["--peers", &layout.peers()])
             .env("RAFTMQ_DATA_DIR", &config.data_dir)
             // The nodes cannot share one port.
@@ -79,7 +81,9 @@ impl<'a> Node<'a> {
 
 impl fmt::Display for Node<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "node {}  {}", self.config.number, self.config.listen)?;
+        let NodeConfig { number, listen, console_listen, .. } = self.config;
+        let scheme = variables::value_of("RAFTMQ_TLS_CERT_FILE").map_or("http", |_| "https");
+        write!(f, "node {number}  {listen}  console {scheme}://{console_listen}")?;
         self.child.id().map_or(Ok(()), |id| write!(f, "  pid {id}"))
     }
 }

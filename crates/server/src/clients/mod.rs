@@ -1,6 +1,7 @@
 //! The registry of this node's connections, which `CLIENT LIST`, `KILL` and `UNBLOCK` use.
 
 mod filter;
+mod reading;
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -11,6 +12,8 @@ use std::time::Instant;
 
 use cluster::{Inbox, Invalidation};
 use commands::acl::{Caller, DEFAULT_USER, Principal, Users};
+use commands::queues::Readers;
+use commands::table::{Flags, Table};
 use commands::{Args, Error, Result};
 use parking_lot::Mutex;
 use resp::Protocol;
@@ -18,6 +21,7 @@ use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::filter::Filter;
+use self::reading::Reading;
 
 /// The part of a connection that other tasks can see, and through which they can end it.
 pub(crate) struct Client {
@@ -66,6 +70,7 @@ pub(crate) struct ClientState {
     pub is_changing_users: bool,
     pub activity: Activity,
     pub blocked: bool,
+    pub reading: Reading,
     /// How the current wait was told to end.
     pub unblock: Option<Unblock>,
     pub has_broken_redirect: bool,
@@ -107,6 +112,29 @@ impl ClientState {
 }
 
 impl Client {
+    pub fn new(
+        id: u64,
+        peer: SocketAddr,
+        local_address: SocketAddr,
+        descriptor: RawFd,
+    ) -> Arc<Self> {
+        let (state, killed, ended, became_blocked, unblocked, inbox) = Default::default();
+        let connected_at = Instant::now();
+        Arc::new(Self {
+            id,
+            peer,
+            local_address,
+            descriptor,
+            connected_at,
+            state,
+            killed,
+            ended,
+            became_blocked,
+            unblocked,
+            inbox,
+        })
+    }
+
     pub fn is_subscriber(&self) -> bool {
         self.state.lock().activity.subscriptions != [0; 3]
     }
@@ -200,6 +228,20 @@ impl Clients {
 
     pub fn subscribers(&self) -> usize {
         self.0.lock().values().filter(|client| client.is_subscriber()).count()
+    }
+
+    /// The consumers that these clients keep live.
+    pub fn readers(&self, table: &Table) -> Readers {
+        let (mut readers, now) = (Readers::new(), Instant::now());
+        for client in self.0.lock().values() {
+            let state = client.state.lock();
+            let blocked_in = state.activity.command.filter(|_| state.blocked);
+            let row = blocked_in.and_then(|name| table.find(name.as_bytes()));
+            readers.extend(
+                state.reading.live(row.is_some_and(|it| it.flags.contains(Flags::GROUP_READ)), now),
+            );
+        }
+        readers
     }
 
     /// Closes the connections whose users are not among `users`.

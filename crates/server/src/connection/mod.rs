@@ -21,7 +21,8 @@ use bytes::Bytes;
 use cluster::{Account, Counted, Subscriber, Unavailable};
 use commands::acl::Users;
 use commands::pubsub::TopicKind;
-use commands::table::{Command, Table};
+use commands::queues::readers_of;
+use commands::table::{Command, Flags, Table};
 use resp::{Protocol, ProtocolError, Reply};
 use tokio::sync::watch;
 use tokio::time::timeout_at;
@@ -36,7 +37,7 @@ use self::run::{Commands, Next};
 use self::session::Session;
 pub(crate) use self::switches::Switches;
 pub(crate) use self::tracking::{Tracking, TrackingMode};
-pub(crate) use self::transaction::{QueuedCommands, Watches};
+pub(crate) use self::transaction::{Held, QueuedCommands, Watches};
 use crate::clients::Activity;
 use crate::shared::Shared;
 use crate::socket::{ClientSocket, Disconnect, Stream};
@@ -254,9 +255,13 @@ impl Connection {
         Ok(cause.to_string())
     }
 
-    /// Notes a command for `CLIENT LIST` and `MONITOR`.
+    /// Notes a command for `CLIENT LIST`, `MONITOR` and the count of live consumers.
     fn record_command(&mut self, command: &Command, words: &[&[u8]]) {
         self.last_command = Some(command.name);
+        if command.flags.contains(Flags::GROUP_READ) && self.session.is_authenticated() {
+            let readers = readers_of(self.session.db, words);
+            self.session.client.state.lock().reading.note(readers, Instant::now());
+        }
         self.shared.traffic.record(&self.session.client, self.session.db, command, words);
     }
 

@@ -31,19 +31,8 @@ impl Drop for Session {
 
 impl Session {
     pub fn new(shared: Arc<Shared>, peer: SocketAddr, stream: &TcpStream) -> io::Result<Self> {
-        let client = Arc::new(Client {
-            id: shared.new_client_id(),
-            peer,
-            local_address: stream.local_addr()?,
-            descriptor: stream.as_raw_fd(),
-            connected_at: Instant::now(),
-            state: Default::default(),
-            killed: Default::default(),
-            ended: Default::default(),
-            became_blocked: Default::default(),
-            unblocked: Default::default(),
-            inbox: Default::default(),
-        });
+        let client =
+            Client::new(shared.new_client_id(), peer, stream.local_addr()?, stream.as_raw_fd());
         shared.clients.add(client.clone());
         let mut session = Self { client, db: 0, login_deadline: None, shared };
         session.sign_out();

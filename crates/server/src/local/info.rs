@@ -77,7 +77,7 @@ async fn report(shared: &Shared, port: Port, names: &[&[u8]]) -> String {
     if port == Port::Client && is_wanted("Keyspace") {
         report.begin("Keyspace");
         let counts = shared.node.admin().key_counts().await.into_iter().enumerate();
-        for (db, KeyCount { keys, expiring }) in counts.filter(|(_, count)| count.keys > 0) {
+        for (db, KeyCount { keys, expiring, .. }) in counts.filter(|(_, count)| count.keys > 0) {
             report.field(
                 format_args!("db{db}"),
                 format_args!("keys={keys},expires={expiring},avg_ttl=0"),

@@ -24,6 +24,7 @@ mod client;
 mod info;
 mod latency;
 mod node;
+mod operate;
 mod pubsub;
 mod script;
 mod sentinel;
@@ -47,6 +48,7 @@ const FAMILIES: &[Family] = &[
     Family::new("server", Categories::empty(), info::COMMANDS),
     Family::new("server", Categories::empty(), latency::COMMANDS),
     Family::new("server", Categories::empty(), node::COMMANDS),
+    Family::new("server", Categories::empty(), operate::COMMANDS),
     Family::new("server", Categories::empty(), sentinel::COMMANDS),
     Family::new("server", Categories::empty(), slow_log::COMMANDS),
     Family::new("server", Categories::empty(), acl::COMMANDS),

@@ -1,6 +1,7 @@
 //! `/metrics`. All but the [`Meters`] is read when it is asked for, and none of it needs a leader.
 
 mod page;
+mod queues;
 
 use std::time::UNIX_EPOCH;
 
@@ -8,9 +9,8 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use cluster::{Measurements, PeerProgress, Role, Status};
 use commands::GivenBack;
-use commands::queues::{GroupFigures, Queue, Queues};
 
-use self::page::{Labels, Page};
+use self::page::Page;
 use crate::meters::Meters;
 use crate::process::resident_bytes;
 use crate::shared::Shared;
@@ -29,7 +29,7 @@ pub(crate) async fn scrape(shared: &Shared) -> Result<impl IntoResponse + use<>,
     let counts = counts.filter(|(db, count)| *db == 0 || count.keys > 0);
     let counts = counts.map(|(db, count)| (vec![("db", db.to_string())], count.keys as f64));
     page.gauges("keys", "Keys of any type", counts);
-    queues(&mut page, &shared.node.admin().applied_queues(shared.config.max_queue_metrics).await?);
+    queues::add(&mut page, shared.node.admin().queues(), &shared.config.queue_metrics).await?;
     let text = page.into_text().map_err(|error| cluster::Error::Failed(error.to_string()))?;
     Ok(([(CONTENT_TYPE, OPEN_METRICS)], text))
 }
@@ -145,58 +145,4 @@ fn disk_health(page: &mut Page, measured: &Measurements) {
     let finished = measured.scrubbed_at.and_then(|at| at.duration_since(UNIX_EPOCH).ok());
     let finished = finished.map(|at| (Vec::new(), at.as_secs() as f64));
     page.gauges("scrub_finished_seconds", "The Unix time at which a scrub last ended", finished);
-}
-
-fn queues(page: &mut Page, found: &Queues) {
-    page.gauge("queues_omitted", "Queues past --max-queue-metrics", found.omitted_queues);
-    page.gauge("groups_omitted", "Groups past --max-queue-metrics", found.omitted_groups);
-    let lengths = found
-        .queues
-        .iter()
-        .map(|queue| (labels(queue, Some(("type", queue.kind.clone()))), queue.length as f64));
-    page.gauges("queue_length", "Items in a stream, a list or a sorted set", lengths);
-
-    let mut of_streams = |name, help, read: fn(&Queue) -> f64| {
-        let streams = found.queues.iter().filter(|queue| queue.kind == "stream");
-        page.gauges(name, help, streams.map(|queue| (labels(queue, None), read(queue))));
-    };
-    of_streams("queue_scheduled", "Messages that wait for their time", |it| it.scheduled as f64);
-    of_streams("queue_overdue_seconds", "How late the first of those is", |it| {
-        it.overdue_ms as f64 / 1000.0
-    });
-
-    let mut of_groups = |name, help, read: fn(&GroupFigures) -> f64| {
-        page.gauges(name, help, groups(found).map(|(labels, group)| (labels, read(group))));
-    };
-    of_groups("group_consumers", "Consumers that a group knows", |it| it.consumers as f64);
-    of_groups("group_lag", "Entries that wait for a reader of a group", |it| it.lag as f64);
-    of_groups("group_pending", "Entries delivered and not acknowledged", |it| it.pending as f64);
-    of_groups(
-        "group_oldest_pending_seconds",
-        "The longest that a pending entry has waited since its last delivery",
-        |it| it.oldest_pending_ms as f64 / 1000.0,
-    );
-    of_groups("group_released", "Pending entries that wait for a reader", |it| it.released as f64);
-    of_groups("group_delayed", "Retries that are not due yet", |it| it.delayed as f64);
-    of_groups("group_held", "Entries that wait for their key's turn", |it| it.held as f64);
-    of_groups("group_paused", "Whether a group is paused", |it| it.is_paused.into());
-    of_groups("group_stuck", "Dead letters that could not be moved", |it| it.stuck as f64);
-
-    let mut totals = |name, help, read: fn(&GroupFigures) -> u64| {
-        let all = groups(found).map(|(labels, group)| (labels, read(group)));
-        page.labelled_counters(name, help, all);
-    };
-    totals("group_timeouts", "Deliveries not acknowledged within ACKWAIT", |it| it.timeouts);
-    totals("group_dead_letters", "Entries moved to the dead-letter stream", |it| it.dead_letters);
-}
-
-fn groups(found: &Queues) -> impl Iterator<Item = (Labels, &GroupFigures)> {
-    found.queues.iter().flat_map(|queue| {
-        let groups = queue.groups.iter();
-        groups.map(move |group| (labels(queue, Some(("group", group.name.clone()))), group))
-    })
-}
-
-fn labels(queue: &Queue, last: Option<(&'static str, String)>) -> Labels {
-    [("db", queue.db.to_string()), ("queue", queue.name.clone())].into_iter().chain(last).collect()
 }

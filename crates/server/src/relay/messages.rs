@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use cluster::Invalidation;
 use commands::Args;
+use commands::queues::{ReaderId, Readers};
 use resp::{Request, Requests};
 
 use crate::acl_log;
@@ -46,6 +47,8 @@ pub(super) enum Question<'a> {
     ResetAclLog,
     /// [`Count`], which is 1 if the client with this id is there.
     Invalidate(u64, Vec<Invalidation>),
+    /// [`Readers`].
+    Readers,
 }
 
 impl<'a> Question<'a> {
@@ -66,6 +69,7 @@ impl<'a> Question<'a> {
             Self::ReadSlowLog => frame(&["SLOWLOG", "GET"]),
             Self::ResetSlowLog => frame(&["SLOWLOG", "RESET"]),
             Self::State => frame(&["node|state"]),
+            Self::Readers => frame(&["node|readers"]),
             Self::ReadAclLog => frame(&["ACL", "LOG"]),
             Self::ResetAclLog => frame(&["ACL", "LOG", "RESET"]),
             Self::Invalidate(id, invalidations) => {
@@ -102,6 +106,7 @@ impl<'a> Question<'a> {
             [b"slowlog", b"get" | b"len"] => Self::ReadSlowLog,
             [b"slowlog", b"reset"] => Self::ResetSlowLog,
             [b"node|state"] => Self::State,
+            [b"node|readers"] => Self::Readers,
             [b"acl", b"log"] if args.is_empty() => Self::ReadAclLog,
             [b"acl", b"log"] => Self::ResetAclLog,
             [b"node|invalidate", id] => {
@@ -163,6 +168,16 @@ impl Answer for NodeState {
         let [address, port, since] = Requests::new(bytes).next()?[..] else { return None };
         let address = NodeAddress::decode(&bytes.slice_ref(address))?;
         Some(Self { address, sentinel_port: number(port)?, serving_since: number(since)? })
+    }
+}
+
+impl Answer for Readers {
+    fn encode(&self) -> Bytes {
+        self.iter().flat_map(|reader| reader.0.to_be_bytes()).collect()
+    }
+
+    fn decode(bytes: &Bytes) -> Option<Self> {
+        Some(bytes.as_chunks().0.iter().map(|id| ReaderId(u128::from_be_bytes(*id))).collect())
     }
 }
 

@@ -9,6 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
 use cluster::Invalidation;
+use commands::queues::Readers;
 use resp::Requests;
 
 use self::messages::{
@@ -20,8 +21,16 @@ use crate::clients::{Client, Filter, Unblock};
 use crate::masters::{NodeAddress, NodeState};
 use crate::shared::Shared;
 
-/// Has this node answer the other nodes' questions from now on.
+/// Has this node answer the other nodes' questions from now on, and ask them who is reading.
 pub(crate) fn serve(shared: &Arc<Shared>) {
+    let weak = Arc::downgrade(shared);
+    shared.node.admin().queues().find_readers_with(move || {
+        let shared = weak.upgrade();
+        async move {
+            let Some(shared) = shared else { return Readers::new() };
+            ask_all::<Readers>(&shared, &Question::Readers).await.into_iter().flatten().collect()
+        }
+    });
     let weak = Arc::downgrade(shared);
     shared.node.respond_with(move |frame| {
         let shared = weak.upgrade();
@@ -141,6 +150,7 @@ async fn respond(shared: &Shared, question: &Question<'_>) -> Bytes {
             shared.slow_log.reset();
             SlowLogEntries(Vec::new()).encode()
         }
+        Question::Readers => shared.clients.readers(shared.table).encode(),
         Question::State => {
             let since =
                 if shared.node.is_stopping() { 0 } else { shared.serving_since.load(Relaxed) };

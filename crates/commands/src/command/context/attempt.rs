@@ -60,7 +60,7 @@ impl Context<'_> {
         work: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<Option<T>> {
         self.overlay().savepoint();
-        let (db, notice_bytes) = (self.db, self.notice_bytes);
+        let (db, notice_bytes, counts) = (self.db, self.notice_bytes, self.counts.0.len());
         let (touched, published) = (self.touched.len(), self.published.len());
         let outcome = catch_panic(|| work(self))
             .map(|done| (self.logged_bytes() <= MAX_LOGGED_BYTES).then_some(done));
@@ -68,6 +68,7 @@ impl Context<'_> {
             self.overlay().rollback();
             self.touched.truncate(touched);
             self.published.truncate(published);
+            self.counts.0.truncate(counts);
             (self.db, self.database, self.notice_bytes) = (db, None, notice_bytes);
         }
         outcome

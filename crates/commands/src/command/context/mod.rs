@@ -25,6 +25,7 @@ use self::quotas::QueueChanges;
 use super::{Events, Rights, Table};
 use crate::printable::printable;
 use crate::queue_rules::Rules;
+use crate::throughput::Counts;
 use crate::time::Millis;
 use crate::topics::{Audience, Message};
 use crate::user::{self, EncodedCaller, Principal, User};
@@ -62,6 +63,7 @@ pub struct Context<'a> {
     pub(crate) popped: Option<Popped>,
     /// What those three take in a log entry. Add to them only through [`notices`].
     pub(crate) notice_bytes: usize,
+    pub(crate) counts: Counts,
     /// Whether the command has seen an expiry that `logged_time` has not reached.
     pub(crate) ahead_of_log: Cell<bool>,
     /// Whether the command is a script that had to be stopped, or has met an inconsistent record.
@@ -106,6 +108,7 @@ impl<'a> Context<'a> {
             published: Vec::new(),
             popped: None,
             notice_bytes: 0,
+            counts: Counts::default(),
             ahead_of_log: Cell::new(false),
             disk_full: false,
             format: Format::NEWEST,

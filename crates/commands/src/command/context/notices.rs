@@ -11,6 +11,7 @@ use store::layout;
 use super::Context;
 use crate::command::Events;
 use crate::limits::{MAX_LOGGED_BYTES, NOTICE_OVERHEAD_BYTES};
+use crate::throughput::{MAX_COUNTED_KEY_BYTES, QueueId, Throughput};
 use crate::topics::{MAX_NAME_BYTES, Message};
 
 /// Something that a command changed, which wakes whoever waits on it.
@@ -66,6 +67,19 @@ impl Context<'_> {
     /// Takes what the last command published.
     pub fn take_published(&mut self) -> impl Iterator<Item = Message> {
         self.published.drain(..)
+    }
+
+    /// Takes how many messages the last command added to queues, and removed from them.
+    pub fn take_throughput(&mut self) -> impl Iterator<Item = (Option<QueueId>, Throughput)> {
+        self.counts.0.drain(..)
+    }
+
+    pub(crate) fn count_messages(&mut self, key: &[u8], added: u64, removed: u64) {
+        if added > 0 || removed > 0 {
+            let queue = (key.len() <= MAX_COUNTED_KEY_BYTES)
+                .then(|| QueueId { db: self.db, key: Bytes::copy_from_slice(key) });
+            self.counts.add(queue, Throughput { added, removed });
+        }
     }
 
     /// Takes what the last command popped, if it was a plain pop that got something. `reply_start`
@@ -188,6 +202,7 @@ impl Context<'_> {
     pub(crate) fn clear_notices(&mut self) {
         self.touched.clear();
         self.published.clear();
+        self.counts.0.clear();
         (self.popped, self.notice_bytes) = (None, 0);
     }
 

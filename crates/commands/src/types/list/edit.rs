@@ -4,12 +4,13 @@
 //! Chunks and pages are split when they overflow and freed when they empty, but never merged. At
 //! worst each element has a chunk to itself, so costs follow what a list holds, not what it held.
 
+use smallvec::SmallVec;
 use store::Txn;
 
 use super::elements::List;
 use super::end::End;
-use super::layout::{MAX_PAGE_PARTS, Part};
-use super::records::{Elements, Records};
+use super::layout::{MAX_PAGE_PARTS, Part, Second};
+use super::records::{Arrivals, Elements, Records};
 use crate::command::check_effects;
 use crate::error::Result;
 
@@ -29,7 +30,7 @@ impl List<'_> {
         placement: Placement,
         element: &[u8],
     ) -> Result<()> {
-        let mut placing = Placing { records: &mut self.records, placement, element };
+        let mut placing = Placing { records: &mut self.records, placement, element, now: self.now };
         placing.under(txn, &mut self.spine, index)?;
         self.restore_spine(txn)
     }
@@ -54,6 +55,7 @@ struct Placing<'a> {
     records: &'a mut Records,
     placement: Placement,
     element: &'a [u8],
+    now: Second,
 }
 
 impl Placing<'_> {
@@ -79,36 +81,45 @@ impl Placing<'_> {
         // A lone element may be huge, so it is neither read nor written again.
         match self.placement {
             Placement::Instead if chunk.len == 1 => {
-                return Ok(self.write_chunks(txn, chunk, &[self.element]));
+                return Ok(self.write_chunks(txn, chunk, &[self.element], &[self.now]));
             }
             Placement::Beside(side) if chunk.len == 1 && chunk.room_for(&[self.element]) == 0 => {
                 let neighbour = self.records.new_part(0);
-                let mut chunks = self.write_chunks(txn, neighbour, &[self.element]);
+                let mut chunks = self.write_chunks(txn, neighbour, &[self.element], &[self.now]);
                 side.opposite().push(&mut chunks, chunk);
                 return Ok(chunks);
             }
             _ => {}
         }
         let stored = self.records.read_chunk(txn, &chunk)?;
-        let mut elements = stored.elements()?;
+        let (mut elements, mut arrivals) = (stored.elements()?, stored.arrivals()?);
         match self.placement {
-            Placement::Instead => elements[index] = self.element,
-            Placement::Beside(End::Left) => elements.insert(index, self.element),
-            Placement::Beside(End::Right) => elements.insert(index + 1, self.element),
+            Placement::Instead => (elements[index], arrivals[index]) = (self.element, self.now),
+            Placement::Beside(side) => {
+                let index = index + usize::from(side == End::Right);
+                elements.insert(index, self.element);
+                arrivals.insert(index, self.now);
+            }
         }
-        Ok(self.write_chunks(txn, chunk, &elements))
+        Ok(self.write_chunks(txn, chunk, &elements, &arrivals))
     }
 
     /// Stores `elements` in `chunk`, and in new ones if need be. Halving leaves each some room,
     /// so that the next insert does not split it again.
-    fn write_chunks(&mut self, txn: &mut Txn, mut chunk: Part, elements: &[&[u8]]) -> Vec<Part> {
+    fn write_chunks(
+        &mut self,
+        txn: &mut Txn,
+        mut chunk: Part,
+        elements: &[&[u8]],
+        arrivals: &[Second],
+    ) -> Vec<Part> {
         if elements.len() <= Part::default().room_for(elements).max(1) {
-            self.records.write_chunk(txn, &mut chunk, elements);
+            self.records.write_chunk(txn, &mut chunk, elements, arrivals);
             return vec![chunk];
         }
-        let ((left, right), new) =
-            (elements.split_at(elements.len() / 2), self.records.new_part(0));
-        [self.write_chunks(txn, chunk, left), self.write_chunks(txn, new, right)].concat()
+        let (half, new) = (elements.len() / 2, self.records.new_part(0));
+        let left = self.write_chunks(txn, chunk, &elements[..half], &arrivals[..half]);
+        [left, self.write_chunks(txn, new, &elements[half..], &arrivals[half..])].concat()
     }
 
     /// As [`Self::write_chunks`], for a page.
@@ -160,23 +171,25 @@ impl Removal<'_> {
         if !elements.contains(&self.element) {
             return Ok(());
         }
-        let stays = |candidate: &&[u8]| {
-            let goes = self.wanted > 0 && *candidate == self.element;
+        let arrivals = stored.arrivals()?;
+        let stays = |index: &usize| {
+            let goes = self.wanted > 0 && elements[*index] == self.element;
             self.wanted -= u64::from(goes);
             !goes
         };
-        let mut kept: Elements = self.from.inwards(&elements).copied().filter(stays).collect();
-        if self.from == End::Right {
-            kept.reverse();
-        }
+        let mut kept: SmallVec<[usize; 32]> =
+            self.from.inwards(0..elements.len()).filter(stays).collect();
+        kept.sort_unstable();
         // Jobs tend to finish in order, and removing those at a chunk's edge needs no rewrite.
-        let removed = (elements.len() - kept.len()) as u64;
-        if !kept.is_empty() && elements.starts_with(&kept) {
-            chunk.narrow(End::Right, removed);
-        } else if !kept.is_empty() && elements.ends_with(&kept) {
-            chunk.narrow(End::Left, removed);
+        let removed = elements.len() - kept.len();
+        if kept.last().is_some_and(|last| last + 1 == kept.len()) {
+            chunk.narrow(End::Right, removed as u64);
+        } else if kept.first() == Some(&removed) {
+            chunk.narrow(End::Left, removed as u64);
         } else {
-            self.records.write_chunk(txn, chunk, &kept);
+            let (elements, arrivals): (Elements, Arrivals) =
+                kept.into_iter().map(|index| (elements[index], arrivals[index])).unzip();
+            self.records.write_chunk(txn, chunk, &elements, &arrivals);
         }
         Ok(())
     }

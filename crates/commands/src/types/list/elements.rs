@@ -6,7 +6,7 @@ use std::ops::{ControlFlow, Range};
 use store::Txn;
 
 use super::end::End;
-use super::layout::{Header, Part, total_len};
+use super::layout::{Header, Part, Second, total_len};
 use super::records::{BulkDelete, Records};
 use super::spine;
 use crate::command::{Context, Events};
@@ -19,27 +19,30 @@ pub(super) struct List<'k> {
     pub(super) object: Object<'k, Header>,
     pub(super) spine: Vec<Part>,
     pub(super) records: Records,
-}
-
-impl<'k> From<Object<'k, Header>> for List<'k> {
-    fn from(mut object: Object<'k, Header>) -> Self {
-        let Header { spine, last_numbers } = mem::take(&mut object.meta);
-        Self { spine, records: Records { prefix: object.elements(), last_numbers }, object }
-    }
+    /// The time at which new elements arrive.
+    pub(super) now: Second,
 }
 
 impl<'k> List<'k> {
+    pub(super) fn new(ctx: &Context, mut object: Object<'k, Header>) -> Self {
+        let Header { spine, last_numbers } = mem::take(&mut object.meta);
+        let now = if ctx.format.has_arrival_times() { ctx.now.0 / 1000 } else { 0 };
+        Self { spine, records: Records { prefix: object.elements(), last_numbers }, object, now }
+    }
+
     pub(super) fn open(ctx: &mut Context, name: &'k [u8]) -> Result<Option<Self>> {
-        Ok(keyspace::open(ctx, name)?.map(Self::from))
+        Ok(keyspace::open(ctx, name)?.map(|object| Self::new(ctx, object)))
     }
 
     pub(super) fn open_or_create(ctx: &mut Context, name: &'k [u8]) -> Result<Self> {
-        Self::open(ctx, name)?.map_or_else(|| keyspace::create(ctx, name).map(Self::from), Ok)
+        let object = keyspace::open(ctx, name)?.map_or_else(|| keyspace::create(ctx, name), Ok)?;
+        Ok(Self::new(ctx, object))
     }
 
     /// Announces `event`, and stores the header or deletes the key if the list is empty.
     pub(super) fn save(mut self, ctx: &mut Context, event: &str) -> Result<()> {
         ctx.notify(Events::LIST, event, self.name())?;
+        self.object.count_change(ctx, self.len());
         if self.spine.is_empty() {
             return keyspace::delete(ctx, self.name()).map(drop);
         }
@@ -142,7 +145,7 @@ impl<'k> List<'k> {
             let mut chunk = self.take_chunk_with_room(end, elements[0]);
             let new;
             (new, elements) = elements.split_at(chunk.room_for(elements).max(1));
-            self.records.extend_chunk(txn, &mut chunk, end, new)?;
+            self.records.extend_chunk(txn, &mut chunk, end, new, self.now)?;
             end.push(&mut self.spine, chunk);
             self.restore_spine(txn)?;
         }

@@ -6,7 +6,7 @@
 //! ```text
 //! Header    1: repeated Part    2: the last numbers, packed
 //! Page      1: repeated Part
-//! Part      1: height    2: number    3: len    4: skipped    5: size
+//! Part      1: height    2: number    3: len    4: skipped    5: size    6: arrived
 //! ```
 
 use bytes::Bytes;
@@ -18,7 +18,7 @@ use crate::keyspace::{Encoding, Kind, Meta};
 /// A field's tag is its number times eight, plus two if it has a length.
 const PART_TAG: u8 = 1 << 3 | 2;
 const LAST_NUMBERS_TAG: u8 = 2 << 3 | 2;
-const USUAL_PART_BYTES: usize = 16;
+const USUAL_PART_BYTES: usize = 22;
 
 impl Meta for Header {
     const KIND: Kind = Kind::List;
@@ -72,31 +72,34 @@ fn take_parts(input: &mut &[u8]) -> Result<Vec<Part>> {
     let mut parts = Vec::with_capacity(input.len() / USUAL_PART_BYTES * 2 + 1);
     while let [PART_TAG, field @ ..] = *input {
         *input = field;
-        let (mut encoded, mut fields) = (varint::take_bytes(input)?, [0; 5]);
+        let (mut encoded, mut fields) = (varint::take_bytes(input)?, [0; 6]);
         for (field, number) in fields.iter_mut().zip(1..) {
             if let Some(rest) = encoded.strip_prefix(&[number << 3]) {
                 encoded = rest;
                 *field = varint::take(&mut encoded)?;
             }
         }
-        let [height, number, len, skipped, size] = fields;
+        let [height, number, len, skipped, size, arrived] = fields;
         let height = u32::try_from(height).ok().filter(|_| encoded.is_empty());
-        parts.push(Part { height: height.ok_or_else(malformed)?, number, len, skipped, size });
+        let height = height.ok_or_else(malformed)?;
+        parts.push(Part { height, number, len, skipped, size, arrived });
     }
     Ok(parts)
 }
 
 fn put_parts(output: &mut Vec<u8>, parts: &[Part]) {
-    for &Part { height, number, len, skipped, size } in parts {
+    for &Part { height, number, len, skipped, size, arrived } in parts {
         output.extend([PART_TAG, 0]);
         let start = output.len();
-        for (field, number) in [height.into(), number, len, skipped, size].into_iter().zip(1..) {
+        for (field, number) in
+            [height.into(), number, len, skipped, size, arrived].into_iter().zip(1..)
+        {
             if field != 0 {
                 output.push(number << 3);
                 varint::put(output, field);
             }
         }
-        // A part takes at most 50 bytes, so its length takes one.
+        // A part takes at most 61 bytes, so its length takes one.
         output[start - 1] = (output.len() - start) as u8;
     }
 }
@@ -132,6 +135,8 @@ mod tests {
         skipped: u64,
         #[prost(uint64, tag = "5")]
         size: u64,
+        #[prost(uint64, tag = "6")]
+        arrived: u64,
     }
 
     #[test]
@@ -145,10 +150,12 @@ mod tests {
                 len: any(),
                 skipped: any(),
                 size: any(),
+                arrived: any(),
             };
             let spine = Vec::from_iter((0..count % 9).map(|_| part()));
             let header = Header { spine, last_numbers: (0..count % 40).map(|_| any()).collect() };
-            let derive = |&Part { height, number, len, skipped, size }| DerivedPart {
+            let derive = |&Part { height, number, len, skipped, size, arrived }| DerivedPart {
+                arrived,
                 height,
                 number,
                 len,

@@ -6,7 +6,8 @@
 //!
 //! ```text
 //! header               the spine, and the last number given out at each height
-//! elements 0 number    a chunk: elements from left to right, each after its length
+//! elements 0 number    a chunk: elements from left to right, each after its length,
+//!                      and then, unless all arrived in one second, each one's seconds after `arrived`
 //! elements h number    a page of height h: the parts of height h - 1 under it, from left to right
 //! ```
 //!
@@ -40,9 +41,14 @@ pub(super) struct Part {
     /// `len` are live, and any after those have been removed too. So a pop need not rewrite its
     /// chunk.
     pub(super) skipped: u64,
-    /// The bytes in a chunk's record, or the parts in a page's.
+    /// The bytes of the elements in a chunk's record, or the parts in a page's.
     pub(super) size: u64,
+    /// No element under it arrived before this. The earliest may have been removed since.
+    pub(super) arrived: Second,
 }
+
+/// A Unix time. Zero stands for an unknown time, which is that of all that format 2 has written.
+pub(super) type Second = u64;
 
 impl Part {
     pub(super) fn is_chunk(&self) -> bool {
@@ -73,6 +79,10 @@ impl Part {
     pub(super) fn may_hold(&self, element: &[u8]) -> bool {
         let size = stored_size(element);
         size == self.size || (size < self.size && self.size <= MAX_CHUNK_BYTES)
+    }
+
+    pub(super) fn is_one_large_element(&self) -> bool {
+        self.is_chunk() && self.size > MAX_CHUNK_BYTES
     }
 
     /// Whether this is a page that could take `part`.

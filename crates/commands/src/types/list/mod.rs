@@ -24,4 +24,4 @@ mod whole;
 
 pub(crate) use dump::{dump, restore};
 pub(crate) use handlers::{COMMANDS, give_back};
-pub(crate) use whole::{elements_of, footprint, length_of, store};
+pub(crate) use whole::{elements_of, footprint, measure, store};

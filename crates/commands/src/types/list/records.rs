@@ -3,12 +3,12 @@
 use std::ops::Range;
 
 use bytes::Bytes;
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 use store::{Key, Txn, varint};
 
 use super::encoding::{decode_page, encode_page};
 use super::end::End;
-use super::layout::{Part, stored_size, total_len};
+use super::layout::{Part, Second, stored_size, total_len};
 use crate::command::check_effects;
 use crate::error::Result;
 
@@ -29,6 +29,8 @@ pub(super) struct Chunk {
 
 /// The elements of one chunk. A typical chunk's fit without an allocation.
 pub(super) type Elements<'a> = SmallVec<[&'a [u8]; 32]>;
+/// When each of them arrived.
+pub(super) type Arrivals = SmallVec<[Second; 32]>;
 
 impl Chunk {
     /// The chunk's elements that are still in the list, from left to right.
@@ -43,7 +45,22 @@ impl Chunk {
         Ok(elements)
     }
 
-    /// The same elements, as they are stored.
+    /// When each of those elements arrived.
+    pub(super) fn arrivals(&self) -> Result<Arrivals> {
+        let Part { skipped, len, arrived, .. } = self.part;
+        let mut offsets = self.offsets();
+        if offsets.is_empty() {
+            return Ok(smallvec![arrived; self.elements()?.len()]);
+        }
+        (0..skipped).try_for_each(|_| varint::take(&mut offsets).map(drop))?;
+        (0..len).map(|_| Ok(arrived.saturating_add(varint::take(&mut offsets)?))).collect()
+    }
+
+    fn offsets(&self) -> &[u8] {
+        self.bytes.get(self.part.size as usize..).unwrap_or_default()
+    }
+
+    /// The elements, as they are stored.
     fn live_bytes(&self) -> Result<&[u8]> {
         let skip = |mut rest, count| {
             (0..count).try_for_each(|_| varint::take_bytes(&mut rest).map(drop)).map(|()| rest)
@@ -73,13 +90,20 @@ impl Records {
     }
 
     /// Makes `elements` all that `chunk` holds.
-    pub(super) fn write_chunk(&self, txn: &mut Txn, chunk: &mut Part, elements: &[&[u8]]) {
+    pub(super) fn write_chunk(
+        &self,
+        txn: &mut Txn,
+        chunk: &mut Part,
+        elements: &[&[u8]],
+        arrivals: &[Second],
+    ) {
         let size = elements.iter().copied().map(stored_size).sum();
         *chunk = Part { len: elements.len() as u64, skipped: 0, size, ..*chunk };
         let mut bytes = Vec::with_capacity(size as usize);
         for element in elements {
             varint::put_bytes(&mut bytes, element);
         }
+        put_arrivals(&mut bytes, chunk, arrivals);
         self.write(txn, chunk, bytes);
     }
 
@@ -90,6 +114,7 @@ impl Records {
         chunk: &mut Part,
         end: End,
         elements: &[&[u8]],
+        now: Second,
     ) -> Result<()> {
         let stored = self.read_chunk(txn, chunk)?;
         let old = stored.live_bytes()?;
@@ -99,6 +124,12 @@ impl Records {
         bytes.extend_from_slice(before);
         end.opposite().inwards(elements).for_each(|it| varint::put_bytes(&mut bytes, it));
         bytes.extend_from_slice(after);
+        if chunk.arrived != now || !stored.offsets().is_empty() {
+            let mut arrivals = stored.arrivals()?;
+            let at = if end == End::Left { 0 } else { arrivals.len() };
+            arrivals.insert_many(at, elements.iter().map(|_| now));
+            put_arrivals(&mut bytes, chunk, &arrivals);
+        }
         *chunk = Part { len: chunk.len + elements.len() as u64, skipped: 0, size, ..*chunk };
         self.write(txn, chunk, bytes);
         Ok(())
@@ -106,8 +137,33 @@ impl Records {
 
     /// Makes `parts` all that `page` holds.
     pub(super) fn write_page(&self, txn: &mut Txn, page: &mut Part, parts: Vec<Part>) {
-        *page = Part { len: total_len(&parts), size: parts.len() as u64, ..*page };
+        let arrived = parts.iter().map(|part| part.arrived).min().unwrap_or_default();
+        *page = Part { len: total_len(&parts), size: parts.len() as u64, arrived, ..*page };
         self.write(txn, page, encode_page(&parts));
+    }
+
+    /// When the oldest element under `parts` arrived, or `before` if that is earlier. A part's own
+    /// time rules out most parts, so this reads about one record at each height.
+    pub(super) fn first_arrival(
+        &self,
+        txn: &Txn,
+        mut parts: Vec<Part>,
+        mut before: Second,
+    ) -> Result<Second> {
+        parts.sort_by_key(|part| part.arrived);
+        for part in &parts {
+            if part.arrived >= before {
+                break;
+            }
+            before = if part.is_one_large_element() {
+                part.arrived
+            } else if part.is_chunk() {
+                self.read_chunk(txn, part)?.arrivals()?.into_iter().fold(before, Second::min)
+            } else {
+                self.first_arrival(txn, self.read_page(txn, part)?, before)?
+            };
+        }
+        Ok(before)
     }
 
     fn read(&self, txn: &Txn, part: &Part) -> Result<Bytes> {
@@ -126,6 +182,14 @@ impl Records {
     fn key(&self, height: u32, number: u64) -> Key {
         // Heights grow with the logarithm of a list's length.
         self.prefix.clone().byte(height as u8).number(number)
+    }
+}
+
+/// Ends the record of a chunk whose elements arrived at these times.
+fn put_arrivals(bytes: &mut Vec<u8>, chunk: &mut Part, arrivals: &[Second]) {
+    chunk.arrived = arrivals.iter().copied().min().unwrap_or_default();
+    if arrivals.iter().any(|second| *second != chunk.arrived) {
+        arrivals.iter().for_each(|second| varint::put(bytes, second - chunk.arrived));
     }
 }
 

@@ -7,15 +7,23 @@ use store::Direction;
 
 use super::elements::List;
 use super::end::End;
-use super::layout::stored_size;
+use super::layout::{Second, stored_size};
 use crate::command::Context;
 use crate::error::Result;
 use crate::keyspace;
+use crate::time::Millis;
+use crate::types::figures::Queue;
 use crate::types::footprint::{Footprint, SAMPLES};
 use crate::types::selection::Budget;
 
-pub(crate) fn length_of(ctx: &mut Context, key: &[u8]) -> Result<Option<u64>> {
-    Ok(List::open(ctx, key)?.map(|list| list.len()))
+/// A list's figures, less its name.
+pub(crate) fn measure(ctx: &mut Context, key: &[u8]) -> Result<Option<Queue>> {
+    let Some(list) = List::open(ctx, key)? else { return Ok(None) };
+    let length = list.len();
+    let arrived = list.records.first_arrival(&ctx.txn, list.spine, Second::MAX)?;
+    let arrived = Millis::from_stored(arrived.saturating_mul(1000));
+    let oldest_waiting_ms = arrived.map(|arrived| ctx.now.since(arrived));
+    Ok(Some(Queue { length, oldest_waiting_ms, ..Queue::default() }))
 }
 
 /// The elements at those of `positions` that exist, counted in `direction`.
@@ -41,7 +49,8 @@ pub(crate) fn store(ctx: &mut Context, key: &[u8], elements: &[Bytes], event: &s
         return keyspace::delete(ctx, key).map(drop);
     }
     let elements: Vec<&[u8]> = elements.iter().map(AsRef::as_ref).collect();
-    let mut list = List::from(keyspace::replace(ctx, key)?);
+    let object = keyspace::replace(ctx, key)?;
+    let mut list = List::new(ctx, object);
     list.push(&mut ctx.txn, End::Right, &elements)?;
     list.save(ctx, event)
 }

@@ -80,6 +80,7 @@ impl<'k> SortedSet<'k> {
     /// Announces `event`, and stores the header or deletes the key if the set is empty.
     pub fn save(mut self, ctx: &mut Context, event: &str) -> Result<()> {
         ctx.notify(Events::SORTED_SET, event, self.key())?;
+        self.object.count_change(ctx, self.len());
         if self.len() == 0 {
             return keyspace::delete(ctx, self.key()).map(drop);
         }

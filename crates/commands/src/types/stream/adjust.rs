@@ -60,7 +60,8 @@ pub fn continue_adjusting(ctx: &mut Context, steps: usize) -> store::Result<bool
             return Ok(false);
         }
         ctx.select(adjustment.db as u8);
-        let name = keyspace::queue_from(ctx, Kind::Stream, &adjustment.stream);
+        let name =
+            keyspace::queues_from(ctx, Kind::Stream, &adjustment.stream, 1).map(|mut it| it.pop());
         let Some(name) = ctx.tolerate("adjust", &[], name)?.flatten() else {
             (adjustment.db, adjustment.stream, adjustment.group) =
                 (adjustment.db + 1, Vec::new(), Vec::new());

@@ -74,6 +74,10 @@ pub struct GroupState {
     /// The stamp of the rules that `policy` follows.
     #[prost(fixed64, tag = "21")]
     pub rule_stamp: u64,
+    /// How many entries it has ever acknowledged, given up on or dropped, but for purges. Format 2
+    /// passes over this, and so starts the count again.
+    #[prost(uint64, tag = "22")]
+    pub finished: u64,
 }
 
 impl GroupState {
@@ -184,6 +188,10 @@ impl Group {
     /// Whether it has finished some entries since it was last saved.
     pub fn has_finished_any(&self) -> bool {
         self.saved.is_some_and(|saved| self.state.unfinished() < saved.unfinished())
+    }
+
+    pub fn finished_since_saved(&self) -> u64 {
+        self.state.finished - self.saved.map_or(0, |saved| saved.finished)
     }
 
     pub fn consumer(&self, txn: &Txn, name: &[u8]) -> Result<Option<Consumer>> {

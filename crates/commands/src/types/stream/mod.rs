@@ -14,7 +14,7 @@
 //! - [`mq`]: what Redis lacks: redelivery, ordering, dead letters, scheduled messages and retention.
 //! - [`adjust`]: following the time when it goes back, and the rules when they change.
 //! - [`dump`](mod@dump): `DUMP` and `RESTORE`.
-//! - [`figures`]: what monitoring shows of a stream.
+//! - [`readers`] and [`figures`]: what monitoring shows of a stream.
 
 mod adjust;
 mod chunk;
@@ -31,6 +31,7 @@ mod lag;
 mod layout;
 mod mq;
 mod pending;
+mod readers;
 mod record;
 mod span;
 mod trim;
@@ -38,10 +39,12 @@ mod trim;
 use crate::error::Result;
 pub use adjust::{begin_rewind, continue_adjusting};
 pub(crate) use dump::{dump, restore};
-pub(crate) use figures::{footprint, measure};
+pub(crate) use figures::{DeadLetterCounts, footprint, measure, measure_consumers};
+pub use handlers::readers_of;
 pub(crate) use handlers::{COMMANDS, MQ_COMMANDS};
-pub use mq::{BlockedConsumers, record_unblocked_consumer};
+pub use mq::{BlockedConsumers, Origin, origin_of, record_unblocked_consumer};
 pub(crate) use mq::{follow_rules, run_timer};
+pub use readers::{LIVE_FOR, ReaderId, Readers};
 
 /// Flattens a result that holds an iterator: yields the iterator's items, or else the error.
 fn flatten<T>(items: Result<impl Iterator<Item = Result<T>>>) -> impl Iterator<Item = Result<T>> {

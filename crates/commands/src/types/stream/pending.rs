@@ -301,6 +301,7 @@ impl Group {
 
     /// Lets go of entries that are neither pending nor held any more. `ids` must ascend.
     pub fn finish(&mut self, txn: &mut Txn, ids: &[StreamId]) -> Result<()> {
+        self.state.finished += ids.len() as u64;
         self.wakes_readers |= self.policy().max_pending.is_some();
         self.drop_replayed(txn, ids)?;
         self.revisits.iter().try_for_each(|revisits| revisits.add(txn, ids))

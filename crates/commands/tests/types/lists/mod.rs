@@ -1,3 +1,4 @@
+mod ages;
 mod model;
 mod sizes;
 

@@ -346,6 +346,9 @@ impl<'a, 'c> Round<'a, 'c> {
             }
         }
         self.ctx.take_published().for_each(|message| self.runs.batch.add_message(message));
+        self.ctx
+            .take_throughput()
+            .for_each(|(queue, it)| self.runs.batch.add_throughput(queue, it));
     }
 
     fn wake_touched(&mut self) {

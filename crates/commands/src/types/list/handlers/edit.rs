@@ -7,7 +7,6 @@ use resp::Reply;
 use super::index::{Span, directed_count, index_in, or_unlimited};
 use crate::command::{Args, Context, Events};
 use crate::error::{Error, Result};
-use crate::keyspace;
 use crate::types::list::edit::Placement;
 use crate::types::list::elements::List;
 use crate::types::list::end::End;
@@ -69,8 +68,9 @@ pub(super) fn ltrim(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Res
         let len = list.len();
         let kept = span.within(len);
         if kept.is_empty() {
-            ctx.notify(Events::LIST, "ltrim", key)?;
-            keyspace::delete(ctx, key)?;
+            // Saving an empty list deletes all its records at once.
+            list.spine.clear();
+            list.save(ctx, "ltrim")?;
         } else if kept == (0..len) {
             // Redis announces even a trim that removes nothing.
             ctx.notify(Events::LIST, "ltrim", key)?;

@@ -29,7 +29,7 @@ pub(super) fn pop(ctx: &mut Context, mut args: Args, reply: &mut Reply, end: End
 pub(super) fn bpop(ctx: &mut Context, args: Args, reply: &mut Reply, end: End) -> Result<Flow> {
     let (timeout, keys) = args.rest().split_last().ok_or_else(Error::syntax)?;
     let timeout = Timeout::parse(timeout, ctx.now)?;
-    let Some(list) = first_existing(ctx, keys)?.map(List::from) else {
+    let Some(list) = first_existing(ctx, keys)?.map(|it| List::new(ctx, it)) else {
         return Ok(wait(Kind::List, keys, timeout, args));
     };
     reply.array(2);
@@ -55,7 +55,9 @@ pub(super) fn blmpop(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Re
 
 /// Replies with a key and its elements, or returns false if none of the keys exists.
 fn pop_from_first(ctx: &mut Context, request: &MultiPop<End>, reply: &mut Reply) -> Result<bool> {
-    let Some(list) = first_existing(ctx, request.keys)?.map(List::from) else { return Ok(false) };
+    let Some(list) = first_existing(ctx, request.keys)?.map(|it| List::new(ctx, it)) else {
+        return Ok(false);
+    };
     reply.array(2);
     reply.bulk(list.name());
     hand_over_array(ctx, list, request.end, request.count, reply)?;

@@ -65,7 +65,8 @@ impl<'a> Transfer<'a> {
 
     /// Replies with the element that moved, or returns false if there is no source.
     fn run(&self, ctx: &mut Context, reply: &mut Reply) -> Result<bool> {
-        let Some(mut list) = first_existing(ctx, &[self.source])?.map(List::from) else {
+        let Some(mut list) = first_existing(ctx, &[self.source])?.map(|it| List::new(ctx, it))
+        else {
             return Ok(false);
         };
         let element = list.pop(&mut ctx.txn, self.from)?;

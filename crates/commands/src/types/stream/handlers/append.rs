@@ -68,6 +68,7 @@ pub fn xadd(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
             ctx.check_quota(add.key, stream.meta.queue_length())?;
         }
         stream.plan_retention(ctx)?;
+        ctx.count_messages(add.key, 1, 0);
         ctx.notify(Events::STREAM, "xadd", add.key)?;
         if trimmed > 0 {
             ctx.notify(Events::STREAM, "xtrim", add.key)?;

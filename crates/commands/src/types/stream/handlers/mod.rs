@@ -21,6 +21,7 @@ use super::header::Stream;
 use crate::command::{Args, Context, Events};
 use crate::error::{Error, Result};
 pub(crate) use mq::COMMANDS as MQ_COMMANDS;
+pub use read_group::readers_of;
 pub(crate) use rows::COMMANDS;
 
 /// A stream and one of its groups, if both exist.

@@ -10,7 +10,9 @@ use super::reader::{Outlook, Reader};
 use super::{find_group, register_poll};
 use crate::command::{Args, Context, Flow};
 use crate::error::{Error, Result};
+use crate::time::Millis;
 use crate::types::stream::id::StreamId;
+use crate::types::stream::readers::ReaderId;
 
 pub fn xreadgroup(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<Flow> {
     let read = Read::parse(args, true, ctx.now)?;
@@ -34,6 +36,13 @@ pub fn xreadgroup(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<Fl
     let options = [read.no_ack.into(), read.block.is_some().into()];
     let class = Request::new(&[b"group", group, min_idle.as_bytes(), &options]).frame().clone();
     Ok(read.wait(class, attempt.outlook.wake_at, Request::new(args.whole())))
+}
+
+/// The consumers that a command with [`Flags::GROUP_READ`](crate::table::Flags::GROUP_READ) reads as.
+pub fn readers_of<'a>(db: u8, words: &'a [&'a [u8]]) -> impl Iterator<Item = ReaderId> + 'a {
+    let read = Read::parse(Args::new(words, 1), true, Millis(0)).unwrap_or_default();
+    let (group, consumer) = read.group_and_consumer.unwrap_or_default();
+    read.keys.iter().map(move |key| ReaderId::new(db, key, group, consumer))
 }
 
 #[derive(Default)]

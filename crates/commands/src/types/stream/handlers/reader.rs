@@ -101,7 +101,9 @@ impl<'a, 'r> Reader<'a, 'r> {
             extent.insert(known).advance(&mut self.group.state, entry.id);
         }
         drop(entries);
-        if !self.no_ack && !ids.is_empty() {
+        if self.no_ack {
+            self.group.state.finished += ids.len() as u64;
+        } else if !ids.is_empty() {
             self.group.assign_in_lanes(
                 txn,
                 &ids,

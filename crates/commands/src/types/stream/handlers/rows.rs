@@ -138,7 +138,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "xreadgroup",
         arity: -7,
-        flags: Flags::WRITE,
+        flags: Flags::WRITE.union(Flags::GROUP_READ),
         keys: Keys::Streams(4),
         access: Access::Read,
         syntax: "GROUP group consumer [COUNT count] [BLOCK milliseconds] [CLAIM min-idle-time] \

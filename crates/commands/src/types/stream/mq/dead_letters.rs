@@ -19,12 +19,45 @@ use crate::types::stream::id::StreamId;
 use crate::types::stream::record::{Delivery, Rank, Record};
 
 /// What a dead letter has after its own fields. One that was made under format 2 has only the first few.
-pub(super) const LABELS: [&[u8]; 6] =
+const LABELS: [&[u8]; 6] =
     [b"mq.source", b"mq.id", b"mq.group", b"mq.deliveries", b"mq.reason", b"mq.consumer"];
-pub(super) const FORMAT_2_LABELS: usize = 4;
+const FORMAT_2_LABELS: usize = 4;
 
 /// How many groups the search for a cycle looks at. A dead-letter stream seldom has more than one.
 const MAX_CYCLE_GROUPS: usize = 64;
+
+/// What a dead letter's labels say.
+pub struct Origin<'a> {
+    /// How many of its fields are the message's own. They come first.
+    pub own_fields: usize,
+    pub source: &'a [u8],
+    pub id: &'a [u8],
+    pub group: &'a [u8],
+    pub deliveries: &'a [u8],
+    /// These two are empty in a letter of format 2.
+    pub reason: &'a [u8],
+    pub consumer: &'a [u8],
+}
+
+/// `None` if an entry with these fields is no dead letter.
+pub fn origin_of<'a>(fields: &[[&'a [u8]; 2]]) -> Option<Origin<'a>> {
+    [LABELS.len(), FORMAT_2_LABELS].into_iter().find_map(|count| {
+        let (own, labelled) = fields.split_at(fields.len().checked_sub(count)?);
+        let is_labelled = labelled.iter().map(|[label, _]| label).eq(&LABELS[..count]);
+        let [source, id, group, deliveries, reason, consumer] =
+            std::array::from_fn(|index| labelled.get(index).map_or(&[][..], |[_, value]| value));
+        let own_fields = own.len();
+        (is_labelled && own_fields > 0).then_some(Origin {
+            own_fields,
+            source,
+            id,
+            group,
+            deliveries,
+            reason,
+            consumer,
+        })
+    })
+}
 
 impl Stream<'_> {
     /// Moves spent entries at once, for a command that has just released `count` entries. Whatever

@@ -30,6 +30,7 @@ use super::header::Stream;
 use super::id::NewId;
 use crate::command::{Context, Events};
 use crate::error::Result;
+pub use dead_letters::{Origin, origin_of};
 pub use idle_consumers::{BlockedConsumers, record_unblocked_consumer};
 pub use lanes::{Intake, Standing};
 pub use policy::Policy;
@@ -56,6 +57,7 @@ impl Stream<'_> {
         let Ok(id) = NewId::Generated.resolve(self.meta.last_id, ctx.now) else { return Ok(false) };
         self.append(&mut ctx.txn, id, words)?;
         self.plan_retention(ctx)?;
+        ctx.count_messages(self.name, 1, 0);
         ctx.notify(Events::STREAM, "xadd", self.name)?;
         Ok(true)
     }

@@ -5,7 +5,7 @@
 
 use store::Txn;
 
-use super::dead_letters::{FORMAT_2_LABELS, LABELS};
+use super::dead_letters::origin_of;
 use super::held::Hold;
 use super::lanes::lane_of;
 use crate::command::Context;
@@ -55,14 +55,10 @@ impl Stream<'_> {
         group: &Group,
         pairs: &'a [[&'a [u8]; 2]],
     ) -> Option<(StreamId, &'a [[&'a [u8]; 2]])> {
-        [LABELS.len(), FORMAT_2_LABELS].into_iter().find_map(|count| {
-            let (own, labelled) = pairs.split_at(pairs.len().checked_sub(count)?);
-            let [[_, source], [_, id], [_, failed_in]] = *labelled.first_chunk()?;
-            let is_ours = labelled.iter().map(|[label, _]| label).eq(&LABELS[..count])
-                && (source, failed_in) == (self.name, &*group.name)
-                && !own.is_empty();
-            Some((StreamId::parse(id).ok().filter(|id| is_ours && *id != StreamId::ZERO)?, own))
-        })
+        let origin =
+            origin_of(pairs).filter(|it| (it.source, it.group) == (self.name, &*group.name))?;
+        let id = StreamId::parse(origin.id).ok().filter(|id| *id != StreamId::ZERO)?;
+        Some((id, &pairs[..origin.own_fields]))
     }
 
     /// Whether a dead letter's id names no other message, and cannot come to. In a group that has had dead

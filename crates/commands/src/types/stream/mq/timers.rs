@@ -92,6 +92,7 @@ impl Stream<'_> {
             self.set_alarm(&mut ctx.txn, group, Some(at))?;
             self.wake_by(ctx, at)?;
         }
+        ctx.count_messages(self.name, 0, group.finished_since_saved());
         if group.has_finished_any() {
             ctx.note_removal();
         }
