@@ -15,7 +15,8 @@ const MANIFESTS_HEADER: &str = "\
 ";
 
 const EVERYTHING: &str = "tls.clientSecret=a,tls.clusterSecret=b,networkPolicy.enabled=true,\
-                          serviceMonitor.enabled=true,sentinel.enabled=true,tls.clientAuthoritySecret=c";
+                          serviceMonitor.enabled=true,sentinel.enabled=true,console.enabled=true,\
+                          tls.clientAuthoritySecret=c";
 
 fn template(values: &str) -> Command {
     let mut helm = Command::new(tool("bin/helm"));
@@ -153,4 +154,12 @@ fn the_sentinel_port_is_open_in_the_pods_both_services_and_the_policy() {
     let rendered = output_of(&mut template(EVERYTHING));
     assert_eq!(rendered.matches("ort: 26379").count(), 4, "{rendered}");
     assert!(!output_of(&mut template("networkPolicy.enabled=true")).contains("26379"));
+}
+
+#[test]
+fn the_console_is_open_in_the_pods_its_own_service_and_the_policy() {
+    let rendered = output_of(&mut template(EVERYTHING));
+    assert_eq!(rendered.matches("ort: 8379").count(), 3, "{rendered}");
+    assert!(rendered.contains("RAFTMQ_CONSOLE_LISTEN") && rendered.contains("sessionAffinity"));
+    assert!(!output_of(&mut template("networkPolicy.enabled=true")).contains("8379"));
 }

@@ -57,6 +57,10 @@ service:
 # Opens port 26379 as a sentinel, for Sentinel clients inside Kubernetes.
 sentinel:
   enabled: false
+# Serves the console on port 8379, behind a Service of its own.
+console:
+  enabled: false
+  serviceType: ClusterIP
 clusterDomain: cluster.local
 # "[::]" where pods have only IPv6 addresses.
 listenHost: 0.0.0.0
@@ -95,10 +99,11 @@ podDisruptionBudget:
 # Opens the cluster port only to the cluster's own pods.
 networkPolicy:
   enabled: false
-  # Who may reach the client and sentinel ports, and who the HTTP port, as NetworkPolicy peers.
-  # Anyone, if empty.
+  # Who may reach the client and sentinel ports, the HTTP port and the console, as NetworkPolicy
+  # peers. Anyone, if empty.
   clientsFrom: []
   metricsFrom: []
+  consoleFrom: []
 
 # Needs the Prometheus operator.
 serviceMonitor:

@@ -24,6 +24,10 @@
 - name: RAFTMQ_SENTINEL_LISTEN
   value: "{{ .Values.listenHost }}:26379"
 {{- end }}
+{{- if (.Values.console).enabled }}
+- name: RAFTMQ_CONSOLE_LISTEN
+  value: "{{ .Values.listenHost }}:8379"
+{{- end }}
 - name: RAFTMQ_DATA_DIR
   value: /data
 - name: RAFTMQ_MEMORY

@@ -32,4 +32,12 @@ spec:
       from:
         {{- toYaml . | nindent 8 }}
       {{- end }}
+    {{- if (.Values.console).enabled }}
+    - ports:
+        - port: 8379
+      {{- with .Values.networkPolicy.consoleFrom }}
+      from:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+    {{- end }}
 {{- end }}

@@ -46,3 +46,22 @@ spec:
     - name: sentinel
       port: 26379
     {{- end }}
+{{- if (.Values.console).enabled }}
+---
+# A pod keeps its own sessions, and its console is most needed when no pod is ready.
+apiVersion: v1
+kind: Service
+metadata:
+  name: {{ $name }}-console
+  labels:
+    {{- include "raftmq.selector" . | nindent 4 }}
+spec:
+  type: {{ .Values.console.serviceType | default "ClusterIP" }}
+  sessionAffinity: ClientIP
+  publishNotReadyAddresses: true
+  selector:
+    {{- include "raftmq.selector" . | nindent 4 }}
+  ports:
+    - name: console
+      port: 8379
+{{- end }}

@@ -89,6 +89,10 @@ spec:
             - name: sentinel
               containerPort: 26379
             {{- end }}
+            {{- if (.Values.console).enabled }}
+            - name: console
+              containerPort: 8379
+            {{- end }}
           readinessProbe:
             httpGet:
               path: /readyz
