@@ -6,6 +6,7 @@
 mod backlog;
 mod churn;
 mod connection;
+mod console;
 mod cpu;
 mod crowds;
 mod failover;
@@ -99,6 +100,8 @@ enum Section {
     Crowds,
     /// A group that is ordered by key, beside a plain one
     Ordering,
+    /// What an open console costs
+    Console,
     /// What one client's heavy work costs another
     Fairness,
     /// How the time of a command grows with its size
@@ -125,6 +128,7 @@ async fn main() -> Result<()> {
             Section::Churn => churn::measure(&options).await?,
             Section::Crowds => crowds::measure(&options).await?,
             Section::Ordering => ordering::measure(&options).await?,
+            Section::Console => console::measure(&options).await?,
             Section::Fairness => fairness::measure(&options)?,
             Section::Growth => growth::measure(&options)?,
             Section::Tails => tails::measure(&options).await?,
