@@ -2,8 +2,40 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::time::SystemTime;
 
-use crate::client::Words;
+use anyhow::Result;
+
+use crate::client::{Refused, Words};
+use crate::rules::Settings;
+
+/// What a stream lacks whose producers have used `IDMP` lately. No command lists those ids.
+pub const IDEMPOTENT_IDS: &str = "the ids of its recent idempotent messages";
+
+pub const PENDING_PAST_LAST_ID: &str = "the pending entries past its last id";
+
+/// Takes keys, one after another. Every reader feeds one, and every writer is one.
+pub trait Sink {
+    fn begin(&mut self, db: u32, key: &[u8]) -> Result<()>;
+
+    /// A failure with [`Refused`] makes the reader give up this key, and end it with that.
+    fn add(&mut self, part: Part) -> Result<()>;
+
+    fn end(&mut self, outcome: Result<Expiry, Refused>) -> Result<()>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Expiry {
+    Gone,
+    Never,
+    /// In milliseconds since 1970.
+    At(u64),
+}
+
+/// This machine's time, in milliseconds since 1970.
+pub fn now() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64
+}
 
 /// A stream's parts come in the order of the variants, except that `Entry` and `Gone` are
 /// interleaved in the order of their ids.
@@ -70,14 +102,47 @@ pub enum Part {
         seconds: u64,
         size: u64,
     },
-    /// Something that the stream has and its copy will lack, in words for the user.
+    /// A message that `IDMP` remembers. Only a dump shows these, so they are not compared.
+    Idempotent {
+        producer: Vec<u8>,
+        message: Vec<u8>,
+        id: Id,
+    },
+    /// Only raftmq has these three. The settings are all that apply, with those of rules.
+    Policy {
+        group: Vec<u8>,
+        settings: Settings,
+    },
+    Paused(Vec<u8>),
+    Retention(Settings),
+    /// Something that the key has and its copy will lack, in words for the user.
     LeftBehind(&'static str),
+}
+
+impl Part {
+    pub fn scored(member: Vec<u8>, score: f64) -> Self {
+        // Adding zero turns a negative zero into the only zero that raftmq keeps.
+        Self::Scored { member, score: (score + 0.0).to_bits() }
+    }
+
+    /// The type of a key that begins with this part, as `TYPE` names it.
+    pub fn kind(&self) -> Option<&'static str> {
+        match self {
+            Self::Text { .. } => Some("string"),
+            Self::Element { .. } => Some("list"),
+            Self::Member(_) => Some("set"),
+            Self::Scored { .. } => Some("zset"),
+            Self::Field { .. } => Some("hash"),
+            Self::Stream => Some("stream"),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Debug, Hash)]
 pub struct Pending {
     pub group: Vec<u8>,
-    /// `None` once `XNACK` has released it.
+    /// `None` if it has been released, or if `ORDERBY` holds it.
     pub owner: Option<Vec<u8>>,
     pub deliveries: u64,
     pub delivered_at: Roughly,
@@ -98,6 +163,18 @@ pub struct Id(u128);
 impl Id {
     pub fn next(self) -> Option<Self> {
         self.0.checked_add(1).map(Self)
+    }
+}
+
+impl From<rdb::StreamId> for Id {
+    fn from(id: rdb::StreamId) -> Self {
+        Self(u128::from(id.ms) << 64 | u128::from(id.seq))
+    }
+}
+
+impl From<Id> for rdb::StreamId {
+    fn from(Id(id): Id) -> Self {
+        Self { ms: (id >> 64) as u64, seq: id as u64 }
     }
 }
 

@@ -53,9 +53,12 @@ pub enum Command {
     /// Make the first node of a new cluster from a backup
     #[command(after_help = examples::RESTORE)]
     Restore(backup::Restore),
-    /// Copy the keys of a running Redis or Valkey into raftmq
+    /// Copy the keys of a Redis, a Valkey or a dump file into raftmq
     #[command(after_help = examples::IMPORT)]
     Import(Box<moving::Import>),
+    /// Copy the keys of raftmq to a Redis, a Valkey or a dump file
+    #[command(after_help = examples::EXPORT)]
+    Export(Box<moving::Export>),
     /// Print the script that completes raftmq's commands and flags in a shell
     #[command(after_help = examples::COMPLETIONS)]
     Completions {

@@ -63,8 +63,14 @@ Examples:
 
 pub const IMPORT: &str = "\
 Examples:
-  Every database, into `raftmq dev`:
-    raftmq import redis://old-redis:6379
+  Will the application work on raftmq?
+    raftmq import --check redis://old-redis:6379
+
+  Every database, into `raftmq dev`, keeping up until Ctrl-C:
+    raftmq import --follow redis://old-redis:6379
+
+  One service's keys, from a dump file:
+    raftmq import dump.rdb redis://mq1:6379 --match 'bull:mail:*'
 
   With passwords, and TLS to the source:
     raftmq import rediss://reader@old-redis:6380 redis://mq1:6379 \\
@@ -73,6 +79,14 @@ Examples:
 
   Database 20 into database 2, in place of any keys of the same names:
     raftmq import redis://old-redis/20 redis://127.0.0.1/2 --overwrite";
+
+pub const EXPORT: &str = "\
+Examples:
+  Back to the Redis that the data came from, in place of what that has:
+    raftmq export redis://mq1:6379 redis://old-redis:6379 --overwrite --prune
+
+  To a dump file:
+    raftmq export redis://mq1:6379 dump.rdb --source-password-file /etc/raftmq/password";
 
 pub const COMPLETIONS: &str = "\
 Examples:

@@ -74,6 +74,7 @@ fn run(command: Command) -> Result<()> {
         Command::Backup(options) => runtime.block_on(backup::backup(options)),
         Command::Restore(options) => backup::restore(options),
         Command::Import(options) => moving::import(&options),
+        Command::Export(options) => moving::export(&options),
         Command::Completions { shell } => cli::print_completions(shell),
     };
     match result.as_ref().err().and_then(anyhow::Error::downcast_ref) {

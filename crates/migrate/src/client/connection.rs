@@ -1,10 +1,11 @@
 //! A blocking connection to either side. It never reconnects.
 
-use std::io::{self, BufReader, ErrorKind, Read, Write};
+use std::collections::BTreeMap;
+use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::net::{TcpStream, ToSocketAddrs};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use commands::limits::MAX_OUTPUT_BYTES;
 use resp::Request;
 use rustls::{ClientConnection, StreamOwned};
@@ -17,7 +18,8 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const REPLY_TIMEOUT: Duration = Duration::from_secs(60);
 const BUFFER_BYTES: usize = 64 << 10;
 /// These errors are about the server, and not about the key that happened to be asked for.
-const FATAL_ERRORS: [&str; 6] = ["BUSY", "CLUSTERDOWN", "LOADING", "MASTERDOWN", "OOM", "TIMEOUT"];
+const OUTAGES: [&str; 6] =
+    ["BUSY", "CLUSTERDOWN", "LOADING", "MASTERDOWN", "NOMASTERLINK", "TIMEOUT"];
 /// The end of raftmq's error for a reply that is too large. This module's own error ends the same.
 const TOO_LARGE: &str = "ask for less at a time";
 
@@ -37,7 +39,21 @@ impl Refused {
     pub fn is_too_large(&self) -> bool {
         self.0.ends_with(TOO_LARGE)
     }
+
+    pub fn is_unknown_command(&self) -> bool {
+        self.0.contains("unknown command")
+    }
 }
+
+/// A whole transaction was refused, so unlike [`Refused`] this concerns more than one key.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Discarded(pub Refused);
+
+/// The server cannot be reached, or cannot answer for now. A new connection may do better.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Lost(pub String);
 
 trait Duplex: Read + Write + Send {}
 impl<T: Read + Write + Send> Duplex for T {}
@@ -45,21 +61,24 @@ impl<T: Read + Write + Send> Duplex for T {}
 pub struct Connection {
     side: &'static str,
     stream: BufReader<Box<dyn Duplex>>,
+    socket: TcpStream,
     unsent: Vec<u8>,
+    commands_sent: u64,
 }
 
 impl Connection {
     /// Connects, and logs in. Returns the reply to `HELLO` too.
     pub fn greet(endpoint: &Endpoint) -> Result<(Self, Reply)> {
         let Endpoint { side, address, user, password, tls, .. } = endpoint;
-        let stream = connect(endpoint)
-            .with_context(|| format!("cannot connect to the {side} at {address}"))?;
+        let (socket, stream) = connect(endpoint).map_err(|error| {
+            Lost(format!("cannot connect to the {side} at {address}: {error:#}"))
+        })?;
         let stream = BufReader::with_capacity(BUFFER_BYTES, stream);
-        let mut connection = Self { side, stream, unsent: Vec::new() };
+        let mut connection = Self { side, stream, socket, unsent: Vec::new(), commands_sent: 0 };
         let hint = if tls.is_none() { "; if it wants TLS, use rediss://" } else { "" };
         let mut first_call = |command: Words| {
             let reply = Refused::catch(connection.call(&command));
-            reply.map_err(|error| anyhow!("{error:#}, at {address}{hint}"))
+            reply.map_err(|error| Lost(format!("{error:#}, at {address}{hint}")))
         };
         if user.is_some() || password.is_some() {
             let password = password.clone().unwrap_or_default();
@@ -86,10 +105,11 @@ impl Connection {
     /// Buffers a command until the next [`Self::receive`].
     pub fn send(&mut self, command: &[Vec<u8>]) {
         self.unsent.extend_from_slice(Request::new(command).frame());
+        self.commands_sent += 1;
     }
 
-    pub fn unsent_bytes(&self) -> usize {
-        self.unsent.len()
+    pub fn commands_sent(&self) -> u64 {
+        self.commands_sent
     }
 
     /// An error reply is a failure, and most are [`Refused`].
@@ -100,14 +120,9 @@ impl Connection {
     /// Returns the size of the reply too.
     pub fn receive_within(&mut self, limit: usize) -> Result<(Reply, usize)> {
         let (side, mut allowance) = (self.side, Allowance { limit, used: 0 });
-        let reply = self.flush().and_then(|()| Reply::read(&mut self.stream, &mut allowance));
+        let reply = self.write().and_then(|()| Reply::read(&mut self.stream, &mut allowance));
         match reply.map_err(|error| self.lost(error))? {
-            Reply::Error(text) => {
-                let text = String::from_utf8_lossy(&text);
-                let message = format!("the {side} says: {text}");
-                let is_fatal = FATAL_ERRORS.contains(&text.split(' ').next().unwrap_or_default());
-                Err(if is_fatal { anyhow!(message) } else { Refused(message).into() })
-            }
+            Reply::Error(text) => Err(self.error(&String::from_utf8_lossy(&text))),
             _ if allowance.is_exceeded() => {
                 let limit = limit >> 20;
                 bail!(Refused(format!("the {side}'s reply is over {limit} MiB; {TOO_LARGE}")))
@@ -131,7 +146,87 @@ impl Connection {
         (0..count).map(|_| Refused::catch(self.receive())).collect()
     }
 
-    fn flush(&mut self) -> io::Result<()> {
+    /// Whether each key exists. One command answers for all of them, if they are all alike in that.
+    pub fn exist(&mut self, keys: &[Vec<u8>]) -> Result<Vec<Result<bool, Refused>>> {
+        if keys.is_empty() {
+            return Ok(Vec::new());
+        }
+        if let Ok(count) = Refused::catch(self.call(&[&words!["EXISTS"], keys].concat()))? {
+            let count: usize = count.parse()?;
+            if count == 0 || count == keys.len() {
+                return Ok(vec![Ok(count > 0); keys.len()]);
+            }
+        }
+        let exists = |reply| reply != Reply::Text(b"0".into());
+        Ok(self.call_on_each("EXISTS", keys)?.into_iter().map(|it| it.map(exists)).collect())
+    }
+
+    /// Runs `commands` between `MULTI` and `EXEC`, and returns the reply to that. If a command
+    /// cannot be queued, returns its error, since `EXEC` then fails without saying why.
+    pub fn transact<'c>(
+        &mut self,
+        commands: impl IntoIterator<Item = &'c Words>,
+    ) -> Result<Result<Reply, Refused>> {
+        self.send(&words!["MULTI"]);
+        let count = commands.into_iter().map(|command| self.send(command)).count();
+        self.send(&words!["EXEC"]);
+        self.receive()?;
+        let mut first = None;
+        for _ in 0..count {
+            first = first.or(Refused::catch(self.receive())?.err());
+        }
+        Ok(Refused::catch(self.receive())?.map_err(|refused| first.unwrap_or(refused)))
+    }
+
+    /// The fields of one section of `INFO`.
+    pub fn info(&mut self, section: &str) -> Result<BTreeMap<String, String>> {
+        let text = self.call(&words!["INFO", section])?.bytes()?;
+        let text = String::from_utf8_lossy(&text);
+        let fields = text.lines().filter_map(|line| line.split_once(':'));
+        Ok(fields.map(|(name, value)| (name.to_owned(), value.to_owned())).collect())
+    }
+
+    /// The value of one setting, unless the server does not show it.
+    pub fn setting(&mut self, name: &str) -> Result<Option<String>> {
+        let reply = Refused::catch(self.call(&words!["CONFIG", "GET", name]))?;
+        reply.unwrap_or_default().optional(name)
+    }
+
+    /// Sends what has been buffered, for a command that gets no reply.
+    pub(crate) fn flush(&mut self) -> Result<()> {
+        self.write().map_err(|error| self.lost(error))
+    }
+
+    /// For what a source sends to its replica, which is not replies.
+    pub(crate) fn input(&mut self) -> &mut impl BufRead {
+        &mut self.stream
+    }
+
+    /// Waits for at least one byte of input, and leaves it there.
+    pub(crate) fn peek(&mut self) -> Result<&[u8]> {
+        match self.stream.fill_buf().map(<[u8]>::len) {
+            Err(error) if error.kind() == ErrorKind::Interrupted => self.peek(),
+            Err(error) => Err(self.lost(error)),
+            Ok(0) => Err(self.lost(ErrorKind::UnexpectedEof.into())),
+            Ok(_) => Ok(self.stream.buffer()),
+        }
+    }
+
+    pub fn set_read_timeout(&mut self, timeout: Duration) -> Result<()> {
+        Ok(self.socket.set_read_timeout(Some(timeout))?)
+    }
+
+    /// What the server's error reply means.
+    pub(crate) fn error(&self, text: &str) -> anyhow::Error {
+        let message = format!("the {} says: {text}", self.side);
+        match text.split(' ').next().unwrap_or_default() {
+            code if OUTAGES.contains(&code) => Lost(message).into(),
+            "OOM" => anyhow!(message),
+            _ => Refused(message).into(),
+        }
+    }
+
+    fn write(&mut self) -> io::Result<()> {
         if self.unsent.is_empty() {
             return Ok(());
         }
@@ -139,17 +234,17 @@ impl Connection {
         self.stream.get_mut().flush()
     }
 
-    fn lost(&self, error: io::Error) -> anyhow::Error {
+    pub(crate) fn lost(&self, error: io::Error) -> anyhow::Error {
         let side = self.side;
-        match error.kind() {
-            ErrorKind::UnexpectedEof => anyhow!("the {side} closed the connection"),
-            ErrorKind::WouldBlock | ErrorKind::TimedOut => anyhow!("the {side} does not answer"),
-            _ => anyhow!("lost the {side}: {error}"),
-        }
+        anyhow!(Lost(match error.kind() {
+            ErrorKind::UnexpectedEof => format!("the {side} closed the connection"),
+            ErrorKind::WouldBlock | ErrorKind::TimedOut => format!("the {side} does not answer"),
+            _ => format!("lost the {side}: {error}"),
+        }))
     }
 }
 
-fn connect(endpoint: &Endpoint) -> Result<Box<dyn Duplex>> {
+fn connect(endpoint: &Endpoint) -> Result<(TcpStream, Box<dyn Duplex>)> {
     let mut connected = Err(ErrorKind::AddrNotAvailable.into());
     for address in endpoint.address.to_socket_addrs()? {
         connected = connected.or_else(|_| TcpStream::connect_timeout(&address, CONNECT_TIMEOUT));
@@ -159,7 +254,7 @@ fn connect(endpoint: &Endpoint) -> Result<Box<dyn Duplex>> {
     socket.set_write_timeout(Some(REPLY_TIMEOUT))?;
     let Some(config) = endpoint.tls.clone() else {
         socket.set_read_timeout(Some(REPLY_TIMEOUT))?;
-        return Ok(Box::new(socket));
+        return Ok((socket.try_clone()?, Box::new(socket)));
     };
     let mut tls = ClientConnection::new(config, endpoint.host().to_owned().try_into()?)?;
     // A server without TLS may read the handshake as the start of a command, and wait for the rest.
@@ -171,5 +266,5 @@ fn connect(endpoint: &Endpoint) -> Result<Box<dyn Duplex>> {
         })?;
     }
     socket.set_read_timeout(Some(REPLY_TIMEOUT))?;
-    Ok(Box::new(StreamOwned::new(tls, socket)))
+    Ok((socket.try_clone()?, Box::new(StreamOwned::new(tls, socket))))
 }

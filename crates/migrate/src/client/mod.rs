@@ -4,7 +4,7 @@ mod connection;
 mod endpoint;
 mod reply;
 
-pub use connection::{Connection, Refused, Words};
+pub use connection::{Connection, Discarded, Lost, Refused, Words};
 pub use endpoint::{Access, Endpoint};
 pub use reply::{Allowance, Reply};
 

@@ -38,9 +38,18 @@ impl Reply {
         read(input, allowance, 0)
     }
 
+    pub fn read_whole(input: &mut impl BufRead) -> io::Result<Self> {
+        Self::read(input, &mut Allowance { limit: usize::MAX, used: 0 })
+    }
+
     pub fn bytes(self) -> Result<Vec<u8>> {
         let Self::Text(bytes) = self else { bail!(UNEXPECTED) };
         Ok(bytes)
+    }
+
+    pub fn into_error(self) -> Option<String> {
+        let Self::Error(text) = self else { return None };
+        Some(String::from_utf8_lossy(&text).into_owned())
     }
 
     pub fn parse<T: FromStr>(self) -> Result<T> {

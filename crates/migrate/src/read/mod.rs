@@ -1,6 +1,11 @@
-//! Turns keys into parts.
+//! Turns keys into parts, whether a server or a dump file holds them.
 
+mod dump;
+mod pages;
+mod scan;
 mod server;
 mod stream;
 
-pub use server::{Expiry, Reader};
+pub use dump::{Contents, Dump};
+pub use scan::Scan;
+pub use server::Reader;

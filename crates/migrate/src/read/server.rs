@@ -1,141 +1,166 @@
-//! Reads keys from either side, a page at a time, with commands that change nothing.
-
-use std::time::SystemTime;
+//! Reads keys from a running server, a page at a time, with commands that change nothing.
 
 use anyhow::{Result, bail};
-use commands::limits::MAX_OUTPUT_BYTES;
 
+use super::pages::{FIRST_PAGE_ITEMS, PAGE_BYTES, Pager, Prefetching};
+use crate::abilities::Abilities;
 use crate::client::{Connection, Endpoint, Refused, Reply, Words, words};
-use crate::part::Part;
+use crate::part::{Expiry, Part, Sink, now};
 
-const PAGE_BYTES: usize = 1 << 20;
-/// A page that turns out larger than this is dropped, and asked for again with fewer items.
-const MAX_PAGE_BYTES: usize = 8 << 20;
-const FIRST_PAGE_ITEMS: usize = 128;
-const MAX_PAGE_ITEMS: usize = 1024;
+const FIRST_TEXT_BYTES: u64 = 64 << 10;
+const FIRST_WINDOW_KEYS: usize = 16;
 
-pub type Sink<'a> = dyn FnMut(Part) -> Result<()> + 'a;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Expiry {
-    Gone,
-    Never,
-    /// In milliseconds since 1970.
-    At(u64),
-}
+/// A key's type as `TYPE` gives it, which is `none` if the key does not exist.
+pub type Kind = Result<String, Refused>;
 
 pub struct Reader {
-    pub connection: Connection,
-    /// Redis 6.2 tells only how long a key has left.
-    pub has_exact_deadlines: bool,
-    has_field_deadlines: bool,
-    /// Whether the server has scheduled messages, which only raftmq does.
-    has_schedules: bool,
+    server: Prefetching,
+    pub abilities: Abilities,
+    db: u32,
+    /// How many keys have their first pages read in one round trip.
+    window: Pager,
 }
 
 impl Reader {
     pub fn open(endpoint: &Endpoint, db: u32) -> Result<Self> {
         let mut connection = Connection::open(endpoint, db)?;
-        // Probe for each command, since Valkey's version numbers say nothing about Redis's
-        // commands. Called without arguments, a command that exists fails with a different error.
-        let mut knows = |name: &str| {
-            let reply = Refused::catch(connection.call(&words![name]))?;
-            anyhow::Ok(!reply.is_err_and(|Refused(error)| error.contains("unknown command")))
-        };
-        let (has_exact_deadlines, has_field_deadlines, has_schedules) =
-            (knows("PEXPIRETIME")?, knows("HPEXPIRETIME")?, knows("MQ.SCHEDULED")?);
-        Ok(Self { connection, has_exact_deadlines, has_field_deadlines, has_schedules })
+        let abilities = Abilities::probe(&mut connection)?;
+        let window = Pager { count: FIRST_WINDOW_KEYS };
+        Ok(Self { server: Prefetching::new(connection), abilities, db, window })
     }
 
-    /// Each key's type, which is `none` if it does not exist.
-    pub fn kinds(&mut self, keys: &[Vec<u8>]) -> Result<Vec<Result<String, Refused>>> {
-        let replies = self.connection.call_on_each("TYPE", keys)?.into_iter();
-        replies
-            .map(|reply| Refused::catch(reply.map_err(Into::into).and_then(Reply::parse)))
-            .collect()
+    pub fn connection(&mut self) -> &mut Connection {
+        &mut self.server.connection
     }
 
-    pub fn expiries<'k>(
-        &mut self,
-        keys: impl IntoIterator<Item = &'k Vec<u8>>,
-    ) -> Result<Vec<Result<Expiry, Refused>>> {
-        let (name, start) =
-            if self.has_exact_deadlines { ("PEXPIRETIME", 0) } else { ("PTTL", now()) };
-        let replies = self.connection.call_on_each(name, keys)?.into_iter();
-        let expiry = |reply: Result<Reply, Refused>| expiry(reply?, start);
-        replies.map(|reply| Refused::catch(expiry(reply))).collect()
+    pub fn read(&mut self, keys: &[Vec<u8>], sink: &mut dyn Sink) -> Result<()> {
+        let replies = self.connection().call_on_each("TYPE", keys)?.into_iter();
+        let kind = |reply: Result<Reply, Refused>| reply?.parse();
+        let kinds = replies.map(|reply| Refused::catch(kind(reply))).collect::<Result<Vec<_>>>()?;
+        self.read_as(&keys.iter().map(Vec::as_slice).zip(kinds).collect::<Vec<_>>(), sink)
     }
 
-    pub fn read(&mut self, key: &[u8], kind: &str, sink: &mut Sink) -> Result<()> {
-        match kind {
-            "string" => self.string(key, sink),
-            "list" => self.by_index(words!["LRANGE", key], &[], |start, page| {
-                let elements = page.strings()?;
-                let count = elements.len();
-                let mut elements = (start..).zip(elements);
-                elements.try_for_each(|(index, bytes)| sink(Part::Element { index, bytes }))?;
-                Ok(count)
-            }),
-            "zset" => self.by_index(words!["ZRANGE", key], &words!["WITHSCORES"], |_, page| {
-                let members = page.pairs()?;
-                let count = members.len();
-                for (member, score) in members {
-                    // Adding zero turns a negative zero into the only zero that raftmq keeps.
-                    let score = (score.parse::<f64>()? + 0.0).to_bits();
-                    sink(Part::Scored { member: member.bytes()?, score })?;
-                }
-                Ok(count)
-            }),
-            "set" => self.by_cursor("SSCAN", key, |_, page| {
-                page.strings()?.into_iter().try_for_each(|member| sink(Part::Member(member)))
-            }),
-            "hash" => self.by_cursor("HSCAN", key, |reader, page| reader.fields(key, page, sink)),
-            "stream" => self.stream(key, sink),
-            "none" => Ok(()),
-            _ => bail!(Refused(format!("raftmq does not have the type {kind}"))),
-        }
-    }
-
-    fn string(&mut self, key: &[u8], sink: &mut Sink) -> Result<()> {
-        let mut offset = 0;
-        loop {
-            let [first, last] = [offset, offset + PAGE_BYTES as u64 - 1].map(|it| it.to_string());
-            let bytes = self.connection.call(&words!["GETRANGE", key, first, last])?.bytes()?;
-            let is_last = bytes.len() < PAGE_BYTES;
-            sink(Part::Text { offset, bytes })?;
-            if is_last {
-                return Ok(());
+    /// Reads keys whose types are known. One that has another type fails.
+    pub fn read_as(&mut self, mut keys: &[(&[u8], Kind)], sink: &mut dyn Sink) -> Result<()> {
+        while !keys.is_empty() {
+            let window;
+            (window, keys) = keys.split_at(self.window.count.min(keys.len()));
+            let prefetched_at = self.prefetch(window)?;
+            for (key, kind) in window {
+                sink.begin(self.db, key)?;
+                let outcome = Refused::catch(self.key(key, kind, prefetched_at, sink))?;
+                sink.end(outcome)?;
             }
-            offset += PAGE_BYTES as u64;
-        }
-    }
-
-    fn stream(&mut self, key: &[u8], sink: &mut Sink) -> Result<()> {
-        super::stream::read(&mut self.connection, key, sink)?;
-        let first = words!["MQ.SCHEDULED", key, "COUNT", "1"];
-        if self.has_schedules && !self.connection.call(&first)?.items()?.is_empty() {
-            sink(Part::LeftBehind("its scheduled messages, which only a backup carries"))?;
+            self.server.forget();
         }
         Ok(())
     }
 
-    fn fields(&mut self, key: &[u8], page: Reply, sink: &mut Sink) -> Result<()> {
-        let fields = page.pairs()?.into_iter().map(|(name, value)| Ok((name.bytes()?, value)));
-        let fields = fields.collect::<Result<Vec<_>>>()?;
-        let mut expiries = vec![Expiry::Never; fields.len()];
-        if self.has_field_deadlines && !fields.is_empty() {
-            let mut command = words!["HPEXPIRETIME", key, "FIELDS", fields.len().to_string()];
-            command.extend(fields.iter().map(|(name, _)| name.clone()));
-            let replies = self.connection.call(&command)?.items()?.into_iter();
+    /// Fetches all that small keys hold, and the start of large ones. Returns when it ended.
+    fn prefetch(&mut self, keys: &[(&[u8], Kind)]) -> Result<u64> {
+        let first_page = |(key, kind): &(&[u8], Kind)| first_page(key, kind.as_deref().ok()?);
+        let bytes = self.server.prefetch(keys.iter().filter_map(first_page).collect())?;
+        self.window.adapt(keys.len(), bytes);
+
+        let mut deadlines = Vec::new();
+        for item @ (key, kind) in keys {
+            if self.abilities.field_deadlines
+                && matches!(kind.as_deref(), Ok("hash"))
+                && let Some(Reply::Array(page)) =
+                    first_page(item).and_then(|command| self.server.prefetched(&command))
+                && let [_, Reply::Array(fields)] = &page[..]
+            {
+                deadlines.extend(field_deadlines(key, fields));
+            }
+            deadlines.push(self.deadline(key));
+        }
+        self.server.prefetch(deadlines)?;
+        Ok(now())
+    }
+
+    fn deadline(&self, key: &[u8]) -> Words {
+        words![if self.abilities.exact_deadlines { "PEXPIRETIME" } else { "PTTL" }, key]
+    }
+
+    fn key(
+        &mut self,
+        key: &[u8],
+        kind: &Kind,
+        prefetched_at: u64,
+        sink: &mut dyn Sink,
+    ) -> Result<Expiry> {
+        let sent = self.connection().commands_sent();
+        match &*kind.clone()? {
+            "string" => self.string(key, sink),
+            "list" => self.list(key, sink),
+            "zset" => self.sorted_set(key, sink),
+            "set" => self.by_cursor("SSCAN", key, |_, page| {
+                page.strings()?.into_iter().try_for_each(|member| sink.add(Part::Member(member)))
+            }),
+            "hash" => self.by_cursor("HSCAN", key, |reader, page| reader.fields(key, page, sink)),
+            "stream" => super::stream::read(&mut self.server, self.abilities, key, sink),
+            "none" => return Ok(Expiry::Gone),
+            kind => bail!(Refused(format!("raftmq does not have the type {kind}"))),
+        }?;
+        // The deadline is read after the content, which also shows a key that has been deleted.
+        let command = self.deadline(key);
+        let (reply, read_at) = match self.connection().commands_sent() == sent {
+            true => (self.server.call(&command)?, prefetched_at),
+            false => (self.connection().call(&command)?, now()),
+        };
+        expiry(reply, if self.abilities.exact_deadlines { 0 } else { read_at })
+    }
+
+    fn string(&mut self, key: &[u8], sink: &mut dyn Sink) -> Result<()> {
+        let (mut offset, mut length) = (0, FIRST_TEXT_BYTES);
+        loop {
+            let bytes = self.server.call(&range("GETRANGE", key, offset, length))?.bytes()?;
+            let is_last = (bytes.len() as u64) < length;
+            sink.add(Part::Text { offset, bytes })?;
+            if is_last {
+                return Ok(());
+            }
+            (offset, length) = (offset + length, PAGE_BYTES as u64);
+        }
+    }
+
+    fn list(&mut self, key: &[u8], sink: &mut dyn Sink) -> Result<()> {
+        self.by_index("LRANGE", key, |start, page| {
+            let elements = page.strings()?;
+            let count = elements.len();
+            let mut elements = (start..).zip(elements);
+            elements.try_for_each(|(index, bytes)| sink.add(Part::Element { index, bytes }))?;
+            Ok(count)
+        })
+    }
+
+    fn sorted_set(&mut self, key: &[u8], sink: &mut dyn Sink) -> Result<()> {
+        self.by_index("ZRANGE", key, |_, page| {
+            let members = page.pairs()?;
+            let count = members.len();
+            for (member, score) in members {
+                sink.add(Part::scored(member.bytes()?, score.parse()?))?;
+            }
+            Ok(count)
+        })
+    }
+
+    fn fields(&mut self, key: &[u8], page: Reply, sink: &mut dyn Sink) -> Result<()> {
+        let fields = page.items()?;
+        let mut expiries = vec![Expiry::Never; fields.len() / 2];
+        if self.abilities.field_deadlines
+            && let Some(command) = field_deadlines(key, &fields)
+        {
+            let replies = self.server.call(&command)?.items()?.into_iter();
             expiries = replies.map(|reply| expiry(reply, 0)).collect::<Result<_>>()?;
         }
-        for ((name, value), expiry) in fields.into_iter().zip(expiries) {
+        for ((name, value), expiry) in Reply::Array(fields).pairs()?.into_iter().zip(expiries) {
             let deadline = match expiry {
                 Expiry::Gone => continue,
                 Expiry::Never => None,
                 Expiry::At(deadline) => Some(deadline),
             };
-            sink(Part::Field { name, value: value.bytes()?, deadline })?;
+            sink.add(Part::Field { name: name.bytes()?, value: value.bytes()?, deadline })?;
         }
         Ok(())
     }
@@ -143,16 +168,14 @@ impl Reader {
     /// `take` gets a page with the index that it starts at, and returns how many items it had.
     fn by_index(
         &mut self,
-        head: Words,
-        options: &[Vec<u8>],
+        name: &str,
+        key: &[u8],
         mut take: impl FnMut(u64, Reply) -> Result<usize>,
     ) -> Result<()> {
         let (mut pager, mut start) = (Pager::default(), 0);
         loop {
-            let (page, asked) = pager.fetch(&mut self.connection, |count| {
-                let range = words![start.to_string(), (start + count as u64 - 1).to_string()];
-                [&head[..], &range[..], options].concat()
-            })?;
+            let command = |count| range(name, key, start, count as u64);
+            let (page, asked) = pager.fetch(&mut self.server, command)?;
             if take(start, page)? < asked {
                 return Ok(());
             }
@@ -168,8 +191,8 @@ impl Reader {
     ) -> Result<()> {
         let (mut pager, mut cursor) = (Pager::default(), b"0".to_vec());
         loop {
-            let command = |count: usize| words![name, key, cursor, "COUNT", count.to_string()];
-            let [next, page] = pager.fetch(&mut self.connection, command)?.0.tuple()?;
+            let command = |count| scan(name, key, &cursor, count);
+            let [next, page] = pager.fetch(&mut self.server, command)?.0.tuple()?;
             take(self, page)?;
             cursor = next.bytes()?;
             if cursor == b"0" {
@@ -179,41 +202,33 @@ impl Reader {
     }
 }
 
-/// Adapts the number of items in each request so that replies are about [`PAGE_BYTES`] long.
-pub struct Pager {
-    count: usize,
+/// The first command that reading a key sends.
+fn first_page(key: &[u8], kind: &str) -> Option<Words> {
+    Some(match kind {
+        "string" => range("GETRANGE", key, 0, FIRST_TEXT_BYTES),
+        "list" => range("LRANGE", key, 0, FIRST_PAGE_ITEMS as u64),
+        "zset" => range("ZRANGE", key, 0, FIRST_PAGE_ITEMS as u64),
+        "set" => scan("SSCAN", key, b"0", FIRST_PAGE_ITEMS),
+        "hash" => scan("HSCAN", key, b"0", FIRST_PAGE_ITEMS),
+        _ => return None,
+    })
 }
 
-impl Default for Pager {
-    fn default() -> Self {
-        Self { count: FIRST_PAGE_ITEMS }
-    }
+fn range(name: &str, key: &[u8], start: u64, count: u64) -> Words {
+    let mut command = words![name, key, start.to_string(), (start + count - 1).to_string()];
+    command.extend((name == "ZRANGE").then(|| b"WITHSCORES".to_vec()));
+    command
 }
 
-impl Pager {
-    /// Returns the reply, and the count that `command` was given for it.
-    pub fn fetch(
-        &mut self,
-        connection: &mut Connection,
-        command: impl Fn(usize) -> Words,
-    ) -> Result<(Reply, usize)> {
-        loop {
-            let asked = self.count;
-            connection.send(&command(asked));
-            let limit = if asked > 1 { MAX_PAGE_BYTES } else { MAX_OUTPUT_BYTES };
-            match Refused::catch(connection.receive_within(limit))? {
-                Ok((page, bytes)) => {
-                    let most = MAX_PAGE_ITEMS.min(asked * 4);
-                    self.count = (asked * PAGE_BYTES / bytes).clamp(1, most);
-                    return Ok((page, asked));
-                }
-                Err(refused) if refused.is_too_large() && asked > 1 => {
-                    self.count = asked.div_ceil(16);
-                }
-                Err(refused) => bail!(refused),
-            }
-        }
-    }
+fn scan(name: &str, key: &[u8], cursor: &[u8], count: usize) -> Words {
+    words![name, key, cursor, "COUNT", count.to_string()]
+}
+
+/// The command that asks when the fields in a page of `HSCAN` expire, if there are any.
+fn field_deadlines(key: &[u8], page: &[Reply]) -> Option<Words> {
+    let mut command = words!["HPEXPIRETIME", key, "FIELDS", (page.len() / 2).to_string()];
+    command.extend(page.iter().step_by(2).filter_map(|name| name.clone().bytes().ok()));
+    (!page.is_empty()).then_some(command)
 }
 
 /// Reads a reply like that of `PTTL`, whose milliseconds count from `start`.
@@ -223,9 +238,4 @@ fn expiry(reply: Reply, start: u64) -> Result<Expiry> {
         ..-1 => Expiry::Gone,
         ms => Expiry::At(start.saturating_add_signed(ms)),
     })
-}
-
-/// This machine's time, in milliseconds since 1970.
-pub fn now() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64
 }

@@ -1,26 +1,36 @@
 //! Reads a stream. Its entries and each group's pending list are merged by id, a page at a time.
 //! That finds deleted entries that are still pending, without holding any whole list in memory.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 
 use anyhow::Result;
 
-use super::server::{Pager, Sink, now};
-use crate::client::{Connection, Reply, Words, words};
-use crate::part::{Id, Part, Pending, Roughly};
+use super::pages::{Pager, Prefetching};
+use crate::abilities::Abilities;
+use crate::client::{Refused, Reply, Words, words};
+use crate::part::{IDEMPOTENT_IDS, Id, PENDING_PAST_LAST_ID, Part, Pending, Roughly, Sink, now};
+use crate::rules::Settings;
 
-pub fn read(connection: &mut Connection, key: &[u8], sink: &mut Sink) -> Result<()> {
-    let info = connection.call(&words!["XINFO", "STREAM", key])?;
+pub fn read(
+    server: &mut Prefetching,
+    abilities: Abilities,
+    key: &[u8],
+    sink: &mut dyn Sink,
+) -> Result<()> {
+    let info = server.call(&words!["XINFO", "STREAM", key])?;
     let last_id: Id = info.field("last-generated-id").parse()?;
-    sink(Part::Stream)?;
+    sink.add(Part::Stream)?;
 
     let (mut names, mut counters) = (Vec::new(), Vec::new());
-    for group in connection.call(&words!["XINFO", "GROUPS", key])?.items()? {
+    for group in server.call(&words!["XINFO", "GROUPS", key])?.items()? {
         let (name, cursor) =
             (group.field("name").bytes()?, group.field("last-delivered-id").parse()?);
-        sink(Part::Group { name: name.clone(), cursor })?;
-        for consumer in connection.call(&words!["XINFO", "CONSUMERS", key, name])?.items()? {
-            sink(Part::Consumer { group: name.clone(), name: consumer.field("name").bytes()? })?;
+        sink.add(Part::Group { name: name.clone(), cursor })?;
+        for consumer in server.call(&words!["XINFO", "CONSUMERS", key, name])?.items()? {
+            sink.add(Part::Consumer {
+                group: name.clone(),
+                name: consumer.field("name").bytes()?,
+            })?;
         }
         let count = group.optional("entries-read")?;
         counters.extend(count.map(|count| Part::EntriesRead {
@@ -30,35 +40,75 @@ pub fn read(connection: &mut Connection, key: &[u8], sink: &mut Sink) -> Result<
         }));
         names.push(name);
     }
-    if is_pending_after(connection, key, &names, last_id)? {
-        sink(Part::LeftBehind("the pending entries past its last id"))?;
+    if is_pending_after(server, key, &names, last_id)? {
+        sink.add(Part::LeftBehind(PENDING_PAST_LAST_ID))?;
     }
-    entries(connection, key, names, last_id, sink)?;
+    let signs = entries(server, key, &names, last_id, abilities.held_entries, sink)?;
 
-    sink(Part::LastId(last_id))?;
+    sink.add(Part::LastId(last_id))?;
     if let Some(count) = info.optional("entries-added")? {
-        sink(Part::EntriesAdded { last_id, count })?;
+        sink.add(Part::EntriesAdded { last_id, count })?;
     }
     if let Some(id) = info.optional("max-deleted-entry-id")?.filter(|id| *id != Id::default()) {
-        sink(Part::MaxDeleted { last_id, id })?;
+        sink.add(Part::MaxDeleted { last_id, id })?;
     }
-    counters.into_iter().try_for_each(&mut *sink)?;
+    counters.into_iter().try_for_each(|part| sink.add(part))?;
     if let Some((seconds, size)) =
         info.optional("idmp-duration")?.zip(info.optional("idmp-maxsize")?)
     {
-        sink(Part::Idempotence { seconds, size })?;
+        sink.add(Part::Idempotence { seconds, size })?;
     }
     if info.optional::<u64>("iids-tracked")? > Some(0) {
         // No command lists the tracked ids, so they cannot be copied.
-        sink(Part::LeftBehind("the ids of its recent idempotent messages"))?;
+        sink.add(Part::LeftBehind(IDEMPOTENT_IDS))?;
+    }
+    if abilities.is_raftmq {
+        if !server.call(&words!["MQ.SCHEDULED", key, "COUNT", "1"])?.items()?.is_empty() {
+            sink.add(Part::LeftBehind("its scheduled messages, which only a backup carries"))?;
+        }
+        let unreadable = "any policies and retention, which only a user who may write can see";
+        let parts = Refused::catch(settings(server, key, names, &signs))?;
+        for part in parts.unwrap_or_else(|_| vec![Part::LeftBehind(unreadable)]) {
+            sink.add(part)?;
+        }
     }
     Ok(())
+}
+
+/// No command shows a group's own copies of replayed dead letters. These are the groups with pending
+/// entries that look like them.
+#[derive(Default)]
+struct ReplaySigns {
+    gone: HashSet<Vec<u8>>,
+    undelivered: HashSet<Vec<u8>>,
+}
+
+fn settings(
+    server: &mut Prefetching,
+    key: &[u8],
+    groups: Vec<Vec<u8>>,
+    signs: &ReplaySigns,
+) -> Result<Vec<Part>> {
+    let mut parts = Vec::new();
+    for group in groups {
+        let mut settings = Settings::parse(server.call(&words!["MQ.POLICY", key, group])?)?;
+        // An ordered group also releases entries that have never been delivered.
+        let is_undelivered = signs.undelivered.contains(&group) && !settings.has("orderby");
+        if settings.has("ackwait") && (is_undelivered || signs.gone.contains(&group)) {
+            parts.push(Part::LeftBehind("any replayed dead letters, which only a backup carries"));
+        }
+        parts.extend(settings.remove("paused").then(|| Part::Paused(group.clone())));
+        parts.extend((!settings.is_empty()).then_some(Part::Policy { group, settings }));
+    }
+    let retention = Settings::parse(server.call(&words!["MQ.RETENTION", key])?)?;
+    parts.extend((!retention.is_empty()).then_some(Part::Retention(retention)));
+    Ok(parts)
 }
 
 /// Whether any group has pending entries after `last_id`. That can happen because `XSETID` can move
 /// a stream's last id back to before entries that are trimmed but still pending.
 fn is_pending_after(
-    connection: &mut Connection,
+    server: &mut Prefetching,
     key: &[u8],
     groups: &[Vec<u8>],
     last_id: Id,
@@ -66,7 +116,7 @@ fn is_pending_after(
     let Some(start) = last_id.next() else { return Ok(false) };
     for group in groups {
         let first = words!["XPENDING", key, group, start.to_string(), "+", "1"];
-        if !connection.call(&first)?.items()?.is_empty() {
+        if !server.call(&first)?.items()?.is_empty() {
             return Ok(true);
         }
     }
@@ -75,49 +125,65 @@ fn is_pending_after(
 
 /// Reads the entries only up to `last_id`, so that reading ends even if the stream keeps growing.
 fn entries(
-    connection: &mut Connection,
+    server: &mut Prefetching,
     key: &[u8],
-    groups: Vec<Vec<u8>>,
+    groups: &[Vec<u8>],
     last_id: Id,
-    sink: &mut Sink,
-) -> Result<()> {
+    has_held: bool,
+    sink: &mut dyn Sink,
+) -> Result<ReplaySigns> {
     let mut entries = Pages::new(words!["XRANGE", key], last_id, words!["COUNT"]);
-    let mut lists: Vec<_> = groups
-        .into_iter()
-        .map(|group| (Pages::new(words!["XPENDING", key, group], last_id, Vec::new()), group))
-        .collect();
-    let mut leads = true;
+    let mut lists = Vec::new();
+    for group in groups {
+        lists.push((Pages::new(words!["XPENDING", key, group], last_id, Vec::new()), group));
+        let held = || (Pages::new(words!["MQ.HELD", key, group], last_id, words!["COUNT"]), group);
+        lists.extend(has_held.then(held));
+    }
+    let (mut leads, mut signs) = (true, ReplaySigns::default());
     loop {
-        let mut lowest = entries.peek(connection)?;
+        let mut lowest = entries.peek(server)?;
         for (list, _) in &mut lists {
-            lowest = lowest.into_iter().chain(list.peek(connection)?).min();
+            lowest = lowest.into_iter().chain(list.peek(server)?).min();
         }
-        let Some(id) = lowest else { return Ok(()) };
+        let Some(id) = lowest else { return Ok(signs) };
 
         let mut pending = Vec::new();
         for (list, group) in &mut lists {
             let Some(item) = list.take(id) else { continue };
-            let [owner, idle, deliveries] = item.tuple()?;
-            let idle = u64::try_from(idle.parse::<i64>()?).ok();
+            let (owner, idle, deliveries) = match &item.items()?[..] {
+                [owner, idle, deliveries] => {
+                    let idle = u64::try_from(idle.clone().parse::<i64>()?).ok();
+                    (idle.map(|_| owner.clone().bytes()).transpose()?, idle, deliveries.clone())
+                }
+                // One that `ORDERBY` holds.
+                held => (None, None, held.first().cloned().unwrap_or_default()),
+            };
+            // An entry that has no owner may be claimed at once, however idle it must be.
+            let delivered_at = idle.map_or(1, |idle| list.fetched_at.saturating_sub(idle));
             pending.push(Pending {
-                group: group.clone(),
-                owner: idle.map(|_| owner.bytes()).transpose()?,
+                group: group.to_vec(),
+                owner,
                 deliveries: deliveries.parse()?,
-                delivered_at: Roughly(list.fetched_at.saturating_sub(idle.unwrap_or(0))),
+                delivered_at: Roughly(delivered_at),
             });
         }
+        let undelivered = pending.iter().filter(|it| it.owner.is_none() && it.deliveries == 0);
+        signs.undelivered.extend(undelivered.map(|it| it.group.clone()));
         match entries.take(id) {
             Some(item) => {
                 let [fields] = item.tuple()?;
                 leads = false;
-                sink(Part::Entry { id, fields: fields.strings()?, pending })?;
+                sink.add(Part::Entry { id, fields: fields.strings()?, pending })?;
             }
-            None => sink(Part::Gone { id, leads, pending })?,
+            None => {
+                signs.gone.extend(pending.iter().map(|it| it.group.clone()));
+                sink.add(Part::Gone { id, leads, pending })?;
+            }
         }
     }
 }
 
-/// The items of `XRANGE` or `XPENDING`, each of which begins with an id.
+/// The items of `XRANGE`, `XPENDING` or `MQ.HELD`, each of which begins with an id.
 struct Pages {
     /// The words before the range, and those between it and the count.
     head: Words,
@@ -135,12 +201,12 @@ impl Pages {
         Self { head, options, next, last, pager, items, fetched_at: 0 }
     }
 
-    fn peek(&mut self, connection: &mut Connection) -> Result<Option<Id>> {
+    fn peek(&mut self, server: &mut Prefetching) -> Result<Option<Id>> {
         if self.items.is_empty()
             && let Some(start) = self.next.filter(|next| *next <= self.last)
         {
             let range = words![start.to_string(), self.last.to_string()];
-            let (page, asked) = self.pager.fetch(connection, |count| {
+            let (page, asked) = self.pager.fetch(server, |count| {
                 [&self.head[..], &range[..], &self.options[..], &words![count.to_string()][..]]
                     .concat()
             })?;

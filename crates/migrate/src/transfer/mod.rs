@@ -1,59 +1,89 @@
 //! Copies the source's keys to the target, and then reads both sides again. Only the comparison
 //! says how it went.
 
+mod between_servers;
 mod compare;
-mod copy;
-mod functions;
+mod from_file;
+mod libraries;
 mod plan;
-mod walk;
+mod settings;
+mod strangers;
+mod to_file;
+mod users;
 
-use std::time::Duration;
+use std::fs::File;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use anyhow::{Context, Result, bail, ensure};
 
-use self::copy::Copier;
-use self::walk::{Gauge, Pair, Side};
+pub use self::from_file::load;
+pub use self::plan::{Direction, check_sides, check_version, sizes};
+pub use self::settings::name_what_stays;
+pub use self::users::carry as carry_users;
 use crate::client::{Connection, Endpoint};
 use crate::findings::Findings;
-use crate::write::claim::Claim;
+use crate::read::{Contents, Dump};
 
-pub fn import(source: &Endpoint, target: &Endpoint, overwrite: bool) -> Result<()> {
+pub enum Place {
+    Server(Endpoint),
+    /// A dump file.
+    File(PathBuf),
+}
+
+/// Puts a question to the user, and returns whether the answer is yes.
+pub type Confirm = dyn Fn(&str) -> Result<bool> + Send + Sync;
+
+#[derive(Clone, Copy, Default)]
+pub struct Options<'a> {
+    /// Replace what the target has already.
+    pub overwrite: bool,
+    /// Only the keys that match this.
+    pub pattern: Option<&'a [u8]>,
+    /// Delete the keys that only the target has, if the user confirms it.
+    pub prune: Option<&'a Confirm>,
+    pub users: bool,
+}
+
+/// From a server or a dump file into raftmq.
+pub fn import(source: &Place, target: &Endpoint, options: Options) -> Result<()> {
     let findings = Findings::default();
-    let pairs = plan::plan(source, target, &findings)?;
-    functions::carry(source, target, overwrite, &findings)
-        .and_then(|()| carry(&pairs, overwrite, &findings))
-        .context("the import stopped, and can be run again")?;
-    findings.conclude()
+    match source {
+        Place::Server(source) => {
+            between_servers::carry(source, target, Direction::In, options, &findings)?;
+        }
+        Place::File(path) => {
+            ensure!(!options.users, "a dump file holds no users");
+            plan::check_raftmq(&mut Connection::greet(target)?.0, Direction::In)?;
+            let (file, contents) = open(path, options.pattern)?;
+            load(&file, &contents, target, options, None, &findings)
+                .context("the import stopped, and can be run again")?;
+        }
+    }
+    findings.summarize();
+    findings.conclude("import")
 }
 
-fn bar(doing: &'static str, keys: u64) -> ProgressBar {
-    let template = "{prefix} [{elapsed}] {wide_bar} {human_pos}/{human_len} keys {msg}";
-    let style = ProgressStyle::with_template(template).expect("the template is well formed");
-    let bar = ProgressBar::new(keys).with_style(style).with_prefix(doing);
-    bar.enable_steady_tick(Duration::from_millis(200));
-    bar.with_finish(ProgressFinish::AndClear)
+/// From raftmq to a server or a dump file.
+pub fn export(source: &Endpoint, target: &Place, options: Options) -> Result<()> {
+    let findings = Findings::default();
+    match target {
+        Place::Server(target) => {
+            between_servers::carry(source, target, Direction::Out, options, &findings)?;
+        }
+        Place::File(_) if options.users => bail!("a dump file holds no users"),
+        Place::File(_) if options.prune.is_some() => {
+            bail!("--prune is for a target that is a server")
+        }
+        Place::File(path) => to_file::save(source, path, options, &findings)?,
+    }
+    findings.summarize();
+    findings.conclude("export")
 }
 
-fn carry(pairs: &[Pair], overwrite: bool, findings: &Findings) -> Result<()> {
-    let keys = pairs.iter().map(|pair| pair.keys).sum();
-    let in_each = |doing, step: &dyn Fn(&Pair, &Gauge) -> Result<()>| {
-        let gauge = Gauge::new(findings.bars.add(bar(doing, keys)));
-        pairs.iter().try_for_each(|pair| step(pair, &gauge))
-    };
-    in_each("Copying", &|pair, gauge| {
-        let connect = || Connection::open(pair.target, pair.target_db);
-        let claim = Claim::take(&mut connect()?)?;
-        let copier = Copier { claim: &claim, overwrite, findings, drafts_begun: 0.into() };
-        pair.walk(Side::Source, gauge, |worker, keys| copier.copy(worker, keys))?;
-        claim.release(&mut connect()?)
-    })?;
-    in_each("Comparing", &|pair, gauge| {
-        pair.walk(Side::Source, gauge, |worker, keys| compare::compare(worker, keys, findings))
-    })?;
-    in_each("Checking the target", &|pair, gauge| {
-        pair.walk(Side::Target, gauge, |worker, keys| {
-            compare::find_strangers(worker, keys, findings)
-        })
-    })
+/// Reads the file through, so that a damaged one is refused before anything is written.
+pub fn open(path: &Path, pattern: Option<&[u8]>) -> Result<(File, Contents)> {
+    let cannot = || format!("cannot read {path:?}");
+    let file = File::open(path).with_context(cannot)?;
+    let contents = Dump::open(&file, pattern).and_then(Dump::contents).with_context(cannot)?;
+    Ok((file, contents))
 }

@@ -1,78 +1,110 @@
 //! Looks at both sides before anything is written, and decides which databases go where.
 
-use anyhow::{Context, Result, bail, ensure};
-use commands::DATABASES;
+use std::collections::BTreeMap;
 
-use super::walk::Pair;
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::abilities::Abilities;
 use crate::client::{Connection, Endpoint, Refused, Reply, words};
 use crate::findings::Findings;
 
 const OLDEST_VERSION: [u32; 2] = [6, 2];
 
-/// The databases that have keys on either side.
-pub fn plan<'a>(
-    source: &'a Endpoint,
-    target: &'a Endpoint,
-    findings: &Findings,
-) -> Result<Vec<Pair<'a>>> {
-    ensure!(
-        source.db.is_some() || target.db.is_none(),
-        "the target's URL names a database, so the source's must name one too"
-    );
-    ensure!(target.db < Some(DATABASES.into()), "the target has only {DATABASES} databases");
-    let (mut from, hello) = Connection::greet(source)?;
-    check_source(&hello)?;
-    let (mut to, _) = Connection::greet(target)?;
-    check_target(&mut from, &mut to)?;
+#[derive(Clone, Copy, PartialEq)]
+pub enum Direction {
+    /// Into raftmq.
+    In,
+    Out,
+}
 
+/// A database of the source, and the one of the target that it goes to.
+pub struct Pair {
+    pub source_db: u32,
+    pub target_db: u32,
+    /// About how many keys each side has there.
+    pub source_keys: u64,
+    pub target_keys: u64,
+}
+
+/// The databases that have keys on either side. `source` has the size of each that is to be read.
+pub fn pairs(
+    mut source: BTreeMap<u32, u64>,
+    is_whole: bool,
+    target: &Endpoint,
+    findings: &Findings,
+) -> Result<Vec<Pair>> {
+    let present = sizes(&Endpoint { db: None, ..target.clone() })?;
+    let databases = present.len();
+    ensure!(target.db < Some(databases as u32), "the target has only {databases} databases");
+    if is_whole {
+        present.keys().for_each(|db| _ = source.entry(*db).or_default());
+    }
     let mut pairs = Vec::new();
-    for source_db in source.db.map_or(0..=u32::MAX, |db| db..=db) {
-        let keys = match Refused::catch(size(&mut from, source_db))? {
-            Err(Refused(error)) if source.db.is_none() && error.contains("out of range") => break,
-            keys => keys.with_context(|| format!("cannot read database {source_db}"))?,
-        };
+    for (source_db, source_keys) in source {
         let target_db = target.db.unwrap_or(source_db);
-        if target_db < DATABASES.into() {
-            if keys > 0 || size(&mut to, target_db)? > 0 {
-                pairs.push(Pair { source, target, source_db, target_db, keys });
+        match present.get(&target_db) {
+            Some(0) | None if source_keys == 0 => {}
+            Some(&target_keys) => {
+                pairs.push(Pair { source_db, target_db, source_keys, target_keys })
             }
-        } else if keys > 0 {
-            findings.problem(&format!(
-                "db {source_db}, with {keys} keys: raftmq has {DATABASES} databases; to put it in \
-                 one of them, end both URLs with a number"
-            ));
+            None => findings.problem(&format!(
+                "db {source_db}, with {source_keys} keys: the target has {databases} databases; to \
+                 put it in one of them, end both URLs with a number"
+            )),
         }
     }
     Ok(pairs)
 }
 
-fn check_source(hello: &Reply) -> Result<()> {
-    let version: String = hello.field("version").parse()?;
-    let numbers = version.split('.').map_while(|number| number.parse::<u32>().ok());
-    ensure!(numbers.ge(OLDEST_VERSION), "the source is version {version}, and 6.2 is the oldest");
-    match &*hello.field("mode").parse::<String>()? {
-        "cluster" => bail!("the source is one shard of a Redis Cluster, which cannot be imported"),
-        "sentinel" => bail!("the source is a sentinel; name the master itself"),
-        _ => Ok(()),
+/// How many keys each database has, or only the one that the URL names.
+pub fn sizes(server: &Endpoint) -> Result<BTreeMap<u32, u64>> {
+    let (mut connection, mut sizes) = (Connection::greet(server)?.0, BTreeMap::new());
+    for db in server.db.map_or(0..=u32::MAX, |db| db..=db) {
+        let size = connection
+            .call(&words!["SELECT", db.to_string()])
+            .and_then(|_| connection.call(&words!["DBSIZE"])?.parse());
+        match Refused::catch(size)? {
+            Err(Refused(error)) if server.db.is_none() && error.contains("out of range") => break,
+            size => sizes.insert(db, size.with_context(|| format!("cannot read database {db}"))?),
+        };
     }
+    Ok(sizes)
 }
 
-/// Checks that the target is raftmq and is not the source. With the URLs swapped, an import would
-/// otherwise write to the server that it should only read.
-fn check_target(source: &mut Connection, target: &mut Connection) -> Result<()> {
-    let info = words!["INFO", "server"];
-    let about = String::from_utf8_lossy(&target.call(&info)?.bytes()?).into_owned();
-    ensure!(about.contains("raftmq_version:"), "the target is not raftmq; the source comes first");
-    if let (Ok(Reply::Text(other)), Some(run_id)) =
-        (Refused::catch(source.call(&info))?, about.lines().find(|it| it.starts_with("run_id:")))
-    {
-        let is_same = String::from_utf8_lossy(&other).contains(run_id);
-        ensure!(!is_same, "the source and the target are the same server");
-    }
+/// With the URLs swapped, a move would write to the server that it should only read.
+pub fn check_sides(source: &Endpoint, target: &Endpoint, direction: Direction) -> Result<()> {
+    let (mut from, hello) = Connection::greet(source)?;
+    check_version(&hello, source.side)?;
+    let (mut to, hello) = Connection::greet(target)?;
+    check_version(&hello, target.side)?;
+    check_raftmq(if direction == Direction::In { &mut to } else { &mut from }, direction)?;
+    let run_id = |side: &mut Connection| {
+        let info = Refused::catch(side.info("server"))?;
+        anyhow::Ok(info.ok().and_then(|mut info| info.remove("run_id")))
+    };
+    let (one, other) = (run_id(&mut from)?, run_id(&mut to)?);
+    ensure!(one.is_none() || one != other, "the source and the target are the same server");
     Ok(())
 }
 
-fn size(connection: &mut Connection, db: u32) -> Result<u64> {
-    connection.call(&words!["SELECT", db.to_string()])?;
-    connection.call(&words!["DBSIZE"])?.parse()
+pub fn check_raftmq(server: &mut Connection, direction: Direction) -> Result<()> {
+    let side = if direction == Direction::In { "target" } else { "source" };
+    let is_raftmq = Abilities::probe(server)?.is_raftmq;
+    ensure!(is_raftmq, "the {side} is not raftmq; the source comes first");
+    Ok(())
+}
+
+/// Returns the major and the minor version.
+pub fn check_version(hello: &Reply, side: &str) -> Result<Vec<u32>> {
+    let version: String = hello.field("version").parse()?;
+    let numbers: Vec<u32> = version.split('.').map_while(|it| it.parse().ok()).take(2).collect();
+    ensure!(
+        numbers[..] >= OLDEST_VERSION[..],
+        "the {side} is version {version}, and 6.2 is the oldest"
+    );
+    match &*hello.field("mode").parse::<String>()? {
+        "cluster" => bail!("the {side} is one shard of a Redis Cluster, which is not supported"),
+        "sentinel" => bail!("the {side} is a sentinel; name the master itself"),
+        _ => Ok(numbers),
+    }
 }

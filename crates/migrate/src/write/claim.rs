@@ -4,52 +4,70 @@
 //! and deletes the earlier import's half-built keys. The earlier import can then finish nothing:
 //! publishing or deleting a key is done in a transaction that first checks who owns the database.
 
-use anyhow::{Result, ensure};
+use std::sync::atomic::{AtomicU64, Ordering};
 
-use crate::client::{Connection, Refused, Reply, Words, words};
+use anyhow::{Result, bail, ensure};
+
+use super::Fence;
+use crate::client::{Connection, Discarded, Reply, Words, words};
 
 /// The prefix of all the temporary keys that an import keeps in the target.
 pub const PREFIX: &str = "raftmq-import-in-progress:";
 const OWNER: &str = "raftmq-import-in-progress:owner";
+/// How often a transaction is tried while clients change the keys that it guards.
+const ATTEMPTS: usize = 100;
 
 pub struct Claim {
     token: String,
+    scratch_names: AtomicU64,
 }
 
 impl Claim {
     pub fn take(target: &mut Connection) -> Result<Self> {
-        let claim = Self { token: format!("{:016x}", fastrand::u64(..)) };
+        let claim = Self { token: format!("{:016x}", fastrand::u64(..)), scratch_names: 0.into() };
         if target.call(&words!["SET", OWNER, claim.token, "GET"])? != Reply::Nil {
             claim.delete_leftovers(target)?;
         }
         Ok(claim)
     }
 
-    /// A name under which to build a key.
-    pub fn scratch_name(&self, number: u64) -> Vec<u8> {
+    /// A new name under which to build a key.
+    pub fn scratch_name(&self) -> Vec<u8> {
+        let number = self.scratch_names.fetch_add(1, Ordering::Relaxed);
         format!("{PREFIX}{}:{number}", self.token).into_bytes()
     }
 
-    /// Runs `commands` as one step, unless another import has taken over. Returns their replies.
-    pub fn transact(&self, target: &mut Connection, commands: &[Words]) -> Result<Vec<Reply>> {
-        let taken_over = "another import has taken over, or the target has been flushed";
-        target.call(&words!["WATCH", OWNER])?;
-        let owner = target.call(&words!["GET", OWNER])?;
-        ensure!(owner == Reply::Text(self.token.clone().into_bytes()), taken_over);
-        target.send(&words!["MULTI"]);
-        commands.iter().for_each(|command| target.send(command));
-        target.send(&words!["EXEC"]);
-        for _ in 0..=commands.len() {
-            // Report the error of a queued command, since `EXEC` then fails without saying why.
-            Refused::catch(target.receive())?.map_err(|Refused(why)| anyhow::anyhow!(why))?;
+    /// Runs `commands` as one step, unless another import has taken over, and returns their
+    /// replies. `commands` is told which of the `guarded` keys exist at that step.
+    pub fn transact(
+        &self,
+        target: &mut Connection,
+        fence: Option<&Fence>,
+        guarded: &[Vec<u8>],
+        mut commands: impl FnMut(&[bool]) -> Vec<Words>,
+    ) -> Result<Vec<Reply>> {
+        for _ in 0..ATTEMPTS {
+            target.call(&[&words!["WATCH", OWNER], guarded].concat())?;
+            ensure!(
+                target.call(&words!["GET", OWNER])? == Reply::Text(self.token.clone().into()),
+                "another import has taken over, or the target has been flushed"
+            );
+            let exists = target.exist(guarded)?.into_iter().collect::<Result<Vec<_>, _>>()?;
+            let outcome = match fence {
+                Some(fence) => fence.transact(target, &commands(&exists), false)?,
+                None => target.transact(&commands(&exists))?,
+            };
+            match outcome {
+                Ok(Reply::Nil) => {}
+                Ok(replies) => return replies.items(),
+                Err(refused) => bail!(Discarded(refused)),
+            }
         }
-        let replies = target.receive()?;
-        ensure!(replies != Reply::Nil, taken_over);
-        replies.items()
+        bail!("clients keep changing the target's keys")
     }
 
     pub fn release(self, target: &mut Connection) -> Result<()> {
-        self.transact(target, &[words!["DEL", OWNER]]).map(drop)
+        self.transact(target, None, &[], |_| vec![words!["DEL", OWNER]]).map(drop)
     }
 
     fn delete_leftovers(&self, target: &mut Connection) -> Result<()> {
@@ -58,7 +76,10 @@ impl Claim {
             let scan = words!["SCAN", cursor, "MATCH", format!("{PREFIX}*"), "COUNT", "1000"];
             let [next, keys] = target.call(&scan)?.tuple()?;
             let keys = keys.strings()?.into_iter().filter(|key| key != OWNER.as_bytes());
-            self.transact(target, &keys.map(|key| words!["DEL", key]).collect::<Vec<_>>())?;
+            let deletions: Vec<_> = keys.map(|key| words!["DEL", key]).collect();
+            if !deletions.is_empty() {
+                self.transact(target, None, &[], |_| deletions.clone())?;
+            }
             cursor = next.bytes()?;
             if cursor == b"0" {
                 return Ok(());

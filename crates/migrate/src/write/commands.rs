@@ -1,10 +1,35 @@
 //! The commands that add a part to a key.
 
-use crate::client::{Words, words};
+use anyhow::{Result, ensure};
+use resp::MAX_ARGUMENT_BYTES;
+
+use crate::client::{Refused, Words, words};
 use crate::part::{Id, Part, Pending};
 
 /// Commands whose arguments after the key may be joined into one command.
 pub const VARIADIC: [&[u8]; 4] = [b"HSET", b"RPUSH", b"SADD", b"ZADD"];
+
+/// What a word takes on the wire beside its bytes, at most.
+const WORD_BYTES: usize = 16;
+
+pub fn size_of(words: &[Vec<u8>]) -> usize {
+    words.iter().map(|word| word.len() + WORD_BYTES).sum()
+}
+
+/// Returns the size of the item that the part is, or ends. Refuses one too large for raftmq.
+pub fn check_size(part: &Part) -> Result<usize> {
+    let size = match part {
+        Part::Text { offset, bytes } => *offset as usize + bytes.len(),
+        Part::Element { bytes, .. } | Part::Member(bytes) => bytes.len(),
+        Part::Scored { member, .. } => member.len(),
+        Part::Field { name, value, .. } => name.len() + value.len(),
+        Part::Entry { fields, .. } => size_of(fields),
+        _ => 0,
+    };
+    let limit = MAX_ARGUMENT_BYTES >> 20;
+    ensure!(size <= MAX_ARGUMENT_BYTES, Refused(format!("it has an item of over {limit} MiB")));
+    Ok(size)
+}
 
 pub fn commands(key: &[u8], part: Part) -> Vec<Words> {
     let command = match part {
@@ -17,7 +42,11 @@ pub fn commands(key: &[u8], part: Part) -> Vec<Words> {
         }
         Part::Field { name, value, deadline: None } => words!["HSET", key, name, value],
         Part::Field { name, value, deadline: Some(deadline) } => {
-            words!["HSETEX", key, "PXAT", deadline.to_string(), "FIELDS", "1", name, value]
+            // Redis 7.4 has no `HSETEX`.
+            return vec![
+                words!["HSET", key, name, value],
+                words!["HPEXPIREAT", key, deadline.to_string(), "FIELDS", "1", name],
+            ];
         }
 
         // No other command makes a stream without giving it an id.
@@ -55,7 +84,13 @@ pub fn commands(key: &[u8], part: Part) -> Vec<Words> {
             let (seconds, size) = (seconds.to_string(), size.to_string());
             words!["XCFGSET", key, "IDMP-DURATION", seconds, "IDMP-MAXSIZE", size]
         }
-        Part::LeftBehind(_) => return Vec::new(),
+        Part::Idempotent { producer, message, id } => {
+            words!["XIDMPRECORD", key, producer, message, id.to_string()]
+        }
+        // Settings wait until the key has its own name.
+        Part::Policy { .. } | Part::Paused(_) | Part::Retention(_) | Part::LeftBehind(_) => {
+            return Vec::new();
+        }
     };
     vec![command]
 }

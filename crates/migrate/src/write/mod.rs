@@ -1,4 +1,13 @@
-//! Turns parts into keys.
+//! Turns parts into keys, on a server or in a dump file.
 
-pub mod claim;
-pub mod commands;
+mod claim;
+mod commands;
+mod dump;
+mod fence;
+mod server;
+
+pub use claim::{Claim, PREFIX};
+pub use commands::{check_size, size_of};
+pub use dump::DumpWriter;
+pub use fence::Fence;
+pub use server::{Placing, Writer};
