@@ -16,6 +16,7 @@ mod case;
 mod compare;
 mod dice;
 mod dumps;
+mod following;
 mod hashes;
 mod hyperloglogs;
 mod keys;

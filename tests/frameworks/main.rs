@@ -7,6 +7,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod frameworks;
+mod moves;
 mod programs;
 mod sentinel_clients;
 mod stage;

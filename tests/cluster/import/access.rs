@@ -2,9 +2,11 @@
 
 use std::fs;
 
-use testkit::{Authority, Cluster, Port, Redis, Scratch, SecretVolume, ValueExt};
+use testkit::{
+    Authority, Cluster, Importer, Port, Redis, Scratch, SecretVolume, ValueExt, wait_until,
+};
 
-use super::{assert_incomplete, import, import_urls, run_all, url};
+use super::{assert_incomplete, assert_same, import, import_urls, run_all, start_server, url};
 use crate::support::{BINARY, assert_refuses, one_node, output_of};
 
 #[test]
@@ -61,6 +63,37 @@ fn tls_needs_a_certificate_that_is_trusted() {
     assert_refuses(&mut trusting(&other.file("ca.crt")), "TLS failed");
     output_of(&mut trusting(&authority));
     assert_eq!(cluster.client(0).run("GET a").text(), "1");
+
+    run_all(&mut redis.client(), "CONFIG SET repl-diskless-sync-delay 0");
+    let mut importer = Importer::run(trusting(&authority).args(["--follow", "--prune", "--yes"]));
+    importer.wait_for("Following");
+    redis.client().run("SET a 2");
+    importer.finish();
+    assert_eq!(cluster.client(0).run("GET a").text(), "2");
+}
+
+#[test]
+fn following_needs_only_the_rights_of_a_replica_and_may_be_of_a_replica() {
+    let (master, cluster) = (start_server("8.8", &[]), one_node());
+    // Its snapshot goes through its disk, and so comes with a length.
+    let port = master.address().port().to_string();
+    let redis =
+        start_server("8.8", &["--replicaof", "127.0.0.1", &port, "--repl-diskless-sync", "no"]);
+    let (mut writer, mut replica) = (master.client(), redis.client());
+    replica.run("ACL SETUSER mover on >hush +psync +replconf +info");
+    wait_until("it replicates", || replica.info("replication")["master_link_status"] == "up");
+    // A replica passes the stream on as it is, so no SELECT follows the snapshot.
+    run_all(&mut writer, "SELECT 3\nRPUSH jobs a\nWAIT 1 0");
+    let from = format!("redis://mover:hush@{}", redis.address());
+    let mut importer =
+        Importer::run(import_urls(&from, &url(cluster.nodes[0].address())).arg("--follow"));
+    importer.wait_for("Following");
+    run_all(&mut writer, "RPUSH jobs b\nWAIT 1 0");
+    // A promotion gives the stream a new id.
+    run_all(&mut replica, "REPLICAOF NO ONE\nSELECT 3\nRPUSH jobs c");
+    importer.finish();
+    assert_eq!(replica.info("stats")["sync_full"], "1");
+    assert_same(&mut replica, &mut cluster.client(0), "8.8");
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use testkit::{Client, Redis, Value, ValueExt};
 
-use super::{assert_incomplete, import, import_urls, run_all, sorted_keys, url};
+use super::{assert_incomplete, assert_same, import, import_urls, run_all, sorted_keys, url};
 use crate::support::{one_node, output_of};
 
 const EVERY_TYPE: &str = "
@@ -47,6 +47,20 @@ const SINCE_8: &str = "
     HPEXPIREAT hash 4102444800789 FIELDS 1 a
     XNACK orders billing FAIL IDS 1 5-1
     XCFGSET orders IDMP-DURATION 77";
+
+/// Every type, with all that this version of the server has.
+pub fn add_everything(client: &mut Client, version: &str) {
+    run_all(client, EVERY_TYPE);
+    add_bulk(client);
+    match version {
+        "6.2" => return,
+        "8.8" => run_all(client, SINCE_8),
+        "valkey" => run_all(client, "HPEXPIREAT hash 4102444800789 FIELDS 1 a"),
+        _ => {}
+    }
+    let library = "#!lua name=shop\nredis.register_function('one', function() return 1 end)";
+    assert_eq!(client.call(&["FUNCTION", "LOAD", library]).text(), "shop");
+}
 
 /// Keys that take many pages, and many that take one.
 fn add_bulk(client: &mut Client) {
@@ -168,6 +182,14 @@ fn everything_arrives_from_redis_7_0() {
 #[test]
 fn everything_arrives_from_redis_6_2() {
     everything_arrives(&Redis::start_version("6.2"), 6);
+}
+
+#[test]
+fn everything_arrives_from_valkey() {
+    let (valkey, cluster) = (Redis::start_valkey(), one_node());
+    add_everything(&mut valkey.client(), "valkey");
+    output_of(&mut import(valkey.address(), &cluster));
+    assert_same(&mut valkey.client(), &mut cluster.client(0), "valkey");
 }
 
 #[test]

@@ -1,0 +1,204 @@
+//! `raftmq import --follow` through failures. The load is pushes, which show any repeat or gap.
+
+use std::io::{self, Read, Write};
+use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::thread;
+
+use testkit::{Client, Importer, Redis, Signal, ValueExt, wait_until};
+
+use super::{assert_same, run_all, sorted_keys, start_server};
+use crate::support::{BINARY, one_node, three_nodes};
+
+/// Pushes numbers to a list in each of two databases for as long as `work` runs.
+fn under_load(redis: &Redis, work: impl FnOnce()) {
+    let (stop, mut source) = (Arc::new(AtomicBool::new(false)), redis.client());
+    let is_stopped = stop.clone();
+    let load = thread::spawn(move || {
+        for number in (0..200_000).take_while(|_| !is_stopped.load(Ordering::Relaxed)) {
+            source.run(&format!("SELECT {}", number / 50 % 2));
+            source.run(&format!("RPUSH jobs {number}")).integer();
+        }
+    });
+    work();
+    stop.store(true, Ordering::Relaxed);
+    load.join().unwrap();
+}
+
+#[track_caller]
+fn wait_for_progress(target: &mut Client) {
+    let before = target.run("LLEN jobs").integer();
+    wait_until("more jobs arrive", || target.run("LLEN jobs").integer() > before + 60);
+}
+
+fn roomy_source() -> Redis {
+    start_server("8.8", &["--repl-backlog-size", "64mb"])
+}
+
+#[track_caller]
+fn assert_snapshots(redis: &Redis, count: &str) {
+    assert_eq!(redis.client().info("stats")["sync_full"], count);
+}
+
+#[test]
+fn a_broken_link_to_the_source_and_a_killed_importer_resume() {
+    let (redis, cluster) = (roomy_source(), one_node());
+    let start = || Importer::start(BINARY, redis.address(), cluster.nodes[0].address());
+    let (mut importer, mut target) = (start(), cluster.client(0));
+    under_load(&redis, || {
+        for signal in [Signal::KILL, Signal::TERM, Signal::KILL] {
+            wait_for_progress(&mut target);
+            assert!(redis.client().run("CLIENT KILL TYPE replica").integer() > 0);
+            importer.wait_for("The source is back");
+            importer.process.signal(signal);
+            assert!(!importer.process.wait().success());
+            importer = start();
+        }
+    });
+    importer.finish();
+    assert_same(&mut redis.client(), &mut target, "8.8");
+    assert_snapshots(&redis, "1");
+}
+
+#[test]
+fn the_import_outlives_the_node_that_it_was_given_and_the_leader() {
+    let (redis, mut cluster) = (roomy_source(), three_nodes());
+    let leader = cluster.leader();
+    let mut importer = Importer::start(BINARY, redis.address(), cluster.nodes[leader].address());
+    let mut target = cluster.client((leader + 1) % 3);
+    under_load(&redis, || {
+        wait_for_progress(&mut target);
+        cluster.nodes[leader].kill();
+        importer.wait_for("The target is back");
+        wait_for_progress(&mut target);
+    });
+    importer.finish();
+    assert_same(&mut redis.client(), &mut target, "8.8");
+    assert_snapshots(&redis, "1");
+}
+
+/// Relays connections to `server`, but closes one after every `period`th `EXEC`, before its reply.
+fn lossy_relay(server: SocketAddr, period: usize) -> (SocketAddr, Arc<AtomicUsize>) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let (address, transactions) = (listener.local_addr().unwrap(), Arc::new(AtomicUsize::new(0)));
+    let counter = transactions.clone();
+    thread::spawn(move || {
+        for mut near in listener.incoming().flatten() {
+            let (mut far, counter) = (TcpStream::connect(server).unwrap(), counter.clone());
+            [&near, &far].iter().for_each(|socket| socket.set_nodelay(true).unwrap());
+            let (mut replies, mut back) = (far.try_clone().unwrap(), near.try_clone().unwrap());
+            thread::spawn(move || io::copy(&mut replies, &mut back));
+            thread::spawn(move || {
+                let mut buffer = vec![0; 1 << 20];
+                while let Ok(count @ 1..) = near.read(&mut buffer) {
+                    if buffer[..count].ends_with(b"EXEC\r\n")
+                        && counter.fetch_add(1, Ordering::Relaxed) % period == period - 1
+                    {
+                        near.shutdown(Shutdown::Both)?;
+                    }
+                    far.write_all(&buffer[..count])?;
+                }
+                io::Result::Ok(())
+            });
+        }
+    });
+    (address, transactions)
+}
+
+#[test]
+fn a_batch_whose_reply_is_lost_is_applied_once() {
+    let (redis, cluster) = (roomy_source(), one_node());
+    let (relay, transactions) = lossy_relay(cluster.nodes[0].address(), 5);
+    let mut importer = Importer::start(BINARY, redis.address(), relay);
+    under_load(&redis, || {
+        wait_until("many replies are lost", || transactions.load(Ordering::Relaxed) > 100);
+    });
+    importer.finish();
+    assert_same(&mut redis.client(), &mut cluster.client(0), "8.8");
+}
+
+#[test]
+fn once_the_backlog_has_gone_it_loads_again_and_prunes() {
+    let redis = start_server("8.8", &["--repl-backlog-size", "16384"]);
+    let (cluster, mut source) = (one_node(), redis.client());
+    run_all(&mut source, "RPUSH drained a\nRPUSH jobs a");
+    let mut importer = Importer::start(BINARY, redis.address(), cluster.nodes[0].address());
+    importer.process.signal(Signal::STOP);
+    run_all(&mut source, "CLIENT KILL TYPE replica\nLPOP drained\nRPUSH jobs b");
+    (0..20).for_each(|_| _ = source.call(&["SET", "filler", &"x".repeat(50_000)]));
+    importer.process.signal(Signal::CONT);
+    importer.finish();
+    assert_same(&mut source, &mut cluster.client(0), "8.8");
+    assert_snapshots(&redis, "2");
+}
+
+#[test]
+fn a_source_that_has_lost_its_data_does_not_take_the_copy_with_it() {
+    let redis = start_server("8.8", &["--enable-debug-command", "yes"]);
+    let (cluster, mut source) = (one_node(), redis.client());
+    source.run("RPUSH jobs a");
+    drop(Importer::start(BINARY, redis.address(), cluster.nodes[0].address()));
+    run_all(&mut source, "FLUSHALL\nDEBUG CHANGE-REPL-ID");
+    let mut importer = Importer::spawn(BINARY, redis.address(), cluster.nodes[0].address(), &[]);
+    assert!(!importer.process.wait().success());
+    assert!(importer.process.output().contains("restarted without its data"));
+    assert_eq!(sorted_keys(&mut cluster.client(0)), [b"jobs"]);
+}
+
+#[test]
+fn an_importer_that_was_replaced_stops_and_changes_nothing() {
+    let (redis, cluster) = (roomy_source(), one_node());
+    let start = || Importer::start(BINARY, redis.address(), cluster.nodes[0].address());
+    let mut old = start();
+    old.process.signal(Signal::STOP);
+    start().finish();
+    redis.client().run("SET late 1");
+    old.process.signal(Signal::CONT);
+    assert!(!old.process.wait().success() && old.process.output().contains("taken over"));
+    let mut target = cluster.client(0);
+    assert!(target.run("GET late").is_null() && target.run("MQ.IMPORT STATUS").is_null());
+}
+
+/// Stops the importer while the source extends a key and a field, until the target hides both.
+fn extend_unseen(source: &mut Client, target: &mut Client, importer: &mut Importer) {
+    run_all(source, "MULTI\nSET lock 1 EX 3600\nHSETEX hash EX 3600 FIELDS 1 a 1\nEXEC");
+    wait_until("both arrive", || target.run("EXISTS lock hash").integer() == 2);
+    importer.process.signal(Signal::STOP);
+    run_all(source, "EXPIRE lock 7200\nHEXPIRE hash 7200 FIELDS 1 a");
+    // This stands for the hour passing.
+    run_all(target, "MULTI\nPEXPIRE lock 50\nHPEXPIRE hash 50 FIELDS 1 a\nEXEC");
+    wait_until("both have expired", || target.run("EXISTS lock hash").integer() == 0);
+}
+
+#[test]
+fn nothing_expires_that_the_source_has_extended() {
+    let (redis, cluster) = (roomy_source(), one_node());
+    let (mut source, mut target) = (redis.client(), cluster.client(0));
+    let mut importer = Importer::start(BINARY, redis.address(), cluster.nodes[0].address());
+    extend_unseen(&mut source, &mut target, &mut importer);
+    importer.process.signal(Signal::CONT);
+    importer.finish();
+    assert_same(&mut source, &mut target, "8.8");
+    assert_snapshots(&redis, "1");
+}
+
+#[test]
+fn a_hold_that_lapses_shows_and_the_import_then_loads_again() {
+    for is_restarted in [true, false] {
+        let (redis, cluster) = (roomy_source(), one_node());
+        let (mut source, mut target) = (redis.client(), cluster.client(0));
+        let node = cluster.nodes[0].address();
+        let mut importer = Importer::spawn(BINARY, redis.address(), node, &["--hold", "1s"]);
+        importer.wait_for("Following");
+        extend_unseen(&mut source, &mut target, &mut importer);
+        wait_until("the keys are gone", || target.info("import")["import_stale"] == "1");
+        assert_eq!(target.info("import")["import_hold"], "lapsed");
+        match is_restarted {
+            true => importer = Importer::start(BINARY, redis.address(), node),
+            false => importer.process.signal(Signal::CONT),
+        }
+        assert!(importer.finish().contains("The hold has lapsed"));
+        assert_same(&mut source, &mut target, "8.8");
+    }
+}
