@@ -14,6 +14,7 @@ mod fairness;
 mod growth;
 mod load;
 mod lost_pops;
+mod moving;
 mod nats;
 mod ordering;
 mod peers;
@@ -108,6 +109,8 @@ enum Section {
     Growth,
     /// The slowest deliveries at half the peak rate, and overload
     Tails,
+    /// Importing and exporting a million jobs, and the stop in a live move
+    Moving,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -132,6 +135,7 @@ async fn main() -> Result<()> {
             Section::Fairness => fairness::measure(&options)?,
             Section::Growth => growth::measure(&options)?,
             Section::Tails => tails::measure(&options).await?,
+            Section::Moving => moving::measure(&options)?,
         };
         println!("\n{report}");
         if options.write {
