@@ -26,7 +26,8 @@ impl Prefetching {
         Self { connection, replies: HashMap::new() }
     }
 
-    /// Runs `commands` in one round trip, and returns about how many bytes the replies took.
+    /// Runs `commands` in one round trip, and returns about how many bytes the replies took. It
+    /// keeps no more of them than one page may take.
     pub fn prefetch(&mut self, commands: Vec<Words>) -> Result<usize> {
         commands.iter().for_each(|command| self.connection.send(command));
         let mut total = 0;
@@ -34,7 +35,9 @@ impl Prefetching {
             match Refused::catch(self.connection.receive_within(MAX_PREFETCHED_BYTES))? {
                 Ok((reply, bytes)) => {
                     total += bytes;
-                    self.replies.insert(command, (reply, bytes));
+                    if total <= MAX_PAGE_BYTES {
+                        self.replies.insert(command, (reply, bytes));
+                    }
                 }
                 Err(refused) if refused.is_too_large() => total += PAGE_BYTES,
                 Err(_) => {}
