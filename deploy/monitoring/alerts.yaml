@@ -136,6 +136,14 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Group {{ $labels.group }} has held an entry of {{ $labels.queue }} for {{ $value | humanizeDuration }}."
+      - alert: RaftmqMessageKeepsFailing
+        expr: >-
+          max by (job, namespace, db, queue, group)
+          (raftmq_group_first_pending_deliveries and on (job, instance) raftmq_raft_is_leader == 1) >= 25
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Group {{ $labels.group }} has been given one entry of {{ $labels.queue }} {{ $value }} times."
       - alert: RaftmqDeadLetters
         expr: >-
           max by (job, namespace, db, queue, group)

@@ -33,6 +33,10 @@ async function deadLetters({ page, run, see, press, follow, confirm }) {
   await page.getByLabel("order").fill('{\n"vat":"DE-42"}');
   await confirm("Replay…", "back to billing of orders with your changes to order,", "Replayed 1 dead letter");
   await see("2 letters, oldest first");
+  const list = page.url();
+  await page.goto("/group?db=0&key=orders&group=billing&tab=pending");
+  await see("DE-42", "#messages");
+  await page.goto(list);
   const again = async (count) => (await run(`XREADGROUP GROUP billing w COUNT ${count} STREAMS orders >`))[0][1];
   assert.deepEqual(await again(1), [[`${start}-0`, ["order", '{\n"vat":"DE-42"}', "note", "a\r\nb", "blob", "\0\ufffd"]]]);
 
@@ -51,6 +55,17 @@ async function deadLetters({ page, run, see, press, follow, confirm }) {
   await page.locator("dialog button.primary").click();
   await see("Deleted 27 dead letters", "#toast");
   assert.equal(await run("XLEN dead"), 3);
+
+  // A group without a reader is found behind any number that are further behind.
+  for (let n = 0; n < 150; n++) {
+    await run(`XADD busy:${n} ${Date.now() - 240_000}-0 a b`);
+    await run(`XGROUP CREATE busy:${n} live 0`);
+    await run(`XGROUP CREATECONSUMER busy:${n} live w`);
+  }
+  await run(`XADD small ${Date.now() - 60_000}-0 a b`);
+  await run("XGROUP CREATE small forgotten 0");
+  await page.goto("/?all=1");
+  await see("forgotten has had no reader");
 }
 
 async function queue({ page, run, see, press, follow, confirm }) {
@@ -85,6 +100,9 @@ async function queue({ page, run, see, press, follow, confirm }) {
   await see("ACKWAIT is not a duration", "dialog");
   await page.keyboard.press("Escape");
   await page.getByRole("textbox", { name: /^ACKWAIT/ }).fill(" 1H ");
+  await page.locator("#tab-held").click();
+  await see("Nothing is held");
+  await page.goBack();
   await page.getByRole("textbox", { name: /^ORDERBY/ }).fill("customer");
   await confirm("Change…", "ACKWAIT: 1s → 1H", "The settings are changed");
   await page.goto("/rules?pattern=ord*");
@@ -115,8 +133,13 @@ async function queue({ page, run, see, press, follow, confirm }) {
   await see(/^-1\s*job-29/, "summary");
   await follow("Next");
   await see(/^-30\s*job-0/, "summary");
+  await page.locator("summary").last().click();
+  await run("RPOPLPUSH jobs jobs");
+  await page.getByRole("link", { name: "Open alone" }).click();
+  await see(/^\s*job-0$/, "pre");
+  await page.goBack();
   await press("Purge…");
-  await see("All 30 messages of this list", "dialog");
+  await see("is deleted: 30 messages", "dialog");
   await page.keyboard.press("Enter");
   assert.equal(await run("LLEN jobs"), 30, "the default answer is no");
   await confirm("Purge…", "Purge jobs?", "Purged jobs");
@@ -182,7 +205,7 @@ async function hostileNames({ page, run, see }) {
   assert.equal(await page.locator("textarea").first().inputValue(), markup);
 }
 
-async function rights({ page, context, run, see, press, confirm }) {
+async function rights({ page, context, redis, run, see, press, confirm }) {
   await run("ACL SETUSER ada on >lovelace +llen ~shop:*");
   await run("RPUSH shop:orders a-secret-order");
   await run("RPUSH payroll a b c");
@@ -212,7 +235,12 @@ async function rights({ page, context, run, see, press, confirm }) {
 
   await run("ACL SETUSER ada +@list");
   await see("a-secret-order");
-  await confirm("Purge…", "All 1 message", "Purged");
+  await confirm("Purge…", "deleted: 1 message", "Purged");
+  await redis.multi().select(3).rpush("shop:other", "a").select(0).exec();
+  assert.doesNotMatch(await (await get("/queues")).text(), /shop:other/);
+  assert.equal((await get("/queue?db=3&key=shop:other")).status(), 403);
+  await run("ACL SETUSER ada +select|3");
+  assert.equal((await get("/queue?db=3&key=shop:other")).status(), 200);
   await run("ACL SETUSER ada resetpass >another");
   assert.equal((await get("/queues")).status(), 401);
   await see("Your session has ended");

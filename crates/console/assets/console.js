@@ -10,9 +10,13 @@ const TYPING_PAUSE_MS = 200;
 const TOAST_MS = 6000;
 
 const byId = (id) => document.getElementById(id);
+const choices = (selectAll) => [...selectAll.form.elements].filter((box) => box.name === "id");
 const dialog = byId("dialog");
-// Forms that hold something that has been typed and not sent.
-const edited = new WeakSet();
+// The forms that hold something that has been typed and not sent, by their actions. One that leaves
+// the page with its tab comes back with it.
+const drafts = new Map();
+const isDraft = (form) => drafts.get(form.getAttribute("action")) === form;
+const keep = (form) => drafts.set(form.getAttribute("action"), form);
 let timer, typingTimer, toastTimer, loading;
 // The form that the question in the dialog is about.
 let askedFrom;
@@ -48,17 +52,29 @@ async function refresh({ force = false } = {}) {
 }
 
 function show(page, force) {
-  const isEdited = [...document.forms].some((form) => edited.has(form));
+  const isEdited = [...document.forms].some(isDraft);
   // What has been typed outlasts a passing error, such as a node's restart.
   const problem = page.querySelector("#outcome, #sign-in");
   if (problem && isEdited && !force) return say(problem.querySelector("h1, h2").textContent);
   document.title = page.title;
+  const focused = document.activeElement;
   for (const id of ["header", "main"]) morph(byId(id), page.getElementById(id), force);
+  for (const form of [...document.forms]) {
+    const draft = drafts.get(form.getAttribute("action"));
+    if (draft && draft !== form) form.replaceWith(draft);
+  }
+  for (const box of document.querySelectorAll("[data-select-all]")) {
+    box.checked = choices(box).length > 0 && choices(box).every((it) => it.checked);
+  }
+  if (focused === document.activeElement) return;
+  // Moving an element takes its focus. If it has gone, the keyboard goes on from the list that had it.
+  const list = [byId("letters"), byId("views"), byId("queues")].find(Boolean)?.querySelector("summary, a");
+  (focused.isConnected ? focused : (list ?? byId("main"))).focus({ preventScroll: true });
 }
 
 // Whether someone is reading or typing in an element, so that it must stay as it is.
 function isInUse(element, force) {
-  if (element instanceof HTMLFormElement && edited.has(element)) return true;
+  if (element instanceof HTMLFormElement && isDraft(element)) return true;
   if (force || !element.hasAttribute("data-hold")) return false;
   const selection = getSelection();
   const hasSelection = !selection.isCollapsed && element.contains(selection.anchorNode);
@@ -83,13 +99,10 @@ function morph(node, wanted, force) {
   const spare = Map.groupBy(node.childNodes, key);
   const pairs = [...wanted.childNodes].map((child) => [spare.get(key(child))?.shift(), child]);
   [...spare.values()].flat().forEach((child) => child.remove());
-  const focused = document.activeElement;
   pairs.forEach(([kept, child], index) => {
     if (node.childNodes[index] !== kept || !kept) node.insertBefore(kept ?? child, node.childNodes[index] ?? null);
     if (kept) morph(kept, child, force);
   });
-  // Moving an element takes its focus.
-  if (focused !== document.activeElement && focused.isConnected) focused.focus({ preventScroll: true });
 }
 
 function say(text) {
@@ -136,7 +149,7 @@ function conclude(outcome) {
   if (outcome.dataset.outcome === "problem") return report(title, advice);
   dialog.close();
   say(title);
-  edited.delete(askedFrom);
+  drafts.delete(askedFrom.getAttribute("action"));
   askedFrom.reset();
   if ("leaves" in outcome.dataset) history.pushState(null, "", outcome.querySelector("a").href);
   refresh({ force: true });
@@ -165,12 +178,12 @@ document.addEventListener("submit", (event) => {
 document.addEventListener("input", ({ target }) => {
   const form = target.form;
   if ("selectAll" in target.dataset) {
-    [...form.elements].filter((box) => box.name === "id").forEach((box) => (box.checked = target.checked));
+    choices(target).forEach((box) => (box.checked = target.checked));
   } else if (form?.role === "search") {
     clearTimeout(typingTimer);
     typingTimer = setTimeout(() => filter(form), TYPING_PAUSE_MS);
   } else if (form?.contains(target)) {
-    edited.add(form);
+    keep(form);
   }
 });
 
@@ -188,7 +201,7 @@ document.addEventListener("click", (event) => {
   } else {
     const row = control.form.querySelector(".row").cloneNode(true);
     row.querySelectorAll("input, textarea").forEach((field) => (field.value = ""));
-    edited.add(control.form);
+    keep(control.form);
     control.parentElement.before(row);
     row.querySelector("input").focus();
   }

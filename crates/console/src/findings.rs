@@ -13,8 +13,9 @@ use crate::view::url::Url;
 /// A group without a live consumer is reported once a message has waited for this long.
 const UNREAD_MS: u64 = 30_000;
 /// These are as in `deploy/monitoring/alerts.yaml`.
-const WAITING_MS: u64 = 300_000;
+pub const WAITING_MS: u64 = 300_000;
 const PENDING_MS: u64 = 900_000;
+const DELIVERIES: u64 = 25;
 const OVERDUE_MS: u64 = 10_000;
 const LAGGING_ENTRIES: u64 = 1000;
 
@@ -166,6 +167,19 @@ pub fn of_group(queue: &Queue, group: &GroupFigures) -> Vec<Finding> {
             tab("pending"),
         );
     }
+    if group.first_pending_deliveries >= DELIVERIES {
+        let text = format!(
+            "{who} has been given one message {} times",
+            count(group.first_pending_deliveries)
+        );
+        add(
+            Warning,
+            "failing",
+            text,
+            "It may never succeed. With MAXDELIVER, it would be set aside.",
+            tab("pending"),
+        );
+    }
     if let Some((dead @ 1.., key)) = group.dead_now.zip(group.dead_letter_key.as_ref()) {
         let text = format!("{who} has {}", counted(dead, "dead letter"));
         add(
@@ -300,6 +314,8 @@ mod tests {
             said(GroupFigures { is_paused: true, ..stalled.clone() }),
             ["billing is paused; 3,400 waiting"]
         );
+        let looping = GroupFigures { first_pending_deliveries: 7200, ..GroupFigures::default() };
+        assert_eq!(said(looping), ["billing has been given one message 7,200 times"]);
         // Neither an idle group nor one whose first message has just come is stalled.
         assert!(said(GroupFigures { lag: 0, ..stalled }).is_empty());
         assert!(said(waiting(Some(2000), 720_000)).is_empty());

@@ -74,7 +74,7 @@ impl History {
         let mut sum = vec![Sample::default(); state.total.len()];
         for (id, Series { samples, summary, .. }) in &state.by_queue {
             let kind = summary.as_ref().map_or("list", |it| it.kind);
-            if !rights.show_length(kind, &id.key)
+            if !rights.show_length(kind, id.db, &id.key)
                 || (kind == "stream" && !rights.show_groups(&id.key))
             {
                 continue;

@@ -1,5 +1,7 @@
 //! Reads a queue's messages without taking them, a few at a time if they are large.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
 use commands::throughput::QueueId;
 use resp::Value;
 
@@ -9,6 +11,8 @@ pub const PAGE_MESSAGES: usize = 25;
 /// A page ends early once it has read this much.
 pub const PAGE_BYTES: usize = 8 << 20;
 const BATCH_BYTES: usize = 1 << 20;
+/// How far an element is looked for that is no longer where it was.
+const MAX_SEARCHED: usize = 5000;
 
 pub struct Message {
     /// An entry's id, a scheduled message's handle, or an element's position.
@@ -28,6 +32,11 @@ impl Message {
         let Some(score) = &self.score else { return self.id.split_once('-')?.0.parse().ok() };
         let score: f64 = score.parse().ok()?;
         Some(if score < 1e11 { score * 1000.0 } else { score } as u64)
+    }
+
+    /// Tells an element from the one that has its position later.
+    pub fn digest(&self) -> String {
+        format!("{:x}", BuildHasherDefault::<DefaultHasher>::new().hash_one(&self.fields))
     }
 
     fn of_entry(entry: &Value) -> Self {
@@ -54,7 +63,7 @@ impl Source {
         }
     }
 
-    fn has_positions(self) -> bool {
+    pub fn has_positions(self) -> bool {
         matches!(self, Self::List | Self::SortedSet)
     }
 }
@@ -184,4 +193,45 @@ pub async fn one(
         _ => Cursor::new(visit, queue, source, false, id).until(id),
     };
     Ok(cursor.batch(1).await?.pop())
+}
+
+/// An entry as a group would get it. A replayed dead letter is the group's own copy.
+pub async fn for_group(
+    visit: &Visit<'_>,
+    queue: &QueueId,
+    group: &[u8],
+    id: &str,
+) -> Result<Option<Message>> {
+    let entry = visit.user.peek(queue.db, &words!["MQ.PEEK", queue.key, group, id]).await?;
+    Ok((!entry.items().is_empty()).then(|| Message::of_entry(&entry)))
+}
+
+/// The element with this digest, which had the position `id`. Pushes and pops may have shifted it.
+pub async fn element(
+    visit: &Visit<'_>,
+    queue: &QueueId,
+    source: Source,
+    id: &str,
+    digest: &str,
+) -> Result<Option<Message>> {
+    if let found @ Some(_) = one(visit, queue, source, id).await?.filter(|it| it.digest() == digest)
+    {
+        return Ok(found);
+    }
+    let position: i64 = id.parse().unwrap_or(0);
+    let from = (position.unsigned_abs() as usize).saturating_sub(MAX_SEARCHED / 2).to_string();
+    let (mut cursor, mut searched, mut bytes) =
+        (Cursor::new(visit, queue, source, position < 0, &from), 0, 0);
+    while searched < MAX_SEARCHED
+        && bytes < 8 * PAGE_BYTES
+        && let batch = cursor.batch(MAX_SEARCHED).await?
+        && !batch.is_empty()
+    {
+        (searched, bytes) =
+            (searched + batch.len(), bytes + batch.iter().map(Message::bytes).sum::<usize>());
+        if let found @ Some(_) = batch.into_iter().find(|it| it.digest() == digest) {
+            return Ok(found);
+        }
+    }
+    Ok(None)
 }

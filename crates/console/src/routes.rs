@@ -108,7 +108,8 @@ impl App {
             _ => {}
         }
         let credential = token.map_or(by_default.clone(), |token| self.sessions.resume(token));
-        let Some(user) = credential.and_then(|credential| self.server.act_as(&credential, peer))
+        let Some(mut user) =
+            credential.and_then(|credential| self.server.act_as(&credential, peer))
         else {
             // A session that has ended stays so, even if its user is turned on again.
             let ended = token.map(|token| self.sessions.end(token));
@@ -116,6 +117,7 @@ impl App {
             let next = uri.path_and_query().filter(|_| !is_post).map_or("/", |it| it.as_str());
             return Ok(sign_in(StatusCode::UNAUTHORIZED, next, problem));
         };
+        user.logs_refusals = is_post;
         let visit = Visit { node: self.server.node(), history: &self.history, user, query, form };
         let shown = match is_post {
             true => actions::answer(&visit, uri.path(), peer).await.map(pages::outcome),

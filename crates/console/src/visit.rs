@@ -13,7 +13,7 @@ use server::{Actor, CallError};
 use crate::history::History;
 use crate::view::url::Params;
 
-/// The most groups that one page shows.
+/// The most groups that a stream's page shows.
 pub const MAX_GROUPS: usize = 1000;
 
 /// Makes a command's words out of anything that is bytes.
@@ -109,8 +109,9 @@ impl Visit<'_> {
     pub fn queue_id(&self) -> Result<QueueId> {
         let db = self.query.number("db").and_then(|db| u8::try_from(db).ok());
         let id = db.filter(|db| *db < commands::DATABASES).zip(self.query.get("key"));
-        id.map(|(db, key)| QueueId { db, key: Bytes::copy_from_slice(key) })
-            .ok_or_else(Problem::bad_address)
+        let (db, key) = id.ok_or_else(Problem::bad_address)?;
+        self.user.check_database(db)?;
+        Ok(QueueId { db, key: Bytes::copy_from_slice(key) })
     }
 
     /// The summaries of the queues that the user may see, and that `wanted` chooses.
@@ -123,9 +124,9 @@ impl Visit<'_> {
         })
     }
 
-    /// What the user may see of these queues now.
+    /// What the user may see of these queues now, with all their groups.
     pub async fn measure(&self, ids: Vec<QueueId>) -> Result<Vec<Queue>> {
-        let found = self.monitor().measure(ids, MAX_GROUPS).await?.queues;
+        let found = self.monitor().measure(ids, usize::MAX).await?.queues;
         Ok(found.into_iter().filter_map(|queue| queue.seen_with(&self.user.rights)).collect())
     }
 
@@ -136,7 +137,9 @@ impl Visit<'_> {
         let found = self.monitor().measure(vec![id.clone()], max_groups).await?.queues.pop();
         let rights = &self.user.rights;
         let is_missing = found.is_none()
-            && ["list", "stream", "zset"].iter().any(|kind| rights.show_length(kind, &id.key));
+            && ["list", "stream", "zset"]
+                .iter()
+                .any(|kind| rights.show_length(kind, id.db, &id.key));
         match found.and_then(|queue| queue.seen_with(rights)) {
             None if !is_missing => {
                 Err(CallError::Refused("NOPERM No permissions to see this queue".into()).into())

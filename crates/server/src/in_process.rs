@@ -1,7 +1,6 @@
 //! Lets another part of this process, such as the console, act as a user without a connection.
 //!
-//! Every command is checked against that user's rights as they are at that moment, and a refusal is
-//! in `ACL LOG`, just as over RESP.
+//! Every command is checked against that user's rights as they are at that moment, just as over RESP.
 
 use std::future::pending;
 use std::net::SocketAddr;
@@ -39,6 +38,8 @@ pub struct Actor {
     account: Account,
     pub name: Vec<u8>,
     pub rights: Rights,
+    /// Whether a refusal goes in `ACL LOG`. A page that is fetched again and again would flood that.
+    pub logs_refusals: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -101,6 +102,7 @@ impl Running {
         client.state.lock().login = Some(caller.clone().into());
         Some(Actor {
             rights: login::rights_of(&self.0, &client)?,
+            logs_refusals: false,
             shared: self.0.clone(),
             client,
             principal: caller.into(),
@@ -121,14 +123,21 @@ impl Actor {
             self.shared.table.resolve(words).map_err(|it| CallError::refused(&it.message()))?;
         self.rights.check(row, words).map_err(|denial| {
             let (reason, object) = denial.object();
-            self.shared.acl_log.record(&self.client, reason, "toplevel", object, &self.name);
+            if self.logs_refusals {
+                self.shared.acl_log.record(&self.client, reason, "toplevel", object, &self.name);
+            }
             CallError::refused(&denial.error().message())
         })
     }
 
+    /// A connection begins in database 0, and needs `SELECT` for any other.
+    pub fn check_database(&self, db: u8) -> Result<(), CallError> {
+        if db == 0 { Ok(()) } else { self.check(&[b"SELECT", db.to_string().as_bytes()]) }
+    }
+
     /// Runs a command that changes nothing against this node's own state, which needs no majority.
     pub async fn peek(&self, db: u8, words: &[&[u8]]) -> Result<Value, CallError> {
-        self.check(words)?;
+        self.check_database(db).and_then(|()| self.check(words))?;
         let run = self.run(db, Request::new(words).frame().clone(), 1);
         let outcome = self.shared.node.peek(self.principal.clone(), run, &self.account).await?;
         replies(&outcome).next().unwrap_or(Err(Unavailable::CutOff.into()))
@@ -143,6 +152,7 @@ impl Actor {
         mut each: impl FnMut(Result<Value, CallError>),
     ) -> Result<(), CallError> {
         let Shared { node, table, traffic, .. } = &*self.shared;
+        self.check_database(db)?;
         for words in commands.iter().map(Request::arguments) {
             self.check(&words)?;
             table

@@ -100,6 +100,10 @@ pub struct GroupFigures {
     /// How many entries are unread, held or pending.
     #[prost(uint64, tag = "20")]
     pub backlog: u64,
+    /// How often the pending entry with the lowest id has been delivered. One that fails for ever comes
+    /// to be that entry.
+    #[prost(uint64, tag = "21")]
+    pub first_pending_deliveries: u64,
 }
 
 impl Queue {

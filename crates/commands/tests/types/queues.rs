@@ -61,6 +61,7 @@ fn a_group_has_its_lag_even_where_xinfo_has_none() {
         oldest_pending_ms: 700,
         raw_name: "g".into(),
         backlog: 5,
+        first_pending_deliveries: 1,
         live_consumers: 2,
         last_read_ms: Some(200),
         dead_now: Some(0),

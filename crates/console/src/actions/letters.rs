@@ -38,7 +38,12 @@ pub(super) async fn plan(visit: &Visit<'_>, is_replay: bool) -> Result<Plan> {
         none if none.is_empty() => letters::last_id(visit, &stream).await?.ok_or_else(gone)?,
         until => until,
     };
-    let (next, detail) = (letters::page(&stream, &visit.query), format!("up to {until}"));
+    let detail = match (&selection, visit.query.get("reason")) {
+        (Some(ids), _) => Vec::from_iter(ids.iter().map(String::as_str)).join(" "),
+        (None, Some(reason)) => format!("all up to {until} whose reason is {}", name(reason)),
+        (None, None) => format!("all up to {until}"),
+    };
+    let next = letters::page(&stream, &visit.query);
     let sweep = Sweep { stream, is_replay, selection, until };
     let question = match visit.form.get("confirmed") {
         Some(_) => None,

@@ -8,7 +8,7 @@ use crate::view::format::{self, count, counted, name};
 use crate::view::url::Url;
 use crate::visit::{Problem, Result, ValueExt, Visit, words};
 
-const FOR_GOOD: &str = "So are any that arrive before you confirm. This cannot be undone.";
+const FOR_GOOD: &str = "Any that arrive before you confirm go too. This cannot be undone.";
 
 pub(super) async fn pause(visit: &Visit<'_>) -> Result<Plan> {
     let (queue, group) = visit.group().await?;
@@ -94,14 +94,26 @@ pub(super) async fn purge(visit: &Visit<'_>) -> Result<Plan> {
     let queue = visit.queue().await?;
     let (id, what) = (queue.id(), name(&queue.key));
     let (kind, length) = (format::kind(&queue.kind), counted(queue.length, "message"));
-    let consequence =
-        format!("All {length} of this {kind} in database {} are deleted. {FOR_GOOD}", id.db);
+    let consequence = format!(
+        "All that this {kind} in database {} holds is deleted: {length}. {FOR_GOOD}",
+        id.db
+    );
     let mut question = Question::new(format!("Purge {what}?"), consequence, "Purge", true);
     if let Some(Question { consequences, .. }) = &mut question {
-        let losers = queue.groups.iter().filter(|group| group.backlog > 0);
-        consequences.extend(losers.map(|it| {
-            format!("{} has not finished {} of them.", name(&it.raw_name), count(it.backlog))
-        }));
+        for group in queue.groups.iter().filter(|group| group.backlog > 0) {
+            consequences.push(format!(
+                "{} has not finished {} of them.",
+                name(&group.raw_name),
+                count(group.backlog)
+            ));
+        }
+        if queue.groups.iter().any(|group| group.pending > 0) {
+            consequences.push("Pending ids stay, without their messages, until they are acknowledged or their group is purged.".into());
+        }
+        consequences.extend(
+            (queue.scheduled > 0)
+                .then(|| format!("It keeps {}.", counted(queue.scheduled, "scheduled message"))),
+        );
     }
     let work = Work::command(id.db, &purge_command(&queue), move |_| Ok(format!("Purged {what}.")));
     Ok(Plan { question, work, detail: length, next: Url::of("/queue", &id) })

@@ -6,15 +6,24 @@ use super::{Plan, Question, Work};
 use crate::settings::{POLICY, QUOTA, RETENTION, Setting, changes};
 use crate::view::format::{counted, name};
 use crate::view::url::Url;
-use crate::visit::{Problem, Result, Visit, words};
+use crate::visit::{Problem, Result, ValueExt, Visit, words};
 
 pub(super) async fn policy(visit: &Visit<'_>) -> Result<Plan> {
     let (queue, group) = visit.group().await?;
     let (id, title) = (queue.id(), format!("Change the policy of {}?", name(&group.raw_name)));
-    let scope = format!(
+    let mut scope = format!(
         "It applies at once, also to the {} that the group has not finished.",
         counted(group.backlog, "message")
     );
+    if let Some((dead @ 1.., key)) = group.dead_now.zip(group.dead_letter_key.as_ref())
+        && visit.form.text("DEADLETTER") != name(key)
+    {
+        scope += &format!(
+            " {} keeps {}, which you will then find on that stream's page.",
+            name(key),
+            counted(dead, "dead letter")
+        );
+    }
     let next = Url::of_group("/group", &id, &group.raw_name).with("tab", "policy");
     change(
         visit,
@@ -39,10 +48,21 @@ pub(super) async fn retention(visit: &Visit<'_>) -> Result<Plan> {
 
 pub(super) async fn rule(visit: &Visit<'_>) -> Result<Plan> {
     let pattern = pattern(visit)?;
-    let title = format!("Change the rule for {}?", name(pattern));
+    let is_new = visit.query.get("pattern").is_none();
+    if is_new && !visit.user.peek(0, &words!["MQ.RULE", pattern]).await?.items().is_empty() {
+        return Err(Problem::bad_input(
+            "There is a rule for this pattern already",
+            "Choose it in the list to change it.",
+        ));
+    }
+    let title =
+        format!("{} the rule for {}?", if is_new { "Add" } else { "Change" }, name(pattern));
+    let is_set = |setting: &Setting| !visit.form.text(setting.keyword).is_empty();
+    let warning =
+        if RETENTION.iter().any(is_set) { " What it removes is gone for good." } else { "" };
     let scope = format!(
-        "It applies at once to {}. What it removes is gone for good.",
-        matching(visit, pattern).await?
+        "It applies at once to {}.{warning}",
+        matching(visit, pattern, QUOTA.iter().any(is_set)).await?
     );
     change(
         visit,
@@ -56,8 +76,10 @@ pub(super) async fn rule(visit: &Visit<'_>) -> Result<Plan> {
 
 pub(super) async fn delete_rule(visit: &Visit<'_>) -> Result<Plan> {
     let pattern = pattern(visit)?;
+    let has_quota =
+        visit.user.peek(0, &words!["MQ.RULE", pattern]).await?.field("quota").number().is_some();
     let consequence =
-        format!("Its settings no longer apply to {}.", matching(visit, pattern).await?);
+        format!("Its settings no longer apply to {}.", matching(visit, pattern, has_quota).await?);
     Ok(Plan {
         question: Question::new(
             format!("Delete the rule for {}?", name(pattern)),
@@ -83,8 +105,11 @@ fn pattern<'v>(visit: &'v Visit) -> Result<&'v [u8]> {
         .ok_or_else(|| Problem::bad_input("The rule has no pattern", "Give one such as jobs:*."))
 }
 
-async fn matching(visit: &Visit<'_>, pattern: &[u8]) -> Result<String> {
-    let found = visit.census(|it| it.kind != "zset" && glob::matches(pattern, &it.id.key)).await?;
+/// Only a quota applies to lists.
+async fn matching(visit: &Visit<'_>, pattern: &[u8], has_quota: bool) -> Result<String> {
+    let is_affected = |kind| kind == "stream" || (has_quota && kind == "list");
+    let found =
+        visit.census(|it| is_affected(it.kind) && glob::matches(pattern, &it.id.key)).await?;
     Ok(format!(
         "the {} that it matches now, and to later ones",
         counted(found.queues.len() as u64, "queue")

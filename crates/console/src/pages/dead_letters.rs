@@ -14,16 +14,17 @@ use crate::messages::{Cursor, PAGE_BYTES, PAGE_MESSAGES, Source};
 use crate::view::format::{count, counted, excerpt, name};
 use crate::view::parts::{action, database, empty, number, pager, queue_link, time};
 use crate::view::url::Url;
-use crate::visit::{MAX_GROUPS, Result, Visit, words};
+use crate::visit::{Result, Visit, words};
 
 /// How many letters a page reads for its reasons, and again for its list.
 const MAX_READ: usize = 10_000;
+const MAX_STREAMS: usize = 5000;
 const MAX_CAUSES: usize = 12;
 const REASON_LETTERS: usize = 60;
 
 pub async fn index(visit: &Visit<'_>) -> Result<Page> {
     let mut ids = visit.census(|queue| queue.has_dead_letters).await?.ids();
-    ids.truncate(MAX_GROUPS);
+    let omitted = ids.drain(ids.len().min(MAX_STREAMS)..).len() as u64;
     let queues = visit.measure(ids).await?;
     let groups =
         queues.iter().flat_map(|queue| queue.groups.iter().map(move |group| (queue, group)));
@@ -57,6 +58,7 @@ pub async fn index(visit: &Visit<'_>) -> Result<Page> {
                     }
                 }
             }
+            @if omitted > 0 { (pager(format!("And those of {}.", counted(omitted, "more stream")), &[])) }
         }
     };
     Ok(Page::new(Section::DeadLetters, "Dead letters", body))

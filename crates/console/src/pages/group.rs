@@ -222,7 +222,8 @@ impl View<'_> {
             if messages.len() == PAGE_MESSAGES || bytes >= PAGE_BYTES {
                 return Ok((messages, Some(id)));
             }
-            let found = messages::one(self.visit, self.queue, Source::Stream, &id).await?;
+            let found =
+                messages::for_group(self.visit, self.queue, &self.group.raw_name, &id).await?;
             bytes += found.as_ref().map_or(0, Message::bytes);
             messages.push(found.unwrap_or(Message { id, fields: Vec::new(), score: None }));
         }

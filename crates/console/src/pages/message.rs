@@ -24,11 +24,17 @@ pub async fn page(visit: &Visit<'_>) -> Result<Page> {
     let (queue, id) = (visit.queue().await?, visit.query.text("id"));
     let source =
         visit.query.get("scheduled").map_or(Source::of_kind(&queue.kind), |_| Source::Schedule);
-    let message = messages::one(visit, &queue.id(), source, &id).await?;
+    let message = match (visit.query.get("group"), visit.query.text("digest")) {
+        (Some(group), _) => messages::for_group(visit, &queue.id(), group, &id).await?,
+        (_, digest) if source.has_positions() && !digest.is_empty() => {
+            messages::element(visit, &queue.id(), source, &id, &digest).await?
+        }
+        _ => messages::one(visit, &queue.id(), source, &id).await?,
+    };
     let message = message.ok_or_else(|| {
         Problem::not_found(
             "There is no such message",
-            "It may have been taken, trimmed or deleted.",
+            "It may have been taken, trimmed or deleted, or have moved far along its list.",
         )
     })?;
     let size = message.fields.as_flattened().iter().map(Vec::len).sum::<usize>() as u64;
@@ -50,8 +56,12 @@ pub fn row(
     actions: Markup,
 ) -> Markup {
     let own_page = Url::of("/message", queue).with("id", &message.id);
-    let own_page =
-        if source == Source::Schedule { own_page.with("scheduled", "1") } else { own_page };
+    let own_page = match (source, visit.query.get("group")) {
+        (Source::Schedule, _) => own_page.with("scheduled", "1"),
+        (Source::Stream, Some(group)) => own_page.with("group", group),
+        (Source::Stream, None) => own_page,
+        (Source::List | Source::SortedSet, _) => own_page.with("digest", message.digest()),
+    };
     html! {
         details.message id={ "message-" (message.id) } {
             summary {

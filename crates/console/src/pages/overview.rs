@@ -1,6 +1,9 @@
 //! Whether all is well, and if not, why.
 
-use commands::queues::{Census, Order, Queue};
+use std::collections::BTreeSet;
+
+use commands::acl::Rights;
+use commands::queues::{Census, Order, Queue, Summary};
 use commands::throughput::QueueId;
 use maud::html;
 
@@ -12,9 +15,8 @@ use crate::view::parts::{age, empty, tile};
 use crate::view::plot::plots;
 use crate::visit::{Result, Visit, words};
 
-/// So many of the oldest queues are examined, as many of those that matter most, and as many with dead
-/// letters or late timers.
-const EXAMINED: usize = 100;
+/// How many of the queues that may be in trouble are examined, the oldest first.
+const MAX_EXAMINED: usize = 5000;
 const MAX_FINDINGS: usize = 12;
 const LISTED_QUEUES: usize = 8;
 
@@ -24,7 +26,8 @@ pub async fn page(visit: &Visit<'_>) -> Result<Page> {
         let may_see = visit.may(&words!["INFO"]);
         if may_see { visit.node.admin().cluster().report().await.ok() } else { None }
     };
-    let (queues, report) = tokio::join!(visit.measure(worth_examining(&census)), report);
+    let (ids, unexamined) = worth_examining(&census);
+    let (queues, report) = tokio::join!(visit.measure(ids), report);
     let mut queues = queues?;
     queues.sort_by_key(|queue| std::cmp::Reverse(queue.oldest_ms()));
     let mut found = report.as_ref().map(findings::of_cluster).unwrap_or_default();
@@ -33,8 +36,12 @@ pub async fn page(visit: &Visit<'_>) -> Result<Page> {
 
     let has_leader = visit.node.status().leader.is_some();
     let (class, verdict) = match found.first().map(|worst| worst.severity) {
-        None if has_leader => ("good", "All is well".to_owned()),
-        None => (Severity::Critical.class(), "This node has no leader".to_owned()),
+        None if !has_leader => (Severity::Critical.class(), "This node has no leader".to_owned()),
+        None if unexamined > 0 => {
+            (Severity::Warning.class(), "Too many queues have a backlog to examine all".to_owned())
+        }
+        None if matches!(visit.user.rights, Rights::All) => ("good", "All is well".to_owned()),
+        None => ("good", "All is well, as far as your user can see".to_owned()),
         Some(worst) if found.len() == 1 => (worst.class(), "1 thing needs attention".to_owned()),
         Some(worst) => {
             (worst.class(), format!("{} things need attention", count(found.len() as u64)))
@@ -51,11 +58,13 @@ pub async fn page(visit: &Visit<'_>) -> Result<Page> {
         queues.retain(has_backlog);
     }
     queues.truncate(LISTED_QUEUES);
+    let shown = found.len().min(visit.query.get("all").map_or(MAX_FINDINGS, |_| usize::MAX));
     let body = html! {
         .title { h1.verdict.(class) { (verdict) } }
-        (findings::list(&found[..found.len().min(MAX_FINDINGS)]))
-        @if found.len() > MAX_FINDINGS {
-            p #more { a href="/queues?sort=age" { "And " (count((found.len() - MAX_FINDINGS) as u64)) " more: see the queues by age" } }
+        (findings::list(&found[..shown]))
+        @if found.len() > shown { p #more { a href="/?all=1" { "Show the other " (count((found.len() - shown) as u64)) } } }
+        @if unexamined > 0 {
+            p #unexamined { "This page and its dead letters leave out " (counted(unexamined, "queue")) " with newer backlogs. " a href="/queues?sort=age" { "See all by age" } "." }
         }
         dl.tiles #tiles {
             (tile("Queues", html! { a href="/queues" { (count(census.queues.len() as u64)) } }))
@@ -87,19 +96,17 @@ fn has_backlog(queue: &Queue) -> bool {
     !queue.is_stream() || !queue.groups.is_empty()
 }
 
-fn worth_examining(census: &Census) -> Vec<QueueId> {
-    let aged = census.queues.iter().filter(|queue| queue.oldest_ms.is_some());
-    let mut oldest = Census { queues: aged.cloned().collect(), omitted: 0 };
-    oldest.keep_first(Order::Age, EXAMINED);
-    let troubled = census.queues.iter().filter(|queue| queue.has_dead_letters || queue.is_held_up);
-    let plain = census.queues.iter().filter(|queue| queue.kind == "list").take(LISTED_QUEUES);
-    let all = census
-        .queues
-        .iter()
-        .take(EXAMINED)
-        .chain(troubled.take(EXAMINED))
-        .chain(plain)
-        .chain(&oldest.queues);
-    let ids: std::collections::BTreeSet<_> = all.map(|queue| queue.id.clone()).collect();
-    ids.into_iter().collect()
+/// Those that could have a finding and the largest, and how many more could have one.
+fn worth_examining(census: &Census) -> (Vec<QueueId>, u64) {
+    let is_suspect = |it: &&Summary| match it.has_groups {
+        true => it.backlog > 0 || it.has_dead_letters || it.is_held_up,
+        false => it.oldest_ms >= Some(findings::WAITING_MS / 2) || it.is_held_up,
+    };
+    let mut suspects =
+        Census { queues: census.queues.iter().filter(is_suspect).cloned().collect(), omitted: 0 };
+    suspects.keep_first(Order::Age, MAX_EXAMINED);
+    let lists = || census.queues.iter().filter(|queue| queue.kind == "list");
+    let largest = census.queues.iter().take(LISTED_QUEUES).chain(lists().take(LISTED_QUEUES));
+    let all = largest.chain(lists().max_by_key(|list| list.oldest_ms)).chain(&suspects.queues);
+    (BTreeSet::from_iter(all.map(|queue| queue.id.clone())).into_iter().collect(), suspects.omitted)
 }

@@ -90,6 +90,8 @@ pub async fn page(visit: &Visit<'_>) -> Result<Page> {
 
 fn matches(search: &[u8], key: &[u8]) -> bool {
     search.is_empty()
+        // As the name is shown.
+        || (search.contains(&b'\\') && format::name(key).contains(&*String::from_utf8_lossy(search)))
         || key.windows(search.len()).any(|part| part.eq_ignore_ascii_case(search))
         || (search.iter().any(|byte| b"*?[".contains(byte)) && glob::matches(search, key))
 }

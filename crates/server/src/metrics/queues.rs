@@ -106,6 +106,11 @@ fn queues(page: &mut Page, found: &Queues) {
         "The longest that a pending entry has waited since its last delivery",
         |it| seconds(it.oldest_pending_ms),
     );
+    of_groups(
+        "group_first_pending_deliveries",
+        "How often the lowest pending id has been delivered",
+        |it| it.first_pending_deliveries as f64,
+    );
     of_groups("group_released", "Pending entries that wait for a reader", |it| it.released as f64);
     of_groups("group_delayed", "Retries that are not due yet", |it| it.delayed as f64);
     of_groups("group_held", "Entries that wait for their key's turn", |it| it.held as f64);

@@ -33,7 +33,7 @@ pub struct Summary {
     pub has_groups: bool,
     /// A dead-letter stream of its groups is not empty.
     pub has_dead_letters: bool,
-    /// A dead letter is stuck, or a scheduled message is late.
+    /// A group is paused or has a dead letter stuck, or a scheduled message is late.
     pub is_held_up: bool,
 }
 
@@ -84,7 +84,8 @@ impl Summary {
             oldest_ms: queue.oldest_ms(),
             has_groups: !queue.groups.is_empty(),
             has_dead_letters: queue.groups.iter().any(|group| group.dead_now > Some(0)),
-            is_held_up: queue.overdue_ms > 0 || queue.groups.iter().any(|group| group.stuck > 0),
+            is_held_up: queue.overdue_ms > 0
+                || queue.groups.iter().any(|group| group.stuck > 0 || group.is_paused),
         }
     }
 }

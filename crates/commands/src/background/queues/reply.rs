@@ -46,6 +46,7 @@ fn write_group(group: &GroupFigures, reply: &mut Reply) {
         ("oldest_ms", group.oldest_ms()),
         ("oldest_waiting_ms", group.oldest_waiting_ms),
         ("oldest_pending_ms", Some(group.oldest_pending_ms)),
+        ("first_pending_deliveries", Some(group.first_pending_deliveries)),
         ("dead", group.dead_now),
         ("stuck", Some(group.stuck)),
         ("paused", Some(group.is_paused.into())),

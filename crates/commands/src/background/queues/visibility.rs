@@ -1,5 +1,5 @@
-//! A user sees those figures of a queue that commands would show it: a length as by `LLEN`, and
-//! groups as by `XINFO GROUPS`.
+//! A user sees those figures of a queue that commands would show it: a length as by `LLEN` or
+//! `LRANGE`, and groups as by `XINFO GROUPS`.
 
 use super::Summary;
 use crate::command::Rights;
@@ -13,13 +13,18 @@ impl Rights {
             || table::get().resolve(words).is_ok_and(|(row, _)| self.check(row, words).is_ok())
     }
 
-    pub fn show_length(&self, kind: &str, key: &[u8]) -> bool {
-        let command: &[u8] = match kind {
-            "stream" => b"XLEN",
-            "list" => b"LLEN",
-            _ => b"ZCARD",
+    /// A connection begins in database 0.
+    pub fn show_database(&self, db: u8) -> bool {
+        db == 0 || self.allow(&[b"SELECT", db.to_string().as_bytes()])
+    }
+
+    pub fn show_length(&self, kind: &str, db: u8, key: &[u8]) -> bool {
+        let commands: [&[u8]; 2] = match kind {
+            "stream" => [b"XLEN", b"XRANGE"],
+            "list" => [b"LLEN", b"LRANGE"],
+            _ => [b"ZCARD", b"ZRANGE"],
         };
-        self.allow(&[command, key])
+        commands.iter().any(|command| self.allow(&[command, key])) && self.show_database(db)
     }
 
     pub fn show_groups(&self, key: &[u8]) -> bool {
@@ -29,7 +34,7 @@ impl Rights {
 
 impl Summary {
     pub fn seen_with(self, rights: &Rights) -> Option<Self> {
-        if !rights.show_length(self.kind, &self.id.key) {
+        if !rights.show_length(self.kind, self.id.db, &self.id.key) {
             return None;
         }
         if !self.has_groups || rights.show_groups(&self.id.key) {
@@ -40,6 +45,7 @@ impl Summary {
             oldest_ms: None,
             has_groups: false,
             has_dead_letters: false,
+            is_held_up: false,
             ..self
         })
     }
@@ -51,10 +57,14 @@ impl Queue {
             self.groups.clear();
         }
         for group in &mut self.groups {
-            if group.dead_letter_key.take_if(|key| !rights.show_length("stream", key)).is_some() {
+            if group
+                .dead_letter_key
+                .take_if(|key| !rights.show_length("stream", self.db as u8, key))
+                .is_some()
+            {
                 group.dead_now = None;
             }
         }
-        rights.show_length(&self.kind, &self.key).then_some(self)
+        rights.show_length(&self.kind, self.db as u8, &self.key).then_some(self)
     }
 }

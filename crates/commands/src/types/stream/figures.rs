@@ -60,7 +60,9 @@ fn measure_group(
     let lag = stream.waiting(&ctx.txn, extent, group)?;
     let in_lag_and_pending = group.policy().ack_wait.map_or(0, |_| group.state.retries()).min(lag);
     let oldest_waiting = first_waiting(&ctx.txn, stream, group)?;
+    let first_pending = group.pending(&ctx.txn, StreamId::ALL).next().transpose()?;
     Ok(GroupFigures {
+        first_pending_deliveries: first_pending.map_or(0, |it| it.delivery.times_delivered()),
         name: printable(&group.name),
         raw_name: group.name.clone(),
         consumers: group.state.consumers,

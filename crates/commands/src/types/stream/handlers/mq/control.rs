@@ -1,4 +1,4 @@
-//! `MQ.NACK`, `MQ.PAUSE`, `MQ.RESUME`, `MQ.HELD` and `MQ.PURGE`.
+//! `MQ.NACK`, `MQ.PAUSE`, `MQ.RESUME`, `MQ.HELD`, `MQ.PEEK` and `MQ.PURGE`.
 
 use std::time::Duration;
 
@@ -10,6 +10,7 @@ use crate::command::{Args, Context, Events};
 use crate::error::{Error, Result};
 use crate::keyspace;
 use crate::limits::MAX_REASON_BYTES;
+use crate::types::stream::finder::Finder;
 use crate::types::stream::handlers::{open_group, open_with_policy, write_array};
 use crate::types::stream::id::StreamId;
 use crate::types::stream::record::{Cause, FATAL_COUNT};
@@ -113,6 +114,15 @@ pub fn held(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> 
         reply.integer(deliveries);
         Ok(())
     })
+}
+
+pub fn peek(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
+    let (stream, group) = open_group(ctx, args.take()?, args.take()?)?;
+    match Finder::new(&stream, &group, &ctx.txn).entry(StreamId::parse(args.take()?)?)? {
+        Some(entry) => entry.write(reply)?,
+        None => reply.null(),
+    }
+    Ok(())
 }
 
 pub fn purge(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {

@@ -70,6 +70,17 @@ pub(crate) const COMMANDS: &[Command] = &[
         ..Command::DEFAULT
     },
     Command {
+        name: "mq.peek",
+        arity: 4,
+        flags: Flags::READ.union(Flags::FAST),
+        keys: Keys::At(1),
+        access: Access::Read,
+        syntax: "key group id",
+        summary: "Shows an entry as a group would get it, which differs for a dead letter that was corrected.",
+        handler: Handler::Data(control::peek),
+        ..Command::DEFAULT
+    },
+    Command {
         name: "mq.held",
         arity: -3,
         flags: Flags::READ,
