@@ -32,53 +32,66 @@ pub fn find_bad_copy(from: &mut Client, to: &mut Client) -> Option<[Value; 2]> {
     to.run(SPARE);
     for db in [0, 1, 15] {
         from.run(&format!("SELECT {db}"));
-        for key in from.run("KEYS *").items().iter().map(ValueExt::bytes) {
-            let payload = from.call(&[b"DUMP", key]);
-            let restored = to.call(&[b"RESTORE", key, b"0", payload.bytes(), b"REPLACE"]);
-            let copy =
-                if matches!(restored, Value::Error(_)) { restored } else { contents(to, key) };
-            let original = contents(from, key);
-            if copy != original {
-                return Some([original, copy]);
-            }
+        let keys = from.run("KEYS *");
+        let keys = Vec::from_iter(keys.items().iter().map(ValueExt::bytes));
+        let payloads = from.pipeline(&Vec::from_iter(keys.iter().map(|key| [b"DUMP", *key])));
+        let restores = keys.iter().zip(&payloads);
+        let restores = restores.map(|(key, it)| [b"RESTORE", *key, b"0", it.bytes(), b"REPLACE"]);
+        let replies = to.pipeline(&Vec::from_iter(restores));
+        let copies = contents(to, &keys).into_iter().zip(replies);
+        let copies =
+            copies.map(|(copy, reply)| if let Value::Error(_) = reply { reply } else { copy });
+        let mut pairs = contents(from, &keys).into_iter().zip(copies);
+        if let Some(pair) = pairs.find(|(original, copy)| original != copy) {
+            return Some(pair.into());
         }
     }
     None
 }
 
-fn contents(client: &mut Client, key: &[u8]) -> Value {
-    let kind = client.call(&[b"TYPE", key]);
-    let mut ask = |before: &str, after: &[&[u8]]| {
-        let before = before.split(' ').map(str::as_bytes);
-        client.call(&Vec::from_iter(before.chain([key]).chain(after.iter().copied())))
+fn contents(client: &mut Client, keys: &[&[u8]]) -> Vec<Value> {
+    let kinds = client.pipeline(&Vec::from_iter(keys.iter().map(|key| [b"TYPE", *key])));
+    let reads = keys.iter().zip(&kinds).map(|(key, kind)| {
+        let line = match kind.text() {
+            "list" => "LRANGE key 0 -1",
+            "set" => "SMEMBERS key",
+            "zset" => "ZRANGE key 0 -1 WITHSCORES",
+            "hash" => "HGETALL key",
+            "stream" => "XINFO STREAM key FULL COUNT 0",
+            _ => "GET key",
+        };
+        Vec::from_iter(
+            line.split(' ').map(|word| if word == "key" { key } else { word.as_bytes() }),
+        )
+    });
+    let replies = client.pipeline(&Vec::from_iter(reads));
+    let reduce = |((key, kind), reply): ((&&[u8], &Value), Value)| match kind.text() {
+        "set" => sorted(reply.items().to_vec()),
+        "zset" => Value::Array(reply.items().iter().map(without_negative_zero).collect()),
+        "hash" => with_deadlines(client, key, reply.items()),
+        "stream" => comparable(&reply),
+        _ => reply,
     };
-    let sorted = |mut items: Vec<Value>| {
-        items.sort();
-        Value::Array(items)
-    };
-    match kind.text() {
-        "string" => ask("GET", &[]),
-        "list" => ask("LRANGE", &[b"0", b"-1"]),
-        "set" => sorted(ask("SMEMBERS", &[]).items().to_vec()),
-        "zset" => {
-            // A large set in Redis keeps the sign of a zero, and raftmq does not.
-            let unsigned = |it: &Value| {
-                Value::Bulk(if it.bytes() == b"-0" { b"0" } else { it.bytes() }.into())
-            };
-            Value::Array(
-                ask("ZRANGE", &[b"0", b"-1", b"WITHSCORES"]).items().iter().map(unsigned).collect(),
-            )
-        }
-        "hash" => {
-            let fields = ask("HGETALL", &[]);
-            let with_deadline = |pair: &[Value]| {
-                let deadline = ask("HPEXPIRETIME", &[b"FIELDS", b"1", pair[0].bytes()]);
-                Value::Array([pair, &[deadline]].concat())
-            };
-            sorted(fields.items().chunks(2).map(with_deadline).collect())
-        }
-        _ => comparable(&ask("XINFO STREAM", &[b"FULL", b"COUNT", b"0"])),
-    }
+    keys.iter().zip(&kinds).zip(replies).map(reduce).collect()
+}
+
+fn sorted(mut items: Vec<Value>) -> Value {
+    items.sort();
+    Value::Array(items)
+}
+
+/// A large sorted set in Redis keeps the sign of a zero, and raftmq does not.
+fn without_negative_zero(word: &Value) -> Value {
+    if word.bytes() == b"-0" { Value::Bulk("0".into()) } else { word.clone() }
+}
+
+fn with_deadlines(client: &mut Client, key: &[u8], fields: &[Value]) -> Value {
+    let count = (fields.len() / 2).to_string();
+    let start = [b"HPEXPIRETIME", key, b"FIELDS", count.as_bytes()];
+    let names = fields.iter().step_by(2).map(ValueExt::bytes);
+    let deadlines = client.call(&Vec::from_iter(start.into_iter().chain(names)));
+    let triples = fields.chunks(2).zip(deadlines.items().chunks(1));
+    sorted(triples.map(|(pair, deadline)| Value::Array([pair, deadline].concat())).collect())
 }
 
 /// Leaves out how a stream is stored, and the lag, which follows from the rest.
