@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use commands::limits::MAX_OUTPUT_BYTES;
-use resp::Request;
+use resp::Protocol;
 use rustls::{ClientConnection, StreamOwned};
 
 use super::endpoint::{Endpoint, flag};
@@ -62,7 +62,7 @@ pub struct Connection {
     side: &'static str,
     stream: BufReader<Box<dyn Duplex>>,
     socket: TcpStream,
-    unsent: Vec<u8>,
+    unsent: resp::Reply,
     commands_sent: u64,
 }
 
@@ -74,7 +74,13 @@ impl Connection {
             Lost(format!("cannot connect to the {side} at {address}: {error:#}"))
         })?;
         let stream = BufReader::with_capacity(BUFFER_BYTES, stream);
-        let mut connection = Self { side, stream, socket, unsent: Vec::new(), commands_sent: 0 };
+        let mut connection = Self {
+            side,
+            stream,
+            socket,
+            unsent: resp::Reply::new(Protocol::Resp2),
+            commands_sent: 0,
+        };
         let hint = if tls.is_none() { "; if it wants TLS, use rediss://" } else { "" };
         let mut first_call = |command: Words| {
             let reply = Refused::catch(connection.call(&command));
@@ -104,7 +110,8 @@ impl Connection {
 
     /// Buffers a command until the next [`Self::receive`].
     pub fn send(&mut self, command: &[Vec<u8>]) {
-        self.unsent.extend_from_slice(Request::new(command).frame());
+        self.unsent.array(command.len());
+        command.iter().for_each(|word| self.unsent.bulk(word));
         self.commands_sent += 1;
     }
 
@@ -230,7 +237,8 @@ impl Connection {
         if self.unsent.is_empty() {
             return Ok(());
         }
-        self.stream.get_mut().write_all(&std::mem::take(&mut self.unsent))?;
+        let unsent = std::mem::replace(&mut self.unsent, resp::Reply::new(Protocol::Resp2));
+        self.stream.get_mut().write_all(unsent.as_bytes())?;
         self.stream.get_mut().flush()
     }
 

@@ -6,6 +6,8 @@ use std::str::FromStr;
 use anyhow::{Context, Result, bail};
 
 const MAX_LINE_BYTES: u64 = 64 << 10;
+/// An array gets room for no more than this on the word of its header.
+const RESERVED_ITEMS: usize = 256;
 const MAX_DEPTH: usize = 8;
 /// What a value takes in memory beside its bytes.
 const VALUE_BYTES: usize = size_of::<Reply>();
@@ -35,7 +37,7 @@ impl Allowance {
 
 impl Reply {
     pub fn read(input: &mut impl BufRead, allowance: &mut Allowance) -> io::Result<Self> {
-        read(input, allowance, 0)
+        read(input, &mut Vec::with_capacity(32), allowance, 0)
     }
 
     pub fn read_whole(input: &mut impl BufRead) -> io::Result<Self> {
@@ -88,14 +90,20 @@ impl Reply {
     }
 }
 
-fn read(input: &mut impl BufRead, allowance: &mut Allowance, depth: usize) -> io::Result<Reply> {
+fn read(
+    input: &mut impl BufRead,
+    line: &mut Vec<u8>,
+    allowance: &mut Allowance,
+    depth: usize,
+) -> io::Result<Reply> {
     let malformed = || io::Error::other("it does not speak the Redis protocol");
-    let mut line = Vec::new();
-    if input.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line)? == 0 {
+    // One buffer serves all the lines of a reply.
+    line.clear();
+    if input.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', line)? == 0 {
         return Err(ErrorKind::UnexpectedEof.into());
     }
-    let line = line.strip_suffix(b"\r\n").and_then(<[u8]>::split_first);
-    let (kind, text) = line.ok_or_else(malformed)?;
+    let parts = line.strip_suffix(b"\r\n").and_then(<[u8]>::split_first);
+    let (kind, text) = parts.ok_or_else(malformed)?;
     let length = resp::parse_integer(text).and_then(|length| u32::try_from(length).ok());
     allowance.used += VALUE_BYTES + text.len();
     Ok(match (kind, length) {
@@ -106,15 +114,16 @@ fn read(input: &mut impl BufRead, allowance: &mut Allowance, depth: usize) -> io
             allowance.used += length as usize;
             let mut bytes = vec![0; if allowance.is_exceeded() { 0 } else { length as usize }];
             input.read_exact(&mut bytes)?;
-            let dropped = u64::from(length) - bytes.len() as u64;
-            io::copy(&mut input.by_ref().take(dropped), &mut io::sink())?;
+            if allowance.is_exceeded() {
+                io::copy(&mut input.by_ref().take(length.into()), &mut io::sink())?;
+            }
             input.read_exact(&mut [0; 2])?;
             Reply::Text(bytes)
         }
         (b'*', Some(length)) if depth < MAX_DEPTH => {
-            let mut items = Vec::new();
+            let mut items = Vec::with_capacity(RESERVED_ITEMS.min(length as usize));
             for _ in 0..length {
-                let item = read(input, allowance, depth + 1)?;
+                let item = read(input, line, allowance, depth + 1)?;
                 items.extend((!allowance.is_exceeded()).then_some(item));
             }
             Reply::Array(items)

@@ -1,6 +1,6 @@
 //! Asks a server for keys a page at a time, and for the first pages of many keys at once.
 
-use std::collections::HashMap;
+use std::collections::VecDeque;
 
 use anyhow::{Result, bail};
 use commands::limits::MAX_OUTPUT_BYTES;
@@ -18,26 +18,28 @@ const MAX_PAGE_ITEMS: usize = 1024;
 /// A connection, with the replies to some commands that were sent before they were needed.
 pub struct Prefetching {
     pub connection: Connection,
-    replies: HashMap<Words, (Reply, usize)>,
+    /// For each key that is yet to be read, and first for the one that is being read: its commands,
+    /// with their replies and the sizes of those.
+    replies: VecDeque<Vec<(Words, Reply, usize)>>,
 }
 
 impl Prefetching {
     pub fn new(connection: Connection) -> Self {
-        Self { connection, replies: HashMap::new() }
+        Self { connection, replies: VecDeque::new() }
     }
 
-    /// Runs `commands` in one round trip, and returns about how many bytes the replies took. It
-    /// keeps no more of them than one page may take.
-    pub fn prefetch(&mut self, commands: Vec<Words>) -> Result<usize> {
-        commands.iter().for_each(|command| self.connection.send(command));
+    /// Runs `commands` in one round trip. Each comes with the place of its key among the next to be
+    /// read. Returns about how many bytes the replies took, but keeps no more than a page may take.
+    pub fn prefetch(&mut self, commands: Vec<(usize, Words)>) -> Result<usize> {
+        commands.iter().for_each(|(_, command)| self.connection.send(command));
         let mut total = 0;
-        for command in commands {
+        for (place, command) in commands {
             match Refused::catch(self.connection.receive_within(MAX_PREFETCHED_BYTES))? {
                 Ok((reply, bytes)) => {
                     total += bytes;
-                    if total <= MAX_PAGE_BYTES {
-                        self.replies.insert(command, (reply, bytes));
-                    }
+                    self.replies.resize_with(self.replies.len().max(place + 1), Vec::new);
+                    self.replies[place]
+                        .extend((total <= MAX_PAGE_BYTES).then_some((command, reply, bytes)));
                 }
                 Err(refused) if refused.is_too_large() => total += PAGE_BYTES,
                 Err(_) => {}
@@ -46,12 +48,14 @@ impl Prefetching {
         Ok(total)
     }
 
-    pub fn prefetched(&self, command: &Words) -> Option<&Reply> {
-        self.replies.get(command).map(|(reply, _)| reply)
+    /// The first reply that was kept for the key at `place`.
+    pub fn prefetched(&self, place: usize) -> Option<&Reply> {
+        self.replies.get(place)?.first().map(|(_, reply, _)| reply)
     }
 
-    pub fn forget(&mut self) {
-        self.replies.clear();
+    /// Forgets what is left of the replies for the key that was being read.
+    pub fn end_key(&mut self) {
+        self.replies.pop_front();
     }
 
     pub fn call(&mut self, command: &Words) -> Result<Reply> {
@@ -59,8 +63,11 @@ impl Prefetching {
     }
 
     fn call_within(&mut self, command: &Words, limit: usize) -> Result<(Reply, usize)> {
-        if let Some(prefetched) = self.replies.remove(command) {
-            return Ok(prefetched);
+        if let Some(replies) = self.replies.front_mut()
+            && let Some(index) = replies.iter().position(|(sent, ..)| sent == command)
+        {
+            let (_, reply, bytes) = replies.swap_remove(index);
+            return Ok((reply, bytes));
         }
         self.connection.send(command);
         self.connection.receive_within(limit)

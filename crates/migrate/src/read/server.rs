@@ -49,30 +49,32 @@ impl Reader {
             for (key, kind) in window {
                 sink.begin(self.db, key)?;
                 let outcome = Refused::catch(self.key(key, kind, prefetched_at, sink))?;
+                self.server.end_key();
                 sink.end(outcome)?;
             }
-            self.server.forget();
         }
         Ok(())
     }
 
     /// Fetches all that small keys hold, and the start of large ones. Returns when it ended.
     fn prefetch(&mut self, keys: &[(&[u8], Kind)]) -> Result<u64> {
-        let first_page = |(key, kind): &(&[u8], Kind)| first_page(key, kind.as_deref().ok()?);
-        let bytes = self.server.prefetch(keys.iter().filter_map(first_page).collect())?;
+        let first_page = |(place, (key, kind)): (usize, &(&[u8], Kind))| {
+            Some((place, first_page(key, kind.as_deref().ok()?)?))
+        };
+        let bytes =
+            self.server.prefetch(keys.iter().enumerate().filter_map(first_page).collect())?;
         self.window.adapt(keys.len(), bytes);
 
         let mut deadlines = Vec::new();
-        for item @ (key, kind) in keys {
+        for (place, (key, kind)) in keys.iter().enumerate() {
             if self.abilities.field_deadlines
                 && matches!(kind.as_deref(), Ok("hash"))
-                && let Some(Reply::Array(page)) =
-                    first_page(item).and_then(|command| self.server.prefetched(&command))
+                && let Some(Reply::Array(page)) = self.server.prefetched(place)
                 && let [_, Reply::Array(fields)] = &page[..]
             {
-                deadlines.extend(field_deadlines(key, fields));
+                deadlines.extend(field_deadlines(key, fields).map(|command| (place, command)));
             }
-            deadlines.push(self.deadline(key));
+            deadlines.push((place, self.deadline(key)));
         }
         self.server.prefetch(deadlines)?;
         Ok(now())

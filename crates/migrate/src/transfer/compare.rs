@@ -1,9 +1,10 @@
 //! Reduces each key to a fingerprint, and says how the two sides differ.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
+use std::hash::{BuildHasher, Hash};
 
 use anyhow::{Context, Result};
+use foldhash::quality::FixedState;
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::abilities::{DEFAULT_IDEMPOTENCE, STAND_IN_OWNER};
@@ -190,5 +191,5 @@ impl Sink for Fingerprints {
 
 fn add(sums: &mut BTreeMap<&'static str, u64>, aspect: &'static str, item: impl Hash) {
     let sum = sums.entry(aspect).or_default();
-    *sum = sum.wrapping_add(BuildHasherDefault::<DefaultHasher>::new().hash_one(item));
+    *sum = sum.wrapping_add(FixedState::default().hash_one(item));
 }

@@ -35,12 +35,12 @@ pub fn commands(key: &[u8], part: Part) -> Vec<Words> {
     let command = match part {
         Part::Text { offset: 0, bytes } => words!["SET", key, bytes],
         Part::Text { bytes, .. } => words!["APPEND", key, bytes],
-        Part::Element { bytes, .. } => words!["RPUSH", key, bytes],
+        Part::Element { bytes, .. } => vec!["RPUSH".into(), key.into(), bytes],
         Part::Member(member) => words!["SADD", key, member],
         Part::Scored { member, score } => {
             words!["ZADD", key, format!("{:e}", f64::from_bits(score)), member]
         }
-        Part::Field { name, value, deadline: None } => words!["HSET", key, name, value],
+        Part::Field { name, value, deadline: None } => vec!["HSET".into(), key.into(), name, value],
         Part::Field { name, value, deadline: Some(deadline) } => {
             // Redis 7.4 has no `HSETEX`.
             return vec![
