@@ -13,7 +13,7 @@ const SETTINGS: [&str; 6] =
     ["--repl-diskless-sync-delay", "0", "--repl-backlog-size", "64mb", "--hz", "500"];
 
 /// A command whose line `is_avoided` is not sent. The `ignored` aspects are those that
-/// this version does not replicate or show.
+/// this version does not replicate, show or bound as Redis 8.8 does.
 fn follow(start: impl Fn(&[&str]) -> Redis, is_avoided: fn(&str) -> bool, ignored: &[&str]) {
     let (redis, cluster) = (start(&SETTINGS), Cluster::start(BINARY, 1));
     let second = Cluster::start(BINARY, 1);
@@ -101,7 +101,11 @@ fn raftmq_follows_valkey() {
         let limit = if line.starts_with("HP") || line.contains(" PX") { 1e13 } else { 1e10 };
         line.starts_with('H') && line.split(' ').any(|it| it.parse().is_ok_and(|n: f64| n > limit))
     };
-    follow(|settings| Redis::start_valkey_with(&in_c_locale(settings)), is_too_far, &[]);
+    follow(
+        |settings| Redis::start_valkey_with(&in_c_locale(settings)),
+        is_too_far,
+        &["entries-read"],
+    );
 }
 
 #[test]
@@ -112,7 +116,12 @@ fn raftmq_follows_redis_7_0() {
 
 #[test]
 fn raftmq_follows_redis_6_2() {
-    let crashes_it = |line: &str| line.contains("bit.tohex") || line.starts_with("ZRANGESTORE");
+    // Two crash it, and it negates the lowest integer without noticing the overflow.
+    let meets_a_bug = |line: &str| {
+        line.contains("bit.tohex")
+            || line.starts_with("ZRANGESTORE")
+            || line.starts_with("DECRBY") && line.ends_with("-9223372036854775808")
+    };
     let unknown = ["deadline", "entries-added", "max-deleted-entry-id", "entries-read"];
-    follow(|settings| Redis::start_version_with("6.2", settings), crashes_it, &unknown);
+    follow(|settings| Redis::start_version_with("6.2", settings), meets_a_bug, &unknown);
 }

@@ -93,6 +93,7 @@ pub enum Part {
         last_id: Id,
         id: Id,
     },
+    /// The count is at most that of `EntriesAdded`. Older servers allow more, and raftmq does not.
     EntriesRead {
         group: Vec<u8>,
         cursor: Id,

@@ -80,3 +80,13 @@ fn a_file_is_matched_pruned_and_judged_like_a_server() {
     let repeat = "XADD a:once IDMP p 1 * n 1";
     assert_eq!(target.run(repeat), source.run(repeat));
 }
+
+#[test]
+fn a_group_that_claims_to_have_read_more_than_was_added_is_no_failure() {
+    let (redis, cluster) = (Redis::start_version("7.0"), one_node());
+    run_all(&mut redis.client(), "XADD s 1 n 1\nXGROUP CREATE s g 1 ENTRIESREAD 7");
+    output_of(&mut import_dump(&redis, &cluster));
+    output_of(super::import(redis.address(), &cluster).arg("--overwrite"));
+    let groups = cluster.client(0).run("XINFO GROUPS s");
+    assert_eq!(groups.items()[0].field("entries-read").integer(), 1);
+}

@@ -138,7 +138,7 @@ impl<'a> Dump<'a> {
                     let cursor = last_delivered.into();
                     group = name.clone();
                     let read = |count| Part::EntriesRead { group: name.clone(), cursor, count };
-                    last.extend(entries_read.map(read));
+                    last.extend(entries_read.map(|count| read(count.min(counters.entries_added))));
                     sink.add(Part::Group { name, cursor })?;
                 }
                 rdb::Part::Consumer(consumer) => {

@@ -19,6 +19,7 @@ pub fn read(
 ) -> Result<()> {
     let info = server.call(&words!["XINFO", "STREAM", key])?;
     let last_id: Id = info.field("last-generated-id").parse()?;
+    let added: Option<u64> = info.optional("entries-added")?;
     sink.add(Part::Stream)?;
 
     let (mut names, mut counters) = (Vec::new(), Vec::new());
@@ -32,7 +33,8 @@ pub fn read(
                 name: consumer.field("name").bytes()?,
             })?;
         }
-        let count = group.optional("entries-read")?;
+        let count =
+            group.optional::<u64>("entries-read")?.map(|count| added.unwrap_or(count).min(count));
         counters.extend(count.map(|count| Part::EntriesRead {
             group: name.clone(),
             cursor,
@@ -46,7 +48,7 @@ pub fn read(
     let signs = entries(server, key, &names, last_id, abilities.held_entries, sink)?;
 
     sink.add(Part::LastId(last_id))?;
-    if let Some(count) = info.optional("entries-added")? {
+    if let Some(count) = added {
         sink.add(Part::EntriesAdded { last_id, count })?;
     }
     if let Some(id) = info.optional("max-deleted-entry-id")?.filter(|id| *id != Id::default()) {
