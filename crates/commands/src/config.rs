@@ -43,11 +43,11 @@ pub(crate) const COMMANDS: &[Command] = &[Command {
 }];
 
 /// The settings of Redis for which raftmq has a truthful value, the same on every node.
-fn settings(notifications: Events) -> [(&'static str, Vec<u8>); 11] {
+fn settings(notifications: Events, is_sharded: bool) -> [(&'static str, Vec<u8>); 11] {
     [
         ("appendfsync", "always".into()),
         ("appendonly", "yes".into()),
-        ("cluster-enabled", "no".into()),
+        ("cluster-enabled", if is_sharded { "yes" } else { "no" }.into()),
         ("databases", DATABASES.to_string().into()),
         ("maxmemory", "0".into()),
         ("maxmemory-policy", "noeviction".into()),
@@ -62,7 +62,7 @@ fn settings(notifications: Events) -> [(&'static str, Vec<u8>); 11] {
 /// As in Redis, a setting that was asked for by name comes back spelled as it was asked for.
 fn get(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
     let (map, mut pairs) = (reply.open_array(), 0);
-    for (name, value) in settings(ctx.notifications()?) {
+    for (name, value) in settings(ctx.notifications()?, ctx.is_sharded()?) {
         let mut asked = args
             .rest()
             .iter()
@@ -85,7 +85,7 @@ fn get(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
 fn set(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
     let (pairs, []) = args.rest().as_chunks() else { return Err(Error::syntax()) };
     // The old notifications are not read, so that they can be replaced even if they are malformed.
-    let (settings, mut seen) = (settings(Events::empty()), BTreeSet::new());
+    let (settings, mut seen) = (settings(Events::empty(), false), BTreeSet::new());
     for [asked, wanted] in pairs {
         let failed = |cause: &str| {
             Error::quoting(

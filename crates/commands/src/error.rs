@@ -71,6 +71,14 @@ impl Error {
         Self::new(format!("OOM command not allowed when used memory > 'maxmemory'. {cause}"))
     }
 
+    pub fn not_sharded() -> Self {
+        Self::new("ERR This instance has cluster support disabled")
+    }
+
+    pub fn not_in_cluster_mode(command: &str) -> Self {
+        Self::new(format!("ERR {command} is not allowed in cluster mode"))
+    }
+
     /// `subject` comes with its verb, as in `functions need`.
     pub fn needs_upgrade(subject: &str) -> Self {
         Self::new(format!("ERR {subject} format 3, which begins once all nodes are upgraded"))

@@ -5,7 +5,7 @@
 //!
 //! | Module | Its job |
 //! |---|---|
-//! | `background` | Work that no client asks for: the sweep, giving back pops, measuring queues |
+//! | `background` | Work that no client asks for: the sweep, giving back pops, measuring queues, moving slots |
 //! | [`table`] | Puts all the rows together |
 //! | `scripting`, `transaction` | Several commands that run as one |
 //! | [`acl`], `config`, `import`, `introspection`, [`pubsub`] | `ACL`, `CONFIG`, `MQ.IMPORT`, `COMMAND` and `PUBLISH` |
@@ -14,6 +14,7 @@
 //! | `keyspace` | Keys: their headers, their deadlines, and the databases that hold them |
 //! | `command` | How a command is declared and found, and the context in which it runs |
 //! | `user`, `topics`, `queue_rules` | Users and principals; Pub/Sub messages and topics; settings by pattern |
+//! | [`sharding`] | Slots, and what a shard stores about them |
 //! | [`inconsistency`], `error`, [`limits`] | Why a command fails |
 //! | [`throughput`], `time`, [`glob`], `printable` | Small values and helpers |
 
@@ -33,6 +34,7 @@ mod printable;
 pub mod pubsub;
 mod queue_rules;
 mod scripting;
+pub mod sharding;
 pub mod table;
 pub mod throughput;
 mod time;
@@ -41,7 +43,7 @@ mod transaction;
 mod types;
 mod user;
 
-pub use background::{GivenBack, give_back, queues, sweep};
+pub use background::{GivenBack, give_back, queues, shard, sweep};
 pub use command::{Args, ConsumerName, Context, DATABASES, Flow, Touched, Wait, parse_timeout_ms};
 pub use error::{Error, Result};
 pub use keyspace::{Import, KeyCount, Postponed, key_count, key_identity, parse_database};

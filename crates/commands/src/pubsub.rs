@@ -7,6 +7,7 @@ use resp::Reply;
 use crate::command::{Access, Args, Command, Context, Flags, Handler, Keys};
 use crate::error::{Error, Result};
 use crate::glob;
+use crate::sharding::{Envelope, Kind, Published};
 use crate::topics::MAX_NAME_BYTES;
 pub use crate::topics::{Audience, Message, Topic, TopicKind, Topics};
 
@@ -109,6 +110,11 @@ fn publish<const SHARDED: bool>(
     let (channel, payload) = (parse_name(args.take()?)?, Bytes::copy_from_slice(args.take()?));
     let message = Message { sharded: SHARDED, channel, payload };
     reply.integer(audience(ctx)?.reached_by(&message).map(|(.., count)| count).sum::<u64>());
+    if !SHARDED && ctx.is_sharded()? {
+        let published =
+            Some(Published { channel: message.channel.clone(), payload: message.payload.clone() });
+        ctx.send(Kind::Message, Envelope { published, ..Envelope::default() })?;
+    }
     ctx.add_message(message);
     ctx.overlay().require_batch();
     Ok(())

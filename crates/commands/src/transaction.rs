@@ -13,9 +13,9 @@ type Queued<'a> = (u8, Arguments<'a>);
 
 /// Runs several commands as if they were one, and returns where each one's reply ends.
 /// `databases` has one number for each of the `frames`. After an `Err`, none of them has any effect.
-pub fn execute_transaction(
+pub fn execute_transaction<'f>(
     ctx: &mut Context,
-    frames: &[u8],
+    frames: &'f [u8],
     databases: &[u8],
     reply: &mut Reply,
 ) -> Result<Vec<u32>> {
@@ -25,6 +25,9 @@ pub fn execute_transaction(
     let adds_data =
         |(_, words): Queued| row(&words).is_some_and(|it| it.flags.contains(Flags::ADDS_DATA));
     ctx.begin_command(reply.len());
+    let keys_of =
+        |(_, words): Queued<'f>| row(&words).map(|it| it.keys.among(&words)).unwrap_or_default();
+    ctx.check_slot(|| commands().flat_map(keys_of).collect())?;
     if ctx.disk_full && commands().any(adds_data) {
         return Err(Error::disk_full());
     }

@@ -57,6 +57,9 @@ pub struct Applied {
     /// last one here has the number `Progress::messages - 1`.
     pub messages: Vec<pubsub::Message>,
     pub users_changed: bool,
+    /// The shard's own record has changed, or what it exchanges with other shards.
+    pub shard_changed: bool,
+    pub exchange_changed: bool,
     pub(crate) openings: Vec<proto::Opening>,
     /// Whether a batch of the current reign was skipped because its parent had not been applied.
     pub(crate) broken_chain: bool,
@@ -98,12 +101,17 @@ pub(crate) fn apply(
         }
     }
 
-    let users_changed = Cell::new(false);
+    let [users_changed, shard_changed, exchange_changed] = <[Cell<bool>; 3]>::default();
+    let (shard, exchange) = (layout::shard(), layout::exchange());
     also.push(Effect::put(&layout::progress(), progress.encode_to_vec()));
     let effects = batches.iter().flat_map(Applicable::effects);
     let effects = effects.chain(also.iter().map(|effect| Ok(effect.borrowed())));
     let effects = effects.inspect(|effect| {
         users_changed.update(|before| before || effect.as_ref().is_ok_and(Users::are_changed_by));
+        if let Ok(Effect::Put { key, .. } | Effect::Delete { key }) = effect {
+            shard_changed.update(|before| before || **key == *shard);
+            exchange_changed.update(|before| before || key.first() == exchange.first());
+        }
     });
     if entries.len() == 1 && entry_bytes >= LARGE_WRITE_BYTES {
         store.write_large(effects)?;
@@ -111,6 +119,8 @@ pub(crate) fn apply(
         store.apply(effects)?;
     }
     applied.users_changed = users_changed.get();
+    (applied.shard_changed, applied.exchange_changed) =
+        (shard_changed.get(), exchange_changed.get());
 
     for Applicable { head, encoded, position, .. } in &batches {
         for touched in encoded.touched() {

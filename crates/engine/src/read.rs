@@ -53,6 +53,14 @@ pub fn read(
         let start = reply.len();
         let execute = if run.is_retry() { Context::retry } else { Context::execute };
         let instead = match execute(&mut ctx, &arguments, &mut reply) {
+            Ok(Flow::Done) if let redirected @ Some(_) = ctx.take_redirection() => {
+                let replies = Bytes::copy_from_slice(&reply.as_bytes()[start..]);
+                Some(Ok(Read::Done(Answer {
+                    redirected,
+                    replies,
+                    ..run.answer(1, Reply::new(run.protocol()))
+                })))
+            }
             Ok(Flow::Done) => (ctx.overlay().urgent_writes() > 0).then_some(Ok(Read::NeedsLeader)),
             Ok(Flow::Wait(wait)) => Some(Ok(Read::Wait(wait))),
             Err(error @ (store::Error::NoMemory { .. } | store::Error::WouldWait)) => {

@@ -14,7 +14,7 @@ use crate::address::{Address, Peers};
 use crate::logging::LogFormat;
 use crate::operate::{MemberCommand, Recover, Status, TransferLeader};
 use crate::secret::{ClientTls, ClusterSecret};
-use crate::{backup, examples, moving, queues};
+use crate::{backup, examples, moving, queues, sharding};
 
 /// A message broker that speaks the Redis protocol and replicates with Raft.
 #[derive(Parser)]
@@ -44,6 +44,9 @@ pub enum Command {
     /// Make another node the leader
     #[command(after_help = examples::TRANSFER_LEADER)]
     TransferLeader(TransferLeader),
+    /// Join clusters into shards of one keyspace, and move slots between them
+    #[command(subcommand, after_help = examples::SHARDS)]
+    Shards(sharding::Command),
     /// Make one stopped node a new cluster, when a majority is gone for good
     #[command(after_help = examples::RECOVER)]
     Recover(Recover),
@@ -84,6 +87,10 @@ pub struct Dev {
     #[arg(long, env = "RAFTMQ_NODES", default_value_t = 3, value_parser = value_parser!(u16).range(1..=9))]
     pub nodes: u16,
 
+    /// Run this many shards, each of --nodes nodes, for clients of Redis Cluster [default: no shards]
+    #[arg(long, env = "RAFTMQ_SHARDS", value_name = "COUNT", value_parser = value_parser!(u16).range(1..=16))]
+    pub shards: Option<u16>,
+
     /// The first node's client port. The others follow it, cluster ports are 1000 higher, and consoles 2000
     #[arg(long, env = "RAFTMQ_PORT", default_value_t = 6379, value_parser = value_parser!(u16).range(1..=64_500))]
     pub port: u16,
@@ -120,6 +127,14 @@ pub struct Serve {
     /// Take the peers from this Kubernetes StatefulSet, and grow and shrink with it
     #[arg(long, env = "RAFTMQ_STATEFUL_SET", value_name = "NAME")]
     pub stateful_set: Option<String>,
+
+    /// The name of the shard that this node's cluster is, or is to become [default: no shards]
+    #[arg(long, env = "RAFTMQ_SHARD", value_name = "NAME", value_parser = sharding::shard_name)]
+    pub shard: Option<String>,
+
+    /// The advertised addresses of some nodes of other shards
+    #[arg(long, env = "RAFTMQ_SHARD_SEEDS", value_name = "HOST:PORT,...", requires = "shard")]
+    pub shard_seeds: Option<Peers>,
 
     /// For tests: where the credentials for Kubernetes are
     #[arg(long, hide = true, default_value = "/var/run/secrets/kubernetes.io/serviceaccount")]
@@ -242,7 +257,7 @@ pub struct Serve {
     #[arg(long, env = "RAFTMQ_SENTINEL_NAME", value_name = "NAME", default_value = "mymaster")]
     pub sentinel_name: String,
 
-    /// Where such clients reach this node [default: the address that their connection came to]
+    /// Where such clients and those of shards reach this node [default: the address that it listens on]
     #[arg(long, env = "RAFTMQ_CLIENT_ADVERTISE", value_name = "HOST:PORT")]
     pub client_advertise: Option<Address>,
 

@@ -6,7 +6,28 @@ Examples:
     raftmq dev
 
   One node, beside a Redis that has the usual port:
-    raftmq dev --nodes 1 --port 6400";
+    raftmq dev --nodes 1 --port 6400
+
+  Three shards of three nodes, on ports 6379 to 6387:
+    raftmq dev --shards 3";
+
+pub const SHARDS: &str = "\
+Examples:
+  Once the nodes of all shards run with --shard and --shard-seeds:
+    raftmq shards init --peers a1:7379 --cluster-secret-file /etc/raftmq/secret
+
+  The shards of `raftmq dev --shards 3`:
+    raftmq shards status
+
+  Give a new shard its share of the slots:
+    raftmq shards add shard-4
+    raftmq shards balance
+
+  Empty a shard, so that it can be stopped:
+    raftmq shards remove shard-4
+
+  Move some slots:
+    raftmq shards move --slots 0-99,4096 --to shard-2";
 
 pub const STATUS: &str = "\
 Examples:

@@ -14,6 +14,7 @@ mod progress;
 mod queues;
 mod secret;
 mod serve;
+mod sharding;
 mod signals;
 mod stateful_set;
 mod variables;
@@ -69,6 +70,7 @@ fn run(command: Command) -> Result<()> {
         Command::Status(options) => runtime.block_on(operate::status(options)),
         Command::Member(options) => runtime.block_on(operate::member(options)),
         Command::TransferLeader(options) => runtime.block_on(operate::transfer_leader(options)),
+        Command::Shards(command) => runtime.block_on(sharding::run(command)),
         Command::Recover(options) => runtime.block_on(operate::recover(options)),
         Command::Queues(options) => runtime.block_on(queues::run(*options)),
         Command::Backup(options) => runtime.block_on(backup::backup(options)),

@@ -16,6 +16,11 @@ pub fn piped_bytes(doing: &'static str) -> ProgressBar {
     bar(doing, None, "{prefix} [{elapsed}] {spinner} {bytes} {bytes_per_sec}")
 }
 
+/// Its total is set later.
+pub fn count(doing: &'static str) -> ProgressBar {
+    bar(doing, None, "{prefix} [{elapsed}] {wide_bar} {pos}/{len}")
+}
+
 fn bar(doing: &'static str, total: Option<u64>, template: &str) -> ProgressBar {
     let style = ProgressStyle::with_template(template).expect("the templates are well formed");
     let bar = total.map_or_else(ProgressBar::no_length, ProgressBar::new);

@@ -18,7 +18,7 @@ use tracing::{info, warn};
 use crate::address::Address;
 use crate::cli::Serve;
 use crate::secret::password;
-use crate::{signals, stateful_set};
+use crate::{sharding, signals, stateful_set};
 
 const DEFAULT_MAX_CLIENTS: u64 = 50_000;
 /// File descriptors that clients may not use, so that RocksDB, the log and the peers never run out.
@@ -45,6 +45,7 @@ pub async fn run(options: Serve) -> Result<()> {
         node = Node::start(cluster_config) => node?,
         () = &mut stop_requested => return Ok(()),
     };
+    sharding::check_name(&node, options.shard.as_deref())?;
     info!(version = env!("CARGO_PKG_VERSION"), address = %server.address(), "serving clients");
     if options.supervised {
         tokio::spawn(announce_when_ready(node.clone()));
@@ -83,7 +84,7 @@ async fn cluster_config(options: &Serve) -> Result<cluster::Config> {
         "--stateful-set finds the other nodes, so --peers must not name any"
     );
     let roster = |name| stateful_set::roster(name, advertise, &options.service_account_dir);
-    let has_peers = !peers.is_empty() || options.stateful_set.is_some();
+    let has_peers = !peers.is_empty() || options.stateful_set.is_some() || options.shard.is_some();
     let host = has_peers.then(|| advertise.host_and_port().0);
     let trust = options.cluster_secret.read_for_node(host)?;
     let listen = options.cluster_listen.resolve().await.context("--cluster-listen")?;
@@ -112,6 +113,7 @@ async fn bind_server(options: &Serve) -> Result<Server> {
     let file = options.password_file.as_deref();
     let password = password("--password", options.password.as_deref(), file)?;
     let listen = guarded_address("--listen", &options.listen, password.is_some()).await?;
+    let advertise = options.advertise.as_ref().unwrap_or(&options.cluster_listen);
     let config = server::Config {
         password: password.map(|password| server::PasswordHash::of(password.as_bytes())),
         reset_default_user: options.reset_default_user,
@@ -132,12 +134,17 @@ async fn bind_server(options: &Serve) -> Result<Server> {
         },
         sentinel_name: options.sentinel_name.trim().to_owned(),
         client_address: options.client_advertise.as_ref().map(Address::host_and_port),
-        cluster_host: options
-            .advertise
-            .as_ref()
-            .unwrap_or(&options.cluster_listen)
-            .host_and_port()
-            .0,
+        cluster_host: advertise.host_and_port().0,
+        shard: options.shard.clone().map(|name| shards::Config {
+            name,
+            seeds: options
+                .shard_seeds
+                .iter()
+                .flat_map(|seeds| &seeds.0)
+                .map(Address::to_string)
+                .collect(),
+            cluster_address: advertise.to_string(),
+        }),
         drain_timeout: options.request_timeout + DRAIN_MARGIN,
     };
     let mut server = Server::bind(listen, config)

@@ -4,13 +4,19 @@ use std::env;
 use std::ffi::{OsStr, OsString};
 
 use clap::builder::BoolishValueParser;
-use clap::{Arg, ArgAction, Command, CommandFactory, FromArgMatches};
+use clap::{Arg, ArgAction, Args, Command, CommandFactory, FromArgMatches};
 
 use crate::cli::Cli;
 
 /// Reads the command line and the variables.
 pub fn parse() -> Result<Cli, clap::Error> {
     Cli::from_arg_matches(&with_rules(Cli::command()).try_get_matches()?)
+}
+
+/// Some flags that the command line does not have, from their variables alone.
+pub fn parse_alone<T: Args + FromArgMatches>() -> Result<T, clap::Error> {
+    let command = with_rules(T::augment_args(Command::new("raftmq")));
+    T::from_arg_matches(&command.try_get_matches_from(["raftmq"])?)
 }
 
 /// The value of a variable, unless it is missing or empty.

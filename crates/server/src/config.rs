@@ -1,5 +1,6 @@
 //! The server's settings.
 
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use cluster::SubscriberLimits;
@@ -39,6 +40,19 @@ pub struct Config {
     pub client_address: Option<(String, u16)>,
     /// The host at which other nodes reach this one.
     pub cluster_host: String,
+    /// With this, the node's cluster is a shard, or may become one.
+    pub shard: Option<shards::Config>,
     /// How long connections get, at shutdown, to finish the commands that have arrived.
     pub drain_timeout: Duration,
+}
+
+impl Config {
+    /// Where clients reach a node that listens on `address`.
+    pub(crate) fn advertised(&self, address: SocketAddr) -> (String, u16) {
+        match &self.client_address {
+            Some(address) => address.clone(),
+            None if address.ip().is_unspecified() => (self.cluster_host.clone(), address.port()),
+            None => (address.ip().to_string(), address.port()),
+        }
+    }
 }

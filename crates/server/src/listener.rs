@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tracing::{debug, warn};
 
-use crate::background::peers;
+use crate::background::{peers, shard};
 use crate::config::Config;
 use crate::connection::{Connection, Port};
 use crate::in_process::Running;
@@ -98,6 +98,7 @@ impl Server {
             () = connections.accept_for_ever(listener, (Port::Client, table)) => {}
             Some(()) = OptionFuture::from(sentinel.map(as_sentinel)) => {}
             () = peers::watch(&connections.shared) => {}
+            () = shard::run(&connections.shared) => {}
             () = login::disconnect_deleted_users(&connections.shared) => {}
             () = shutdown => {}
         }

@@ -1,14 +1,16 @@
 //! What all connections have in common.
 
 use std::net::SocketAddr;
-use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Weak};
 use std::time::Instant;
 
 use cluster::{Gauge, Node, Throttle};
 use commands::acl::Users;
+use commands::sharding::ShardState;
 use commands::table::Table;
+use shards::Shard;
 use tokio::sync::watch;
 
 use crate::acl_log::AclLog;
@@ -34,6 +36,9 @@ pub(crate) struct Shared {
     pub run_id: String,
     pub clients: Clients,
     pub users: watch::Receiver<Arc<Users>>,
+    /// As far as this node has applied the log. It is `None` unless the cluster is a shard.
+    pub shard_state: watch::Receiver<Option<Arc<ShardState>>>,
+    pub shard: Option<Arc<Shard>>,
     pub traffic: Traffic,
     pub slow_log: SlowLog,
     pub meters: Meters,
@@ -59,7 +64,13 @@ impl Shared {
         address: SocketAddr,
         sentinel_port: Option<u16>,
     ) -> Arc<Self> {
-        Arc::new(Self {
+        Arc::new_cyclic(|own: &Weak<Self>| Self {
+            shard_state: node.admin().shard(),
+            shard: config.shard.clone().map(|shard| {
+                let own = own.clone();
+                let serving_since = move || own.upgrade().map_or(0, |it| it.serving_since());
+                Shard::new(node.clone(), shard, config.advertised(address), serving_since)
+            }),
             clients: Clients::default(),
             users: node.users(),
             traffic: Traffic::default(),
@@ -84,6 +95,28 @@ impl Shared {
             // Each node starts at a random id, so ids are unique without any coordination.
             next_client_id: AtomicU64::new(fastrand::u64(1..FIRST_CLIENT_ID_BOUND)),
         })
+    }
+
+    /// Zero once it has begun to stop.
+    pub fn serving_since(&self) -> u64 {
+        if self.node.is_stopping() { 0 } else { self.serving_since.load(Relaxed) }
+    }
+
+    pub fn is_sharded(&self) -> bool {
+        self.shard_state.borrow().is_some()
+    }
+
+    /// The error is for a cluster that is not a shard.
+    pub fn sharding(&self) -> commands::Result<(&Shard, Arc<ShardState>)> {
+        self.shard
+            .as_deref()
+            .zip(self.shard_state.borrow().clone())
+            .ok_or_else(commands::Error::not_sharded)
+    }
+
+    /// As `INFO` and `HELLO` give it.
+    pub fn mode(&self) -> &'static str {
+        if self.is_sharded() { "cluster" } else { "standalone" }
     }
 
     pub fn new_client_id(&self) -> u64 {

@@ -67,6 +67,11 @@ impl Format {
         self.0 >= 3
     }
 
+    /// Whether a cluster may become a shard.
+    pub fn has_shards(self) -> bool {
+        self.0 >= 3
+    }
+
     /// Whether lists store when their elements arrived.
     pub fn has_arrival_times(self) -> bool {
         self.0 >= 3

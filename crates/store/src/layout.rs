@@ -7,6 +7,8 @@
 //! m n                                 which keyspace notifications are on
 //! m p                                 the position of a live import (from format 3 on)
 //! m r                                 the rules for queues (from format 3 on)
+//! m s                                 what a shard knows of all shards, and its moves (from format 3 on)
+//! m o                                 the slots that it owns, for each command to check
 //! m t                                 how far streams have been adjusted to the time or the rules
 //! m i                                 the last id given to a database or an object
 //! m d number                          a database: its id, hash seed and key count
@@ -14,6 +16,10 @@
 //! v node boot run                     what became of the pops in a receipt (from format 3 on)
 //! s …                                 the Lua scripts
 //! f …                                 the Lua functions (from format 3 on)
+//! o n kind                            the last number given to either of the next two
+//! o m number                          a published message that other shards are to get
+//! o l number                          anything else that one shard is to get
+//! o r kind name                       the last number of that kind that has come from a shard
 //! u name                              a user
 //! d database-id h hash name           a Redis key's header
 //! d database-id e object-id …         its elements, laid out by its type
@@ -22,6 +28,8 @@
 //! ```
 
 use crate::Key;
+
+pub const SLOT_BITS: u32 = 14;
 
 fn meta(kind: u8) -> Key {
     Key::default().byte(b'm').byte(kind)
@@ -49,6 +57,19 @@ pub fn import() -> Key {
 
 pub fn queue_rules() -> Key {
     meta(b'r')
+}
+
+pub fn shard() -> Key {
+    meta(b's')
+}
+
+pub fn own_slots() -> Key {
+    meta(b'o')
+}
+
+/// The prefix of all that passes between shards.
+pub fn exchange() -> Key {
+    Key::default().byte(b'o')
 }
 
 pub fn adjustment() -> Key {
@@ -98,9 +119,15 @@ pub(crate) fn is_in_database(key: &[u8]) -> bool {
 }
 
 /// Headers are ordered by a seeded hash, which can serve as a cursor on any node.
-pub fn header(database_id: u64, seed: u64, name: &[u8]) -> Key {
+/// In a database that a shard has made, the key's `slot` takes the top of the hash.
+pub fn header(database_id: u64, seed: u64, slot: Option<u32>, name: &[u8]) -> Key {
     let hash = xxhash_rust::xxh3::xxh3_64_with_seed(name, seed);
+    let hash = slot.map_or(hash, |slot| first_hash_of(slot) | hash >> SLOT_BITS);
     headers(database_id).number(hash).tail(name)
+}
+
+pub fn first_hash_of(slot: u32) -> u64 {
+    u64::from(slot) << (u64::BITS - SLOT_BITS)
 }
 
 /// The prefix of a database's headers.

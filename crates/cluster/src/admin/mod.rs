@@ -11,6 +11,7 @@ pub(crate) mod operator;
 pub(crate) mod queues;
 pub(crate) mod readiness;
 pub(crate) mod recovery;
+mod shard;
 
 use std::sync::Arc;
 
@@ -35,6 +36,7 @@ pub struct Admin {
     probes: Probes,
     instruments: Arc<Instruments>,
     queues: Arc<QueueMonitor>,
+    shard_responder: shard::Responder,
 }
 
 /// A node's own view of the cluster.
@@ -63,7 +65,7 @@ impl Admin {
     ) -> Self {
         let instruments = Arc::new(instruments);
         let queues = QueueMonitor::new(instruments.clone(), probes.health.clone());
-        Self { members, dialer, probes, instruments, queues }
+        Self { members, dialer, probes, instruments, queues, shard_responder: Default::default() }
     }
 
     pub fn status(&self) -> Status {
@@ -101,9 +103,7 @@ impl Admin {
 
     /// Lists the members, removes one or moves the leadership, whichever node this is.
     pub fn cluster(&self) -> Operator {
-        let raft = &self.probes.raft;
-        let membership = raft.current().membership_config;
-        let addresses = membership.nodes().map(|(_, node)| node.addr.clone());
+        let (raft, addresses) = (&self.probes.raft, self.member_addresses().into_iter());
         Operator::within(
             self.dialer.clone(),
             addresses.chain([raft.own_member().address]).collect(),

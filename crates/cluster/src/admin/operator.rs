@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use bytes::Bytes;
 use commands::queues::Queues;
 use prost::Message;
 use serde::Serialize;
@@ -14,7 +15,7 @@ use tonic::{Code, Response, Status};
 use super::queues::QueueQuery;
 use crate::error::Error;
 use crate::membership::survey::Survey;
-use crate::proto::{self, Description, MemberRequest, QueuesRequest};
+use crate::proto::{self, Description, MemberRequest, QueuesRequest, Relayed};
 use crate::transport::credentials::Trust;
 use crate::transport::dialer::{AdminClient, Dialer, endpoint};
 use crate::transport::{MAX_MESSAGE_BYTES, call};
@@ -169,6 +170,23 @@ impl Operator {
         };
         let reply = self.on_any(async |mut node| node.queues(request()).await);
         Queues::decode(reply.await?.into_inner().queues).map_err(Error::failed)
+    }
+
+    /// The addresses that it was given.
+    pub fn addresses(&self) -> &BTreeSet<String> {
+        &self.addresses
+    }
+
+    /// Asks a node of any cluster that has the same credentials. [`Error::Config`] is that node's refusal.
+    pub async fn ask_shard(&self, address: &str, content: Bytes) -> Result<Bytes, Error> {
+        let mut client = self.dialer.admin(address)?.max_decoding_message_size(MAX_MESSAGE_BYTES);
+        match client.shard(Relayed { content }).await {
+            Ok(reply) => Ok(reply.into_inner().content),
+            Err(status) if status.code() == Code::FailedPrecondition => {
+                Err(Error::Config(status.message().to_owned()))
+            }
+            Err(status) => Err(Error::failed(format!("{address}: {}", status.message()))),
+        }
     }
 
     /// Sends a request to each of the given addresses in turn, and returns the first success.

@@ -43,6 +43,11 @@ impl admin_server::Admin for AdminService {
         Ok(Response::new(QueuesReply { queues: queues.map_err(refusal)?.encode_to_vec().into() }))
     }
 
+    async fn shard(&self, request: Request<proto::Relayed>) -> Reply<proto::Relayed> {
+        let answer = self.admin.answer_shard(request.into_inner().content).await;
+        Ok(Response::new(proto::Relayed { content: answer.map_err(refusal)? }))
+    }
+
     async fn backup(&self, _: Request<Empty>) -> Reply<Parts> {
         Ok(Response::new(self.admin.backup().await.map_err(refusal)?))
     }

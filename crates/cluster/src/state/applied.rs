@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use commands::GivenBack;
 use commands::acl::Users;
+use commands::sharding::ShardState;
 use engine::proto::Progress;
 use parking_lot::Mutex;
 use store::Format;
@@ -19,6 +20,8 @@ pub(super) struct Published {
     pub(super) index: watch::Sender<u64>,
     pub(super) progress: watch::Sender<Progress>,
     pub(super) users: watch::Sender<Arc<Users>>,
+    pub(super) shard: watch::Sender<Option<Arc<ShardState>>>,
+    pub(super) exchange: watch::Sender<()>,
     pub(super) given_back: Mutex<GivenBack>,
     pub(super) throughputs: Mutex<Throughputs>,
 }
@@ -51,6 +54,14 @@ impl AppliedState {
 
     pub(crate) fn users(&self) -> watch::Receiver<Arc<Users>> {
         self.0.users.subscribe()
+    }
+
+    pub(crate) fn shard(&self) -> watch::Receiver<Option<Arc<ShardState>>> {
+        self.0.shard.subscribe()
+    }
+
+    pub(crate) fn exchange(&self) -> watch::Receiver<()> {
+        self.0.exchange.subscribe()
     }
 
     pub(crate) fn throughputs(&self) -> Throughputs {

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use commands::acl::Users;
+use commands::sharding::ShardState;
 use commands::{Abandonment, Suspension, Watchdog};
 use engine::proto::{Hello, Progress, ToLeader, ToNode};
 use engine::{Applied, Committed, Engine, Event, LinkId, NodeId, Output, load_progress};
@@ -105,6 +106,8 @@ impl EngineHandle {
             index: watch::Sender::new(index),
             progress: watch::Sender::new(engine.progress()),
             users: watch::Sender::new(Arc::new(Users::load(&store.state().view())?)),
+            shard: watch::Sender::new(ShardState::load(&store.state().view())?.map(Arc::new)),
+            exchange: watch::Sender::new(()),
             given_back: Mutex::default(),
             throughputs: Mutex::default(),
         });
@@ -264,6 +267,12 @@ impl EngineThread {
                 if applied.users_changed {
                     self.load_users()?;
                 }
+                if applied.shard_changed {
+                    self.load_shard()?;
+                }
+                if applied.exchange_changed {
+                    self.published.exchange.send_replace(());
+                }
                 self.count(&mut applied);
                 self.observer.applied(applied, &self.engine.progress());
                 self.announce(last_index, false);
@@ -276,6 +285,7 @@ impl EngineThread {
                 self.engine.reload()?;
                 self.load_members()?;
                 self.load_users()?;
+                self.load_shard()?;
                 self.observer.loaded(&self.engine.progress());
                 self.announce(index, true);
                 tracing::info!(index, "installed a snapshot");
@@ -289,6 +299,13 @@ impl EngineThread {
         let membership = position(&self.store.state().view())?.last_membership;
         let members = membership.nodes().map(|(id, _)| *id).collect();
         self.engine.handle(Event::Members(members), self.clock.monotonic());
+        Ok(())
+    }
+
+    fn load_shard(&self) -> Result<(), Error> {
+        self.published
+            .shard
+            .send_replace(ShardState::load(&self.store.state().view())?.map(Arc::new));
         Ok(())
     }
 

@@ -36,7 +36,7 @@ pub(crate) async fn serve(
             dialer.cluster().ok_or_else(|| Status::unavailable("not in a cluster yet"))?;
         check_addressee(request?, cluster, node)
     });
-    let admin = AdminServer::new(admin);
+    let admin = AdminServer::new(admin).max_decoding_message_size(MAX_MESSAGE_BYTES);
     let admin = InterceptedService::new(admin, move |request| authenticate(&credentials, request));
 
     let router = Server::builder()

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use commands::pubsub::Topic;
+use commands::sharding::Slot;
 use engine::proto::{Answer, Hello, Progress, Run, ToLeader, ToNode};
 use engine::{Arrival, LARGE_REPLY_BYTES, NodeId, Outbox, OwnRuns, StoredReplies};
 use parking_lot::{Mutex, MutexGuard};
@@ -52,6 +53,8 @@ pub struct Outcome {
     pub timed_out: bool,
     /// Later commands have executed, but their replies cannot be sent. The connection must close.
     pub interrupted: bool,
+    /// The first command was not executed, since this shard does not serve this slot.
+    pub redirected: Option<Slot>,
     pub pops: Option<Delivering>,
     pub reads: Reads,
 }
@@ -246,12 +249,14 @@ impl From<Answer> for Answered {
 impl From<Answered> for Outcome {
     fn from(Answered { answer, delivering, .. }: Answered) -> Self {
         let pops = delivering.filter(|_| answer.pops.is_some());
-        let Answer { replies, executed, timed_out, interrupted, keys_read, .. } = answer;
+        let Answer { replies, executed, timed_out, interrupted, keys_read, redirected, .. } =
+            answer;
         Self {
             replies,
             executed: executed as usize,
             timed_out,
             interrupted,
+            redirected,
             pops,
             reads: Reads(keys_read),
         }

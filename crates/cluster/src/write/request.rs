@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 use commands::acl::Principal;
+use commands::sharding::Slot;
 use resp::Protocol;
 
 use crate::tracking::Reads;
@@ -69,6 +70,8 @@ pub enum Transacted {
     Executed { replies: Bytes, ends: Vec<u32>, reads: Reads },
     /// The reply to `EXEC`.
     Aborted(Bytes),
+    /// This shard does not serve its slot.
+    Redirected(Slot),
 }
 
 /// Why a run has no outcome. It prints as the error to reply with.
@@ -123,9 +126,11 @@ impl From<Transaction> for engine::proto::Run {
 
 impl From<engine::proto::Answer> for Transacted {
     fn from(
-        engine::proto::Answer { replies, reply_ends, aborted, keys_read, .. }: engine::proto::Answer,
+        engine::proto::Answer { replies, reply_ends, aborted, keys_read, redirected, .. }: engine::proto::Answer,
     ) -> Self {
-        if aborted {
+        if let Some(slot) = redirected {
+            Self::Redirected(slot)
+        } else if aborted {
             Self::Aborted(replies)
         } else {
             Self::Executed { replies, ends: reply_ends, reads: Reads(keys_read) }

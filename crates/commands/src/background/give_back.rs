@@ -9,6 +9,7 @@ use resp::Value;
 use crate::command::{Context, Popped, Source};
 use crate::error::{Error, Result};
 use crate::keyspace::{self, Kind};
+use crate::sharding::{self, Envelope, Returned, Route, slot_of};
 use crate::time::Millis;
 use crate::types::{list, sorted_set};
 
@@ -37,11 +38,10 @@ pub fn give_back<'p>(
     for (popped, reply) in pops {
         let popped = Popped::decode(popped).map_err(store::Error::damaged)?;
         let words = words_in(reply.get(popped.elements_at as usize..).unwrap_or_default());
-        let count = words.len() / if kind_of(&popped) == Kind::SortedSet { 2 } else { 1 };
         let returned =
             ctx.attempt("give back", &popped.key, |ctx| restore(ctx, &popped, &words))?;
         let returned = returned.unwrap_or(0);
-        total += GivenBack { returned, dropped: count as u64 - returned };
+        total += GivenBack { returned, dropped: count(&popped, &words) - returned };
     }
     Ok(total)
 }
@@ -50,6 +50,24 @@ pub fn give_back<'p>(
 fn restore(ctx: &mut Context, popped: &Popped, words: &[Vec<u8>]) -> Result<u64> {
     let Some(db) = keyspace::database_number(ctx, popped.database_id)? else { return Ok(0) };
     ctx.select(db);
+    put_back(ctx, popped, words)
+}
+
+/// The same, in the selected database. If the key's slot has moved, the elements follow it.
+pub(super) fn put_back(ctx: &mut Context, popped: &Popped, words: &[Vec<u8>]) -> Result<u64> {
+    if !ctx.serves(&popped.key)? {
+        let state = ctx.shard_state()?;
+        let to = match state.route(slot_of(&popped.key)) {
+            Route::Shard(owner) => owner,
+            _ => &state.name,
+        };
+        let returned = Some(Returned { popped: popped.encode_to_vec(), words: words.to_vec() });
+        ctx.send(
+            sharding::Kind::Letter,
+            Envelope { to: to.to_owned(), returned, ..Envelope::default() },
+        )?;
+        return Ok(count(popped, words));
+    }
     let (key, deadline) = (&popped.key[..], Millis::from_stored(popped.deadline));
     let kind = keyspace::kind_of(ctx, key)?;
     if kind.map_or_else(|| ctx.has_passed(deadline), |kind| kind != kind_of(popped)) {
@@ -65,6 +83,10 @@ fn restore(ctx: &mut Context, popped: &Popped, words: &[Vec<u8>]) -> Result<u64>
         keyspace::set_deadline(ctx, key, header, deadline)?;
     }
     Ok(returned)
+}
+
+fn count(popped: &Popped, words: &[Vec<u8>]) -> u64 {
+    words.len() as u64 / if kind_of(popped) == Kind::SortedSet { 2 } else { 1 }
 }
 
 fn kind_of(popped: &Popped) -> Kind {

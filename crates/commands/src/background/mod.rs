@@ -1,8 +1,9 @@
-//! Work across the data types that no client asks for: the sweep, giving back undelivered pops, and
-//! measuring the queues.
+//! Work across the data types that no client asks for: the sweep, giving back undelivered pops,
+//! measuring the queues, and moving slots.
 
 mod give_back;
 pub mod queues;
+pub mod shard;
 
 pub use self::give_back::{GivenBack, give_back};
 use crate::command::Context;

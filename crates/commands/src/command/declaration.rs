@@ -57,7 +57,9 @@ bitflags::bitflags! {
         /// If it fails in a transaction, nothing in that takes effect.
         const GUARDS_TRANSACTION = 1 << 16;
         /// It reads as a consumer of a group, which makes that consumer live.
-        const GROUP_READ = 1 << 20;
+        const GROUP_READ = 1 << 17;
+        /// What it changes holds for all shards, so the others execute it too.
+        const EVERY_SHARD = 1 << 18;
 
         // The rest are for commands with a local handler.
 

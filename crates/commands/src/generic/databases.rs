@@ -51,6 +51,7 @@ fn dbsize(ctx: &mut Context, _: Args, reply: &mut Reply) -> Result<()> {
 
 fn flushdb(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
     parse_flush_mode(args)?;
+    check_no_move(ctx)?;
     keyspace::flush(ctx, ctx.db)?;
     reply.ok();
     Ok(())
@@ -58,9 +59,21 @@ fn flushdb(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
 
 fn flushall(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
     parse_flush_mode(args)?;
+    check_no_move(ctx)?;
     (0..DATABASES).try_for_each(|db| keyspace::flush(ctx, db))?;
     reply.ok();
     Ok(())
+}
+
+/// The other shard would keep a part of what is flushed here, or lose a part of what is not.
+fn check_no_move(ctx: &mut Context) -> Result<()> {
+    let state = if ctx.is_sharded()? { Some(ctx.shard_state()?) } else { None };
+    match state.is_some_and(|state| state.is_frozen || state.arriving.is_some()) {
+        true => {
+            Err(Error::new("ERR slots are moving to or from this shard; flush it when they have"))
+        }
+        false => Ok(()),
+    }
 }
 
 /// Both modes mean the same here: the keys go at once, and their space in the background.
@@ -70,6 +83,7 @@ fn parse_flush_mode(mut args: Args) -> Result<()> {
 }
 
 fn swapdb(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
+    ctx.refuse_if_sharded("SWAPDB")?;
     let (first, second) = (args.take()?, args.take()?);
     for (index, ordinal) in [(first, "first"), (second, "second")] {
         if resp::parse_integer(index).is_none_or(|number| i32::try_from(number).is_err()) {

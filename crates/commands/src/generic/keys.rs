@@ -248,6 +248,9 @@ fn copy(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
             replace = true;
         } else {
             db = parse_database(args.option("DB").ok_or_else(Error::syntax)?)?;
+            if db != 0 && ctx.is_sharded()? {
+                return Err(Error::new("ERR DB index is out of range"));
+            }
         }
     }
     let source = source_for(ctx, from, db, to)?;
@@ -267,6 +270,7 @@ fn copy(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
 }
 
 fn move_key(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
+    ctx.refuse_if_sharded("MOVE")?;
     let (name, db) = (args.take()?, parse_database(args.take()?)?);
     let source = source_for(ctx, name, db, name)?;
     let is_free = ctx.in_database(db, |ctx| keyspace::kind_of(ctx, name))?.is_none();

@@ -10,6 +10,7 @@ use store::Direction::{self, Backward, Forward};
 use crate::command::{Access, Args, Categories, Command, Context, Flags, Handler, Keys};
 use crate::error::{Error, Result};
 use crate::keyspace::{self, Kind};
+use crate::sharding::{slot_of, slot_of_pattern};
 use crate::types::selection::Budget;
 use crate::types::{hash, list, set, sorted_set, string};
 
@@ -74,7 +75,7 @@ struct Sort<'a> {
 }
 
 impl<'a> Sort<'a> {
-    fn parse(ctx: &Context, mut args: Args<'a>, may_store: bool) -> Result<Self> {
+    fn parse(ctx: &mut Context, mut args: Args<'a>, may_store: bool) -> Result<Self> {
         // Which keys a pattern leads to is known only from the data.
         let words = args.whole();
         let may_follow = ctx.rights.may_read_any_key(ctx.table.resolve(words)?.0, words);
@@ -82,6 +83,16 @@ impl<'a> Sort<'a> {
             Error::new(format!(
                 "ERR {option} option of SORT denied due to insufficient ACL permissions."
             ))
+        };
+        let slot = ctx.is_sharded()?.then(|| words.get(1).map(|key| slot_of(key))).flatten();
+        let check_slot = |option, pattern: &[u8]| match slot {
+            Some(_) if pattern.contains(&b'*') && slot_of_pattern(pattern) != slot => {
+                Err(Error::new(format!(
+                    "ERR {option} option of SORT denied in Cluster mode when keys formed by the pattern may be in \
+                 different slots."
+                )))
+            }
+            _ => Ok(()),
         };
         let mut sort = Self {
             key: args.take()?,
@@ -104,12 +115,14 @@ impl<'a> Sort<'a> {
                 let count = u64::try_from(args.take_integer()?).unwrap_or(u64::MAX);
                 sort.window = offset..offset.saturating_add(count);
             } else if let Some(pattern) = args.option("BY") {
+                check_slot("BY", pattern)?;
                 if pattern.contains(&b'*') && !may_follow {
                     return Err(denied("BY"));
                 }
                 // One without a star turns sorting off, whatever comes before or after it.
                 sort.by = sort.by.and(pattern.contains(&b'*').then(|| Pattern::parse(pattern)));
             } else if let Some(pattern) = args.option("GET") {
+                check_slot("GET", pattern)?;
                 if !may_follow {
                     return Err(denied("GET"));
                 }

@@ -12,6 +12,7 @@ mod queues;
 mod repair;
 mod replace;
 mod sweep;
+mod transfer;
 
 use bytes::Bytes;
 use store::{Direction, Key, Txn, layout};
@@ -28,8 +29,11 @@ use self::queues::{change_kind, register_key, unregister_key};
 pub(crate) use self::repair::delete_in_any_state;
 pub(crate) use self::replace::{delete, notify_overwritten, replace};
 pub(crate) use self::sweep::{Due, sweep};
+pub use self::transfer::{Cursor, Piece, read_piece};
+pub(crate) use self::transfer::{delete_some, keys_in, store_piece};
 use crate::command::{Context, Database, Events, check_effects};
 use crate::error::{Error, Result};
+use crate::sharding::slot_of;
 use crate::time::Millis;
 
 const COPY_STEP_BYTES: usize = 1 << 20;
@@ -234,7 +238,9 @@ pub(crate) fn keys_from<'a>(
         let (hash, name) = (parts.number()?, key.slice_ref(parts.tail()));
         let header = ctx.tolerate("scan", &[&name], Header::decode(value))?;
         let is_live = header.as_ref().is_none_or(|it| !ctx.has_passed(it.end()));
-        Ok(is_live.then(|| (hash, name, header.map(|it| it.kind))))
+        // The command's check of its slot has read these.
+        let is_own = ctx.shard.own_slots.iter().flatten().all(|own| own.owns(slot_of(&name)));
+        Ok((is_live && is_own).then(|| (hash, name, header.map(|it| it.kind))))
     };
     ctx.txn.scan(range, Direction::Forward).map(read).filter_map(Result::transpose)
 }

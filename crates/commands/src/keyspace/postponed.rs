@@ -1,5 +1,5 @@
 //! The deadlines that the sweep skips: those that it failed to process, until it retries them, and
-//! those that an [import](super::import) holds, until its hold ends.
+//! those that an [import](super::import) or a move of slots holds, until that ends.
 //!
 //! Only the leader knows of them. A key's place in the index follows from its header, so moving it
 //! would mean changing when the key expires, and the header may be just what cannot be read.
@@ -16,6 +16,7 @@ const RETRY_AFTER_MS: u64 = 10_000;
 pub struct Postponed {
     failed: [Option<Skipped>; DATABASES as usize],
     held: [Option<Skipped>; DATABASES as usize],
+    slots_version: u64,
 }
 
 /// The part of one database's index that is skipped. The sweep goes in order and removes what it
@@ -46,6 +47,11 @@ impl Postponed {
     pub(super) fn hold(&mut self, db: u8, database_id: u64, place: &[u8], since: Millis) {
         let end = Key::from(place).successor();
         self.held[usize::from(db)] = Some(Skipped { database_id, end, since });
+    }
+
+    /// Returns whether the slots that are served have changed since the last call.
+    pub(super) fn note_slots(&mut self, version: u64) -> bool {
+        std::mem::replace(&mut self.slots_version, version) != version
     }
 
     pub(super) fn end_hold(&mut self) {

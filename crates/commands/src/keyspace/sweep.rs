@@ -3,7 +3,7 @@
 //!
 //! A step that fails leaves nothing behind and is [postponed](super::postponed), so that it stops
 //! neither the node nor the deadlines after it. While an [import](super::import) holds off expiry,
-//! only timers are processed.
+//! only timers are processed. Nothing is processed in a slot that is moving.
 
 use bytes::Bytes;
 use store::Key;
@@ -53,7 +53,9 @@ pub(crate) fn sweep(
     ctx.begin_command(0);
     let mut import = Import::load(ctx)?;
     let held_until = import.as_mut().and_then(|import| import.check_hold(ctx));
-    if held_until.is_none() {
+    let (version, is_moving) =
+        ctx.own_slots()?.map_or((0, false), |it| (it.version, it.has_keys_in_transit));
+    if postponed.note_slots(version) || (held_until.is_none() && !is_moving) {
         postponed.end_hold();
     }
     let mut firsts = first_items(ctx, postponed)?;
@@ -133,6 +135,9 @@ fn process(
         Some(it) if it.due().is_some_and(|due| *place(due, &it) == *item.place) => it,
         other => return Ok(drop_orphan(ctx, item, other).map(|()| Outcome::Handled(1))?),
     };
+    if !ctx.serves(name)? {
+        return Ok(Outcome::Held);
+    }
     let has_ended = ctx.has_passed(header.end());
     if is_held && (has_ended || header.field_deadlines.is_some()) {
         Ok(Outcome::Held)

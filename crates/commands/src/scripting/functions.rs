@@ -51,7 +51,7 @@ const SUBCOMMANDS: &[Command] = &[
     Command {
         name: "function|delete",
         arity: 3,
-        flags: Flags::WRITE.union(Flags::NO_SCRIPT),
+        flags: Flags::WRITE.union(Flags::NO_SCRIPT).union(Flags::EVERY_SHARD),
         syntax: "library-name",
         summary: "Deletes a library and its functions.",
         handler: Handler::Data(delete),
@@ -68,7 +68,7 @@ const SUBCOMMANDS: &[Command] = &[
     Command {
         name: "function|flush",
         arity: -2,
-        flags: Flags::WRITE.union(Flags::NO_SCRIPT),
+        flags: Flags::WRITE.union(Flags::NO_SCRIPT).union(Flags::EVERY_SHARD),
         syntax: "[ASYNC | SYNC]",
         summary: "Deletes all libraries.",
         handler: Handler::Data(flush),
@@ -87,7 +87,10 @@ const SUBCOMMANDS: &[Command] = &[
     Command {
         name: "function|load",
         arity: -3,
-        flags: Flags::WRITE.union(Flags::ADDS_DATA).union(Flags::NO_SCRIPT),
+        flags: Flags::WRITE
+            .union(Flags::ADDS_DATA)
+            .union(Flags::NO_SCRIPT)
+            .union(Flags::EVERY_SHARD),
         syntax: "[REPLACE] function-code",
         summary: "Adds a library, for the whole cluster and for good.",
         handler: Handler::Data(load),
@@ -96,7 +99,10 @@ const SUBCOMMANDS: &[Command] = &[
     Command {
         name: "function|restore",
         arity: -3,
-        flags: Flags::WRITE.union(Flags::ADDS_DATA).union(Flags::NO_SCRIPT),
+        flags: Flags::WRITE
+            .union(Flags::ADDS_DATA)
+            .union(Flags::NO_SCRIPT)
+            .union(Flags::EVERY_SHARD),
         syntax: "serialized-value [FLUSH | APPEND | REPLACE]",
         summary: "Adds the libraries that FUNCTION DUMP gave: all of them, or none.",
         handler: Handler::Data(restore),
@@ -144,6 +150,11 @@ fn load(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
     check_format(ctx)?;
     let name = lua::split_library(source)?.0;
     if libraries::exists(&ctx.txn, name)? && options.is_empty() {
+        // A cluster's client sends this to every shard, and the first has passed it on by then.
+        if ctx.is_sharded()? && libraries::source(&ctx.txn, name)? == source {
+            reply.bulk(name);
+            return Ok(());
+        }
         return Err(Error::quoting("ERR Library '{}' already exists", &[name]));
     }
     let functions = compile(ctx, source, reply)?;
@@ -233,7 +244,8 @@ fn restore(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
 }
 
 fn delete(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
-    if !libraries::remove(&mut ctx.txn, args.take()?)? {
+    // As with `FUNCTION LOAD`, another shard may have passed this on already.
+    if !libraries::remove(&mut ctx.txn, args.take()?)? && !ctx.is_sharded()? {
         return Err(Error::new("ERR Library not found"));
     }
     reply.ok();

@@ -31,7 +31,7 @@ fn section(node: &mut Node, letter: u8) -> Vec<(Bytes, Bytes)> {
 }
 
 fn header(node: &mut Node, name: &str) -> (Bytes, Bytes) {
-    let name_at = layout::header(0, 0, b"").len();
+    let name_at = layout::header(0, 0, None, b"").len();
     section(node, b'h').into_iter().find(|(key, _)| key[name_at..] == *name.as_bytes()).unwrap()
 }
 

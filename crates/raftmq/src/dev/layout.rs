@@ -17,6 +17,8 @@ const RECORD_FILE: &str = "dev.json";
 #[derive(Serialize, Deserialize)]
 struct Record {
     nodes: u16,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    shards: Option<u16>,
     first_cluster_port: u16,
 }
 
@@ -28,6 +30,7 @@ pub struct Layout {
 /// Where one node runs.
 pub struct NodeConfig {
     pub number: u16,
+    pub shard: Option<String>,
     pub listen: SocketAddr,
     pub cluster_listen: SocketAddr,
     pub console_listen: SocketAddr,
@@ -44,6 +47,7 @@ impl Layout {
         let is_new = stored.is_none();
         let record = stored.unwrap_or(Record {
             nodes: options.nodes,
+            shards: options.shards,
             first_cluster_port: options.port + CLUSTER_PORT_OFFSET,
         });
         ensure!(
@@ -52,11 +56,20 @@ impl Layout {
             directory.display(),
             record.nodes,
         );
+        ensure!(
+            record.shards == options.shards,
+            "{} holds a cluster made {}: do the same, or pass another --data-dir",
+            directory.display(),
+            record
+                .shards
+                .map_or("without --shards".to_owned(), |count| format!("with --shards {count}")),
+        );
 
         let config = |index: u16| {
             Ok(NodeConfig {
                 console_listen: console_address(options.port + index)?,
                 number: index + 1,
+                shard: record.shards.map(|_| format!("shard-{}", index / record.nodes + 1)),
                 listen: (Ipv4Addr::LOCALHOST, options.port + index).into(),
                 cluster_listen: (
                     Ipv4Addr::LOCALHOST,
@@ -67,7 +80,8 @@ impl Layout {
                 log: directory.join(format!("node-{}.log", index + 1)),
             })
         };
-        let nodes: Vec<_> = (0..record.nodes).map(config).collect::<Result<_>>()?;
+        let nodes: Vec<_> =
+            (0..record.nodes * record.shards.unwrap_or(1)).map(config).collect::<Result<_>>()?;
         // Checked before anything is recorded, so that trying another port starts afresh.
         for address in nodes.iter().flat_map(|config| [config.listen, config.cluster_listen]) {
             TcpListener::bind(address)
@@ -79,9 +93,10 @@ impl Layout {
         Ok(Self { nodes, _lock: lock })
     }
 
-    pub fn peers(&self) -> String {
-        let addresses = self.nodes.iter().map(|config| config.cluster_listen.to_string());
-        addresses.collect::<Vec<_>>().join(",")
+    /// The cluster addresses of some of the nodes.
+    pub fn addresses(&self, is_wanted: impl Fn(&NodeConfig) -> bool) -> Vec<String> {
+        let nodes = self.nodes.iter().filter(|config| is_wanted(config));
+        nodes.map(|config| config.cluster_listen.to_string()).collect()
     }
 }
 

@@ -7,11 +7,14 @@ use std::io::{self, Write};
 use std::pin::pin;
 
 use anyhow::{Result, bail};
+use cluster::Operator;
 use futures::future::{join_all, select_all, try_join_all};
+use shards::Shards;
 
 use self::layout::Layout;
 use self::node::Node;
 use crate::cli::Dev;
+use crate::secret::ClusterSecret;
 use crate::{signals, variables};
 
 pub async fn run(options: Dev) -> Result<()> {
@@ -20,7 +23,7 @@ pub async fn run(options: Dev) -> Result<()> {
     let mut nodes: Vec<_> =
         layout.nodes.iter().map(|config| Node::spawn(config, &layout)).collect::<Result<_>>()?;
     let result = tokio::select! {
-        result = supervise(&mut nodes, &options) => result,
+        result = supervise(&mut nodes, &layout, &options) => result,
         () = stop => Ok(()),
     };
     join_all(nodes.into_iter().map(Node::stop)).await;
@@ -28,17 +31,25 @@ pub async fn run(options: Dev) -> Result<()> {
 }
 
 /// Returns only when the cluster fails to start, or no node is left.
-async fn supervise(nodes: &mut Vec<Node<'_>>, options: &Dev) -> Result<()> {
+async fn supervise(nodes: &mut Vec<Node<'_>>, layout: &Layout, options: &Dev) -> Result<()> {
     try_join_all(nodes.iter_mut().map(Node::ready)).await?;
+    if options.shards.is_some() {
+        let operator = Operator::new(
+            layout.addresses(|_| true),
+            variables::parse_alone::<ClusterSecret>()?.read()?,
+        )?;
+        Shards::new(operator).init().await?;
+    }
     say(&welcome(nodes, options));
     loop {
         let (ending, index, _) =
             select_all(nodes.iter_mut().map(|node| Box::pin(node.ended()))).await;
-        nodes.remove(index);
+        let shard = &nodes.remove(index).config.shard;
         if nodes.is_empty() {
             bail!("{ending}; no node is left");
         }
-        say(&if nodes.len() > usize::from(options.nodes / 2) {
+        let peers = nodes.iter().filter(|node| node.config.shard == *shard);
+        say(&if peers.count() > usize::from(options.nodes / 2) {
             format!("{ending}. The others carry on.")
         } else {
             format!("{ending}. Without a majority, commands fail until you restart the cluster.")
@@ -53,10 +64,11 @@ fn welcome(nodes: &[Node], options: &Dev) -> String {
     let has_password =
         ["RAFTMQ_PASSWORD", "RAFTMQ_PASSWORD_FILE"].map(variables::value_of) != [None, None];
     let auth = if has_password { "--askpass " } else { "" };
-    let (first, last) = (options.port, options.port + options.nodes - 1);
+    let flags = format!("{auth}{}", options.shards.map_or("", |_| "-c "));
+    let (first, last) = (options.port, usize::from(options.port) + nodes.len() - 1);
     lines.push(format!(
-        "\nTry:\n\n  redis-cli {auth}-p {first} XADD orders '*' item book\n  \
-         redis-cli {auth}-p {last} XRANGE orders - +\n\nCtrl-C stops the cluster."
+        "\nTry:\n\n  redis-cli {flags}-p {first} XADD orders '*' item book\n  \
+         redis-cli {flags}-p {last} XRANGE orders - +\n\nCtrl-C stops the cluster."
     ));
     lines.join("\n")
 }

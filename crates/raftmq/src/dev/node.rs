@@ -17,7 +17,7 @@ use crate::variables;
 const STOP_TIMEOUT: Duration = Duration::from_secs(15);
 
 pub struct Node<'a> {
-    config: &'a NodeConfig,
+    pub config: &'a NodeConfig,
     child: Child,
     /// The pipe to the node's standard input. The node stops when the pipe closes, so the node
     /// cannot outlive this process even if this process is killed.
@@ -29,12 +29,14 @@ impl<'a> Node<'a> {
         let log = File::options().create(true).append(true).open(&config.log);
         let log = log.with_context(|| format!("cannot open {}", config.log.display()))?;
         let cluster_address = config.cluster_listen.to_string();
+        let seeds = layout.addresses(|_| true).join(",");
         let mut child = Command::new(env::current_exe().context("cannot find this program")?)
             .args(["serve", "--supervised"])
             .args(["--listen", &config.listen.to_string()])
             .args(["--cluster-listen", &cluster_address, "--advertise", &cluster_address])
             .args(["--console-listen", &config.console_listen.to_string()])
-            .args(["--peers", &layout.peers()])
+            .args(["--peers", &layout.addresses(|other| other.shard == config.shard).join(",")])
+            .args(config.shard.iter().flat_map(|name| ["--shard", name, "--shard-seeds", &seeds]))
             .env("RAFTMQ_DATA_DIR", &config.data_dir)
             // The nodes cannot share one port.
             .env_remove("RAFTMQ_HTTP_LISTEN")
@@ -83,6 +85,7 @@ impl fmt::Display for Node<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let NodeConfig { number, listen, console_listen, .. } = self.config;
         let scheme = variables::value_of("RAFTMQ_TLS_CERT_FILE").map_or("http", |_| "https");
+        self.config.shard.iter().try_for_each(|shard| write!(f, "{shard}  "))?;
         write!(f, "node {number}  {listen}  console {scheme}://{console_listen}")?;
         self.child.id().map_or(Ok(()), |id| write!(f, "  pid {id}"))
     }

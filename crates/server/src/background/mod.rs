@@ -2,3 +2,4 @@
 
 pub(crate) mod peers;
 pub(crate) mod redirect;
+pub(crate) mod shard;

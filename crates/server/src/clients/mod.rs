@@ -244,6 +244,13 @@ impl Clients {
         readers
     }
 
+    /// Those of shard channels alone stay, since their messages come from this shard.
+    pub fn disconnect_subscribers(&self) {
+        let is_subscriber =
+            |client: &&Arc<Client>| client.state.lock().activity.subscriptions[..2] != [0; 2];
+        self.0.lock().values().filter(is_subscriber).for_each(|client| client.killed.cancel());
+    }
+
     /// Closes the connections whose users are not among `users`.
     pub fn disconnect_deleted_users(&self, users: &Users) {
         let has_no_user = |_: &u64, client: &mut Arc<Client>| {

@@ -51,7 +51,17 @@ impl Connection {
             Err(_) => self.table.resolve(&words).map_or("", |(command, _)| command.name),
         };
         self.shared.meters.received(name, usize::from(!is_queued));
+        let checked = match &found {
+            Ok((command, _)) if self.shared.is_sharded() => {
+                Box::pin(self.check_slot(command, &words)).await
+            }
+            _ => Ok(()),
+        };
         let answered = match found {
+            _ if let Err(failure) = checked => {
+                self.queue.iter_mut().for_each(|queue| queue.failed = true);
+                Err(failure)
+            }
             Ok(_) if is_queued => self.enqueue(name, request).await,
             Ok((command, args)) => {
                 always_replies = command.flags.contains(Flags::ALWAYS_REPLIES);

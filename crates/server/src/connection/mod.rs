@@ -8,6 +8,7 @@ mod monitor;
 mod output;
 mod run;
 mod session;
+mod slots;
 mod switches;
 mod tracking;
 mod transaction;
@@ -22,6 +23,7 @@ use cluster::{Account, Counted, Subscriber, Unavailable};
 use commands::acl::Users;
 use commands::pubsub::TopicKind;
 use commands::queues::readers_of;
+use commands::sharding::ShardState;
 use commands::table::{Command, Flags, Table};
 use resp::{Protocol, ProtocolError, Reply};
 use tokio::sync::watch;
@@ -99,6 +101,8 @@ pub(crate) struct Connection {
     pub subscriber: Option<Subscriber>,
     /// Remembers which users its subscriptions were last checked against.
     users: watch::Receiver<Arc<Users>>,
+    /// The same, for the slots of its shard channels.
+    shard_state: watch::Receiver<Option<Arc<ShardState>>>,
     pub monitor: Option<Monitor>,
     /// On the sentinel port, this takes the place of `subscriber`.
     pub switches: Option<Switches>,
@@ -136,6 +140,7 @@ impl Connection {
             watches: Watches::default(),
             subscriber: None,
             users: shared.users.clone(),
+            shard_state: shared.shard_state.clone(),
             monitor: None,
             switches: None,
             tracking: None,
@@ -235,6 +240,7 @@ impl Connection {
             Ok(()) = self.users.changed(), if self.subscriber.is_some() => {
                 self.is_still_authorized().then_some(()).ok_or(End::Killed)
             }
+            Ok(()) = self.shard_state.changed(), if self.subscriber.is_some() => Box::pin(self.leave_moved_channels()).await,
             () = self.session.client.inbox.arrival() => Ok(()),
             () = async {
                 match self.port {

@@ -41,7 +41,7 @@ pub(super) enum Next {
     /// The run is full, or the input is used up.
     Nothing,
     /// A data command that is a run by itself: its reply is skipped, it is an exception to tracking,
-    /// or it is too large to copy.
+    /// it is too large to copy, or it waits for the other shards.
     Alone(Commands),
     /// A request that is answered, or refused, without the cluster.
     Local(Request),
@@ -70,6 +70,7 @@ impl Connection {
             if request.frame().len() > RUN_BYTES
                 || self.replies == Replies::SkipNext
                 || self.has_caching_exception()
+                || (command.flags.contains(Flags::EVERY_SHARD) && self.shared.is_sharded())
             {
                 return Next::Alone(Commands {
                     frames: request.frame().clone(),
@@ -143,6 +144,16 @@ impl Connection {
                     return Ok(self.flush().await?);
                 }
             };
+            if let Some(slot) = outcome.redirected {
+                outcome.executed = Box::pin(self.redirect(slot, &commands, wants_reply)).await?;
+                outcome.replies.clear();
+            } else if total == 1 && self.shared.is_sharded() && !outcome.replies.starts_with(b"-") {
+                let words = Requests::new(&commands).next().unwrap_or_default();
+                let flags = data_command(table, &words).map_or(Flags::empty(), |it| it.flags);
+                if let Some(error) = Box::pin(self.missed_shards(flags)).await {
+                    outcome.replies = [b"-", &*error.message(), b"\r\n"].concat().into();
+                }
+            }
             self.shared.commands_processed.add(outcome.executed);
             self.note_errors(&commands, &outcome.replies);
             self.track(std::mem::take(&mut outcome.reads));

@@ -40,7 +40,7 @@ const SUBCOMMANDS: &[Command] = &[
     Command {
         name: "acl|deluser",
         arity: -3,
-        flags: ADMIN,
+        flags: ADMIN.union(Flags::EVERY_SHARD),
         secrets: Secrets::PasswordRules,
         syntax: "username [username ...]",
         summary: "Deletes users, and closes their connections on every node.",
@@ -95,7 +95,7 @@ const SUBCOMMANDS: &[Command] = &[
     Command {
         name: "acl|setuser",
         arity: -3,
-        flags: ADMIN,
+        flags: ADMIN.union(Flags::EVERY_SHARD),
         secrets: Secrets::AfterUserName,
         syntax: "username [rule [rule ...]]",
         summary: "Makes or changes a user, for the whole cluster and for good.",
@@ -226,7 +226,12 @@ async fn change_users(
     }
     client.state.lock().is_changing_users = false;
 
-    conn.reply.raw(&outcome?.replies);
+    let replies = outcome?.replies;
+    let flags = if replies.starts_with(b"-") { Flags::empty() } else { Flags::EVERY_SHARD };
+    match conn.missed_shards(flags).await {
+        Some(error) => conn.reply.error(error.message()),
+        None => conn.reply.raw(&replies),
+    }
     if conn.is_still_authorized() { Ok(()) } else { Err(End::Quit.into()) }
 }
 

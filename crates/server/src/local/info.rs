@@ -28,7 +28,7 @@ type Section = fn(&Shared, &mut Report);
 
 /// The client port's sections, but for the last two, which have to be waited for.
 const SECTIONS: &[(&str, Section)] = &[
-    ("Server", |shared, report| server(shared, "standalone", shared.address.port(), report)),
+    ("Server", |shared, report| server(shared, shared.mode(), shared.address.port(), report)),
     ("Clients", clients),
     ("Memory", memory),
     ("Persistence", persistence),
@@ -38,7 +38,7 @@ const SECTIONS: &[(&str, Section)] = &[
     (COMMAND_STATS, command_stats),
     ("Errorstats", error_stats),
     ("Raft", raft),
-    ("Cluster", |_, report| report.field("cluster_enabled", 0)),
+    ("Cluster", |shared, report| report.field("cluster_enabled", u8::from(shared.is_sharded()))),
 ];
 
 const SENTINEL_SECTIONS: &[(&str, Section)] = &[

@@ -30,6 +30,7 @@ mod script;
 mod sentinel;
 mod sentinel_port;
 mod session;
+mod shard;
 mod slow_log;
 mod tracking;
 mod transaction;
@@ -52,6 +53,7 @@ const FAMILIES: &[Family] = &[
     Family::new("server", Categories::empty(), sentinel::COMMANDS),
     Family::new("server", Categories::empty(), slow_log::COMMANDS),
     Family::new("server", Categories::empty(), acl::COMMANDS),
+    Family::new("cluster", Categories::empty(), shard::COMMANDS),
     Family::new("scripting", Categories::SCRIPTING, script::COMMANDS),
     Family::new("transactions", Categories::TRANSACTION, transaction::COMMANDS),
     Family::new("pubsub", Categories::PUBSUB, pubsub::COMMANDS),

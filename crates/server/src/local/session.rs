@@ -109,6 +109,7 @@ fn echo(_: &Table, mut args: Args, reply: &mut Reply) -> commands::Result<()> {
 }
 
 async fn hello(conn: &mut Connection, mut args: Args<'_>) -> Answered {
+    let mode = conn.shared.mode();
     let Connection { session, reply, port, .. } = conn;
     let protocol = match args.take_optional().map(resp::parse_integer) {
         None => reply.protocol(),
@@ -145,13 +146,13 @@ async fn hello(conn: &mut Connection, mut args: Args<'_>) -> Answered {
         session.client.state.lock().name = name;
     }
     reply.set_protocol(protocol);
-    describe_server(&session.client, *port, reply);
+    describe_server(&session.client, *port, mode, reply);
     Ok(())
 }
 
-fn describe_server(client: &Client, port: Port, reply: &mut Reply) {
+fn describe_server(client: &Client, port: Port, mode: &str, reply: &mut Reply) {
     let role: &[&str] = match port {
-        Port::Client => &["mode", "standalone", "role", "master"],
+        Port::Client => &["mode", mode, "role", "master"],
         Port::Sentinel => &["mode", "sentinel"],
     };
     reply.map(5 + role.len() / 2);
@@ -216,13 +217,22 @@ fn reset(conn: &mut Connection, _: Args) -> commands::Result<()> {
 }
 
 fn select(conn: &mut Connection, mut args: Args) -> commands::Result<()> {
-    conn.session.db = commands::parse_database(args.take()?)?;
+    conn.session.db = database(conn.shared.is_sharded(), args.take()?)?;
     conn.reply.ok();
     Ok(())
 }
 
+/// The database that `SELECT` names.
+pub(super) fn database(is_sharded: bool, index: &[u8]) -> commands::Result<u8> {
+    match resp::parse_integer(index) {
+        Some(number) if is_sharded && number != 0 => Err(Error::not_in_cluster_mode("SELECT")),
+        _ => commands::parse_database(index),
+    }
+}
+
 fn select_in_script(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> commands::Result<()> {
-    ctx.select(commands::parse_database(args.take()?)?);
+    let db = database(ctx.is_sharded()?, args.take()?)?;
+    ctx.select(db);
     reply.ok();
     Ok(())
 }

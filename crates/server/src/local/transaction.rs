@@ -9,6 +9,7 @@ use std::time::Instant;
 use bytes::Bytes;
 use cluster::{Reads, Tracked, Transacted, Transaction, Watch, Workload};
 use commands::limits::MAX_OUTPUT_BYTES;
+use commands::sharding::common_slot;
 use commands::table::{Access, Command, Flags, Keys};
 use commands::{Args, Error};
 use resp::Requests;
@@ -125,6 +126,12 @@ async fn exec(conn: &mut Connection, _: Args<'_>) -> Answered {
     }
 
     let frames = queue.frames.freeze();
+    if conn.shared.is_sharded() {
+        // Each command was checked as it was queued, so one of its keys stands for all.
+        let keys = Requests::new(&frames)
+            .filter_map(|words| conn.shared.table.lookup(&words).ok()?.0.keys.among(&words).pop());
+        common_slot(keys.chain(watches.by_key.keys().map(|(_, key)| &key[..])))?;
+    }
     let (mut tracked, mut keys_read, started) =
         (conn.take_tracked(), Reads::default(), Instant::now());
     tracked.reads |= queue.changes_tracking;
@@ -136,24 +143,27 @@ async fn exec(conn: &mut Connection, _: Args<'_>) -> Answered {
             Replies::Off => OnClose::Execute,
             _ => OnClose::CancelIfTimedOut,
         };
-        let (transacted, _) =
-            conn.await_command(node.transact(transaction, &account), on_close).await?;
-        let transacted = transacted.inspect_err(|it| conn.shared.meters.failed(*it))?;
-        conn.shared.meters.answered(true, started.elapsed());
-        conn.shared.slow_log.record(
-            &conn.session.client,
-            Requests::new(&frames),
-            started.elapsed(),
-        );
-        match transacted {
-            Transacted::Executed { replies: all, ends: each, reads } => {
-                (replies, ends, keys_read) = (all, each.into_iter(), reads)
+        (replies, ends, keys_read) = loop {
+            let (transacted, _) =
+                conn.await_command(node.transact(transaction.clone(), &account), on_close).await?;
+            let transacted = transacted.inspect_err(|it| conn.shared.meters.failed(*it))?;
+            conn.shared.meters.answered(true, started.elapsed());
+            conn.shared.slow_log.record(
+                &conn.session.client,
+                Requests::new(&frames),
+                started.elapsed(),
+            );
+            match transacted {
+                Transacted::Executed { replies, ends, reads } => {
+                    break (replies, ends.into_iter(), reads);
+                }
+                Transacted::Redirected(slot) => conn.locate(slot).await?.map_or(Ok(()), Err)?,
+                Transacted::Aborted(reply) => {
+                    conn.reply.raw(&reply);
+                    return Ok(());
+                }
             }
-            Transacted::Aborted(reply) => {
-                conn.reply.raw(&reply);
-                return Ok(());
-            }
-        }
+        };
     }
 
     let time_for_each = started.elapsed() / queue.len.max(1) as u32;
@@ -223,7 +233,7 @@ fn transaction(
         } else if command.flags.contains(Flags::SELECTS_DATABASE)
             && let [index] = args.rest()
         {
-            db = commands::parse_database(index).unwrap_or(db);
+            db = super::session::database(conn.shared.is_sharded(), index).unwrap_or(db);
         }
     }
     let commands = match &stretches[..] {

@@ -5,7 +5,6 @@
 mod messages;
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
 use cluster::Invalidation;
@@ -152,8 +151,7 @@ async fn respond(shared: &Shared, question: &Question<'_>) -> Bytes {
         }
         Question::Readers => shared.clients.readers(shared.table).encode(),
         Question::State => {
-            let since =
-                if shared.node.is_stopping() { 0 } else { shared.serving_since.load(Relaxed) };
+            let since = shared.serving_since();
             let sentinel_port = shared.sentinel_port.unwrap_or(0);
             NodeState { address: own_address(shared), sentinel_port, serving_since: since }.encode()
         }
@@ -190,12 +188,6 @@ async fn kill_own_clients(shared: &Shared, filter: &Filter<'_>, spared: Option<u
 }
 
 fn own_address(shared: &Shared) -> NodeAddress {
-    let (host, port) = match &shared.config.client_address {
-        Some(address) => address.clone(),
-        None if shared.address.ip().is_unspecified() => {
-            (shared.config.cluster_host.clone(), shared.address.port())
-        }
-        None => (shared.address.ip().to_string(), shared.address.port()),
-    };
+    let (host, port) = shared.config.advertised(shared.address);
     NodeAddress { run_id: shared.run_id.clone(), host, port }
 }

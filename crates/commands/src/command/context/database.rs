@@ -7,6 +7,7 @@ use prost::Message;
 use store::{Key, layout};
 
 use super::Context;
+use crate::sharding::slot_of;
 
 /// How many databases `SELECT` can choose from.
 pub const DATABASES: u8 = 16;
@@ -27,6 +28,9 @@ pub(crate) struct Database {
     pub(crate) expiring_in_part: u64,
     #[prost(uint64, tag = "6")]
     pub(crate) queues: u64,
+    /// A shard has made it, so its headers are in the order of their slots.
+    #[prost(bool, tag = "7")]
+    pub(crate) is_by_slot: bool,
 }
 
 impl Database {
@@ -35,7 +39,7 @@ impl Database {
     }
 
     pub(crate) fn header_key(&self, name: &[u8]) -> Key {
-        layout::header(self.id, self.hash_seed, name)
+        layout::header(self.id, self.hash_seed, self.is_by_slot.then(|| slot_of(name)), name)
     }
 }
 
@@ -68,6 +72,7 @@ impl Context<'_> {
         let mut database = self.database()?;
         if database == Database::default() {
             (database.id, database.hash_seed) = (self.next_id()?, self.random.u64(..));
+            database.is_by_slot = self.is_sharded()?;
         }
         change(&mut database);
         self.txn.put(&layout::database(self.db), database.encode_to_vec());

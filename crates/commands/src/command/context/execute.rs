@@ -60,6 +60,7 @@ impl Context<'_> {
         self.overlay().rollback();
         self.clear_notices();
         (self.database, self.notifications, self.queue_rules) = (None, None, None);
+        self.shard.own_slots = None;
     }
 
     pub(crate) fn begin_command(&mut self, reply_start: usize) {
@@ -89,6 +90,7 @@ impl Context<'_> {
     fn dispatch(&mut self, arguments: &[&[u8]], reply: &mut Reply) -> Result<Flow> {
         let (command, args) = self.table.lookup(arguments)?;
         self.rights.check(command, arguments).map_err(|denial| denial.error())?;
+        self.check_slot(|| command.keys.among(arguments))?;
         if self.disk_full && command.flags.contains(Flags::ADDS_DATA) {
             return Err(Error::disk_full());
         }
@@ -96,6 +98,7 @@ impl Context<'_> {
         if self.tracks_reads && command.flags.contains(Flags::READ) && !command.runs_script() {
             self.note_reads(command.keys.among(arguments));
         }
+        let writes_before = self.overlay().urgent_writes();
         let flow = match command.handler {
             Handler::Data(handler) | Handler::Local { executor: Some(handler), .. } => {
                 handler(self, args, reply).map(|()| Flow::Done)
@@ -111,6 +114,11 @@ impl Context<'_> {
                 Err(Error::new(format!("ERR '{}' is not allowed here", command.name)))
             }
         }?;
+        if command.flags.contains(Flags::EVERY_SHARD)
+            && self.overlay().urgent_writes() > writes_before
+        {
+            self.send_to_every_shard(command, arguments)?;
+        }
         self.check_output(reply)?;
         Ok(flow)
     }

@@ -5,6 +5,7 @@ mod database;
 mod execute;
 mod notices;
 mod quotas;
+mod shard;
 
 use std::cell::Cell;
 use std::collections::BTreeSet;
@@ -22,6 +23,7 @@ pub(crate) use self::execute::{check_effects, check_sizes};
 pub use self::notices::Touched;
 pub(crate) use self::notices::{Popped, Source};
 use self::quotas::QueueChanges;
+use self::shard::ShardContext;
 use super::{Events, Rights, Table};
 use crate::printable::printable;
 use crate::queue_rules::Rules;
@@ -43,9 +45,12 @@ pub struct Context<'a> {
     pub(crate) notifications: Option<Events>,
     /// The rules, once they have been read.
     queue_rules: Option<Rc<Rules>>,
+    pub(crate) shard: ShardContext,
     pub(crate) audience: Option<&'a Audience>,
     pub(crate) watchdog: Option<&'a Watchdog>,
     pub(crate) rights: Rights,
+    /// The principal is the node itself, and no user.
+    pub(crate) is_node: bool,
     /// The rights of the callers so far, so that each user is read once per context.
     pub(crate) cached_rights: HashMap<EncodedCaller, Rights>,
     pub(crate) disk_full: bool,
@@ -95,9 +100,11 @@ impl<'a> Context<'a> {
             database: None,
             notifications: None,
             queue_rules: None,
+            shard: ShardContext::default(),
             audience: None,
             watchdog: None,
             rights: Rights::None,
+            is_node: false,
             cached_rights: HashMap::default(),
             logged_time: now,
             earliest_new_deadline: None,
@@ -127,6 +134,7 @@ impl<'a> Context<'a> {
 
     /// Sets whose rights the next commands have.
     pub fn set_principal(&mut self, principal: &Principal) -> store::Result<()> {
+        self.is_node = matches!(principal, Principal::Node);
         self.rights = match principal {
             Principal::Node => Rights::All,
             Principal::Nobody => Rights::None,

@@ -39,6 +39,12 @@ impl Context<'_> {
         Ok(self.queue_rules.clone().unwrap_or_default())
     }
 
+    /// Call this after writing the records of rules or users directly.
+    pub(crate) fn forget_settings(&mut self) {
+        self.queue_rules = None;
+        self.cached_rights.clear();
+    }
+
     pub(crate) fn set_queue_rules(&mut self, rules: Rules) {
         match rules.encode_to_vec() {
             none if none.is_empty() => self.txn.delete(&layout::queue_rules()),

@@ -38,7 +38,7 @@ pub fn begin_rewind(ctx: &mut Context, time: Millis) {
 }
 
 /// Notes that a rule has changed. An adjustment that is under way starts again.
-pub(super) fn begin_adjusting(ctx: &mut Context) -> Result<()> {
+pub(crate) fn begin_adjusting(ctx: &mut Context) -> Result<()> {
     let stored = ctx.txn.get(&layout::adjustment())?.unwrap_or_default();
     let Adjustment { milliseconds, .. } = Adjustment::decode(stored)?;
     ctx.txn.put(
@@ -85,7 +85,9 @@ pub fn continue_adjusting(ctx: &mut Context, steps: usize) -> store::Result<bool
 /// Adjusts one record of a group, the timers of a group, or those of the stream. Returns whether
 /// the stream needs more steps.
 fn step(ctx: &mut Context, name: &[u8], adjustment: &mut Adjustment) -> Result<bool> {
-    let Some(mut stream) = Stream::open(ctx, name)? else { return Ok(false) };
+    // A stream that is moving is adjusted once it is served again.
+    let is_served = ctx.serves(name)?;
+    let Some(mut stream) = Stream::open(ctx, name)?.filter(|_| is_served) else { return Ok(false) };
     let next = stream.keys().group_names().first_from(&ctx.txn, &adjustment.group)?;
     let Some(mut group) = next.map_or(Ok(None), |(name, _)| stream.group(&ctx.txn, &name))? else {
         return stream.plan_retention(ctx).map(|()| false);

@@ -37,6 +37,7 @@ mod span;
 mod trim;
 
 use crate::error::Result;
+pub(crate) use adjust::begin_adjusting;
 pub use adjust::{begin_rewind, continue_adjusting};
 pub(crate) use dump::{dump, restore};
 pub(crate) use figures::{DeadLetterCounts, footprint, measure, measure_consumers};

@@ -191,12 +191,17 @@ impl<'a, 'c> Round<'a, 'c> {
             self.add_keys_read(&mut keys_read);
             let row = || commands::table::get().lookup(&arguments).ok();
             self.time_command(&mut clock, || row().map_or("unknown", |(row, _)| row.name));
+            let redirected = self.ctx.take_redirection();
             match outcome {
+                _ if redirected.is_some() && executed == 0 => {
+                    self.finish(id, Answer { redirected, ..run.answer(1, reply) }, false);
+                    return Ok(());
+                }
                 _ if self.ctx.was_interrupted() && executed == 0 => {
                     self.runs.queue.put_back(id, link, run);
                     return Ok(());
                 }
-                _ if self.ctx.was_interrupted() => {
+                _ if self.ctx.was_interrupted() || redirected.is_some() => {
                     reply.truncate(reply_start);
                     break;
                 }
@@ -271,6 +276,7 @@ impl<'a, 'c> Round<'a, 'c> {
         }
         let answer = Answer {
             keys_read,
+            redirected: self.ctx.take_redirection(),
             aborted: ends.is_none(),
             reply_ends: ends.unwrap_or_default(),
             ..run.answer(databases.len() as u32, reply)
@@ -309,7 +315,12 @@ impl<'a, 'c> Round<'a, 'c> {
                     self.note_pop(&mut pops, 0, 0..reply.len(), wrote);
                     self.runs.waiters.remove_served(id);
                     self.wake_touched();
-                    self.finish(id, Answer { pops, keys_read, ..run.answer(1, reply) }, wrote);
+                    let redirected = self.ctx.take_redirection();
+                    self.finish(
+                        id,
+                        Answer { pops, keys_read, redirected, ..run.answer(1, reply) },
+                        wrote,
+                    );
                 }
                 (Flow::Wait(wait), _) => {
                     self.note_outcome();

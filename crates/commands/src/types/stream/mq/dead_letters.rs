@@ -11,6 +11,7 @@ use crate::command::{Context, Events};
 use crate::error::Result;
 use crate::keyspace::{self, Kind};
 use crate::limits::{MAX_REDELIVERED_ENTRIES, READ_BUDGET_BYTES};
+use crate::sharding::slot_of;
 use crate::time::Millis;
 use crate::types::stream::finder::Finder;
 use crate::types::stream::group::Group;
@@ -112,6 +113,7 @@ impl Stream<'_> {
     fn usable_dead_letter_key(&self, ctx: &mut Context, group: &Group) -> Result<Option<Bytes>> {
         let Some(key) = ctx.txn.get(&group.keys.dead_letter_key())? else { return Ok(None) };
         let is_usable = !ctx.disk_full
+            && (!ctx.is_sharded()? || slot_of(&key) == slot_of(self.name))
             && keyspace::kind_of(ctx, &key)?.is_none_or(|kind| kind == Kind::Stream)
             && !self.is_fed_by(ctx, &key)?;
         Ok(is_usable.then_some(key))

@@ -91,6 +91,7 @@ fn restart_idle_time(ctx: &mut Context, key: &[u8], name: &ConsumerName) -> Resu
     let stream: Option<Stream> = keyspace::open_if_of_kind(ctx, key)?;
     // A group that has both a time to live and a consumer has an alarm set.
     if let Some(stream) = stream.filter(|stream| stream.timer().is_some())
+        && ctx.serves(key)?
         && let Some(mut group) = stream.group(&ctx.txn, &name.group)?
         && group.policy().consumer_ttl.is_some()
         && group.consumer(&ctx.txn, &name.consumer)?.is_some()

@@ -1,0 +1,112 @@
+//! What nodes and clients read of a shard.
+
+use prost::Message;
+use resp::Reply;
+use store::layout;
+
+use super::Settings;
+use crate::background::queues::{Order, census, measure};
+use crate::command::{Args, Context, DATABASES, Rights};
+use crate::error::{Error, Result};
+use crate::keyspace::{self, keys_in};
+use crate::printable::printable;
+use crate::sharding::{self, Envelope, Kind, SLOTS, Slot, slot_of};
+
+/// How many of the queues that matter most are checked for dead letters across slots.
+const CHECKED_QUEUES: usize = 100_000;
+
+/// What an operator needs to know of a shard, or of a cluster that is to become one.
+#[derive(Clone, PartialEq, Message)]
+pub struct Contents {
+    #[prost(uint64, tag = "1")]
+    pub keys: u64,
+    #[prost(fixed64, tag = "2")]
+    pub settings_digest: u64,
+    /// Whether it has letters that other shards have not taken yet.
+    #[prost(bool, tag = "3")]
+    pub has_letters: bool,
+    /// Why it cannot become a shard as it is.
+    #[prost(string, repeated, tag = "4")]
+    pub obstacles: Vec<String>,
+}
+
+pub fn contents(ctx: &mut Context) -> Result<Contents> {
+    let (settings_digest, has_letters) =
+        (Settings::read(ctx)?.digest(), !outgoing(ctx, Kind::Letter, 0)?.is_empty());
+    let mut found = Contents { settings_digest, has_letters, ..Contents::default() };
+    for db in 0..DATABASES {
+        let keys = keyspace::key_count(ctx, db)?.keys;
+        found.keys += keys;
+        found.obstacles.extend(
+            (db > 0 && keys > 0)
+                .then(|| format!("database {db} has keys, and shards have only database 0")),
+        );
+    }
+    if !ctx.is_sharded()? {
+        let mut queues = census(ctx, b"*", &Rights::All, Order::Importance, CHECKED_QUEUES)?;
+        queues.queues.retain(|queue| queue.has_groups);
+        for queue in measure(ctx, &queues.ids(), usize::MAX, &Default::default())?.queues {
+            let keys = queue.groups.iter().flat_map(|group| &group.dead_letter_key);
+            if let Some(key) = keys.into_iter().find(|key| slot_of(key) != slot_of(&queue.key)) {
+                let (name, key) = (&queue.name, printable(key));
+                found.obstacles.push(format!("the dead letters of {name} go to {key}, which is in another slot; use a key such as {{{name}}}:dead"));
+            }
+        }
+    }
+    Ok(found)
+}
+
+pub fn outgoing(ctx: &mut Context, kind: Kind, after: u64) -> Result<Vec<Envelope>> {
+    Ok(sharding::outgoing(&ctx.txn, kind, after)?)
+}
+
+/// The last id that has been given to anything.
+pub fn last_id(ctx: &mut Context) -> Result<u64> {
+    Ok(u64::decode(ctx.txn.get(&layout::last_id())?.unwrap_or_default())?)
+}
+
+/// `CLUSTER COUNTKEYSINSLOT`.
+pub fn count_keys_in_slot(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
+    ctx.own_slots()?.ok_or_else(Error::not_sharded)?;
+    let slot = slot_from(args.take_integer()?).ok_or_else(|| Error::new("ERR Invalid slot"))?;
+    reply.integer(visit_slot(ctx, slot, usize::MAX, |_, _| Ok(()))?);
+    Ok(())
+}
+
+/// `CLUSTER GETKEYSINSLOT`.
+pub fn keys_in_slot(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
+    ctx.own_slots()?.ok_or_else(Error::not_sharded)?;
+    let asked = slot_from(args.take_integer()?).zip(usize::try_from(args.take_integer()?).ok());
+    let (slot, limit) = asked.ok_or_else(|| Error::new("ERR Invalid slot or number of keys"))?;
+    let array = reply.open_array();
+    let count = visit_slot(ctx, slot, limit, |ctx, name| {
+        reply.bulk(name);
+        ctx.check_output(reply)
+    })?;
+    reply.close_array(array, count);
+    Ok(())
+}
+
+fn slot_from(number: i64) -> Option<Slot> {
+    Slot::try_from(number).ok().filter(|slot| *slot < SLOTS)
+}
+
+/// Returns how many keys it has visited.
+fn visit_slot(
+    ctx: &mut Context,
+    slot: Slot,
+    limit: usize,
+    mut each: impl FnMut(&Context, &[u8]) -> Result<()>,
+) -> Result<usize> {
+    let (mut from, mut count) =
+        (ctx.own_slots()?.filter(|own| own.owns(slot)).map(|_| Vec::new()), 0);
+    while let Some(place) = from.filter(|_| count < limit) {
+        let keys;
+        (keys, from) = keys_in(ctx, &[slot], &place)?;
+        for key in keys.iter().take(limit - count) {
+            each(ctx, &key.name)?;
+            count += 1;
+        }
+    }
+    Ok(count)
+}

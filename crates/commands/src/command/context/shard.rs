@@ -1,0 +1,128 @@
+//! In a shard: keeps commands to the slots that it serves, and passes on what concerns other shards.
+
+use prost::Message;
+use resp::Request;
+use store::layout;
+
+use super::Context;
+use crate::command::Row;
+use crate::error::{Error, Result};
+use crate::sharding::{
+    Envelope, Kind, OwnSlots, ShardState, Slot, common_slot, counter_key, slot_of,
+};
+use crate::user::PasswordHash;
+
+/// What a context knows of the shard.
+#[derive(Default)]
+pub(crate) struct ShardContext {
+    /// Once it has been read. The inner `None` is for a cluster that is not a shard.
+    pub(crate) own_slots: Option<Option<OwnSlots>>,
+    /// The slot that the current script or transaction is bound to.
+    slot: Option<Slot>,
+    redirected: Option<Slot>,
+    /// The current command has come from another shard, and is not to be passed on again.
+    pub(crate) is_relayed: bool,
+}
+
+impl Context<'_> {
+    pub(crate) fn own_slots(&mut self) -> store::Result<Option<&OwnSlots>> {
+        if self.shard.own_slots.is_none() {
+            let stored = self.txn.get(&layout::own_slots())?.map(OwnSlots::decode);
+            self.shard.own_slots = Some(stored.transpose().map_err(store::Error::damaged)?);
+        }
+        Ok(self.shard.own_slots.as_ref().and_then(Option::as_ref))
+    }
+
+    pub fn is_sharded(&mut self) -> store::Result<bool> {
+        Ok(self.own_slots()?.is_some())
+    }
+
+    pub fn refuse_if_sharded(&mut self, command: &str) -> Result<()> {
+        if self.is_sharded()? { Err(Error::not_in_cluster_mode(command)) } else { Ok(()) }
+    }
+
+    /// Whether work that no client asks for may touch this key.
+    pub(crate) fn serves(&mut self, key: &[u8]) -> store::Result<bool> {
+        Ok(self.own_slots()?.is_none_or(|own| own.serves(slot_of(key))))
+    }
+
+    /// The slot of the last command or transaction, if it was not executed because that slot is not
+    /// served here. Its server then sends it elsewhere, or again later.
+    pub fn take_redirection(&mut self) -> Option<Slot> {
+        self.shard.redirected.take()
+    }
+
+    /// Checks the keys of a command, or of all commands of a transaction.
+    pub(crate) fn check_slot<'k>(&mut self, keys: impl FnOnce() -> Vec<&'k [u8]>) -> Result<()> {
+        if !self.is_sharded()? {
+            return Ok(());
+        }
+        let bound = self.shard.slot.filter(|_| self.txn.overlay().is_in_scope());
+        let (slot, is_nested) = (common_slot(keys()), self.overlay().is_in_scope());
+        let slot = match slot {
+            Ok(slot) if bound.is_none() || slot.is_none() || slot == bound => slot.or(bound),
+            Err(error) if !is_nested => return Err(error),
+            _ => {
+                return Err(Error::new(
+                    "ERR Script attempted to access keys that do not hash to the same slot",
+                ));
+            }
+        };
+        match slot
+            .filter(|slot| self.shard.own_slots.iter().flatten().any(|own| !own.serves(*slot)))
+        {
+            None => self.shard.slot = slot,
+            Some(_) if is_nested => {
+                return Err(Error::new(
+                    "ERR Script attempted to access a non local key in a cluster node",
+                ));
+            }
+            Some(slot) => {
+                self.shard.redirected = Some(slot);
+                return Err(Error::new(format!(
+                    "TRYAGAIN this shard does not serve slot {slot} now"
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn shard_state(&self) -> Result<ShardState> {
+        let stored = self.txn.get(&layout::shard())?.ok_or_else(Error::not_sharded)?;
+        Ok(ShardState::decode(stored).map_err(store::Error::damaged)?)
+    }
+
+    /// Stores an envelope, with the next number.
+    pub(crate) fn send(&mut self, kind: Kind, envelope: Envelope) -> Result<()> {
+        let number = u64::decode(self.txn.get(&counter_key(kind))?.unwrap_or_default())? + 1;
+        self.txn.put(&counter_key(kind), number.encode_to_vec());
+        let envelope = Envelope { number, time: self.now.0, ..envelope };
+        self.txn.put(&kind.prefix().number(number), envelope.encode_to_vec());
+        Ok(())
+    }
+
+    /// Has all other shards execute a command that has changed something here.
+    pub(super) fn send_to_every_shard(&mut self, row: &Row, words: &[&[u8]]) -> Result<()> {
+        if self.shard.is_relayed || !self.is_sharded()? {
+            return Ok(());
+        }
+        // A password is never stored, so a rule that has one goes with its hash.
+        let hashed =
+            |(word, shown): (&&[u8], &[u8])| match word.split_first().filter(|_| *word != shown) {
+                Some((b'>', password)) => [b"#", &*PasswordHash::of(password).0].concat(),
+                Some((b'<', password)) => [b"!", &*PasswordHash::of(password).0].concat(),
+                _ => word.to_vec(),
+            };
+        let words = Vec::from_iter(words.iter().zip(row.secrets.redact(words)).map(hashed));
+        let (command, state) = (Request::new(&words).frame().clone(), self.shard_state()?);
+        for member in state.topology.active().filter(|member| member.name != state.name) {
+            let envelope = Envelope {
+                to: member.name.clone(),
+                command: Some(command.clone()),
+                ..Envelope::default()
+            };
+            self.send(Kind::Letter, envelope)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,334 @@
+//! What an operator asks of the shards. It only records wishes in their states and watches, so the command
+//! may be interrupted, and run again.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use cluster::{Error, Operator};
+use commands::shard::{Change, Join};
+use commands::sharding::{Move, SLOTS, Slot, Topology};
+use tokio::time::sleep;
+
+use crate::survey::{ShardView, Survey};
+use crate::wire::Remote;
+
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+/// How long a shard that is needed may be without a majority, or take to join.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+pub struct Shards(Remote);
+
+impl Shards {
+    pub fn new(operator: Operator) -> Self {
+        Self(Remote(operator))
+    }
+
+    pub async fn survey(&self) -> Result<Survey, Error> {
+        Survey::take(&self.0).await
+    }
+
+    /// Makes shards of all the clusters that it finds. If they are empty, they get equal ranges in the order
+    /// of their names. If one has keys, it gets all slots. The plan is stored in one shard, and the others
+    /// take it from there.
+    pub async fn init(&self) -> Result<Survey, Error> {
+        let survey = self.survey().await?;
+        if survey.topology.is_none() {
+            let (first, topology) = plan(&survey)?;
+            self.change(
+                first,
+                Change::Join(Join { name: first.name.clone(), topology, settings: None }),
+            )
+            .await?;
+        }
+        self.wait_until_joined(&Vec::from_iter(survey.shards.iter().map(|shard| &*shard.name)))
+            .await
+    }
+
+    /// An empty cluster joins by itself. This waits for that, takes back a removal, and gives it the users,
+    /// functions and rules of the first other shard.
+    pub async fn add(&self, name: &str) -> Result<Survey, Error> {
+        let survey = self.survey().await?;
+        survey.topology().and(survey.shard(name))?;
+        let survey = self.wait_until_joined(&[name]).await?;
+        self.set_removed(&survey, name, false).await?;
+        let is_active = |it: &&ShardView| {
+            survey.topology.iter().flat_map(Topology::active).any(|member| member.name == it.name)
+        };
+        if let Some(other) =
+            survey.shards.iter().filter(is_active).find(|it| it.name != name && it.state.is_some())
+        {
+            let settings = self.0.settings(&other.name, &other.addresses()).await?;
+            self.change(survey.shard(name)?, Change::ReplaceSettings(settings)).await?;
+        }
+        self.survey().await
+    }
+
+    /// Moves a shard's slots to the others. It can then be stopped.
+    pub async fn remove(
+        &self,
+        name: &str,
+        progress: impl Fn(usize, usize),
+    ) -> Result<Survey, Error> {
+        let survey = self.survey().await?;
+        let topology = survey.topology()?;
+        topology.member(name).map_or_else(|| survey.shard(name).map(drop), |_| Ok(()))?;
+        let others = Vec::from_iter(topology.active().map(|it| &*it.name).filter(|it| *it != name));
+        if others.is_empty() {
+            return Err(Error::Config(format!("{name} is the last shard")));
+        }
+        let moves = even_out(topology, &others, |owner| owner == name);
+        self.carry_out(moves, progress).await?;
+        self.set_removed(&survey, name, true).await?;
+        let is_drained = |survey: &Survey| {
+            Ok(!survey
+                .shard(name)
+                .is_ok_and(|it| it.contents.as_ref().is_some_and(|it| it.has_letters)))
+        };
+        self.wait_until(&format!("{name} to hand on what it has for the other shards"), is_drained)
+            .await
+    }
+
+    /// Gives all shards the same number of slots, moving as few as it can.
+    pub async fn balance(&self, progress: impl Fn(usize, usize)) -> Result<Survey, Error> {
+        let survey = self.survey().await?;
+        let topology = survey.topology()?;
+        let names = Vec::from_iter(topology.active().map(|member| &*member.name));
+        self.carry_out(even_out(topology, &names, |_| true), progress).await
+    }
+
+    /// `slots` must ascend.
+    pub async fn move_slots(
+        &self,
+        slots: Vec<Slot>,
+        to: &str,
+        progress: impl Fn(usize, usize),
+    ) -> Result<Survey, Error> {
+        let survey = self.survey().await?;
+        survey.shard(to)?;
+        if !survey.topology()?.active().any(|member| member.name == to) {
+            return Err(Error::Config(format!(
+                "{to} is not one of the shards; run raftmq shards add {to}"
+            )));
+        }
+        self.carry_out(BTreeMap::from([(to.to_owned(), slots)]), progress).await
+    }
+
+    /// Takes the slots that each shard is to get. `progress` is told how many have moved, and of how many.
+    async fn carry_out(
+        &self,
+        moves: BTreeMap<String, Vec<Slot>>,
+        progress: impl Fn(usize, usize),
+    ) -> Result<Survey, Error> {
+        let (total, mut done) = (moves.values().map(Vec::len).sum(), 0);
+        for (to, slots) in &moves {
+            let (mut asked, mut answered_at) = (None, Instant::now());
+            loop {
+                let survey = self.survey().await?;
+                let (target, topology) = (survey.shard(to)?, survey.topology()?);
+                let own = target.own_slots();
+                let left = Vec::from_iter(
+                    slots.iter().copied().filter(|slot| own.binary_search(slot).is_err()),
+                );
+                progress(done + slots.len() - left.len(), total);
+                let Some(first) = left.first() else { break };
+                let source = survey.shard(topology.claim(*first).0)?;
+                match &source.state {
+                    Some(state)
+                        if state.wanted.iter().any(|it| it.peer == *to && it.has(*first)) =>
+                    {
+                        answered_at = Instant::now()
+                    }
+                    Some(state)
+                        if asked.as_ref() == Some(&source.name) && !state.failure.is_empty() =>
+                    {
+                        return Err(Error::Failed(format!(
+                            "{} has given up the move: {}",
+                            source.name, state.failure
+                        )));
+                    }
+                    _ if answered_at.elapsed() >= PATIENCE => {
+                        let name = &source.name;
+                        return Err(Error::Failed(format!(
+                            "slot {first} of {name} does not move; see raftmq shards status"
+                        )));
+                    }
+                    Some(_) if source.name != *to => {
+                        // The source may not have heard of a new shard yet.
+                        let learned = self.change(source, Change::Learn(topology.clone())).await;
+                        let wanted = Change::Want(Move { slots: left, peer: to.clone(), epoch: 0 });
+                        match learned.and(self.change(source, wanted).await) {
+                            Ok(()) => asked = Some(source.name.clone()),
+                            Err(Error::Failed(_)) => {}
+                            Err(refusal) => return Err(refusal),
+                        }
+                    }
+                    _ => {}
+                }
+                sleep(POLL_INTERVAL).await;
+            }
+            done += slots.len();
+        }
+        self.spread().await
+    }
+
+    async fn set_removed(
+        &self,
+        survey: &Survey,
+        name: &str,
+        is_removed: bool,
+    ) -> Result<(), Error> {
+        let mut topology = self.survey().await?.topology()?.clone();
+        topology.update_member(name, |member| member.is_removed = is_removed);
+        for shard in survey.shards.iter().filter(|shard| shard.state.is_some()) {
+            self.change(shard, Change::Learn(topology.clone())).await?;
+        }
+        Ok(())
+    }
+
+    /// Tells all shards the latest at once, so that none redirects a client twice when the command has ended.
+    async fn spread(&self) -> Result<Survey, Error> {
+        let survey = self.survey().await?;
+        for shard in survey.shards.iter().filter(|shard| shard.state.is_some()) {
+            self.change(shard, Change::Learn(survey.topology()?.clone())).await.ok();
+        }
+        self.survey().await
+    }
+
+    async fn wait_until_joined(&self, names: &[&str]) -> Result<Survey, Error> {
+        let have_joined = |survey: &Survey| {
+            let shards =
+                names.iter().map(|name| survey.shard(name)).collect::<Result<Vec<_>, _>>()?;
+            if let Some(shard) = shards
+                .iter()
+                .find(|it| it.state.is_none() && it.contents.as_ref().is_some_and(|it| it.keys > 0))
+            {
+                return Err(Error::Config(format!(
+                    "{} has keys of its own, so it cannot join",
+                    shard.name
+                )));
+            }
+            let is_listed = |shard: &ShardView| {
+                survey
+                    .topology
+                    .as_ref()
+                    .and_then(|it| it.member(&shard.name))
+                    .is_some_and(|it| it.nodes.len() >= shard.answering.len())
+            };
+            Ok(shards.into_iter().all(|shard| shard.state.is_some() && is_listed(shard)))
+        };
+        let what = format!(
+            "{} to join; check that --shard-seeds names a node of another shard",
+            names.join(", ")
+        );
+        self.wait_until(&what, have_joined).await?;
+        self.spread().await
+    }
+
+    async fn wait_until(
+        &self,
+        what: &str,
+        holds: impl Fn(&Survey) -> Result<bool, Error>,
+    ) -> Result<Survey, Error> {
+        let started = Instant::now();
+        loop {
+            let survey = self.survey().await?;
+            if holds(&survey)? {
+                return Ok(survey);
+            } else if started.elapsed() >= PATIENCE {
+                return Err(Error::Failed(format!("gave up waiting for {what}")));
+            }
+            sleep(POLL_INTERVAL).await;
+        }
+    }
+
+    async fn change(&self, shard: &ShardView, change: Change) -> Result<(), Error> {
+        self.0.change(&shard.name, &shard.addresses(), change).await
+    }
+}
+
+/// The shard that is to store the plan, and the plan.
+fn plan(survey: &Survey) -> Result<(&ShardView, Topology), Error> {
+    let mut with_keys = Vec::new();
+    for shard @ ShardView { name, members, answering, contents, .. } in &survey.shards {
+        let refusal = |cause: &str| Error::Config(format!("{name} cannot become a shard: {cause}"));
+        let contents = contents.as_ref().ok_or_else(|| refusal("it has no majority"))?;
+        if let Some(silent) = members
+            .iter()
+            .find(|it| !answering.iter().any(|(_, node)| node.cluster_address == **it))
+        {
+            return Err(refusal(&format!("{silent} is down, or runs without --shard {name}")));
+        }
+        contents.obstacles.first().map_or(Ok(()), |obstacle| Err(refusal(obstacle)))?;
+        with_keys.extend((contents.keys > 0).then_some(shard));
+    }
+    let owners = match with_keys[..] {
+        [] => survey.shards.iter().collect(),
+        [only] => vec![only],
+        [one, other, ..] => {
+            return Err(Error::Config(format!(
+                "{} and {} both have keys, and only one shard may",
+                one.name, other.name
+            )));
+        }
+    };
+    let names = Vec::from_iter(owners.iter().map(|shard| &*shard.name));
+    let members = survey.shards.iter().map(ShardView::as_member).collect();
+    Ok((owners[0], Topology::new(fastrand::u64(..), &names, members)))
+}
+
+/// The slots that each of `names` must get for all to have the same number, as far as those that `may_give`
+/// have any over.
+fn even_out(
+    topology: &Topology,
+    names: &[&str],
+    may_give: impl Fn(&str) -> bool,
+) -> BTreeMap<String, Vec<Slot>> {
+    let mut owned = BTreeMap::from_iter(
+        topology.members.iter().map(|it| (&*it.name, topology.slots_of(&it.name))),
+    );
+    let mut counts =
+        Vec::from_iter(names.iter().map(|name| (owned.get(name).map_or(0, Vec::len), *name)));
+    counts.sort_by(|a, b| b.cmp(a));
+    // Those that have most keep the slots that do not divide evenly.
+    let share = |index: usize| (SLOTS as usize + names.len() - 1 - index) / names.len();
+    let shares = BTreeMap::from_iter(
+        counts.iter().enumerate().map(|(index, (_, name))| (*name, share(index))),
+    );
+    let givers = owned.iter_mut().filter(|(name, _)| may_give(name));
+    let mut spare = Vec::from_iter(givers.flat_map(|(name, slots)| {
+        slots.split_off(shares.get(name).map_or(0, |it| slots.len().min(*it)))
+    }));
+    spare.sort_unstable();
+    let take = |(count, name): (usize, &str)| {
+        (
+            name.to_owned(),
+            Vec::from_iter(spare.drain(..shares[name].saturating_sub(count).min(spare.len()))),
+        )
+    };
+    counts.into_iter().rev().map(take).filter(|(_, slots)| !slots.is_empty()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use commands::sharding::Member;
+
+    use super::*;
+
+    #[test]
+    fn adding_or_removing_a_shard_moves_only_its_share() {
+        let members =
+            ["a", "b", "c", "d"].map(|name| Member { name: name.into(), ..Member::default() });
+        let mut topology = Topology::new(1, &["a", "b", "c"], members.to_vec());
+        let mut apply = |names: &[&str], giver: Option<&str>| {
+            let moves = even_out(&topology, names, |name| giver.is_none_or(|giver| giver == name));
+            moves.iter().for_each(|(to, slots)| topology.assign(slots, to, 2));
+            (
+                moves.values().map(Vec::len).sum::<usize>(),
+                ["a", "b", "c", "d"].map(|name| topology.slots_of(name).len()),
+            )
+        };
+        assert_eq!(apply(&["a", "b", "c"], None), (0, [5462, 5461, 5461, 0]));
+        assert_eq!(apply(&["a", "b", "c", "d"], None), (4096, [4096; 4]));
+        assert_eq!(apply(&["a", "c", "d"], Some("b")), (4096, [5461, 0, 5461, 5462]));
+    }
+}

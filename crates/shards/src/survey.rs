@@ -1,0 +1,186 @@
+//! What all shards say of themselves, as an operator gathers it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use cluster::Error;
+use commands::shard::Contents;
+use commands::sharding::{Member, NodeAddress, SLOTS, ShardState, Slot, Topology, ranges_of};
+use futures::future::join_all;
+
+use crate::wire::{Remote, Report};
+
+pub struct Survey {
+    /// By name, with a number in it counting as a number.
+    pub shards: Vec<ShardView>,
+    /// The latest that any of them knows. It is `None` until the shards have been set up.
+    pub topology: Option<Topology>,
+}
+
+#[derive(Default)]
+pub struct ShardView {
+    pub name: String,
+    /// The cluster addresses of all its members.
+    pub members: BTreeSet<String>,
+    /// Those that answer, each with the address at which it was reached.
+    pub answering: Vec<(String, NodeAddress)>,
+    /// These two are as of its leader's last write. Both are `None` if it has no majority.
+    pub contents: Option<Contents>,
+    pub state: Option<ShardState>,
+}
+
+impl ShardView {
+    pub(crate) fn addresses(&self) -> Vec<String> {
+        self.answering.iter().map(|(address, _)| address.clone()).collect()
+    }
+
+    pub(crate) fn as_member(&self) -> Member {
+        let nodes = BTreeSet::from_iter(self.answering.iter().map(|(_, node)| node.clone()));
+        Member { name: self.name.clone(), nodes: nodes.into_iter().collect(), ..Member::default() }
+    }
+
+    pub fn own_slots(&self) -> Vec<Slot> {
+        self.state.as_ref().map(ShardState::own_slots).unwrap_or_default()
+    }
+}
+
+impl Survey {
+    pub(crate) async fn take(remote: &Remote) -> Result<Self, Error> {
+        let (mut shards, mut topology) = (BTreeMap::<String, ShardView>::new(), None::<Topology>);
+        let mut merge = |state: &Option<ShardState>| {
+            state.iter().for_each(|it| {
+                topology.get_or_insert_with(|| it.topology.clone()).merge(&it.topology)
+            });
+        };
+        for (address, report) in discover(remote).await? {
+            merge(&report.state);
+            let shard = shards.entry(report.shard.clone()).or_default();
+            shard.members.extend(report.members);
+            if !shard.answering.iter().any(|(_, node)| *node == report.address) {
+                shard.answering.push((address, report.address));
+            }
+        }
+        let ask = async |(name, shard): (&String, &mut ShardView)| {
+            let report = remote.full_report(name, &shard.addresses()).await.unwrap_or_default();
+            (shard.contents, shard.state) = (report.contents, report.state);
+        };
+        join_all(shards.iter_mut().map(ask)).await;
+        shards.values().for_each(|shard| merge(&shard.state));
+        for Member { name, nodes, .. } in topology.iter().flat_map(Topology::active) {
+            let members = nodes.iter().map(|node| node.cluster_address.clone()).collect();
+            shards.entry(name.clone()).or_insert(ShardView { members, ..ShardView::default() });
+        }
+        let mut shards =
+            Vec::from_iter(shards.into_iter().map(|(name, view)| ShardView { name, ..view }));
+        shards.sort_by_key(|shard| {
+            let stem = shard.name.trim_end_matches(|letter: char| letter.is_ascii_digit());
+            (stem.to_owned(), shard.name[stem.len()..].parse::<u64>().ok())
+        });
+        Ok(Self { shards, topology })
+    }
+
+    pub(crate) fn shard(&self, name: &str) -> Result<&ShardView, Error> {
+        self.shards.iter().find(|shard| shard.name == name).ok_or_else(|| {
+            let names = Vec::from_iter(self.shards.iter().map(|shard| &*shard.name)).join(", ");
+            Error::Config(format!("no node of a shard called {name} answers; there are {names}"))
+        })
+    }
+
+    pub(crate) fn topology(&self) -> Result<&Topology, Error> {
+        self.topology.as_ref().ok_or_else(|| {
+            Error::Config("the shards have not been set up; run raftmq shards init".into())
+        })
+    }
+
+    /// What is wrong, a sentence each.
+    pub fn problems(&self) -> Vec<String> {
+        let topology = match self.topology() {
+            Ok(topology) => topology,
+            Err(error) => return vec![error.to_string()],
+        };
+        let (mut problems, mut digests) = (Vec::new(), BTreeMap::<u64, Vec<&str>>::new());
+        let mut owners = vec![0; SLOTS as usize];
+        for shard @ ShardView { name, contents, state, .. } in &self.shards {
+            let is_removed = topology.member(name).is_some_and(|member| member.is_removed);
+            match (contents, state) {
+                (None, _) if is_removed => {}
+                (None, _) => problems.push(format!("{name} has no majority")),
+                (Some(Contents { keys: 1.., .. }), None) => {
+                    problems.push(format!("{name} has keys of its own, so it cannot join"))
+                }
+                (Some(_), None) => problems.push(format!("{name} has not joined yet")),
+                (_, Some(state)) if state.topology.id != topology.id => {
+                    problems.push(format!("{name} is a shard of another cluster"))
+                }
+                (Some(contents), Some(state)) => {
+                    digests
+                        .entry(contents.settings_digest)
+                        .or_default()
+                        .extend((!is_removed).then_some(&**name));
+                    shard.own_slots().into_iter().for_each(|slot| owners[slot as usize] += 1);
+                    problems.extend((!state.missing.is_empty()).then(|| {
+                        format!("{name} lacks the keys of its slots {}", describe(&state.missing))
+                    }));
+                    problems.extend(
+                        (!state.failure.is_empty())
+                            .then(|| format!("{name} has given up a move: {}", state.failure)),
+                    );
+                }
+            }
+        }
+        digests.retain(|_, names| !names.is_empty());
+        let contents = || self.shards.iter().flat_map(|shard| &shard.contents);
+        if digests.len() > 1 && !contents().any(|contents| contents.has_letters) {
+            let sides =
+                Vec::from_iter(digests.values().map(|names| names.join(", "))).join(" and ");
+            problems.push(format!("users, functions or rules differ between {sides}"));
+        }
+        // The shards have answered at different moments, so a slot that is moving can seem to have two owners.
+        let is_moving = self
+            .shards
+            .iter()
+            .flat_map(|it| &it.state)
+            .any(|it| !it.wanted.is_empty() || it.has_keys_in_transit());
+        let twice =
+            Vec::from_iter((0..SLOTS).filter(|slot| owners[*slot as usize] > 1 && !is_moving));
+        problems.extend(
+            (!twice.is_empty()).then(|| format!("slots {} have two owners", describe(&twice))),
+        );
+        problems
+    }
+}
+
+/// `0-99,120`
+pub fn describe(slots: &[Slot]) -> String {
+    let one = |range: std::ops::RangeInclusive<Slot>| match range.into_inner() {
+        (first, last) if first == last => first.to_string(),
+        (first, last) => format!("{first}-{last}"),
+    };
+    ranges_of(slots).map(one).collect::<Vec<_>>().join(",")
+}
+
+/// Asks the given nodes, and then all that they know of. Each report comes with the address that gave it.
+async fn discover(remote: &Remote) -> Result<Vec<(String, Report)>, Error> {
+    let (mut asked, mut next) = (BTreeSet::new(), remote.0.addresses().clone());
+    let (mut reports, mut failure) = (Vec::<(String, Report)>::new(), None);
+    while !next.is_empty() {
+        for (address, answer) in
+            next.iter().zip(join_all(next.iter().map(|it| remote.report(it))).await)
+        {
+            match answer {
+                Ok(report) => reports.push((address.clone(), report)),
+                Err(error) => failure = failure.or(Some(error)),
+            }
+        }
+        asked.append(&mut next);
+        next.extend(
+            reports
+                .iter()
+                .flat_map(|(_, it)| it.known_addresses())
+                .filter(|it| !asked.contains(*it))
+                .cloned(),
+        );
+    }
+    failure
+        .filter(|_| reports.is_empty())
+        .map_or(Ok(reports), |error| Err(Error::Failed(format!("no answer from {error}"))))
+}

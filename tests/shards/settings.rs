@@ -1,0 +1,56 @@
+//! What holds for all shards: published messages, users, functions and rules.
+
+use testkit::{Value, ValueExt, wait_until};
+
+use crate::support::Shards;
+
+const LIBRARY: &str = "#!lua name=lib\nredis.register_function('one', function() return 1 end)";
+
+#[test]
+fn a_message_reaches_the_subscribers_of_every_shard_once_and_in_order() {
+    let shards = Shards::start(3, 1);
+    let mut subscribers = [0, 1, 2].map(|index| shards.client(index));
+    subscribers.iter_mut().for_each(|client| _ = client.run("SUBSCRIBE news"));
+    for from in 0..3 {
+        let messages = Vec::from_iter(
+            (0..100).map(|n| ["PUBLISH".into(), "news".into(), format!("{from}.{n}")]),
+        );
+        shards.client(from).pipeline(&messages);
+        for client in &mut subscribers {
+            messages
+                .iter()
+                .for_each(|[_, _, text]| assert_eq!(client.receive().items()[2].text(), text));
+        }
+    }
+    subscribers
+        .iter_mut()
+        .for_each(|client| assert_eq!(client.run("PING").items()[0].text(), "pong"));
+}
+
+#[test]
+fn settings_hold_on_all_shards_when_the_reply_comes() {
+    let shards = Shards::start(2, 1);
+    let [mut first, mut second] = [0, 1].map(|index| shards.client(index));
+    assert_eq!(first.run("ACL SETUSER ada on >secret ~* +@all").text(), "OK");
+    assert_eq!(shards.client(1).run("AUTH ada secret").text(), "OK");
+    assert_eq!(second.call(&["FUNCTION", "LOAD", LIBRARY]).text(), "lib");
+    assert_eq!(first.run("FCALL one 0").integer(), 1);
+    first.run("MQ.RULE a QUOTA 0").text();
+    assert!(matches!(second.run("RPUSH a x"), Value::Error(_)));
+    second.run("ACL DELUSER ada");
+    assert!(first.run("ACL GETUSER ada").is_null());
+    // Clients send this to every master, and expect each to succeed.
+    for client in [&mut first, &mut second] {
+        assert_eq!(client.run("FUNCTION FLUSH").text(), "OK");
+    }
+    shards.run("status");
+}
+
+#[test]
+fn a_shard_that_is_down_is_named_and_gets_the_change_later() {
+    let mut shards = Shards::start(2, 1);
+    shards.clusters[1].kill_all();
+    assert!(shards.client(0).run("ACL SETUSER ada on").error().contains("has not reached shard-2"));
+    shards.clusters[1].start_all();
+    wait_until("it has the user", || !shards.client(1).run("ACL GETUSER ada").is_null());
+}
