@@ -127,6 +127,7 @@ fn a_replayed_dead_letter_is_named() {
         run_all(&mut source, &format!("MQ.REPLAY dead {key} g {change}"));
     }
     run_all(&mut source, "XTRIM trimmed MAXLEN 0\nXREADGROUP GROUP g ann STREAMS trimmed >");
+    run_all(&mut source, "XREADGROUP GROUP g ann STREAMS mended >");
     let findings =
         ["mended", "trimmed"].map(|key| format!("{key}: it was copied without any replayed"));
     assert_incomplete(&mut import(from.nodes[0].address(), &to), &[&findings[0], &findings[1]]);

@@ -1,7 +1,7 @@
 //! Reads a stream. Its entries and each group's pending list are merged by id, a page at a time.
 //! That finds deleted entries that are still pending, without holding any whole list in memory.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::VecDeque;
 
 use anyhow::Result;
 
@@ -45,7 +45,7 @@ pub fn read(
     if is_pending_after(server, key, &names, last_id)? {
         sink.add(Part::LeftBehind(PENDING_PAST_LAST_ID))?;
     }
-    let signs = entries(server, key, &names, last_id, abilities.held_entries, sink)?;
+    entries(server, key, &names, last_id, abilities.held_entries, sink)?;
 
     sink.add(Part::LastId(last_id))?;
     if let Some(count) = added {
@@ -69,7 +69,7 @@ pub fn read(
             sink.add(Part::LeftBehind("its scheduled messages, which only a backup carries"))?;
         }
         let unreadable = "any policies and retention, which only a user who may write can see";
-        let parts = Refused::catch(settings(server, key, names, &signs))?;
+        let parts = Refused::catch(settings(server, abilities, key, names))?;
         for part in parts.unwrap_or_else(|_| vec![Part::LeftBehind(unreadable)]) {
             sink.add(part)?;
         }
@@ -77,26 +77,21 @@ pub fn read(
     Ok(())
 }
 
-/// No command shows a group's own copies of replayed dead letters. These are the groups with pending
-/// entries that look like them.
-#[derive(Default)]
-struct ReplaySigns {
-    gone: HashSet<Vec<u8>>,
-    undelivered: HashSet<Vec<u8>>,
-}
-
 fn settings(
     server: &mut Prefetching,
+    abilities: Abilities,
     key: &[u8],
     groups: Vec<Vec<u8>>,
-    signs: &ReplaySigns,
 ) -> Result<Vec<Part>> {
     let mut parts = Vec::new();
     for group in groups {
         let mut settings = Settings::parse(server.call(&words!["MQ.POLICY", key, group])?)?;
-        // An ordered group also releases entries that have never been delivered.
-        let is_undelivered = signs.undelivered.contains(&group) && !settings.has("orderby");
-        if settings.has("ackwait") && (is_undelivered || signs.gone.contains(&group)) {
+        // A raftmq that cannot list held entries cannot count these either.
+        let has_replayed = match abilities.held_entries {
+            true => server.call(&words!["MQ.REPLAYED", key, group])?.parse::<u64>()? > 0,
+            false => settings.has("maxdeliver"),
+        };
+        if has_replayed {
             parts.push(Part::LeftBehind("any replayed dead letters, which only a backup carries"));
         }
         parts.extend(settings.remove("paused").then(|| Part::Paused(group.clone())));
@@ -133,7 +128,7 @@ fn entries(
     last_id: Id,
     has_held: bool,
     sink: &mut dyn Sink,
-) -> Result<ReplaySigns> {
+) -> Result<()> {
     let mut entries = Pages::new(words!["XRANGE", key], last_id, words!["COUNT"]);
     let mut lists = Vec::new();
     for group in groups {
@@ -141,13 +136,13 @@ fn entries(
         let held = || (Pages::new(words!["MQ.HELD", key, group], last_id, words!["COUNT"]), group);
         lists.extend(has_held.then(held));
     }
-    let (mut leads, mut signs) = (true, ReplaySigns::default());
+    let mut leads = true;
     loop {
         let mut lowest = entries.peek(server)?;
         for (list, _) in &mut lists {
             lowest = lowest.into_iter().chain(list.peek(server)?).min();
         }
-        let Some(id) = lowest else { return Ok(signs) };
+        let Some(id) = lowest else { return Ok(()) };
 
         let mut pending = Vec::new();
         for (list, group) in &mut lists {
@@ -169,18 +164,13 @@ fn entries(
                 delivered_at: Roughly(delivered_at),
             });
         }
-        let undelivered = pending.iter().filter(|it| it.owner.is_none() && it.deliveries == 0);
-        signs.undelivered.extend(undelivered.map(|it| it.group.clone()));
         match entries.take(id) {
             Some(item) => {
                 let [fields] = item.tuple()?;
                 leads = false;
                 sink.add(Part::Entry { id, fields: fields.strings()?, pending })?;
             }
-            None => {
-                signs.gone.extend(pending.iter().map(|it| it.group.clone()));
-                sink.add(Part::Gone { id, leads, pending })?;
-            }
+            None => sink.add(Part::Gone { id, leads, pending })?,
         }
     }
 }

@@ -137,3 +137,9 @@ pub fn purge(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()>
     reply.integer(dropped);
     Ok(())
 }
+
+pub fn replayed(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
+    let (_, group) = open_group(ctx, args.take()?, args.take()?)?;
+    reply.integer(group.state.replayed);
+    Ok(())
+}

@@ -70,6 +70,17 @@ pub(crate) const COMMANDS: &[Command] = &[
         ..Command::DEFAULT
     },
     Command {
+        name: "mq.replayed",
+        arity: 3,
+        flags: Flags::READ.union(Flags::FAST),
+        keys: Keys::At(1),
+        access: Access::Read,
+        syntax: "key group",
+        summary: "Counts the dead letters that were replayed to a group, and that it has not finished.",
+        handler: Handler::Data(control::replayed),
+        ..Command::DEFAULT
+    },
+    Command {
         name: "mq.peek",
         arity: 4,
         flags: Flags::READ.union(Flags::FAST),
