@@ -20,6 +20,7 @@ mod ordering;
 mod peers;
 mod plot;
 mod report;
+mod shards;
 mod streams;
 mod systems;
 mod tails;
@@ -111,6 +112,8 @@ enum Section {
     Tails,
     /// Importing and exporting a million jobs, and the stop in a live move
     Moving,
+    /// How shards divide the work
+    Shards,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -135,6 +138,7 @@ async fn main() -> Result<()> {
             Section::Fairness => fairness::measure(&options)?,
             Section::Growth => growth::measure(&options)?,
             Section::Tails => tails::measure(&options).await?,
+            Section::Shards => shards::measure(&options).await?,
             Section::Moving => moving::measure(&options)?,
         };
         println!("\n{report}");

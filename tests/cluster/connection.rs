@@ -133,7 +133,13 @@ fn every_row_has_the_arity_flags_keys_and_categories_that_redis_gives_it() {
             let search =
                 |spec: &Value| ["begin_search", "find_keys"].map(|it| spec.field(it).clone());
             let searches = row[8].items().iter().flat_map(search).collect();
-            row.splice(7.., [Value::Array(searches)]);
+            let policies = row[7]
+                .items()
+                .iter()
+                .filter(|tip| tip.text().contains("_policy:"))
+                .cloned()
+                .collect();
+            row.splice(7.., [Value::Array(policies), Value::Array(searches)]);
             Value::Array(row).to_string()
         });
         assert_eq!(ours, theirs);

@@ -55,8 +55,13 @@ fn libraries_work_on_while_slots_move() {
             program.output().contains("working")
         });
     }
-    shards.run("move --slots 0-16383 --to shard-2");
-    shards.run("balance");
+    // These have two of the queues of each client, and that of BullMQ.
+    let keys =
+        ["python-0", "python-1", "ioredis-0", "ioredis-1", "node-redis-0", "node-redis-1", "jobs"];
+    let slots = keys.map(|key| shards.slot(key).to_string()).join(",");
+    for shard in [1, 2, 3, 1, 2, 3] {
+        shards.run(&format!("move --slots {slots} --to shard-{shard}"));
+    }
     std::fs::write(scratch.join("stop"), "").unwrap();
     for program in &mut programs {
         assert!(

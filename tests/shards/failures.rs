@@ -9,7 +9,7 @@ use testkit::{Process, Scratch, Signal, Value, ValueExt, wait_until};
 
 use crate::support::{Router, Shards};
 
-const QUEUES: usize = 24;
+const QUEUES: usize = 48;
 
 /// What one client has been told of its messages.
 #[derive(Default)]
@@ -80,8 +80,8 @@ fn nothing_is_lost_or_doubled_when_leaders_and_operators_die_during_moves() {
             [first, second].map(|client| scope.spawn(|| produce(client, &numbers, &stop)));
         let consumer = scope.spawn(|| consume(third, &stop));
         for round in 0..moves {
-            let (line, target) =
-                (format!("move --slots 0-16383 --to shard-{}", round % 2 + 1), round % 2);
+            let target = 1 - round % 2;
+            let line = format!("move --slots 0-4095 --to shard-{}", target + 1);
             let steps = |shards: &Shards| -> usize {
                 shards.clusters[1 - target]
                     .nodes

@@ -3,6 +3,7 @@
 // A helper that fails should fail its test, as a test's own code does.
 #![allow(clippy::unwrap_used)]
 
+mod backups;
 mod clients;
 mod failures;
 mod moves;

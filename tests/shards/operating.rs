@@ -29,7 +29,7 @@ fn a_cluster_with_data_becomes_the_first_shard_and_then_grows_and_shrinks() {
     for line in [
         "ACL SETUSER ada on",
         "XGROUP CREATE s g 0 MKSTREAM",
-        "MQ.POLICY s g MAXDELIVER 1 DEADLETTER dead",
+        "MQ.POLICY s g ACKWAIT 9000 MAXDELIVER 1 DEADLETTER dead",
         "SELECT 1",
         "SET k v",
     ] {

@@ -35,13 +35,14 @@ fn settings_hold_on_all_shards_when_the_reply_comes() {
     assert_eq!(shards.client(1).run("AUTH ada secret").text(), "OK");
     assert_eq!(second.call(&["FUNCTION", "LOAD", LIBRARY]).text(), "lib");
     assert_eq!(first.run("FCALL one 0").integer(), 1);
-    first.run("MQ.RULE a QUOTA 0").text();
+    first.run("MQ.RULE a QUOTA 1").text();
+    assert_eq!(second.run("RPUSH a x").integer(), 1);
     assert!(matches!(second.run("RPUSH a x"), Value::Error(_)));
     second.run("ACL DELUSER ada");
     assert!(first.run("ACL GETUSER ada").is_null());
-    // Clients send this to every master, and expect each to succeed.
-    for client in [&mut first, &mut second] {
-        assert_eq!(client.run("FUNCTION FLUSH").text(), "OK");
+    // Clients send these to every master, and expect each to succeed.
+    for command in [&["FUNCTION", "DELETE", "lib"], &["FUNCTION", "LOAD", LIBRARY]] {
+        assert_eq!(first.call(command).text(), second.call(command).text());
     }
     shards.run("status");
 }

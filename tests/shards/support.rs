@@ -41,12 +41,13 @@ impl Shards {
 
     /// `raftmq shards` with these words.
     pub fn command(&self, line: &str) -> Command {
+        self.raftmq(&format!("shards {line}"))
+    }
+
+    pub fn raftmq(&self, line: &str) -> Command {
         let peers = self.clusters.iter().flat_map(|it| &it.nodes).map(|it| &*it.advertise);
         let mut command = raftmq_command(BINARY);
-        command
-            .arg("shards")
-            .args(line.split(' '))
-            .env("RAFTMQ_PEERS", Vec::from_iter(peers).join(","));
+        command.args(line.split(' ')).env("RAFTMQ_PEERS", Vec::from_iter(peers).join(","));
         command
     }
 

@@ -27,7 +27,7 @@ pub fn execute_transaction<'f>(
     ctx.begin_command(reply.len());
     let keys_of =
         |(_, words): Queued<'f>| row(&words).map(|it| it.keys.among(&words)).unwrap_or_default();
-    ctx.check_slot(|| commands().flat_map(keys_of).collect())?;
+    ctx.check_slot("exec", || commands().flat_map(keys_of).collect())?;
     if ctx.disk_full && commands().any(adds_data) {
         return Err(Error::disk_full());
     }

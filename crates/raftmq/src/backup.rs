@@ -1,6 +1,6 @@
 //! `raftmq backup` and `raftmq restore`.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, IsTerminal, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -18,7 +18,7 @@ const PIPE: &str = "-";
 
 #[derive(Args)]
 pub struct Backup {
-    /// The file to write, or - for the standard output
+    /// The file to write, or - for the standard output. For shards, a directory that gets a file for each
     file: PathBuf,
 
     /// Replace the file if it exists, once the new backup is whole
@@ -44,7 +44,13 @@ pub struct Restore {
 }
 
 pub async fn backup(options: Backup) -> Result<()> {
-    let operator = options.target.operator()?;
+    let (operator, shards) = (options.target.operator()?, options.target.shards().await?);
+    if !shards.is_empty() {
+        return tokio::select! {
+            () = signals::stop_requested()? => bail!("interrupted; not every shard was backed up"),
+            saved = save_shards(shards, &options) => saved,
+        };
+    }
     if options.file == Path::new(PIPE) {
         ensure!(!io::stdout().is_terminal(), "a backup is binary; send it to a file or a pipe");
         let summary = fetch(&operator, io::stdout()).await?;
@@ -55,6 +61,26 @@ pub async fn backup(options: Backup) -> Result<()> {
         summary = save(&operator, &options.file, options.overwrite) => summary?,
     };
     Ok(writeln!(io::stdout(), "Backed up {}.", describe(&summary))?)
+}
+
+/// A shard that fails does not keep the others from being backed up.
+async fn save_shards(shards: Vec<(String, Operator)>, options: &Backup) -> Result<()> {
+    let (directory, mut failures) = (&options.file, Vec::new());
+    ensure!(
+        directory != Path::new(PIPE),
+        "each shard has a backup of its own, so give a directory"
+    );
+    fs::create_dir_all(directory).with_context(|| {
+        format!("cannot use {directory:?} as the directory for the shards' backups")
+    })?;
+    for (name, operator) in shards {
+        match save(&operator, &directory.join(format!("{name}.raftmq")), options.overwrite).await {
+            Ok(summary) => writeln!(io::stdout(), "Backed up {name}: {}.", describe(&summary))?,
+            Err(error) => failures.push(format!("{name} was not backed up: {error:#}")),
+        }
+    }
+    ensure!(failures.is_empty(), "{}", failures.join("; "));
+    Ok(())
 }
 
 /// Writes to a temporary file, which is renamed to `path` only once it is complete and synced.

@@ -257,7 +257,7 @@ pub struct Serve {
     #[arg(long, env = "RAFTMQ_SENTINEL_NAME", value_name = "NAME", default_value = "mymaster")]
     pub sentinel_name: String,
 
-    /// Where such clients and those of shards reach this node [default: the address that it listens on]
+    /// Where such clients and those of shards reach this node [default: its own address]
     #[arg(long, env = "RAFTMQ_CLIENT_ADVERTISE", value_name = "HOST:PORT")]
     pub client_advertise: Option<Address>,
 

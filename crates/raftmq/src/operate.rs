@@ -1,11 +1,13 @@
 //! The subcommands for operators: `status`, `member remove`, `transfer-leader` and `recover`.
 
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, Subcommand};
 use cluster::{ClusterReport, NodeReport, Operator, Recovery};
+use shards::Shards;
 use tabwriter::TabWriter;
 
 use crate::address::Peers;
@@ -75,10 +77,19 @@ impl Target {
         ensure!(!addresses.is_empty(), "--peers is empty");
         Ok(Operator::new(addresses, self.secret.read()?)?)
     }
+
+    /// Each shard's name and operator. There are none unless the cluster is a shard.
+    pub async fn shards(&self) -> Result<Vec<(String, Operator)>> {
+        Ok(Shards::new(self.operator()?).each().await)
+    }
 }
 
-/// Fails, after printing what it found, if the cluster has no leader.
+/// Fails, after printing what it found, if the cluster or one of its shards has no leader.
 pub async fn status(options: Status) -> Result<()> {
+    let shards = options.target.shards().await?;
+    if !shards.is_empty() {
+        return status_of_shards(shards, options.json).await;
+    }
     let report = options.target.operator()?.report().await?;
     if options.json {
         writeln!(io::stdout(), "{}", serde_json::to_string_pretty(&report)?)?;
@@ -86,6 +97,26 @@ pub async fn status(options: Status) -> Result<()> {
         print_table(&report)?;
     }
     ensure!(report.leader.is_some(), "the cluster has no leader");
+    Ok(())
+}
+
+async fn status_of_shards(shards: Vec<(String, Operator)>, as_json: bool) -> Result<()> {
+    let (mut reports, mut leaderless) = (BTreeMap::new(), Vec::new());
+    for (name, operator) in &shards {
+        let report = operator.report().await.ok();
+        leaderless.extend(report.as_ref().is_none_or(|it| it.leader.is_none()).then_some(&**name));
+        if !as_json {
+            writeln!(io::stdout(), "{}{name}", if reports.is_empty() { "" } else { "\n" })?;
+            report
+                .as_ref()
+                .map_or_else(|| writeln!(io::stdout(), "No node answers."), print_table)?;
+        }
+        reports.insert(name, report);
+    }
+    if as_json {
+        writeln!(io::stdout(), "{:#}", serde_json::json!({ "shards": reports }))?;
+    }
+    ensure!(leaderless.is_empty(), "there is no leader in {}", leaderless.join(", "));
     Ok(())
 }
 

@@ -45,7 +45,6 @@ pub async fn run(options: Serve) -> Result<()> {
         node = Node::start(cluster_config) => node?,
         () = &mut stop_requested => return Ok(()),
     };
-    sharding::check_name(&node, options.shard.as_deref())?;
     info!(version = env!("CARGO_PKG_VERSION"), address = %server.address(), "serving clients");
     if options.supervised {
         tokio::spawn(announce_when_ready(node.clone()));
@@ -66,6 +65,7 @@ pub async fn run(options: Serve) -> Result<()> {
     };
     tokio::select! {
         () = server.serve(node.clone(), started, stop) => {}
+        error = sharding::name_conflict(&node, options.shard.as_deref()) => return Err(error),
         error = node.failed() => return Err(match error {
             cluster::Error::Damaged(damage) if !stopping.get() => Restart(damage).into(),
             other => other.into(),

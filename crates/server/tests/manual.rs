@@ -13,7 +13,7 @@ const MARKER: &str =
 #[rustfmt::skip]
 const FAMILIES: &[&str] = &[
     "sorted-set", "list", "stream", "pubsub", "transactions", "set", "hash", "string", "bitmap",
-    "hyperloglog", "scripting", "generic", "server", "connection",
+    "hyperloglog", "scripting", "generic", "server", "connection", "cluster",
 ];
 
 #[test]

@@ -9,7 +9,6 @@ use commands::sharding::{NodeAddress, ShardState, Slot, ranges_of};
 use sha1::{Digest, Sha1};
 
 use crate::shard::Shard;
-use crate::wire::Report;
 
 pub struct ListedShard {
     pub id: String,
@@ -48,27 +47,21 @@ impl Shard {
         shards.collect()
     }
 
-    /// The master first.
+    /// The master first. The shard's leader stores the order, so that all nodes agree. But no node waits for that
+    /// to pass over a master that is down.
     pub fn nodes_of(&self, state: &ShardState, shard: &str) -> Vec<ListedNode> {
-        let heard = self.heard.lock();
-        let report = |node: &NodeAddress| {
-            heard.get(&node.cluster_address).filter(|it| it.shard == shard && it.serving_since > 0)
+        let down = self.down.lock();
+        let listed = |node: &NodeAddress| ListedNode {
+            id: id_of(&node.cluster_address),
+            address: node.clone(),
+            is_up: !down.contains(&node.cluster_address),
+            is_myself: node.cluster_address == self.config.cluster_address,
         };
         let mut nodes = Vec::from_iter(
-            state.topology.member(shard).into_iter().flat_map(|member| &member.nodes),
+            state.topology.member(shard).into_iter().flat_map(|member| &member.nodes).map(listed),
         );
-        let rank = |it: &Report| (false, it.is_leader, it.serving_since);
-        nodes.sort_by_key(|node| report(node).map_or((true, true, 0), rank));
-        let listed = |node: &NodeAddress| {
-            let is_myself = node.cluster_address == self.config.cluster_address;
-            ListedNode {
-                id: id_of(&node.cluster_address),
-                address: node.clone(),
-                is_up: report(node).is_some(),
-                is_myself,
-            }
-        };
-        nodes.into_iter().map(listed).collect()
+        nodes.sort_by_key(|node| !node.is_up);
+        nodes
     }
 
     /// This node's id, and its shard's.

@@ -27,6 +27,24 @@ impl Shards {
         Survey::take(&self.0).await
     }
 
+    /// An operator for each shard, with its name. There are none if the cluster is not a shard, or does not answer.
+    pub async fn each(&self) -> Vec<(String, Operator)> {
+        let Ok(Survey { shards, topology: Some(topology) }) = self.survey().await else {
+            return Vec::new();
+        };
+        let shards =
+            shards.into_iter().filter(|shard| topology.active().any(|it| it.name == shard.name));
+        let operator = |shard: ShardView| {
+            let addresses = if shard.answering.is_empty() {
+                Vec::from_iter(shard.members)
+            } else {
+                shard.addresses()
+            };
+            (shard.name, self.0.0.of(addresses))
+        };
+        shards.map(operator).collect()
+    }
+
     /// Makes shards of all the clusters that it finds. If they are empty, they get equal ranges in the order
     /// of their names. If one has keys, it gets all slots. The plan is stored in one shard, and the others
     /// take it from there.
@@ -36,7 +54,12 @@ impl Shards {
             let (first, topology) = plan(&survey)?;
             self.change(
                 first,
-                Change::Join(Join { name: first.name.clone(), topology, settings: None }),
+                Change::Join(Join {
+                    name: first.name.clone(),
+                    topology,
+                    settings: None,
+                    cluster: first.cluster,
+                }),
             )
             .await?;
         }
@@ -46,11 +69,14 @@ impl Shards {
 
     /// An empty cluster joins by itself. This waits for that, takes back a removal, and gives it the users,
     /// functions and rules of the first other shard.
-    pub async fn add(&self, name: &str) -> Result<Survey, Error> {
+    pub async fn add(&self, name: &str, accepts_loss: bool) -> Result<Survey, Error> {
         let survey = self.survey().await?;
         survey.topology().and(survey.shard(name))?;
         let survey = self.wait_until_joined(&[name]).await?;
         self.set_removed(&survey, name, false).await?;
+        if accepts_loss {
+            self.change(survey.shard(name)?, Change::AcceptLoss(())).await?;
+        }
         let is_active = |it: &&ShardView| {
             survey.topology.iter().flat_map(Topology::active).any(|member| member.name == it.name)
         };

@@ -3,22 +3,25 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::future::pending;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use bytes::Bytes;
-use cluster::{Error, Node, Role, Run};
+use cluster::{Error, Node, Role, Run, Unavailable};
 use commands::acl::Principal;
 use commands::shard::{Change, Settings, contents, outgoing};
 use commands::sharding::{Kind, NodeAddress, ShardState};
 use parking_lot::Mutex;
 use prost::Message;
 use resp::Value;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::wire::{Call, Question, Remote, Report};
 
 /// How long a command that changes settings waits for the other shards.
 const SETTINGS_WAIT: Duration = Duration::from_secs(3);
+const REJOIN_WAIT: Duration = Duration::from_secs(3);
 
 #[derive(Clone)]
 pub struct Config {
@@ -37,6 +40,9 @@ pub struct Shard {
     serving_since: Box<dyn Fn() -> u64 + Send + Sync>,
     /// The nodes that answered in the last round, by their advertised addresses.
     pub(crate) heard: Mutex<BTreeMap<String, Report>>,
+    /// Those that were asked in that round, and are not serving.
+    pub(crate) down: Mutex<BTreeSet<String>>,
+    may_serve: AtomicBool,
 }
 
 impl Shard {
@@ -60,6 +66,8 @@ impl Shard {
             address,
             serving_since,
             heard: Mutex::default(),
+            down: Mutex::default(),
+            may_serve: AtomicBool::new(false),
         });
         let weak = Arc::downgrade(&shard);
         shard.node.admin().answer_shards_with(move |call| {
@@ -89,6 +97,28 @@ impl Shard {
             Some(state) => state,
             None => pending().await,
         }
+    }
+
+    pub(crate) fn cluster(&self) -> u64 {
+        self.node.admin().cluster_id().unwrap_or(0)
+    }
+
+    /// Whether this node may serve data. A shard that was restored or recovered may not, until it has heard from
+    /// all others. That takes a restart, so the answer stays true once it is.
+    pub fn may_serve(&self) -> bool {
+        self.may_serve.load(Relaxed)
+    }
+
+    /// Finds that out, and waits a little for it to be true.
+    pub async fn wait_until_it_may_serve(&self) -> Result<bool, Unavailable> {
+        let is_current = |state: &ShardState| state.cluster == self.cluster();
+        if !self.state().is_some_and(|state| is_current(&state)) {
+            self.node.catch_up().await?;
+        }
+        let may_serve = self.state().is_none()
+            || timeout(REJOIN_WAIT, self.state_when(is_current)).await.is_ok();
+        self.may_serve.fetch_or(may_serve, Relaxed);
+        Ok(may_serve)
     }
 
     pub(crate) fn is_leader(&self) -> bool {
@@ -163,6 +193,7 @@ impl Shard {
             seeds: self.config.seeds.clone(),
             state: self.state().as_deref().cloned(),
             contents: None,
+            cluster: self.cluster(),
         }
     }
 

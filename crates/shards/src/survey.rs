@@ -21,11 +21,12 @@ pub struct ShardView {
     pub name: String,
     /// The cluster addresses of all its members.
     pub members: BTreeSet<String>,
-    /// Those that answer, each with the address at which it was reached.
+    /// Those that answer, the master first, each with the address at which it was reached.
     pub answering: Vec<(String, NodeAddress)>,
     /// These two are as of its leader's last write. Both are `None` if it has no majority.
     pub contents: Option<Contents>,
     pub state: Option<ShardState>,
+    pub(crate) cluster: u64,
 }
 
 impl ShardView {
@@ -34,8 +35,8 @@ impl ShardView {
     }
 
     pub(crate) fn as_member(&self) -> Member {
-        let nodes = BTreeSet::from_iter(self.answering.iter().map(|(_, node)| node.clone()));
-        Member { name: self.name.clone(), nodes: nodes.into_iter().collect(), ..Member::default() }
+        let nodes = self.answering.iter().map(|(_, node)| node.clone()).collect();
+        Member { name: self.name.clone(), nodes, ..Member::default() }
     }
 
     pub fn own_slots(&self) -> Vec<Slot> {
@@ -51,7 +52,9 @@ impl Survey {
                 topology.get_or_insert_with(|| it.topology.clone()).merge(&it.topology)
             });
         };
-        for (address, report) in discover(remote).await? {
+        let mut reports = discover(remote).await?;
+        reports.sort_by_key(|(_, report)| report.rank());
+        for (address, report) in reports {
             merge(&report.state);
             let shard = shards.entry(report.shard.clone()).or_default();
             shard.members.extend(report.members);
@@ -61,7 +64,8 @@ impl Survey {
         }
         let ask = async |(name, shard): (&String, &mut ShardView)| {
             let report = remote.full_report(name, &shard.addresses()).await.unwrap_or_default();
-            (shard.contents, shard.state) = (report.contents, report.state);
+            (shard.contents, shard.state, shard.cluster) =
+                (report.contents, report.state, report.cluster);
         };
         join_all(shards.iter_mut().map(ask)).await;
         shards.values().for_each(|shard| merge(&shard.state));
@@ -111,6 +115,11 @@ impl Survey {
                 (_, Some(state)) if state.topology.id != topology.id => {
                     problems.push(format!("{name} is a shard of another cluster"))
                 }
+                (_, Some(state)) if state.cluster != shard.cluster => {
+                    problems.push(format!(
+                        "{name} was restored, and serves nothing until it has heard from all others"
+                    ));
+                }
                 (Some(contents), Some(state)) => {
                     digests
                         .entry(contents.settings_digest)
@@ -118,7 +127,7 @@ impl Survey {
                         .extend((!is_removed).then_some(&**name));
                     shard.own_slots().into_iter().for_each(|slot| owners[slot as usize] += 1);
                     problems.extend((!state.missing.is_empty()).then(|| {
-                        format!("{name} lacks the keys of its slots {}", describe(&state.missing))
+                        format!("{name} lacks the keys of its slots {}; see raftmq shards add --accept-loss", describe(&state.missing))
                     }));
                     problems.extend(
                         (!state.failure.is_empty())

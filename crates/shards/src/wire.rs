@@ -58,9 +58,18 @@ pub(crate) struct Report {
     pub state: Option<ShardState>,
     #[prost(message, optional, tag = "8")]
     pub contents: Option<Contents>,
+    /// The id of its cluster.
+    #[prost(fixed64, tag = "9")]
+    pub cluster: u64,
 }
 
 impl Report {
+    /// The node with the least is to be its shard's master: a follower, so that the leader's crash is only a
+    /// pause for clients, and the one that has served longest, so that it changes seldom.
+    pub fn rank(&self) -> (bool, bool, u64) {
+        (self.serving_since == 0, self.is_leader, self.serving_since)
+    }
+
     /// The cluster addresses of all the nodes that it knows of.
     pub fn known_addresses(&self) -> impl Iterator<Item = &String> {
         let stored =

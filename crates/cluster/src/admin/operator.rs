@@ -172,6 +172,11 @@ impl Operator {
         Queues::decode(reply.await?.into_inner().queues).map_err(Error::failed)
     }
 
+    /// One for another cluster that has the same credentials. This one must not be a node's own.
+    pub fn of(&self, addresses: impl IntoIterator<Item = String>) -> Self {
+        Self { dialer: self.dialer.clone(), addresses: addresses.into_iter().collect() }
+    }
+
     /// The addresses that it was given.
     pub fn addresses(&self) -> &BTreeSet<String> {
         &self.addresses

@@ -41,6 +41,11 @@ impl Admin {
             .await
     }
 
+    /// `None` until this node is in a cluster.
+    pub fn cluster_id(&self) -> Option<u64> {
+        self.dialer.cluster()
+    }
+
     /// The advertised addresses of this cluster's members.
     pub fn member_addresses(&self) -> Vec<String> {
         self.probes

@@ -85,8 +85,8 @@ impl<'a> Sort<'a> {
             ))
         };
         let slot = ctx.is_sharded()?.then(|| words.get(1).map(|key| slot_of(key))).flatten();
-        let check_slot = |option, pattern: &[u8]| match slot {
-            Some(_) if pattern.contains(&b'*') && slot_of_pattern(pattern) != slot => {
+        let check_slot = |option, pattern: &[u8], leads_to_keys| match slot {
+            Some(_) if leads_to_keys && slot_of_pattern(pattern) != slot => {
                 Err(Error::new(format!(
                     "ERR {option} option of SORT denied in Cluster mode when keys formed by the pattern may be in \
                  different slots."
@@ -115,14 +115,14 @@ impl<'a> Sort<'a> {
                 let count = u64::try_from(args.take_integer()?).unwrap_or(u64::MAX);
                 sort.window = offset..offset.saturating_add(count);
             } else if let Some(pattern) = args.option("BY") {
-                check_slot("BY", pattern)?;
+                check_slot("BY", pattern, pattern.contains(&b'*'))?;
                 if pattern.contains(&b'*') && !may_follow {
                     return Err(denied("BY"));
                 }
                 // One without a star turns sorting off, whatever comes before or after it.
                 sort.by = sort.by.and(pattern.contains(&b'*').then(|| Pattern::parse(pattern)));
             } else if let Some(pattern) = args.option("GET") {
-                check_slot("GET", pattern)?;
+                check_slot("GET", pattern, pattern != b"#")?;
                 if !may_follow {
                     return Err(denied("GET"));
                 }

@@ -4,6 +4,7 @@ use std::fmt::Display;
 
 use resp::Reply;
 
+use super::tips::tips;
 use crate::command::{Categories, Command, Flags, Keys, Row};
 
 pub(super) fn write(command: &Row, reply: &mut Reply) {
@@ -24,8 +25,9 @@ pub(super) fn write(command: &Row, reply: &mut Reply) {
         reply.integer(number);
     }
     write_set(&command.categories.names(), "@", reply);
-    // Tips tell a client how to spread a command over shards, and there are none.
-    reply.set(0);
+    let tips = tips(command.name);
+    reply.set(tips.len());
+    tips.iter().for_each(|tip| reply.bulk(tip));
     write_key_specifications(command, reply);
     match command.subcommands().count() {
         0 => reply.set(0),

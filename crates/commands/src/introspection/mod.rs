@@ -3,6 +3,7 @@
 mod docs;
 mod info;
 mod syntax;
+mod tips;
 
 use resp::Reply;
 

@@ -26,7 +26,7 @@ fn tag_of(key: &[u8]) -> Option<(&[u8], &[u8])> {
 
 /// The slot of every key that a pattern of `SORT` can lead to, if they all have the same.
 pub(crate) fn slot_of_pattern(pattern: &[u8]) -> Option<Slot> {
-    let (before, tag) = tag_of(pattern)?;
+    let (before, tag) = tag_of(pattern).unwrap_or((b"", pattern));
     (!before.contains(&b'*') && !tag.contains(&b'*')).then(|| slot_of(pattern))
 }
 

@@ -38,6 +38,10 @@ pub struct ShardState {
     /// How often it has missed messages that were published on other shards.
     #[prost(uint64, tag = "11")]
     pub gaps: u64,
+    /// The id of the cluster that this state is true of. A restore or a recovery makes a cluster with another id,
+    /// whose slots may have left since.
+    #[prost(fixed64, tag = "12")]
+    pub cluster: u64,
 }
 
 /// Some slots, and the shard at the other end of their move.

@@ -9,12 +9,12 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 use std::time::{Duration, Instant, SystemTime};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, value_parser};
 use cluster::QueueQuery;
 use commands::printable;
-use commands::queues::Order;
+use commands::queues::{Order, Queues, Summary};
 use migrate::client::{Access, Allowance, Connection, Endpoint, Reply, words};
 use serde_json::Value;
 
@@ -120,14 +120,29 @@ impl Options {
                 ])?
             }
             None => {
-                let found =
-                    self.target.operator()?.queues(&QueueQuery { pattern, order, limit }).await?;
+                let found = self.ask_cluster(&QueueQuery { pattern, order, limit }).await?;
                 let mut reply = resp::Reply::new(resp::Protocol::Resp2);
                 found.write(&mut reply);
                 Reply::read(&mut reply.as_bytes(), &mut Allowance { limit: usize::MAX, used: 0 })?
             }
         };
         to_json(reply)
+    }
+
+    async fn ask_cluster(&self, query: &QueueQuery) -> Result<Queues> {
+        let (shards, mut all) = (self.target.shards().await?, Queues::default());
+        if shards.is_empty() {
+            return Ok(self.target.operator()?.queues(query).await?);
+        }
+        for (name, operator) in shards {
+            let found = operator.queues(query).await.context(name)?;
+            all.queues.extend(found.queues);
+            all.omitted_queues += found.omitted_queues;
+            all.omitted_groups += found.omitted_groups;
+        }
+        all.queues.sort_by(|a, b| query.order.compare(&Summary::of(a), &Summary::of(b)));
+        all.omitted_queues += all.queues.drain(query.limit.min(all.queues.len())..).count() as u64;
+        Ok(all)
     }
 
     fn endpoint(&self, url: &str) -> Result<Endpoint> {

@@ -3,8 +3,9 @@
 mod status;
 
 use std::collections::BTreeSet;
+use std::future::pending;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use clap::Subcommand;
 use cluster::Node;
 use commands::sharding::{SLOTS, Slot};
@@ -37,6 +38,10 @@ pub enum Command {
         /// The value of its --shard
         #[arg(value_parser = shard_name)]
         name: String,
+
+        /// After a restore: serve, as empty, the slots that it got after its backup was made
+        #[arg(long)]
+        accept_loss: bool,
 
         #[command(flatten)]
         target: Target,
@@ -84,7 +89,7 @@ pub async fn run(command: Command) -> Result<()> {
             return status::show(&shards(target)?.survey().await?, json);
         }
         Command::Init(target) => shards(target)?.init().await,
-        Command::Add { name, target } => shards(target)?.add(&name).await,
+        Command::Add { name, accept_loss, target } => shards(target)?.add(&name, accept_loss).await,
         Command::Remove { name, target } => shards(target)?.remove(&name, progress()).await,
         Command::Balance(target) => shards(target)?.balance(progress()).await,
         Command::Move { slots, to, target } => {
@@ -104,13 +109,13 @@ pub fn shard_name(text: &str) -> Result<String> {
     Ok(name.to_ascii_lowercase())
 }
 
-/// Refuses to serve a shard's data under another name, or under none.
-pub fn check_name(node: &Node, given: Option<&str>) -> Result<()> {
-    match node.admin().shard().borrow().as_ref().map(|state| &*state.name) {
-        Some(name) if given != Some(name) => {
-            bail!("this data is of the shard {name}, so it needs --shard {name}")
-        }
-        _ => Ok(()),
+/// Resolves once this node has applied the state of a shard that has another name than the given one.
+pub async fn name_conflict(node: &Node, given: Option<&str>) -> anyhow::Error {
+    let mut states = node.admin().shard();
+    let differs = states.wait_for(|state| state.as_ref().is_some_and(|it| given != Some(&it.name))).await;
+    match differs.ok().and_then(|state| Some(state.as_ref()?.name.clone())) {
+        Some(name) => anyhow!("this data is of the shard {name}, so it needs --shard {name}"),
+        None => pending().await,
     }
 }
 

@@ -60,6 +60,8 @@ pub(crate) enum End {
     Http,
     #[error("{0}")]
     Outage(Unavailable),
+    #[error("this shard was restored, and has not heard from all others")]
+    Restored,
     #[error("this node is stopping")]
     Draining,
     #[error("the client did not authenticate in time")]
@@ -183,7 +185,7 @@ impl Connection {
                 static WARNED: Once = Once::new();
                 WARNED.call_once(|| warn!(%peer, "refused an HTTP request on the client port"));
             }
-            End::Malformed(_) | End::Quit => self.close(LINGER).await,
+            End::Malformed(_) | End::Quit | End::Restored => self.close(LINGER).await,
             End::Outage(cause) => {
                 if self.shared.outage_log.is_due() {
                     warn!(%peer, %cause, "closing connections that the cluster does not answer");
@@ -212,6 +214,12 @@ impl Connection {
         let next = self.gather(&mut gathered);
         if gathered.count > 0 || matches!(next, Next::Alone(_)) {
             self.update_activity();
+        }
+        if let Some(shard) = self.shared.shard.as_ref().filter(|shard| !shard.may_serve())
+            && (gathered.count > 0 || matches!(next, Next::Alone(_)) || self.queue.is_some())
+            && !Box::pin(shard.wait_until_it_may_serve()).await.map_err(End::Outage)?
+        {
+            return Err(End::Restored);
         }
         if gathered.count > 0 {
             self.execute(gathered.freeze()).await?;

@@ -75,7 +75,13 @@ async fn send_letters(shard: &Shard, to: &str, is_removed: bool) {
 
 async fn send(shard: &Shard, to: &str, envelopes: Vec<Envelope>) -> Result<(), Error> {
     shard
-        .change_in(to, Change::Deliver(Delivery { from: shard.config.name.clone(), envelopes }))
+        .change_in(
+            to,
+            Change::Deliver(Delivery {
+                from: format!("{}/{:x}", shard.config.name, shard.cluster()),
+                envelopes,
+            }),
+        )
         .await
 }
 

@@ -18,6 +18,7 @@ impl Shard {
     pub async fn run(&self) {
         let while_leading = async {
             loop {
+                self.state_when(|state| state.cluster == self.cluster()).await;
                 self.until_leading(true).await;
                 tokio::select! {
                     () = self.until_leading(false) => {}

@@ -53,3 +53,11 @@ pub(super) fn drop_messages(ctx: &mut Context, through: u64) -> Result<()> {
     let prefix = Kind::Message.prefix();
     Ok(ctx.txn.delete_range(prefix.clone()..prefix.number(through).successor())?)
 }
+
+/// What a restored shard has for others has long been sent, and may have been superseded.
+pub(super) fn drop_all(ctx: &mut Context) -> Result<()> {
+    for kind in [Kind::Message, Kind::Letter] {
+        ctx.txn.delete_range(kind.prefix().prefix_range())?;
+    }
+    Ok(())
+}

@@ -22,7 +22,10 @@ use crate::types::stream;
 
 #[derive(Clone, PartialEq, Message)]
 struct Wrapper {
-    #[prost(oneof = "Change", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16")]
+    #[prost(
+        oneof = "Change",
+        tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18"
+    )]
     change: Option<Change>,
 }
 
@@ -72,6 +75,13 @@ pub enum Change {
     DropLetter(u64),
     #[prost(uint64, tag = "16")]
     DropMessages(u64),
+
+    /// After a restore or a recovery, with all that the other shards know.
+    #[prost(message, tag = "17")]
+    Rejoin(Join),
+    /// Serves the slots whose keys are missing, as empty.
+    #[prost(message, tag = "18")]
+    AcceptLoss(()),
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -83,6 +93,8 @@ pub struct Join {
     /// The first shard keeps its own.
     #[prost(message, optional, tag = "3")]
     pub settings: Option<Settings>,
+    #[prost(fixed64, tag = "4")]
+    pub cluster: u64,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -133,6 +145,7 @@ pub struct StepId {
 /// Some messages, or one letter.
 #[derive(Clone, PartialEq, Message)]
 pub struct Delivery {
+    /// It has the id of the sender's cluster too, since a restore sets its numbers back.
     #[prost(string, tag = "1")]
     pub from: String,
     #[prost(message, repeated, tag = "2")]
@@ -164,6 +177,12 @@ pub fn change(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()
         Change::Join(Join { topology, .. }) | Change::Learn(topology) => {
             moves::learn(&mut state, &topology)?
         }
+        Change::Rejoin(Join { cluster, .. }) if cluster == state.cluster => {}
+        Change::Rejoin(Join { topology, cluster, .. }) => {
+            moves::rejoin(&mut state, &topology, cluster)?;
+            delivery::drop_all(ctx)?;
+        }
+        Change::AcceptLoss(()) => state.missing.clear(),
         Change::ReplaceSettings(settings) => settings.replace(ctx)?,
         Change::Want(wanted) => moves::want(&mut state, wanted)?,
         Change::Begin(step) => moves::begin(&mut state, step)?,
@@ -183,7 +202,10 @@ pub fn change(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()
 }
 
 /// A cluster that has keys can only become a shard that owns every slot.
-fn join(ctx: &mut Context, Join { name, topology, settings }: &Join) -> Result<ShardState> {
+fn join(
+    ctx: &mut Context,
+    Join { name, topology, settings, cluster }: &Join,
+) -> Result<ShardState> {
     if !ctx.format.has_shards() {
         return Err(Error::needs_upgrade("shards need"));
     }
@@ -211,6 +233,7 @@ fn join(ctx: &mut Context, Join { name, topology, settings }: &Join) -> Result<S
         name: name.clone(),
         topology: topology.clone(),
         missing,
+        cluster: *cluster,
         ..ShardState::default()
     })
 }

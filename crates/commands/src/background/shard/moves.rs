@@ -37,6 +37,21 @@ pub(super) fn learn(state: &mut ShardState, heard: &Topology) -> Result<()> {
     Ok(())
 }
 
+/// Whatever the shard was doing when its backup was made is over. Its slots get an epoch above that of any step
+/// that it may have begun since, which ends the wait of that step's target.
+pub(super) fn rejoin(state: &mut ShardState, heard: &Topology, cluster: u64) -> Result<()> {
+    let mut had = state.own_slots();
+    learn(state, heard)?;
+    let own = state.topology.slots_of(&state.name);
+    had.retain(|slot| own.binary_search(slot).is_err());
+    let unfinished = state.arriving.take().map(|arrival| arrival.step.slots).unwrap_or_default();
+    delete_later(state, union(had, unfinished));
+    state.topology.assign(&own, &state.name, state.topology.epoch() + 2);
+    (state.wanted, state.leaving, state.is_frozen, state.cluster) =
+        (Vec::new(), None, false, cluster);
+    Ok(())
+}
+
 pub(super) fn want(state: &mut ShardState, mut wanted: Move) -> Result<()> {
     if !state.topology.active().any(|member| member.name == wanted.peer) {
         return Err(Error::new(format!(

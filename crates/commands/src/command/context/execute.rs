@@ -90,7 +90,7 @@ impl Context<'_> {
     fn dispatch(&mut self, arguments: &[&[u8]], reply: &mut Reply) -> Result<Flow> {
         let (command, args) = self.table.lookup(arguments)?;
         self.rights.check(command, arguments).map_err(|denial| denial.error())?;
-        self.check_slot(|| command.keys.among(arguments))?;
+        self.check_slot(command.name, || command.keys.among(arguments))?;
         if self.disk_full && command.flags.contains(Flags::ADDS_DATA) {
             return Err(Error::disk_full());
         }

@@ -53,38 +53,38 @@ impl Context<'_> {
     }
 
     /// Checks the keys of a command, or of all commands of a transaction.
-    pub(crate) fn check_slot<'k>(&mut self, keys: impl FnOnce() -> Vec<&'k [u8]>) -> Result<()> {
+    pub(crate) fn check_slot<'k>(
+        &mut self,
+        command: &str,
+        keys: impl FnOnce() -> Vec<&'k [u8]>,
+    ) -> Result<()> {
         if !self.is_sharded()? {
             return Ok(());
         }
-        let bound = self.shard.slot.filter(|_| self.txn.overlay().is_in_scope());
-        let (slot, is_nested) = (common_slot(keys()), self.overlay().is_in_scope());
-        let slot = match slot {
-            Ok(slot) if bound.is_none() || slot.is_none() || slot == bound => slot.or(bound),
-            Err(error) if !is_nested => return Err(error),
-            _ => {
-                return Err(Error::new(
-                    "ERR Script attempted to access keys that do not hash to the same slot",
-                ));
-            }
-        };
+        let is_nested = self.overlay().is_in_scope();
+        let slot = common_slot(keys()).map_err(|error| match is_nested {
+            true => Error::new(format!("ERR Command '{command}' in script attempted to access keys that don't hash to the same slot")),
+            false => error,
+        })?;
+        let bound = self.shard.slot.filter(|_| is_nested);
         match slot
             .filter(|slot| self.shard.own_slots.iter().flatten().any(|own| !own.serves(*slot)))
         {
-            None => self.shard.slot = slot,
+            None if slot.zip(bound).is_some_and(|(slot, bound)| slot != bound) => Err(Error::new(
+                "ERR Script attempted to access keys that do not hash to the same slot",
+            )),
+            None => {
+                self.shard.slot = slot.or(bound);
+                Ok(())
+            }
             Some(_) if is_nested => {
-                return Err(Error::new(
-                    "ERR Script attempted to access a non local key in a cluster node",
-                ));
+                Err(Error::new("ERR Script attempted to access a non local key in a cluster node"))
             }
             Some(slot) => {
                 self.shard.redirected = Some(slot);
-                return Err(Error::new(format!(
-                    "TRYAGAIN this shard does not serve slot {slot} now"
-                )));
+                Err(Error::new(format!("TRYAGAIN this shard does not serve slot {slot} now")))
             }
         }
-        Ok(())
     }
 
     pub(crate) fn shard_state(&self) -> Result<ShardState> {
