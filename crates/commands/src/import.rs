@@ -11,9 +11,9 @@
 //! MQ.IMPORT CLEAR [token]                         → 1, or 0 if there was no import
 //! ```
 //!
-//! A cluster has one [import](crate::keyspace::Import), which is outside the keyspace. The status is
-//! a map of `importer`, `token`, `batch`, `position`, `hold` (`on` or `lapsed`), `hold-until` and
-//! `stale` (0 or 1). The importer's name and its position are any bytes.
+//! A cluster has one [import](Import), which is outside the keyspace. The status is
+//! a map of `importer`, `token`, `batch`, `position`, `written-at`, `hold` (`on` or `lapsed`),
+//! `hold-until` and `stale` (0 or 1). The importer's name and its position are any bytes.
 //!
 //! **Fencing.** `CLAIM` keeps the position, and voids every earlier token, so batches that are still
 //! on their way apply nothing. An importer claims again after each broken connection, and goes on
@@ -42,9 +42,8 @@
 
 use resp::Reply;
 
-use crate::command::{Args, Command, Context, Flags, Handler};
+use crate::command::{Args, Command, Context, Flags, Handler, Import};
 use crate::error::{Error, Result};
-use crate::keyspace::Import;
 use crate::limits::{MAX_IMPORT_HOLD_MS, MAX_IMPORT_TEXT_BYTES};
 use crate::printable::printable;
 
@@ -197,10 +196,11 @@ fn take_text(args: &mut Args) -> Result<Vec<u8>> {
 }
 
 fn write_status(import: &Import, reply: &mut Reply) {
-    reply.map(7);
+    reply.map(8);
     let texts = [
         ("importer", &import.importer[..]),
         ("position", &import.position),
+        ("written-at", &import.written_at),
         ("hold", import.hold().as_bytes()),
     ];
     for (name, text) in texts {

@@ -44,9 +44,11 @@ mod types;
 mod user;
 
 pub use background::{GivenBack, give_back, queues, shard, sweep};
-pub use command::{Args, ConsumerName, Context, DATABASES, Flow, Touched, Wait, parse_timeout_ms};
+pub use command::{
+    Args, ConsumerName, Context, DATABASES, Flow, Import, Touched, Wait, parse_timeout_ms,
+};
 pub use error::{Error, Result};
-pub use keyspace::{Import, KeyCount, Postponed, key_count, key_identity, parse_database};
+pub use keyspace::{KeyCount, Postponed, key_count, key_identity, parse_database};
 pub use lua::{Abandonment, Attempt, Suspension, Watchdog};
 pub use printable::printable;
 pub use time::Millis;

@@ -163,7 +163,7 @@ pub fn of_group(queue: &Queue, group: &GroupFigures) -> Vec<Finding> {
             Warning,
             "unacknowledged",
             text,
-            "Its worker may have died. With ACKWAIT, another would get the message.",
+            "Its worker may have died. Another gets the message only after ACKWAIT, if that is set.",
             tab("pending"),
         );
     }

@@ -160,6 +160,18 @@ fn check_settings(source: &mut Connection, report: &Report) -> Result<()> {
     }
     if !knows(source, "PSYNC")? {
         report.note("the source has no PSYNC, so --follow cannot be used");
+    } else if let Ok(user) = Refused::catch(source.call(&words!["ACL", "WHOAMI"]))?
+        && let Ok(verdict) = Refused::catch(source.call(&words![
+            "ACL",
+            "DRYRUN",
+            user.bytes()?,
+            "PSYNC",
+            "?",
+            "-1"
+        ]))?
+        && verdict.bytes()? != b"OK"
+    {
+        report.note("this user may not run PSYNC, which --follow needs");
     }
     Ok(())
 }

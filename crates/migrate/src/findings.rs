@@ -85,6 +85,18 @@ impl Findings {
             "Keys copied: {copied}. Already in the target: {kept}. Alike on both sides: {alike}. \
              Only in the target: {extra_keys}."
         ));
+        let gone = (copied + kept).saturating_sub(alike + self.problems.load(Relaxed));
+        if gone > 0 {
+            self.say(&format!("Keys that have expired, or left the source since: {gone}."));
+        }
+    }
+
+    /// A mistyped pattern would otherwise look like success.
+    pub fn note_no_match(&self, pattern: Option<&[u8]>) {
+        let counts = [&self.copied, &self.kept, &self.alike, &self.problems];
+        if let Some(pattern) = pattern.filter(|_| counts.iter().all(|it| it.load(Relaxed) == 0)) {
+            self.say(&format!("No key of the source matches {}.", printable(pattern)));
+        }
     }
 
     /// Fails if anything was not carried. `what` is `import` or `export`.

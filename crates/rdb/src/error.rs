@@ -9,7 +9,7 @@ pub type Result<T> = std::result::Result<T, Error>;
 pub enum Error {
     #[error(transparent)]
     Io(io::Error),
-    #[error("it is not a dump of Redis or Valkey")]
+    #[error("it is not a dump of Redis or Valkey, or it is compressed")]
     NotADump,
     #[error("the dump has RDB version {0}, which is newer than those of Redis 8.8 and Valkey 9")]
     UnknownVersion(u16),

@@ -90,3 +90,12 @@ fn a_group_that_claims_to_have_read_more_than_was_added_is_no_failure() {
     let groups = cluster.client(0).run("XINFO GROUPS s");
     assert_eq!(groups.items()[0].field("entries-read").integer(), 1);
 }
+
+#[test]
+fn an_append_only_file_is_refused_since_its_dump_is_not_all_of_it() {
+    let (redis, cluster) = (start_server("8.8", &["--appendonly", "yes"]), one_node());
+    redis.client().run("RPUSH jobs a");
+    let base = redis.dump_file().with_file_name("appendonlydir/appendonly.aof.1.base.rdb");
+    let mut import = import_urls(base.to_str().unwrap(), &url(cluster.nodes[0].address()));
+    assert_refuses(&mut import, "append-only file");
+}

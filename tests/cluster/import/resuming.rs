@@ -137,12 +137,66 @@ fn once_the_backlog_has_gone_it_loads_again_and_prunes() {
 fn a_source_that_has_lost_its_data_does_not_take_the_copy_with_it() {
     let redis = start_server("8.8", &["--enable-debug-command", "yes"]);
     let (cluster, mut source) = (one_node(), redis.client());
-    source.run("RPUSH jobs a");
-    drop(Importer::start(BINARY, redis.address(), cluster.nodes[0].address()));
-    run_all(&mut source, "FLUSHALL\nDEBUG CHANGE-REPL-ID");
-    let mut importer = Importer::spawn(BINARY, redis.address(), cluster.nodes[0].address(), &[]);
-    assert!(!importer.process.wait().success());
-    assert!(importer.process.output().contains("restarted without its data"));
+    let spawn = |flags| Importer::spawn(BINARY, redis.address(), cluster.nodes[0].address(), flags);
+    source.run("RPUSH jobs a b");
+    // This flag is only for what the target has at the start.
+    let mut first = spawn(&["--prune", "--yes"]);
+    first.wait_for("Following");
+    first.process.signal(Signal::STOP);
+    run_all(&mut source, "CLIENT KILL TYPE replica\nFLUSHALL\nRPUSH jobs c\nDEBUG CHANGE-REPL-ID");
+    first.process.signal(Signal::CONT);
+    let assert_stops = |mut importer: Importer| {
+        assert!(!importer.process.wait().success());
+        assert!(importer.process.output().contains("the source has restarted"));
+        assert_eq!(cluster.client(0).run("LRANGE jobs 0 -1").to_string(), r#"["a", "b"]"#);
+    };
+    assert_stops(first);
+    assert_stops(spawn(&[]));
+}
+
+#[test]
+fn a_target_that_clients_have_begun_to_use_is_no_copy_and_is_not_emptied_unasked() {
+    let (redis, cluster) = (roomy_source(), one_node());
+    let (mut source, mut target) = (redis.client(), cluster.client(0));
+    let spawn = |flags| Importer::spawn(BINARY, redis.address(), cluster.nodes[0].address(), flags);
+    source.run("RPUSH jobs a b");
+    let mut importer = spawn(&[]);
+    importer.wait_for("Following");
+    target.run("LPOP jobs");
+    let (succeeded, output) = importer.interrupt();
+    assert!(!succeeded && output.contains("other clients have written"), "{output}");
+    let mut again = spawn(&[]);
+    assert!(
+        !again.process.wait().success()
+            && again.process.output().contains("other clients have written")
+    );
+    assert_eq!(target.run("LLEN jobs").integer(), 1);
+
+    let mut afresh = spawn(&["--prune", "--yes"]);
+    afresh.wait_for("Following");
+    // These change nothing.
+    run_all(&mut target, "LPOP none\nLRANGE jobs 0 -1");
+    afresh.finish();
+    assert_same(&mut source, &mut target, "8.8");
+}
+
+#[test]
+fn it_does_not_end_while_a_source_that_is_a_replica_lacks_its_master() {
+    let (master, replica, cluster) = (roomy_source(), roomy_source(), one_node());
+    let mut admin = master.client();
+    replica.client().run(&format!("REPLICAOF 127.0.0.1 {}", master.address().port()));
+    let has_link = |status| replica.client().info("replication")["master_link_status"] == status;
+    wait_until("the replica follows", || has_link("up"));
+    let mut importer = Importer::start(BINARY, replica.address(), cluster.nodes[0].address());
+    run_all(
+        &mut admin,
+        "ACL SETUSER default -psync -sync\nCLIENT KILL TYPE replica\nRPUSH jobs late",
+    );
+    wait_until("the link is down", || has_link("down"));
+    importer.process.signal(Signal::INT);
+    importer.wait_for("has lost its master");
+    admin.run("ACL SETUSER default +@all");
+    assert!(importer.process.wait().success(), "{}", importer.process.output());
     assert_eq!(sorted_keys(&mut cluster.client(0)), [b"jobs"]);
 }
 
@@ -161,13 +215,23 @@ fn an_importer_that_was_replaced_stops_and_changes_nothing() {
 }
 
 /// Stops the importer while the source extends a key and a field, until the target hides both.
-fn extend_unseen(source: &mut Client, target: &mut Client, importer: &mut Importer) {
+fn extend_unseen(source: &mut Client, target: &mut Client, importer: &mut Importer, hold_ms: &str) {
     run_all(source, "MULTI\nSET lock 1 EX 3600\nHSETEX hash EX 3600 FIELDS 1 a 1\nEXEC");
     wait_until("both arrive", || target.run("EXISTS lock hash").integer() == 2);
     importer.process.signal(Signal::STOP);
     run_all(source, "EXPIRE lock 7200\nHEXPIRE hash 7200 FIELDS 1 a");
-    // This stands for the hour passing.
-    run_all(target, "MULTI\nPEXPIRE lock 50\nHPEXPIRE hash 50 FIELDS 1 a\nEXEC");
+    // This stands for the hour passing, so it is done in the importer's name.
+    let status = target.run("MQ.IMPORT STATUS");
+    let claim = target.call(&["MQ.IMPORT", "CLAIM", status.field("importer").text(), hold_ms]);
+    target.run("MULTI");
+    target.call(&[
+        "MQ.IMPORT",
+        "ADVANCE",
+        &claim.field("token").to_string(),
+        "1",
+        claim.field("position").text(),
+    ]);
+    run_all(target, "PEXPIRE lock 50\nHPEXPIRE hash 50 FIELDS 1 a\nEXEC");
     wait_until("both have expired", || target.run("EXISTS lock hash").integer() == 0);
 }
 
@@ -176,7 +240,7 @@ fn nothing_expires_that_the_source_has_extended() {
     let (redis, cluster) = (roomy_source(), one_node());
     let (mut source, mut target) = (redis.client(), cluster.client(0));
     let mut importer = Importer::start(BINARY, redis.address(), cluster.nodes[0].address());
-    extend_unseen(&mut source, &mut target, &mut importer);
+    extend_unseen(&mut source, &mut target, &mut importer, "60000");
     importer.process.signal(Signal::CONT);
     importer.finish();
     assert_same(&mut source, &mut target, "8.8");
@@ -191,7 +255,7 @@ fn a_hold_that_lapses_shows_and_the_import_then_loads_again() {
         let node = cluster.nodes[0].address();
         let mut importer = Importer::spawn(BINARY, redis.address(), node, &["--hold", "1s"]);
         importer.wait_for("Following");
-        extend_unseen(&mut source, &mut target, &mut importer);
+        extend_unseen(&mut source, &mut target, &mut importer, "1000");
         wait_until("the keys are gone", || target.info("import")["import_stale"] == "1");
         assert_eq!(target.info("import")["import_hold"], "lapsed");
         match is_restarted {

@@ -6,7 +6,6 @@
 mod database;
 mod deadlines;
 mod header;
-mod import;
 mod postponed;
 mod queues;
 mod repair;
@@ -22,7 +21,6 @@ pub(crate) use self::database::{database_number, flush, swap};
 pub(crate) use self::deadlines::{FieldDeadlines, set_deadline, set_deadlines, set_timer};
 use self::deadlines::{destroy_expired, if_live, reschedule, schedule, unschedule};
 pub(crate) use self::header::{Encoding, Header, Kind};
-pub use self::import::Import;
 pub use self::postponed::Postponed;
 pub(crate) use self::queues::queues_from;
 use self::queues::{change_kind, register_key, unregister_key};

@@ -1,5 +1,5 @@
 //! The deadlines that the sweep skips: those that it failed to process, until it retries them, and
-//! those that an [import](super::import) or a move of slots holds, until that ends.
+//! those that an [import](crate::Import) or a move of slots holds, until that ends.
 //!
 //! Only the leader knows of them. A key's place in the index follows from its header, so moving it
 //! would mean changing when the key expires, and the header may be just what cannot be read.

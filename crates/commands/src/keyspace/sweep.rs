@@ -2,15 +2,15 @@
 //! deadlines.
 //!
 //! A step that fails leaves nothing behind and is [postponed](super::postponed), so that it stops
-//! neither the node nor the deadlines after it. While an [import](super::import) holds off expiry,
+//! neither the node nor the deadlines after it. While an [import](Import) holds off expiry,
 //! only timers are processed. Nothing is processed in a slot that is moving.
 
 use bytes::Bytes;
 use store::Key;
 
 use super::deadlines::{destroy_expired, place, tree};
-use super::{Header, Import, Postponed, stored_header};
-use crate::command::{Context, DATABASES, Touched};
+use super::{Header, Postponed, stored_header};
+use crate::command::{Context, DATABASES, Import, Touched};
 use crate::error::Result;
 use crate::time::Millis;
 

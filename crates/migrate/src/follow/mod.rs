@@ -29,7 +29,7 @@ use self::apply::Applier;
 use self::position::Point;
 use self::replica::{Replica, Session, forbidden};
 use self::shared::Shared;
-use self::target::{Stale, Status, Target};
+use self::target::{Stale, Status, Target, check_unused};
 use self::watch::Head;
 use crate::client::{Connection, Endpoint, Refused, words};
 use crate::findings::Findings;
@@ -64,6 +64,7 @@ pub fn follow(source: &Endpoint, node: &Endpoint, options: Options, hold: Durati
         target: None.into(),
         applied: None.into(),
         writes: 0.into(),
+        written_at: None.into(),
     });
     let start = resume(&shared, to, options)?;
     let interrupted = watch::catch_interrupt()?;
@@ -88,6 +89,7 @@ fn resume(shared: &Shared, to: &mut Connection, options: Options) -> Result<Opti
     let Shared { source, node, findings, .. } = shared;
     let is_own = |status: &Status| {
         status.position.as_ref().is_some_and(|position| position.source == source.address)
+            && !status.is_used
             && status.held_until + ABANDONED_AFTER_MS > now()
     };
     if Status::read(to)?.as_ref().is_some_and(is_own) {
@@ -97,6 +99,9 @@ fn resume(shared: &Shared, to: &mut Connection, options: Options) -> Result<Opti
             findings.say(EXPIRED);
         }
         return Ok(status.position.and_then(|it| it.point).filter(|_| !status.is_stale));
+    }
+    if options.prune.is_none() {
+        check_unused(to)?;
     }
     let keys: u64 = transfer::sizes(node)?.values().sum();
     let libraries = to.call(&words!["FUNCTION", "LIST"])?.items()?.len();
@@ -125,7 +130,7 @@ fn write(
     first: Session,
     later: &Receiver<Session>,
     mut start: Option<Point>,
-    may_prune: bool,
+    mut may_prune: bool,
 ) -> Result<()> {
     for Session { snapshot, offset, spool } in [first].into_iter().chain(later) {
         let history = spool.history();
@@ -139,6 +144,8 @@ fn write(
                 Point { history, ..start.context("the source sent no snapshot")? }
             }
         };
+        // The user has agreed to lose what the target had at the start, and no more.
+        may_prune = false;
         *shared.applied.lock() = Some(point.clone());
         shared.findings.say("Following the source. Stop its clients, and then press Ctrl-C.");
         match Applier::new(shared, spool.clone(), point).run() {
@@ -147,7 +154,7 @@ fn write(
                 spool.abandon();
             }
             Ok(()) => {
-                shared.findings.say("The source's backlog has gone, so it sends a new snapshot.")
+                shared.findings.say("The source cannot go on from there, and sends a new snapshot.")
             }
             Err(error) => return Err(error.context("the import stopped, and can be resumed")),
         }

@@ -7,9 +7,9 @@ use anyhow::{Context, Result, ensure};
 
 use super::position::{Point, Position};
 use super::shared::Shared;
-use super::target::{Link, Target};
-use crate::client::{Discarded, Endpoint, Words, words};
-use crate::read::{Contents, Dump};
+use super::target::{KEEP_OR_REPLACE, Link, Target, check_unused};
+use crate::client::{Discarded, Words, words};
+use crate::read::Dump;
 use crate::transfer::{self, Options};
 
 /// `point` is where the snapshot was taken. Returns it as it was stored.
@@ -24,8 +24,16 @@ pub fn load(shared: &Shared, file: &File, mut point: Point, may_prune: bool) -> 
     };
     let loading = Position { source: shared.source.address.clone(), point: None };
     let position = target.persist(true, &shared.findings, |mut link, stored| {
-        if !may_prune && stored.point.as_ref().is_some_and(|it| it.history != point.history) {
-            refuse_a_loss(&contents, link.node)?;
+        if let Some(stored) = stored.point.as_ref().filter(|_| !may_prune) {
+            check_unused(link.connection)?;
+            // A source that has lost data would otherwise take the only copy with it.
+            ensure!(
+                stored.history == point.history,
+                "the source has restarted or been replaced, and may have lost what only the target \
+                 still has. It has {} keys, and the target {}. {KEEP_OR_REPLACE}",
+                contents.names.count(),
+                transfer::sizes(link.node)?.values().sum::<u64>()
+            );
         }
         let findings = shared.findings.afresh();
         findings.say(&format!("Loading a snapshot of {} keys.", contents.names.count()));
@@ -48,17 +56,5 @@ pub fn load(shared: &Shared, file: &File, mut point: Point, may_prune: bool) -> 
 
 fn commit(link: &mut Link, commands: &[Words]) -> Result<()> {
     link.fence.transact(link.connection, commands, true)?.map_err(Discarded)?;
-    Ok(())
-}
-
-/// A source that has restarted without its data would otherwise take the only copy with it.
-fn refuse_a_loss(contents: &Contents, node: &Endpoint) -> Result<()> {
-    let (offered, held) =
-        (contents.names.count() as u64, transfer::sizes(node)?.values().sum::<u64>());
-    ensure!(
-        offered * 2 >= held,
-        "the source seems to have restarted without its data: it has {offered} keys, and the target \
-         {held}. To replace those all the same, run again with --prune"
-    );
     Ok(())
 }

@@ -17,6 +17,8 @@ use crate::write::Fence;
 /// A node that is silent for longer than this is left for another.
 const REPLY_TIMEOUT: Duration = Duration::from_secs(20);
 const LONGEST_RENEWAL_PAUSE: Duration = Duration::from_secs(5);
+pub const KEEP_OR_REPLACE: &str = "To keep the target as it is, run MQ.IMPORT CLEAR on it. To \
+    replace all that it has, run again with --prune";
 const TAKEN_OVER: &str = "another import has taken over, or has finished";
 
 /// The hold has lapsed and keys have expired, so the target needs a new snapshot.
@@ -29,6 +31,8 @@ pub struct Status {
     importer: String,
     token: u64,
     pub position: Option<Position>,
+    /// Another client has changed a key since the last snapshot was loaded.
+    pub is_used: bool,
     pub is_stale: bool,
     pub held_until: u64,
 }
@@ -46,6 +50,7 @@ impl Status {
             importer: text("importer")?,
             token: reply.field("token").parse()?,
             position: Position::parse(&text("position")?),
+            is_used: Position::parse(&text("written-at")?).is_some_and(|it| it.point.is_some()),
             is_stale: reply.field("stale").parse::<u8>()? > 0,
             held_until: reply.field("hold-until").parse()?,
         })
@@ -121,6 +126,7 @@ impl Target {
     pub fn release(&mut self, findings: &Findings) -> Result<()> {
         let mut was_sent = false;
         let outcome = self.persist(false, findings, |link, _| {
+            check_unused(link.connection)?;
             was_sent = true;
             let clear = words!["MQ.IMPORT", "CLEAR", link.fence.token.to_string()];
             Ok(Refused::catch(link.connection.call(&clear))?.map_err(Discarded)?)
@@ -206,6 +212,16 @@ pub struct Link<'a> {
 #[derive(Debug, thiserror::Error)]
 #[error("{TAKEN_OVER}")]
 struct Cleared;
+
+/// Fails if the target is no longer only a copy.
+pub fn check_unused(target: &mut Connection) -> Result<()> {
+    ensure!(
+        !Status::read(target)?.is_some_and(|status| status.is_used),
+        "other clients have written to the target, or taken jobs from it, so it is no longer a copy \
+         of the source. {KEEP_OR_REPLACE}"
+    );
+    Ok(())
+}
 
 fn is_fenced(refused: &Refused) -> bool {
     !refused.is_unknown_command() && refused.0.contains("IMPORTFENCED")

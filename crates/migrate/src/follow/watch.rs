@@ -24,12 +24,20 @@ const PRINT_EVERY: Duration = Duration::from_secs(10);
 const SOURCE_TIMEOUT: Duration = Duration::from_secs(5);
 /// What a `PING` adds to the stream of a source that is idle.
 const PING_BYTES: u64 = 14;
+/// A write this soon before Ctrl-C may be from a client that is still at work.
+const RECENT: Duration = Duration::from_secs(1);
+const SOURCE_SILENT: &str = "The source does not answer. If it is gone for good, press Ctrl-C again, and run \
+    MQ.IMPORT CLEAR on the target, which keeps what has arrived.";
+const SOURCE_CUT_OFF: &str = "The source is a replica that has lost its master, whose last writes it may lack. \
+    Waiting until the link is back, or the replica is promoted.";
 
 /// The end of the source's stream at some moment.
 #[derive(Clone)]
 pub struct Head {
     history: String,
     offset: u64,
+    /// The source is a replica that has lost its master, so the true end is unknown.
+    is_cut_off: bool,
 }
 
 impl Head {
@@ -37,8 +45,10 @@ impl Head {
         let mut info = source.info("replication")?;
         let offset = info.get("master_repl_offset").and_then(|offset| offset.parse().ok());
         let head = info.remove("master_replid").zip(offset);
-        let (history, offset) = head.context("the source does not give its replication offset")?;
-        Ok(Self { history, offset })
+        let (history, offset) =
+            head.context("the source has no replication to follow; import without --follow")?;
+        let is_cut_off = info.get("master_link_status").is_some_and(|status| status == "down");
+        Ok(Self { history, offset, is_cut_off })
     }
 
     /// `None` if the point is in another history.
@@ -68,6 +78,7 @@ pub fn watch(
     let (mut measured_at, mut printed_at) = (Instant::now(), Instant::now());
     // When Ctrl-C was pressed, and the first head that could be read after that.
     let (mut stopped_at, mut goal) = (None::<Instant>, None::<Head>);
+    let mut told = None;
     loop {
         match failures.recv_timeout(TICK) {
             Ok(error) => return Err(error),
@@ -88,8 +99,17 @@ pub fn watch(
                 findings.say(&line);
             }
             status.set_message(line);
+            let obstacle = head
+                .as_ref()
+                .map_or(Some(SOURCE_SILENT), |it| it.is_cut_off.then_some(SOURCE_CUT_OFF));
+            if stopped_at.is_some()
+                && goal.is_none()
+                && std::mem::replace(&mut told, obstacle) != obstacle
+            {
+                obstacle.inspect(|text| findings.say(text));
+            }
             // An offset means nothing once the source has begun another history.
-            if let Some(head) = head.filter(|_| stopped_at.is_some())
+            if let Some(head) = head.filter(|it| stopped_at.is_some() && !it.is_cut_off)
                 && goal.as_ref().is_none_or(|goal| goal.history != head.history)
             {
                 goal = Some(head);
@@ -130,6 +150,11 @@ fn conclude(shared: &Shared, point: &Point, head: Option<Head>, stopped_at: Inst
     if head.and_then(|head| head.lag_of(point)).is_some_and(|lag| lag > PING_BYTES) {
         findings
             .say("The source is still being written to, and the target lacks its later writes.");
+    } else if let Some(age) =
+        shared.written_at.lock().map(|at| at.elapsed()).filter(|age| *age < RECENT)
+    {
+        let seconds = age.as_secs_f64();
+        findings.say(&format!("The source's last write came {seconds:.2} s ago. Make sure that its clients have stopped."));
     }
     let problems = point.problems + findings.problems.load(Ordering::Relaxed);
     ensure!(problems == 0, "the import is incomplete: {problems} not carried");

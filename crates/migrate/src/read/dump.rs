@@ -35,12 +35,14 @@ pub struct Contents {
     pub modules: Vec<String>,
     /// The database that the commands after a snapshot start in.
     pub stream_db: u32,
+    /// It is only the beginning of an append-only file.
+    pub is_aof: bool,
 }
 
 impl<'a> Dump<'a> {
     /// Starts from the beginning, and passes over keys that do not match `pattern`.
     pub fn open(mut file: &'a File, pattern: Option<&'a [u8]>) -> Result<Self> {
-        file.rewind()?;
+        file.rewind().context("it is read more than once, so it must be a file and not a pipe")?;
         let reader = rdb::Reader::new(BufReader::with_capacity(BUFFER_BYTES, file))?;
         Ok(Self { reader, pattern })
     }
@@ -59,6 +61,9 @@ impl<'a> Dump<'a> {
                 Item::Aux { name, value } if name == b"lua" => contents.scripts.push(value),
                 Item::Aux { name, value } if name == b"repl-stream-db" => {
                     contents.stream_db = String::from_utf8_lossy(&value).parse().unwrap_or(0);
+                }
+                Item::Aux { name, value } if name == b"aof-preamble" || name == b"aof-base" => {
+                    contents.is_aof |= value == b"1";
                 }
                 Item::Key(_) | Item::Aux { .. } => {}
             }

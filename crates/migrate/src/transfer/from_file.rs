@@ -29,7 +29,7 @@ pub fn load(
 ) -> Result<()> {
     ensure!(
         target.db.is_none() || contents.sizes.len() <= 1,
-        "the target's URL names a database, but the file has keys in {}",
+        "the target's URL names a database, but the file has {} databases with keys",
         contents.sizes.len()
     );
     let pairs = plan::pairs(contents.sizes.clone(), target.db.is_none(), target, findings)?;

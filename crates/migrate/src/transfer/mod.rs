@@ -60,6 +60,7 @@ pub fn import(source: &Place, target: &Endpoint, options: Options) -> Result<()>
         }
     }
     findings.summarize();
+    findings.note_no_match(options.pattern);
     findings.conclude("import")
 }
 
@@ -77,6 +78,7 @@ pub fn export(source: &Endpoint, target: &Place, options: Options) -> Result<()>
         Place::File(path) => to_file::save(source, path, options, &findings)?,
     }
     findings.summarize();
+    findings.note_no_match(options.pattern);
     findings.conclude("export")
 }
 
@@ -85,5 +87,10 @@ pub fn open(path: &Path, pattern: Option<&[u8]>) -> Result<(File, Contents)> {
     let cannot = || format!("cannot read {path:?}");
     let file = File::open(path).with_context(cannot)?;
     let contents = Dump::open(&file, pattern).and_then(Dump::contents).with_context(cannot)?;
+    ensure!(
+        !contents.is_aof,
+        "{path:?} is of an append-only file, whose later writes are not in its dump. Start a Redis on it, \
+         and import from that, or from the dump that its SAVE writes"
+    );
     Ok((file, contents))
 }

@@ -112,7 +112,8 @@ pub fn shard_name(text: &str) -> Result<String> {
 /// Resolves once this node has applied the state of a shard that has another name than the given one.
 pub async fn name_conflict(node: &Node, given: Option<&str>) -> anyhow::Error {
     let mut states = node.admin().shard();
-    let differs = states.wait_for(|state| state.as_ref().is_some_and(|it| given != Some(&it.name))).await;
+    let differs =
+        states.wait_for(|state| state.as_ref().is_some_and(|it| given != Some(&it.name))).await;
     match differs.ok().and_then(|state| Some(state.as_ref()?.name.clone())) {
         Some(name) => anyhow!("this data is of the shard {name}, so it needs --shard {name}"),
         None => pending().await,

@@ -4,7 +4,7 @@ use resp::Reply;
 use store::{Purpose, Txn};
 
 use super::Context;
-use crate::command::{Flags, Flow, Handler};
+use crate::command::{Flags, Flow, Handler, Import};
 use crate::error::{Error, Result};
 use crate::inconsistency::catch_panic;
 use crate::limits::{MAX_LOGGED_BYTES, MAX_OPEN_KEYS, MAX_OUTPUT_BYTES, OPEN_KEY_BYTES};
@@ -60,7 +60,7 @@ impl Context<'_> {
         self.overlay().rollback();
         self.clear_notices();
         (self.database, self.notifications, self.queue_rules) = (None, None, None);
-        self.shard.own_slots = None;
+        (self.shard.own_slots, self.has_noted_write) = (None, false);
     }
 
     pub(crate) fn begin_command(&mut self, reply_start: usize) {
@@ -114,10 +114,15 @@ impl Context<'_> {
                 Err(Error::new(format!("ERR '{}' is not allowed here", command.name)))
             }
         }?;
-        if command.flags.contains(Flags::EVERY_SHARD)
-            && self.overlay().urgent_writes() > writes_before
-        {
-            self.send_to_every_shard(command, arguments)?;
+        if self.overlay().urgent_writes() > writes_before {
+            if command.flags.contains(Flags::EVERY_SHARD) {
+                self.send_to_every_shard(command, arguments)?;
+            } else if command.flags.contains(Flags::WRITE)
+                && !self.is_importing
+                && !self.has_noted_write
+            {
+                Import::note_write(self)?;
+            }
         }
         self.check_output(reply)?;
         Ok(flow)

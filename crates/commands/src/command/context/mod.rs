@@ -78,6 +78,8 @@ pub struct Context<'a> {
     pub(crate) is_in_script: bool,
     /// It follows `MQ.IMPORT ADVANCE` in a transaction, so it repeats what another server has done.
     pub(crate) is_importing: bool,
+    /// Any import knows already that other clients write.
+    pub(crate) has_noted_write: bool,
     /// If it fails, so does its transaction.
     pub(crate) is_strict: bool,
     pub(crate) attempt: Attempt,
@@ -123,6 +125,7 @@ impl<'a> Context<'a> {
             script_guard: None,
             is_in_script: false,
             is_importing: false,
+            has_noted_write: false,
             is_strict: false,
             attempt: Attempt::default(),
             interrupted: false,

@@ -4,7 +4,7 @@
 use prost::Message;
 use store::layout;
 
-use crate::command::Context;
+use super::Context;
 use crate::printable::printable;
 use crate::time::Millis;
 
@@ -31,6 +31,9 @@ pub struct Import {
     /// Something has expired since, so the data may lack what the source has at `position`.
     #[prost(bool, tag = "8")]
     pub is_stale: bool,
+    /// What the position was when another client last changed a key.
+    #[prost(bytes = "vec", tag = "9")]
+    pub written_at: Vec<u8>,
 }
 
 impl Import {
@@ -53,6 +56,7 @@ impl Import {
     pub(crate) fn renew(&mut self, ctx: &mut Context) {
         (self.held_until, self.has_lapsed) = (ctx.now.0.saturating_add(self.hold_ms), false);
         self.save(ctx);
+        ctx.has_noted_write = false;
         ctx.sweep_by(Millis(self.held_until));
     }
 
@@ -63,7 +67,7 @@ impl Import {
 
     /// The last millisecond of the hold, if that is on. The sweep calls this, and so ends a hold that
     /// was not renewed.
-    pub(super) fn check_hold(&mut self, ctx: &mut Context) -> Option<Millis> {
+    pub(crate) fn check_hold(&mut self, ctx: &mut Context) -> Option<Millis> {
         if !self.has_lapsed && self.held_until < ctx.now.0 {
             let importer = printable(&self.importer);
             tracing::warn!(%importer, "an import's hold has lapsed, so keys expire again");
@@ -74,11 +78,21 @@ impl Import {
     }
 
     /// The sweep calls this when it has deleted a key or a field.
-    pub(super) fn note_expiry(&mut self, ctx: &mut Context) {
+    pub(crate) fn note_expiry(&mut self, ctx: &mut Context) {
         if self.token != 0 {
             (self.token, self.is_stale) = (0, true);
             self.save(ctx);
         }
+    }
+
+    /// A client that is not the importer has changed a key.
+    pub(super) fn note_write(ctx: &mut Context) -> store::Result<()> {
+        if let Some(mut import) = Self::load(ctx)?.filter(|it| it.written_at != it.position) {
+            import.written_at = import.position.clone();
+            import.save(ctx);
+        }
+        ctx.has_noted_write = true;
+        Ok(())
     }
 
     fn save(&self, ctx: &mut Context) {
