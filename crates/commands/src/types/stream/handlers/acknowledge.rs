@@ -19,12 +19,7 @@ pub fn xack(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> 
     if let Some((mut stream, mut group)) = find_group(ctx, args.take()?, args.take()?)? {
         let mut ids = StreamId::parse_all(args.rest())?;
         ids.sort_unstable();
-        acknowledged = group.acknowledge(&mut ctx.txn, &ids)?.len();
-        if acknowledged < ids.len() && group.state.held > 0 {
-            for id in ids {
-                acknowledged += usize::from(group.acknowledge_held(&mut ctx.txn, id)?);
-            }
-        }
+        acknowledged = group.acknowledge_also_held(&mut ctx.txn, &ids)?.len();
         stream.save_group(ctx, &mut group)?;
     }
     reply.integer(acknowledged);

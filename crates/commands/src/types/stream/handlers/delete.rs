@@ -66,7 +66,7 @@ pub fn xackdel(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<(
         let ids = StreamId::parse_all(ids)?;
         let mut sorted = ids.clone();
         sorted.sort_unstable();
-        let acknowledged = group.acknowledge(&mut ctx.txn, &sorted)?;
+        let acknowledged = group.acknowledge_also_held(&mut ctx.txn, &sorted)?;
         stream.save_group(ctx, &mut group)?;
 
         let deletions = delete(ctx, stream, &acknowledged, references)?;

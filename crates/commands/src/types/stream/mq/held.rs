@@ -125,13 +125,23 @@ impl Group {
         self.take_held(txn, id)?.map_or(Ok(()), |_| self.finish(txn, &[id]))
     }
 
-    /// Drops an entry that is held although a consumer has had it, and returns whether it was one.
-    pub fn acknowledge_held(&mut self, txn: &mut Txn, id: StreamId) -> Result<bool> {
-        let was_delivered = self.hold_of(txn, id)?.is_some_and(|hold| hold.deliveries > 0);
-        if was_delivered {
-            self.drop_held(txn, id)?;
+    /// As [`Self::acknowledge`], and also for entries that are held although a consumer has had them.
+    pub fn acknowledge_also_held(
+        &mut self,
+        txn: &mut Txn,
+        ids: &[StreamId],
+    ) -> Result<Vec<StreamId>> {
+        let mut acknowledged = self.acknowledge(txn, ids)?;
+        if acknowledged.len() < ids.len() && self.state.held > 0 {
+            for &id in ids {
+                if self.hold_of(txn, id)?.is_some_and(|hold| hold.deliveries > 0) {
+                    self.drop_held(txn, id)?;
+                    acknowledged.push(id);
+                }
+            }
+            acknowledged.sort_unstable();
         }
-        Ok(was_delivered)
+        Ok(acknowledged)
     }
 
     /// An entry that has left the stream holds up no other, unless the group has a copy of it.
