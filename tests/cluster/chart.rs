@@ -56,8 +56,11 @@ fn the_plain_manifests_are_the_chart_without_its_secret() {
 #[test]
 fn every_variable_that_is_set_for_a_node_is_one_that_it_reads() {
     let help = output_of(raftmq_command(BINARY).args(["serve", "--help"]));
-    let texts =
-        [output_of(&mut template(EVERYTHING)), read("Dockerfile"), read("deploy/compose.yaml")];
+    let texts = [
+        output_of(template(EVERYTHING).arg("--set=shards=2")),
+        read("Dockerfile"),
+        read("deploy/compose.yaml"),
+    ];
     for text in texts {
         let lines = text.lines().filter(|line| !line.trim_start().starts_with('#'));
         let words = lines.flat_map(|it| it.split(|c: char| !c.is_ascii_uppercase() && c != '_'));
@@ -162,4 +165,11 @@ fn the_console_is_open_in_the_pods_its_own_service_and_the_policy() {
     assert_eq!(rendered.matches("ort: 8379").count(), 3, "{rendered}");
     assert!(rendered.contains("RAFTMQ_CONSOLE_LISTEN") && rendered.contains("sessionAffinity"));
     assert!(!output_of(&mut template("networkPolicy.enabled=true")).contains("8379"));
+}
+
+#[test]
+fn another_shard_changes_no_pod_of_the_others() {
+    let [two, three] = ["shards=2", "shards=3"].map(stateful_set);
+    let added = three.strip_prefix(two.trim_end()).unwrap();
+    assert!(added.contains("name: raftmq-s3") && added.contains("value: shard-3"), "{added}");
 }

@@ -1,5 +1,8 @@
 # 3 pods survive the loss of one, and 5 of two. Changing this is all that a resize takes.
 replicaCount: 3
+# How many shards of that many pods, for clients of Redis Cluster. With 0 it is a plain cluster.
+# Empty a shard with `raftmq shards remove` before you lower this.
+shards: 0
 
 nameOverride: ""
 fullnameOverride: ""

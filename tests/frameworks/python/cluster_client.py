@@ -14,7 +14,7 @@ def main() -> None:
         client.xgroup_create(queue, "workers", "0", mkstream=True)
     rounds = 0
     while not Path("stop").exists():
-        pipeline = client.pipeline()
+        pipeline = client.pipeline()  # type: ignore[no-untyped-call]
         for queue in QUEUES:
             pipeline.xadd(queue, {"round": rounds})
         for queue, added in zip(QUEUES, pipeline.execute(), strict=True):

@@ -8,8 +8,16 @@
   valueFrom:
     fieldRef:
       fieldPath: metadata.namespace
+{{- $sets := include "raftmq.sets" . | splitList " " }}
 - name: RAFTMQ_STATEFUL_SET
-  value: {{ $name }}
+  value: {{ index $sets (sub .Shard 1) }}
+{{- if .Values.shards }}
+- name: RAFTMQ_SHARD
+  value: shard-{{ .Shard }}
+{{- /* They name only earlier shards, so that a new shard restarts no pod. */}}
+- name: RAFTMQ_SHARD_SEEDS
+  value: "{{ range slice $sets 0 (sub .Shard 1) }}{{ . }}-0.{{ $name }}-headless.$(POD_NAMESPACE).svc.{{ $.Values.clusterDomain }}:7379,{{ end }}"
+{{- end }}
 - name: RAFTMQ_ADVERTISE
   value: $(POD_NAME).{{ $name }}-headless.$(POD_NAMESPACE).svc.{{ .Values.clusterDomain }}:7379
 - name: RAFTMQ_PEERS

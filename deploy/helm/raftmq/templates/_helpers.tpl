@@ -9,6 +9,21 @@
 {{- .Values.fullnameOverride | default $joined | trunc 52 | trimSuffix "-" }}
 {{- end }}
 
+{{/* The StatefulSets, one for each shard. The first keeps the name that it has in a plain cluster. */}}
+{{- define "raftmq.sets" -}}
+{{- $name := include "raftmq.fullname" . }}
+{{- $name }}
+{{- range untilStep 2 (int (add1 (.Values.shards | default 0))) 1 }} {{ $name | trunc 48 | trimSuffix "-" }}-s{{ . }}{{ end }}
+{{- end }}
+
+{{/* The pods of the StatefulSet of `.Shard`, which counts from 1. */}}
+{{- define "raftmq.shardSelector" -}}
+{{ include "raftmq.selector" . }}
+{{- if .Values.shards }}
+app.kubernetes.io/component: shard-{{ .Shard }}
+{{- end }}
+{{- end }}
+
 {{- define "raftmq.selector" -}}
 app.kubernetes.io/name: {{ include "raftmq.name" . | quote }}
 app.kubernetes.io/instance: {{ .Release.Name | quote }}

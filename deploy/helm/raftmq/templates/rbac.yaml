@@ -16,7 +16,7 @@ metadata:
 rules:
   - apiGroups: [apps]
     resources: [statefulsets]
-    resourceNames: [{{ $name }}]
+    resourceNames: [{{ include "raftmq.sets" . | replace " " ", " }}]
     verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

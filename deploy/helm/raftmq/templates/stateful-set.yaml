@@ -1,8 +1,11 @@
 {{- $name := include "raftmq.fullname" . -}}
+{{- range $index, $set := include "raftmq.sets" . | splitList " " }}
+{{- with set $ "Shard" (add1 $index) }}
+---
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
-  name: {{ $name }}
+  name: {{ $set }}
   labels:
     {{- include "raftmq.selector" . | nindent 4 }}
 spec:
@@ -13,11 +16,12 @@ spec:
   podManagementPolicy: Parallel
   selector:
     matchLabels:
-      {{- include "raftmq.selector" . | nindent 6 }}
+      {{- /* A selector cannot change, and the first set may have been a plain cluster. */}}
+      {{- include (eq $index 0 | ternary "raftmq.selector" "raftmq.shardSelector") . | nindent 6 }}
   template:
     metadata:
       labels:
-        {{- include "raftmq.selector" . | nindent 8 }}
+        {{- include "raftmq.shardSelector" . | nindent 8 }}
         {{- with .Values.podLabels }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
@@ -53,7 +57,7 @@ spec:
             - topologyKey: kubernetes.io/hostname
               labelSelector:
                 matchLabels:
-                  {{- include "raftmq.selector" . | nindent 18 }}
+                  {{- include "raftmq.shardSelector" . | nindent 18 }}
           {{- else }}
           preferredDuringSchedulingIgnoredDuringExecution:
             - weight: 100
@@ -61,7 +65,7 @@ spec:
                 topologyKey: kubernetes.io/hostname
                 labelSelector:
                   matchLabels:
-                    {{- include "raftmq.selector" . | nindent 20 }}
+                    {{- include "raftmq.shardSelector" . | nindent 20 }}
           {{- end }}
       topologySpreadConstraints:
         - topologyKey: topology.kubernetes.io/zone
@@ -69,7 +73,7 @@ spec:
           whenUnsatisfiable: {{ .Values.zoneSpread }}
           labelSelector:
             matchLabels:
-              {{- include "raftmq.selector" . | nindent 14 }}
+              {{- include "raftmq.shardSelector" . | nindent 14 }}
       containers:
         - name: raftmq
           image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion | include "raftmq.text" }}"
@@ -177,3 +181,5 @@ spec:
         resources:
           requests:
             storage: {{ .Values.persistence.size }}
+{{- end }}
+{{- end }}
