@@ -86,7 +86,10 @@ fn the_limit_of_a_payload_is_for_all_its_strings_together() {
 #[test]
 fn what_is_unknown_is_named() {
     let complaint = |file: &[u8]| read_file(file).unwrap_err().to_string();
-    assert_eq!(complaint(b"*2\r\n$6\r\nSELECT"), "it is not a dump of Redis or Valkey, or it is compressed");
+    assert_eq!(
+        complaint(b"*2\r\n$6\r\nSELECT"),
+        "it is not a dump of Redis or Valkey, or it is compressed"
+    );
     assert!(complaint(b"REDIS0015").contains("RDB version 15"));
     assert!(complaint(b"VALKEY081").contains("RDB version 81"));
     assert!(complaint(b"REDIS0014\x1d").contains("unknown type 29"));
