@@ -1,6 +1,7 @@
 use std::process::Command;
 
-use testkit::{Cluster, Process, Scratch, Value, ValueExt};
+use testkit::{Cluster, Value, ValueExt};
+pub use testkit::{finish, output_of};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_raftmq");
 
@@ -36,21 +37,6 @@ pub fn ids(entries: &Value) -> Vec<String> {
 #[track_caller]
 pub fn entries(reply: &Value) -> &Value {
     &reply.items()[0].items()[1]
-}
-
-/// Runs a program to its end. Returns whether it succeeded, and all that it printed.
-#[track_caller]
-pub fn finish(command: &mut Command) -> (bool, String) {
-    let scratch = Scratch::new("command");
-    let mut process = Process::spawn(command, &scratch.join("output"));
-    (process.wait().success(), process.output())
-}
-
-#[track_caller]
-pub fn output_of(command: &mut Command) -> String {
-    let (succeeded, output) = finish(command);
-    assert!(succeeded, "{command:?} failed:\n{output}");
-    output
 }
 
 /// Checks that raftmq fails to start, with one line that holds `cause`. Returns that line.

@@ -2,7 +2,8 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::process::Command;
 
-use testkit::{Client, Cluster, Process, Scratch, Value, ValueExt, raftmq_command, wait_for};
+use testkit::{Client, Cluster, Value, ValueExt, raftmq_command, wait_for};
+pub use testkit::{finish, output_of};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_raftmq");
 
@@ -118,19 +119,4 @@ impl Router {
 pub fn moved_to(reply: &Value) -> Option<SocketAddr> {
     let Value::Error(_) = reply else { return None };
     Some(reply.error().strip_prefix("MOVED ")?.split_once(' ')?.1.parse().unwrap())
-}
-
-/// Runs a program to its end. Returns whether it succeeded, and all that it printed.
-#[track_caller]
-pub fn finish(command: &mut Command) -> (bool, String) {
-    let scratch = Scratch::new("command");
-    let mut process = Process::spawn(command, &scratch.join("output"));
-    (process.wait().success(), process.output())
-}
-
-#[track_caller]
-pub fn output_of(command: &mut Command) -> String {
-    let (succeeded, output) = finish(command);
-    assert!(succeeded, "{command:?} failed:\n{output}");
-    output
 }

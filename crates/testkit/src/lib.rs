@@ -31,7 +31,7 @@ pub use machine::{FlippedBit, Hang, Machine};
 pub use moving::{Contents, Importer};
 pub use network::Network;
 pub use port::Port;
-pub use process::{Process, Signal};
+pub use process::{Process, Signal, finish, output_of};
 pub use producers::Producers;
 pub use redis::{Redis, tool};
 pub use resp::{Protocol, Value};

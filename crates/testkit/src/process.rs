@@ -6,7 +6,7 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 pub use rustix::process::Signal;
 use rustix::process::{Pid, kill_process};
 
-use crate::wait_for;
+use crate::{Scratch, wait_for};
 
 /// A child process. It and its own children end when this is dropped, or when the test's process
 /// ends in any way.
@@ -89,6 +89,21 @@ impl Drop for Process {
         // Waiting closes the pipe first.
         let _ = self.watchdog.wait();
     }
+}
+
+/// Runs a program to its end. Returns whether it succeeded, and all that it printed.
+#[track_caller]
+pub fn finish(command: &mut Command) -> (bool, String) {
+    let scratch = Scratch::new("command");
+    let mut process = Process::spawn(command, &scratch.join("output"));
+    (process.wait().success(), process.output())
+}
+
+#[track_caller]
+pub fn output_of(command: &mut Command) -> String {
+    let (succeeded, output) = finish(command);
+    assert!(succeeded, "{command:?} failed:\n{output}");
+    output
 }
 
 #[cfg(test)]
