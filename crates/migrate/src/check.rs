@@ -1,6 +1,6 @@
 //! `raftmq import --check`: what raftmq would refuse of what a source holds and is asked.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -80,7 +80,8 @@ fn check_server(
 ) -> Result<()> {
     let (mut connection, hello) = Connection::greet(source)?;
     check_version(&hello, source.side)?;
-    if let Err(why) = Refused::catch(check_commands(&mut connection, has_command, report))? {
+    if let Err(why) = Refused::catch(check_commands(source, &mut connection, has_command, report))?
+    {
         report.refuse(&format!("the commands in use could not be checked: {why}"));
     }
     check_settings(&mut connection, report)?;
@@ -102,18 +103,22 @@ fn check_server(
 }
 
 fn check_commands(
+    endpoint: &Endpoint,
     source: &mut Connection,
     has_command: &dyn Fn(&[&str]) -> bool,
     report: &Report,
 ) -> Result<()> {
-    let (mut used, mut administrative) = (0, Vec::new());
-    for (field, statistics) in source.info("commandstats")? {
-        let calls = statistics.split(',').find_map(|it| it.strip_prefix("calls="));
-        let (Some(name), Some(calls)) = (field.strip_prefix("cmdstat_"), calls) else { continue };
-        if calls == "0" {
-            continue;
+    let (mut used, mut administrative) = (BTreeMap::<String, u64>::new(), Vec::new());
+    for mut master in Connection::to_each_master(endpoint)? {
+        for (field, statistics) in master.info("commandstats")? {
+            let calls =
+                statistics.split(',').find_map(|it| it.strip_prefix("calls=")?.parse().ok());
+            if let (Some(name), Some(calls @ 1u64..)) = (field.strip_prefix("cmdstat_"), calls) {
+                *used.entry(name.to_owned()).or_default() += calls;
+            }
         }
-        used += 1;
+    }
+    for (name, calls) in &used {
         if name == "config|set" {
             report.note("CONFIG SET is used, and raftmq's changes only notify-keyspace-events");
         } else if has_command(&name.split('|').collect::<Vec<_>>()) {
@@ -131,7 +136,8 @@ fn check_commands(
     let uptime = source.info("server")?.get("uptime_in_seconds").and_then(|it| it.parse().ok());
     let uptime = indicatif::HumanDuration(Duration::from_secs(uptime.unwrap_or(0)));
     report.findings.say(&format!(
-        "Commands checked: {used}, from the statistics of at most the last {uptime}."
+        "Commands checked: {}, from the statistics of at most the last {uptime}.",
+        used.len()
     ));
     Ok(())
 }

@@ -1,22 +1,18 @@
-//! A blocking connection to either side. It never reconnects.
+//! A blocking connection to either side, which may be a cluster of several masters. It never reconnects.
 
-use std::collections::BTreeMap;
-use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
-use std::net::{TcpStream, ToSocketAddrs};
+use std::collections::{BTreeMap, VecDeque};
+use std::io::{self, BufRead, ErrorKind};
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use commands::limits::MAX_OUTPUT_BYTES;
-use resp::Protocol;
-use rustls::{ClientConnection, StreamOwned};
 
 use super::endpoint::{Endpoint, flag};
+use super::layout::Layout;
+use super::link::Link;
 use super::reply::{Allowance, Reply};
 use super::words;
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-const REPLY_TIMEOUT: Duration = Duration::from_secs(60);
-const BUFFER_BYTES: usize = 64 << 10;
 /// These errors are about the server, and not about the key that happened to be asked for.
 const OUTAGES: [&str; 6] =
     ["BUSY", "CLUSTERDOWN", "LOADING", "MASTERDOWN", "NOMASTERLINK", "TIMEOUT"];
@@ -55,14 +51,13 @@ pub struct Discarded(pub Refused);
 #[error("{0}")]
 pub struct Lost(pub String);
 
-trait Duplex: Read + Write + Send {}
-impl<T: Read + Write + Send> Duplex for T {}
-
 pub struct Connection {
     side: &'static str,
-    stream: BufReader<Box<dyn Duplex>>,
-    socket: TcpStream,
-    unsent: resp::Reply,
+    /// One, or one for each master of the `layout`.
+    links: Vec<Link>,
+    layout: Option<Layout>,
+    /// The link of each command whose reply is still to be read.
+    awaited: VecDeque<usize>,
     commands_sent: u64,
 }
 
@@ -70,15 +65,14 @@ impl Connection {
     /// Connects, and logs in. Returns the reply to `HELLO` too.
     pub fn greet(endpoint: &Endpoint) -> Result<(Self, Reply)> {
         let Endpoint { side, address, user, password, tls, .. } = endpoint;
-        let (socket, stream) = connect(endpoint).map_err(|error| {
+        let link = Link::open(endpoint).map_err(|error| {
             Lost(format!("cannot connect to the {side} at {address}: {error:#}"))
         })?;
-        let stream = BufReader::with_capacity(BUFFER_BYTES, stream);
         let mut connection = Self {
             side,
-            stream,
-            socket,
-            unsent: resp::Reply::new(Protocol::Resp2),
+            links: vec![link],
+            layout: None,
+            awaited: VecDeque::new(),
             commands_sent: 0,
         };
         let hint = if tls.is_none() { "; if it wants TLS, use rediss://" } else { "" };
@@ -102,16 +96,71 @@ impl Connection {
         }
     }
 
+    /// If the server is a node of a cluster, each command goes to the master that has its key.
     pub fn open(endpoint: &Endpoint, db: u32) -> Result<Self> {
-        let (mut connection, _) = Self::greet(endpoint)?;
+        let (mut connection, hello) = Self::greet(endpoint)?;
         connection.call(&words!["SELECT", db.to_string()])?;
+        if hello.is_of_cluster() {
+            let layout = connection.read_layout(0, endpoint)?;
+            connection.links.clear();
+            for master in &layout.masters {
+                connection.links.append(&mut Self::greet(master)?.0.links);
+            }
+            connection.layout = Some(layout);
+        }
         Ok(connection)
+    }
+
+    /// A connection to each master of a cluster, or else to the one server.
+    pub fn to_each_master(endpoint: &Endpoint) -> Result<Vec<Self>> {
+        let Self { side, links, .. } = Self::open(endpoint, 0)?;
+        let alone = |link| Self {
+            side,
+            links: vec![link],
+            layout: None,
+            awaited: VecDeque::new(),
+            commands_sent: 0,
+        };
+        Ok(links.into_iter().map(alone).collect())
+    }
+
+    pub fn is_to_cluster(&self) -> bool {
+        self.layout.is_some()
+    }
+
+    pub fn master_count(&self) -> usize {
+        self.links.len()
+    }
+
+    /// Fails if any master has other slots than at the start, since a scan may then have missed keys.
+    pub fn check_layout(&mut self) -> Result<()> {
+        let Some(Layout { masters, owners }) = &self.layout else { return Ok(()) };
+        let (masters, owners) = (masters.clone(), owners.clone());
+        for (index, master) in masters.iter().enumerate() {
+            ensure!(self.read_layout(index, master)?.owners == owners, self.slots_are_moving());
+        }
+        Ok(())
+    }
+
+    fn read_layout(&mut self, master: usize, endpoint: &Endpoint) -> Result<Layout> {
+        // Without it no key can be read, so a refusal is no `Refused`.
+        let slots = Refused::catch(self.call_master(master, &words!["CLUSTER", "SLOTS"]))?;
+        let slots = slots.map_err(|why| anyhow!("cannot list the {}'s slots: {why}", self.side))?;
+        Layout::parse(slots, endpoint)
+    }
+
+    fn slots_are_moving(&self) -> String {
+        format!("slots of the {} are moving, and must rest during a copy", self.side)
     }
 
     /// Buffers a command until the next [`Self::receive`].
     pub fn send(&mut self, command: &[Vec<u8>]) {
-        self.unsent.array(command.len());
-        command.iter().for_each(|word| self.unsent.bulk(word));
+        self.send_to(self.layout.as_ref().map_or(0, |layout| layout.route(command)), command);
+    }
+
+    fn send_to(&mut self, master: usize, command: &[Vec<u8>]) {
+        self.links[master].buffer(command);
+        self.awaited.extend(self.layout.is_some().then_some(master));
         self.commands_sent += 1;
     }
 
@@ -127,7 +176,9 @@ impl Connection {
     /// Returns the size of the reply too.
     pub fn receive_within(&mut self, limit: usize) -> Result<(Reply, usize)> {
         let (side, mut allowance) = (self.side, Allowance { limit, used: 0 });
-        let reply = self.write().and_then(|()| Reply::read(&mut self.stream, &mut allowance));
+        self.flush()?;
+        let link = &mut self.links[self.awaited.pop_front().unwrap_or(0)];
+        let reply = Reply::read(&mut link.stream, &mut allowance);
         match reply.map_err(|error| self.lost(error))? {
             Reply::Error(text) => Err(self.error(&String::from_utf8_lossy(&text))),
             _ if allowance.is_exceeded() => {
@@ -143,14 +194,26 @@ impl Connection {
         self.receive()
     }
 
+    /// For a command without a key, such as `SCAN`.
+    pub fn call_master(&mut self, master: usize, command: &[Vec<u8>]) -> Result<Reply> {
+        self.links.get(master).with_context(|| self.slots_are_moving())?;
+        self.send_to(master, command);
+        self.receive()
+    }
+
+    /// Runs `commands` in one round trip.
+    pub fn pipeline(&mut self, commands: &[Words]) -> Result<Vec<Result<Reply, Refused>>> {
+        commands.iter().for_each(|command| self.send(command));
+        commands.iter().map(|_| Refused::catch(self.receive())).collect()
+    }
+
     /// Calls the command `name` on each key, in one round trip.
     pub fn call_on_each<'k>(
         &mut self,
         name: &str,
         keys: impl IntoIterator<Item = &'k Vec<u8>>,
     ) -> Result<Vec<Result<Reply, Refused>>> {
-        let count = keys.into_iter().map(|key| self.send(&words![name, key])).count();
-        (0..count).map(|_| Refused::catch(self.receive())).collect()
+        self.pipeline(&Vec::from_iter(keys.into_iter().map(|key| words![name, key])))
     }
 
     /// Whether each key exists. One command answers for all of them, if they are all alike in that.
@@ -158,7 +221,9 @@ impl Connection {
         if keys.is_empty() {
             return Ok(Vec::new());
         }
-        if let Ok(count) = Refused::catch(self.call(&[&words!["EXISTS"], keys].concat()))? {
+        if !self.is_to_cluster()
+            && let Ok(count) = Refused::catch(self.call(&[&words!["EXISTS"], keys].concat()))?
+        {
             let count: usize = count.parse()?;
             if count == 0 || count == keys.len() {
                 return Ok(vec![Ok(count > 0); keys.len()]);
@@ -201,26 +266,26 @@ impl Connection {
 
     /// Sends what has been buffered, for a command that gets no reply.
     pub(crate) fn flush(&mut self) -> Result<()> {
-        self.write().map_err(|error| self.lost(error))
+        self.links.iter_mut().try_for_each(Link::write).map_err(|error| self.lost(error))
     }
 
     /// For what a source sends to its replica, which is not replies.
     pub(crate) fn input(&mut self) -> &mut impl BufRead {
-        &mut self.stream
+        &mut self.links[0].stream
     }
 
     /// Waits for at least one byte of input, and leaves it there.
     pub(crate) fn peek(&mut self) -> Result<&[u8]> {
-        match self.stream.fill_buf().map(<[u8]>::len) {
+        match self.links[0].stream.fill_buf().map(<[u8]>::len) {
             Err(error) if error.kind() == ErrorKind::Interrupted => self.peek(),
             Err(error) => Err(self.lost(error)),
             Ok(0) => Err(self.lost(ErrorKind::UnexpectedEof.into())),
-            Ok(_) => Ok(self.stream.buffer()),
+            Ok(_) => Ok(self.links[0].stream.buffer()),
         }
     }
 
     pub fn set_read_timeout(&mut self, timeout: Duration) -> Result<()> {
-        Ok(self.socket.set_read_timeout(Some(timeout))?)
+        Ok(self.links[0].socket.set_read_timeout(Some(timeout))?)
     }
 
     /// What the server's error reply means.
@@ -228,18 +293,10 @@ impl Connection {
         let message = format!("the {} says: {text}", self.side);
         match text.split(' ').next().unwrap_or_default() {
             code if OUTAGES.contains(&code) => Lost(message).into(),
+            "MOVED" | "ASK" | "TRYAGAIN" => anyhow!(self.slots_are_moving()),
             "OOM" => anyhow!(message),
             _ => Refused(message).into(),
         }
-    }
-
-    fn write(&mut self) -> io::Result<()> {
-        if self.unsent.is_empty() {
-            return Ok(());
-        }
-        let unsent = std::mem::replace(&mut self.unsent, resp::Reply::new(Protocol::Resp2));
-        self.stream.get_mut().write_all(unsent.as_bytes())?;
-        self.stream.get_mut().flush()
     }
 
     pub(crate) fn lost(&self, error: io::Error) -> anyhow::Error {
@@ -250,29 +307,4 @@ impl Connection {
             _ => format!("lost the {side}: {error}"),
         }))
     }
-}
-
-fn connect(endpoint: &Endpoint) -> Result<(TcpStream, Box<dyn Duplex>)> {
-    let mut connected = Err(ErrorKind::AddrNotAvailable.into());
-    for address in endpoint.address.to_socket_addrs()? {
-        connected = connected.or_else(|_| TcpStream::connect_timeout(&address, CONNECT_TIMEOUT));
-    }
-    let mut socket: TcpStream = connected?;
-    socket.set_nodelay(true)?;
-    socket.set_write_timeout(Some(REPLY_TIMEOUT))?;
-    let Some(config) = endpoint.tls.clone() else {
-        socket.set_read_timeout(Some(REPLY_TIMEOUT))?;
-        return Ok((socket.try_clone()?, Box::new(socket)));
-    };
-    let mut tls = ClientConnection::new(config, endpoint.host().to_owned().try_into()?)?;
-    // A server without TLS may read the handshake as the start of a command, and wait for the rest.
-    socket.set_read_timeout(Some(CONNECT_TIMEOUT))?;
-    while tls.is_handshaking() {
-        tls.complete_io(&mut socket).map_err(|error| match error.kind() {
-            ErrorKind::WouldBlock => anyhow!("it does not answer in TLS"),
-            _ => anyhow!("TLS failed: {error}"),
-        })?;
-    }
-    socket.set_read_timeout(Some(REPLY_TIMEOUT))?;
-    Ok((socket.try_clone()?, Box::new(StreamOwned::new(tls, socket))))
 }

@@ -74,6 +74,13 @@ impl Endpoint {
         })
     }
 
+    /// Another node, with the same login.
+    pub fn at(&self, host: &str, port: u16) -> Self {
+        let address =
+            if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") };
+        Self { address, ..self.clone() }
+    }
+
     pub fn host(&self) -> &str {
         self.address.rsplit_once(':').unwrap_or_default().0.trim_matches(['[', ']'])
     }

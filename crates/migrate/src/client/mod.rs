@@ -2,10 +2,13 @@
 
 mod connection;
 mod endpoint;
+mod layout;
+mod link;
 mod reply;
 
 pub use connection::{Connection, Discarded, Lost, Refused, Words};
 pub use endpoint::{Access, Endpoint};
+pub use layout::tag_for;
 pub use reply::{Allowance, Reply};
 
 /// Makes a command out of anything that is bytes.

@@ -88,6 +88,11 @@ impl Reply {
             |pair: &&[Self; 2]| matches!(&pair[0], Self::Text(it) if it == name.as_bytes());
         items.as_chunks().0.iter().find(is_named).map(|pair| pair[1].clone()).unwrap_or_default()
     }
+
+    /// Whether a reply to `HELLO` is that of a node of a Redis Cluster, or of raftmq's shards.
+    pub fn is_of_cluster(&self) -> bool {
+        self.field("mode") == Self::Text(b"cluster".into())
+    }
 }
 
 fn read(

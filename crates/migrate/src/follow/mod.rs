@@ -47,7 +47,16 @@ pub fn follow(source: &Endpoint, node: &Endpoint, options: Options, hold: Durati
         "--follow moves every database, so the URLs must not name one"
     );
     transfer::check_sides(source, node, Direction::In)?;
-    let ((from, hello), to) = (&mut Connection::greet(source)?, &mut Connection::greet(node)?.0);
+    let ((from, hello), (to, greeting)) =
+        (&mut Connection::greet(source)?, &mut Connection::greet(node)?);
+    ensure!(
+        !hello.is_of_cluster(),
+        "--follow needs one server as its source; copy a cluster once, without it"
+    );
+    ensure!(
+        !greeting.is_of_cluster(),
+        "--follow needs a target without shards. Follow into one, and then make that the first shard; or copy once, without it"
+    );
     Refused::catch(Head::read(from))?.map_err(forbidden)?;
     let version = transfer::check_version(hello, source.side)?;
     let is_redis = hello.field("server").bytes()? == b"redis";

@@ -237,10 +237,7 @@ fn connect(node: &Endpoint) -> Result<Connection> {
 fn other_nodes(connection: &mut Connection, named: &Endpoint) -> Result<Vec<Endpoint>> {
     let listed = Refused::catch(connection.call(&words!["SENTINEL", "SENTINELS", "mymaster"]))?;
     let node = |it: &Reply| {
-        let (host, port): (String, u16) =
-            (it.field("ip").parse().ok()?, it.field("port").parse().ok()?);
-        let host = if host.contains(':') { format!("[{host}]") } else { host };
-        Some(Endpoint { address: format!("{host}:{port}"), ..named.clone() })
+        Some(named.at(&it.field("ip").parse::<String>().ok()?, it.field("port").parse().ok()?))
     };
     Ok(listed.map_or(Ok(Vec::new()), Reply::items)?.iter().filter_map(node).collect())
 }

@@ -29,15 +29,16 @@ impl Scan<'_> {
         start: impl Fn() -> Result<State> + Sync,
         visit: impl Fn(&mut State, &mut Reader, &[Vec<u8>]) -> Result<()> + Sync,
     ) -> Result<()> {
-        let cursor = Mutex::new(Some(b"0".to_vec()));
+        let cursor = Mutex::new(Some((0, b"0".to_vec())));
         let work = || {
             let (mut reader, mut state) = (Reader::open(self.server, self.db)?, start()?);
+            reader.connection().check_layout()?;
             while let Some(keys) = self.next_page(&mut reader, &cursor)? {
                 if !keys.is_empty() {
                     visit(&mut state, &mut reader, &keys)?;
                 }
             }
-            anyhow::Ok(())
+            reader.connection().check_layout()
         };
         let work = || work().inspect_err(|_| *cursor.lock() = None);
         thread::scope(|scope| {
@@ -48,18 +49,20 @@ impl Scan<'_> {
         })
     }
 
-    /// The cursor is `None` once the scan is over.
+    /// The cursor is a master, and a position there. It is `None` once the scan is over.
     fn next_page(
         self,
         reader: &mut Reader,
-        cursor: &Mutex<Option<Vec<u8>>>,
+        cursor: &Mutex<Option<(usize, Vec<u8>)>>,
     ) -> Result<Option<Words>> {
         let mut cursor = cursor.lock();
-        let Some(position) = cursor.take() else { return Ok(None) };
+        let Some((master, position)) = cursor.take() else { return Ok(None) };
         let mut scan = words!["SCAN", position, "COUNT", KEYS_PER_PAGE.to_string()];
         scan.extend(self.pattern.into_iter().flat_map(|pattern| words!["MATCH", pattern]));
-        let [next, keys] = reader.connection().call(&scan)?.tuple()?;
-        *cursor = Some(next.bytes()?).filter(|next| next != b"0");
+        let [next, keys] = reader.connection().call_master(master, &scan)?.tuple()?;
+        let next = next.bytes()?;
+        let master = master + usize::from(next == b"0");
+        *cursor = (master < reader.connection().master_count()).then_some((master, next));
         // A scan may return a key twice.
         let mut keys = keys.strings()?;
         keys.sort_unstable();

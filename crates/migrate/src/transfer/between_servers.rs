@@ -52,11 +52,17 @@ impl Move<'_> {
         options.prune.map(|confirm| strangers.prune(confirm)).transpose()?;
 
         let (from, to) = (&mut Connection::greet(source)?.0, &mut Connection::greet(target)?.0);
-        libraries::carry(libraries::read(from, findings)?, to, options.overwrite, findings)?;
+        let mut masters = Connection::to_each_master(target)?;
+        // raftmq passes libraries and users on to its other shards, and Redis Cluster does not.
+        masters.truncate(if self.abilities.is_raftmq { 1 } else { usize::MAX });
+        let wanted = libraries::read(from, findings)?;
+        for master in &mut masters {
+            libraries::carry(wanted.clone(), master, options.overwrite, findings)?;
+        }
         let rules = settings::carry_rules(from, Some(to), options.overwrite, findings)?;
         settings::name_what_stays(from, Some(to), options.users, findings)?;
-        if options.users {
-            users::carry(from, to, options.overwrite, findings)?;
+        for master in masters.iter_mut().filter(|_| options.users) {
+            users::carry(from, master, options.overwrite, findings)?;
         }
 
         let keys = pairs.iter().map(|pair| pair.source_keys).sum();

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 
 use crate::abilities::Abilities;
 use crate::client::{Connection, Endpoint, Refused, Reply, words};
@@ -34,8 +34,11 @@ pub fn pairs(
     findings: &Findings,
 ) -> Result<Vec<Pair>> {
     let present = sizes(&Endpoint { db: None, ..target.clone() })?;
-    let databases = present.len();
-    ensure!(target.db < Some(databases as u32), "the target has only {databases} databases");
+    let databases = match present.len() {
+        1 => "database 0".to_owned(),
+        count => format!("{count} databases"),
+    };
+    ensure!(target.db < Some(present.len() as u32), "the target has only {databases}");
     if is_whole {
         present.keys().for_each(|db| _ = source.entry(*db).or_default());
     }
@@ -48,8 +51,8 @@ pub fn pairs(
                 pairs.push(Pair { source_db, target_db, source_keys, target_keys })
             }
             None => findings.problem(&format!(
-                "db {source_db}, with {source_keys} keys: the target has {databases} databases; to \
-                 put it in one of them, end both URLs with a number"
+                "db {source_db}, with {source_keys} keys: the target has only {databases}; to \
+                 put it in another database, end both URLs with a number"
             )),
         }
     }
@@ -58,13 +61,17 @@ pub fn pairs(
 
 /// How many keys each database has, or only the one that the URL names.
 pub fn sizes(server: &Endpoint) -> Result<BTreeMap<u32, u64>> {
-    let (mut connection, mut sizes) = (Connection::greet(server)?.0, BTreeMap::new());
+    let (mut masters, mut sizes) = (Connection::to_each_master(server)?, BTreeMap::new());
     for db in server.db.map_or(0..=u32::MAX, |db| db..=db) {
-        let size = connection
-            .call(&words!["SELECT", db.to_string()])
-            .and_then(|_| connection.call(&words!["DBSIZE"])?.parse());
+        let size_at = |master: &mut Connection| {
+            master.call(&words!["SELECT", db.to_string()])?;
+            master.call(&words!["DBSIZE"])?.parse::<u64>()
+        };
+        let is_past_last =
+            |error: &str| error.contains("out of range") || error.contains("in cluster mode");
+        let size = masters.iter_mut().map(size_at).sum::<Result<u64>>();
         match Refused::catch(size)? {
-            Err(Refused(error)) if server.db.is_none() && error.contains("out of range") => break,
+            Err(Refused(error)) if server.db.is_none() && is_past_last(&error) => break,
             size => sizes.insert(db, size.with_context(|| format!("cannot read database {db}"))?),
         };
     }
@@ -102,9 +109,9 @@ pub fn check_version(hello: &Reply, side: &str) -> Result<Vec<u32>> {
         numbers[..] >= OLDEST_VERSION[..],
         "the {side} is version {version}, and 6.2 is the oldest"
     );
-    match &*hello.field("mode").parse::<String>()? {
-        "cluster" => bail!("the {side} is one shard of a Redis Cluster, which is not supported"),
-        "sentinel" => bail!("the {side} is a sentinel; name the master itself"),
-        _ => Ok(numbers),
-    }
+    ensure!(
+        hello.field("mode").bytes()? != b"sentinel",
+        "the {side} is a sentinel; name the master itself"
+    );
+    Ok(numbers)
 }

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use super::Confirm;
 use super::plan::Pair;
-use crate::client::{Connection, Endpoint, Words, words};
+use crate::client::{Connection, Endpoint, Words};
 use crate::findings::Findings;
 use crate::names::Names;
 use crate::progress::Gauge;
@@ -53,9 +53,8 @@ impl Strangers<'_> {
         ensure!(self.findings.bars.suspend(|| confirm(&question))?, "nothing was changed");
         self.find("Pruning", |db, target, mut keys| {
             keys.retain(|key| counted.contains(db, key));
-            if !keys.is_empty() {
-                let count = target.call(&[words!["UNLINK"], keys].concat())?.parse()?;
-                deleted.fetch_add(count, Ordering::Relaxed);
+            for reply in target.call_on_each("UNLINK", &keys)? {
+                deleted.fetch_add(reply?.parse()?, Ordering::Relaxed);
             }
             Ok(())
         })?;

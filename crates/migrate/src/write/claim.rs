@@ -3,13 +3,16 @@
 //! A new import takes over from an earlier one, since it cannot tell a dead import from a slow one,
 //! and deletes the earlier import's half-built keys. The earlier import can then finish nothing:
 //! publishing or deleting a key is done in a transaction that first checks who owns the database.
+//!
+//! In a cluster no transaction can hold that check, so it comes just before. That still keeps every key
+//! whole: until the check no half-built key has been deleted, and after it one goes at once or not at all.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::{Result, bail, ensure};
 
 use super::Fence;
-use crate::client::{Connection, Discarded, Reply, Words, words};
+use crate::client::{Connection, Discarded, Reply, Words, tag_for, words};
 
 /// The prefix of all the temporary keys that an import keeps in the target.
 pub const PREFIX: &str = "raftmq-import-in-progress:";
@@ -26,15 +29,25 @@ impl Claim {
     pub fn take(target: &mut Connection) -> Result<Self> {
         let claim = Self { token: format!("{:016x}", fastrand::u64(..)), scratch_names: 0.into() };
         if target.call(&words!["SET", OWNER, claim.token, "GET"])? != Reply::Nil {
-            claim.delete_leftovers(target)?;
+            (0..target.master_count())
+                .try_for_each(|master| claim.delete_leftovers(target, master))?;
         }
         Ok(claim)
     }
 
-    /// A new name under which to build a key.
-    pub fn scratch_name(&self) -> Vec<u8> {
+    /// A new name under which to build `key`.
+    pub fn scratch_name(&self, key: &[u8], target: &Connection) -> Vec<u8> {
         let number = self.scratch_names.fetch_add(1, Ordering::Relaxed);
-        format!("{PREFIX}{}:{number}", self.token).into_bytes()
+        let tag = if target.is_to_cluster() { tag_for(key) } else { String::new() };
+        format!("{PREFIX}{}:{number}{tag}", self.token).into_bytes()
+    }
+
+    pub fn check(&self, target: &mut Connection) -> Result<()> {
+        ensure!(
+            target.call(&words!["GET", OWNER])? == Reply::Text(self.token.clone().into()),
+            "another import has taken over, or the target has been flushed"
+        );
+        Ok(())
     }
 
     /// Runs `commands` as one step, unless another import has taken over, and returns their
@@ -48,10 +61,7 @@ impl Claim {
     ) -> Result<Vec<Reply>> {
         for _ in 0..ATTEMPTS {
             target.call(&[&words!["WATCH", OWNER], guarded].concat())?;
-            ensure!(
-                target.call(&words!["GET", OWNER])? == Reply::Text(self.token.clone().into()),
-                "another import has taken over, or the target has been flushed"
-            );
+            self.check(target)?;
             let exists = target.exist(guarded)?.into_iter().collect::<Result<Vec<_>, _>>()?;
             let outcome = match fence {
                 Some(fence) => fence.transact(target, &commands(&exists), false)?,
@@ -67,18 +77,30 @@ impl Claim {
     }
 
     pub fn release(self, target: &mut Connection) -> Result<()> {
-        self.transact(target, None, &[], |_| vec![words!["DEL", OWNER]]).map(drop)
+        self.delete(target, vec![OWNER.into()])
     }
 
-    fn delete_leftovers(&self, target: &mut Connection) -> Result<()> {
+    fn delete(&self, target: &mut Connection, keys: Words) -> Result<()> {
+        if target.is_to_cluster() {
+            self.check(target)?;
+            return Ok(target
+                .call_on_each("DEL", &keys)?
+                .into_iter()
+                .try_for_each(|it| it.map(drop))?);
+        }
+        let deletion = [words!["DEL"], keys].concat();
+        self.transact(target, None, &[], |_| vec![deletion.clone()]).map(drop)
+    }
+
+    fn delete_leftovers(&self, target: &mut Connection, master: usize) -> Result<()> {
         let mut cursor = b"0".to_vec();
         loop {
             let scan = words!["SCAN", cursor, "MATCH", format!("{PREFIX}*"), "COUNT", "1000"];
-            let [next, keys] = target.call(&scan)?.tuple()?;
-            let keys = keys.strings()?.into_iter().filter(|key| key != OWNER.as_bytes());
-            let deletions: Vec<_> = keys.map(|key| words!["DEL", key]).collect();
-            if !deletions.is_empty() {
-                self.transact(target, None, &[], |_| deletions.clone())?;
+            let [next, keys] = target.call_master(master, &scan)?.tuple()?;
+            let mut keys = keys.strings()?;
+            keys.retain(|key| key != OWNER.as_bytes());
+            if !keys.is_empty() {
+                self.delete(target, keys)?;
             }
             cursor = next.bytes()?;
             if cursor == b"0" {

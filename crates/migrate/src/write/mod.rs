@@ -2,6 +2,7 @@
 
 mod claim;
 mod commands;
+mod draft;
 mod dump;
 mod fence;
 mod server;

@@ -1,7 +1,7 @@
 //! Writes keys to a server, so that each appears whole or not at all.
 //!
 //! Small keys are written many at a time, in one transaction. Any other is built under a scratch
-//! name, and that transaction renames it.
+//! name, and that transaction renames it. In a cluster, every key is built so and renamed by itself.
 
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -9,15 +9,15 @@ use anyhow::{Result, bail};
 
 use super::Fence;
 use super::claim::{Claim, PREFIX};
-use super::commands::{VARIADIC, check_size, commands, size_of};
-use crate::client::{Connection, Discarded, Refused, Reply, Words, words};
+use super::commands::{check_size, commands};
+use super::draft::{Draft, place_each, place_together, refusal};
+use crate::client::{Connection, Discarded, Refused, Words, words};
 use crate::findings::Findings;
 use crate::part::{Expiry, Part, Sink};
 use crate::rules::Rules;
 
 /// Commands are sent, and their replies checked, once there are this many bytes of them.
 const PIPELINE_BYTES: usize = 1 << 20;
-const JOINED_BYTES: usize = 32 << 10;
 const SMALL_KEY_BYTES: usize = 32 << 10;
 /// Keys are put in place once there are this many, or once they take this much. That keeps each
 /// transaction short, and limits the work that an interruption wastes.
@@ -47,20 +47,6 @@ pub struct Writer<'a> {
     pipeline_bytes: usize,
 }
 
-/// A key that is not in place yet.
-struct Draft {
-    /// The source's database.
-    db: u32,
-    key: Vec<u8>,
-    scratch: Option<Vec<u8>>,
-    /// Commands that are not sent yet. The last may take more arguments.
-    unsent: Vec<Words>,
-    unsent_bytes: usize,
-    /// Commands that need the key under its own name.
-    settings: Vec<Words>,
-    outcome: Result<Expiry, Refused>,
-}
-
 impl<'a> Writer<'a> {
     pub fn new(connection: Connection, placing: Placing<'a>, fence: Option<&'a Fence>) -> Self {
         let (drafts, pipeline, owners) = Default::default();
@@ -76,48 +62,39 @@ impl<'a> Writer<'a> {
         if drafts.is_empty() {
             return Ok(());
         }
-        let scratch_names = drafts.iter().filter_map(|draft| draft.scratch.clone());
-        let discard = [words!["DEL"], scratch_names.collect()].concat();
-        let mut ready = Vec::new();
+        let (mut ready, mut unused) = (Vec::new(), Vec::new());
         for draft in drafts {
             match draft.outcome {
                 Err(refused) => findings.note_failure(draft.db, &draft.key, refused),
                 Ok(Expiry::Gone) => {}
-                Ok(_) => ready.push(draft),
-            }
-        }
-        let guarded = ready.iter().filter(|_| !overwrite).map(|draft| draft.key.clone());
-        // For each key, how many of the transaction's commands are its own.
-        let mut shares = Vec::new();
-        let replies = claim.transact(
-            &mut self.connection,
-            self.fence,
-            &guarded.collect::<Words>(),
-            |exists| {
-                let mut steps = Vec::new();
-                shares.clear();
-                for (index, draft) in ready.iter().enumerate() {
-                    let before = steps.len();
-                    if exists.get(index) != Some(&true) {
-                        draft.put_in_place(overwrite, &mut steps);
-                    }
-                    shares.push(steps.len() - before);
+                Ok(_) => {
+                    ready.push(draft);
+                    continue;
                 }
-                steps.extend((discard.len() > 1).then(|| discard.clone()));
-                steps
-            },
-        );
-        // If another import has taken over, its cleanup may be over, so the scratch keys go here.
-        let mut replies = replies.inspect_err(|_| _ = self.connection.call(&discard))?.into_iter();
-        for (draft, share) in ready.iter().zip(shares) {
-            let errors = replies.by_ref().take(share).filter_map(refusal);
-            match errors.reduce(|first, _| first) {
-                None if share == 0 => _ = findings.kept.fetch_add(1, Relaxed),
-                None => _ = findings.copied.fetch_add(1, Relaxed),
-                Some(refused) => findings.note_failure(draft.db, &draft.key, refused),
             }
+            unused.extend(draft.scratch);
         }
-        Ok(())
+        let target = &mut self.connection;
+        let placed = match target.is_to_cluster() {
+            true => place_each(&ready, overwrite, claim, target),
+            false => place_together(&ready, overwrite, claim, self.fence, target),
+        };
+        for (index, draft) in ready.into_iter().enumerate() {
+            match placed.as_ref().ok().and_then(|all| all.get(index)) {
+                Some(Ok(true)) => {
+                    findings.copied.fetch_add(1, Relaxed);
+                    continue;
+                }
+                Some(Ok(false)) => _ = findings.kept.fetch_add(1, Relaxed),
+                Some(Err(refused)) => findings.note_failure(draft.db, &draft.key, refused.clone()),
+                None => {}
+            }
+            unused.extend(draft.scratch);
+        }
+        // If another import has taken over, its cleanup may be over, so the scratch keys go even after a failure.
+        let deletions = Vec::from_iter(unused.iter().map(|name| words!["DEL", name]));
+        let deleted = self.execute(&deletions);
+        placed.and(deleted).map(drop)
     }
 
     /// Moves what the last draft has gathered to the pipeline, under a scratch name.
@@ -125,7 +102,8 @@ impl<'a> Writer<'a> {
         let index = self.drafts.len() - 1;
         let draft = &mut self.drafts[index];
         if draft.scratch.is_none() {
-            let scratch = draft.scratch.insert(self.placing.claim.scratch_name());
+            let scratch =
+                draft.scratch.insert(self.placing.claim.scratch_name(&draft.key, &self.connection));
             // Only a stream's commands have their key elsewhere, and it starts with a scratch name.
             draft.unsent.iter_mut().for_each(|command| command[1].clone_from(scratch));
         }
@@ -134,20 +112,19 @@ impl<'a> Writer<'a> {
         self.pipeline_bytes += std::mem::take(&mut draft.unsent_bytes);
     }
 
-    fn settle(&mut self) -> Result<()> {
-        let (commands, target) = (std::mem::take(&mut self.pipeline), &mut self.connection);
-        self.pipeline_bytes = 0;
-        let failures: Vec<Option<Refused>> = match self.fence.filter(|_| !commands.is_empty()) {
-            Some(fence) => {
-                let replies = fence.transact(target, &commands, false)?.map_err(Discarded)?;
-                replies.items()?.into_iter().map(refusal).collect()
-            }
-            None => {
-                commands.iter().for_each(|command| target.send(command));
-                let replies = commands.iter().map(|_| Ok(Refused::catch(target.receive())?.err()));
-                replies.collect::<Result<_>>()?
-            }
+    /// Returns each command's error, if it has one.
+    fn execute(&mut self, commands: &[Words]) -> Result<Vec<Option<Refused>>> {
+        let Some(fence) = self.fence.filter(|_| !commands.is_empty()) else {
+            return Ok(self.connection.pipeline(commands)?.into_iter().map(Result::err).collect());
         };
+        let replies = fence.transact(&mut self.connection, commands, false)?.map_err(Discarded)?;
+        Ok(replies.items()?.into_iter().map(refusal).collect())
+    }
+
+    fn settle(&mut self) -> Result<()> {
+        let commands = std::mem::take(&mut self.pipeline);
+        self.pipeline_bytes = 0;
+        let failures = self.execute(&commands)?;
         for (index, failure) in self.owners.drain(..).zip(failures) {
             if let Some(refused) = failure {
                 self.drafts[index].fail(refused);
@@ -155,10 +132,6 @@ impl<'a> Writer<'a> {
         }
         Ok(())
     }
-}
-
-fn refusal(reply: Reply) -> Option<Refused> {
-    reply.into_error().map(|error| Refused(format!("the target says: {error}")))
 }
 
 impl Sink for Writer<'_> {
@@ -183,8 +156,9 @@ impl Sink for Writer<'_> {
             bail!(Refused("the import needs names that begin so for itself".into()));
         }
         // Quotas and policies would act on a list or a stream that was built under its own name.
-        if matches!(part, Part::Element { .. } | Part::Stream) && draft.scratch.is_none() {
-            draft.scratch = Some(self.placing.claim.scratch_name());
+        let is_queue = matches!(part, Part::Element { .. } | Part::Stream);
+        if (is_queue || self.connection.is_to_cluster()) && draft.scratch.is_none() {
+            draft.scratch = Some(self.placing.claim.scratch_name(&draft.key, &self.connection));
         }
         // A transaction may not be much larger than the largest item.
         if self.pipeline_bytes > 0 && is_large {
@@ -221,45 +195,5 @@ impl Sink for Writer<'_> {
         }
         let is_full = self.drafts.len() >= UNPUBLISHED_KEYS || self.bytes >= UNPUBLISHED_BYTES;
         if is_full { self.publish() } else { Ok(()) }
-    }
-}
-
-impl Draft {
-    /// Returns the command's size.
-    fn push(&mut self, command: Words) -> usize {
-        let size = size_of(&command);
-        self.unsent_bytes += size;
-        match self.unsent.last_mut() {
-            Some(last)
-                if last[0] == command[0]
-                    && VARIADIC.contains(&&*last[0])
-                    && size < JOINED_BYTES =>
-            {
-                last.extend(command.into_iter().skip(2));
-            }
-            _ => self.unsent.push(command),
-        }
-        size
-    }
-
-    fn fail(&mut self, refused: Refused) {
-        if self.outcome.is_ok() {
-            self.outcome = Err(refused);
-        }
-    }
-
-    fn put_in_place(&self, overwrite: bool, steps: &mut Vec<Words>) {
-        let key = &self.key;
-        match &self.scratch {
-            Some(scratch) => steps.push(words!["RENAME", scratch, key]),
-            None => {
-                steps.extend(overwrite.then(|| words!["DEL", key]));
-                steps.extend_from_slice(&self.unsent);
-            }
-        }
-        steps.extend_from_slice(&self.settings);
-        if let Ok(Expiry::At(deadline)) = self.outcome {
-            steps.push(words!["PEXPIREAT", key, deadline.to_string()]);
-        }
     }
 }

@@ -1,0 +1,135 @@
+//! A key that is being written to a server, and the step that puts it in place.
+
+use anyhow::Result;
+
+use super::Fence;
+use super::claim::Claim;
+use super::commands::{VARIADIC, size_of};
+use crate::client::{Connection, Refused, Reply, Words, words};
+use crate::part::Expiry;
+
+const JOINED_BYTES: usize = 32 << 10;
+
+/// Whether a key was put in place. It was not if the target has one of that name, which is to stay.
+pub type Placed = Result<bool, Refused>;
+
+/// A key that is not in place yet.
+pub struct Draft {
+    /// The source's database.
+    pub db: u32,
+    pub key: Vec<u8>,
+    pub scratch: Option<Vec<u8>>,
+    /// Commands that are not sent yet. The last may take more arguments.
+    pub unsent: Vec<Words>,
+    pub unsent_bytes: usize,
+    /// Commands that need the key under its own name.
+    pub settings: Vec<Words>,
+    pub outcome: Result<Expiry, Refused>,
+}
+
+impl Draft {
+    /// Returns the command's size.
+    pub fn push(&mut self, command: Words) -> usize {
+        let size = size_of(&command);
+        self.unsent_bytes += size;
+        match self.unsent.last_mut() {
+            Some(last)
+                if last[0] == command[0]
+                    && VARIADIC.contains(&&*last[0])
+                    && size < JOINED_BYTES =>
+            {
+                last.extend(command.into_iter().skip(2));
+            }
+            _ => self.unsent.push(command),
+        }
+        size
+    }
+
+    pub fn fail(&mut self, refused: Refused) {
+        if self.outcome.is_ok() {
+            self.outcome = Err(refused);
+        }
+    }
+
+    fn put_in_place(&self, overwrite: bool, steps: &mut Vec<Words>) {
+        let key = &self.key;
+        match &self.scratch {
+            Some(scratch) => steps.push(words!["RENAME", scratch, key]),
+            None => {
+                steps.extend(overwrite.then(|| words!["DEL", key]));
+                steps.extend_from_slice(&self.unsent);
+            }
+        }
+        steps.extend_from_slice(&self.settings);
+        if let Ok(Expiry::At(deadline)) = self.outcome {
+            steps.push(words!["PEXPIREAT", key, deadline.to_string()]);
+        }
+    }
+}
+
+/// Puts all the drafts in place in one transaction.
+pub fn place_together(
+    drafts: &[Draft],
+    overwrite: bool,
+    claim: &Claim,
+    fence: Option<&Fence>,
+    target: &mut Connection,
+) -> Result<Vec<Placed>> {
+    let guarded =
+        Words::from_iter(drafts.iter().filter(|_| !overwrite).map(|draft| draft.key.clone()));
+    // For each key, how many of the transaction's commands are its own.
+    let mut shares = Vec::new();
+    let replies = claim.transact(target, fence, &guarded, |exists| {
+        let mut steps = Vec::new();
+        shares.clear();
+        for (index, draft) in drafts.iter().enumerate() {
+            let before = steps.len();
+            if exists.get(index) != Some(&true) {
+                draft.put_in_place(overwrite, &mut steps);
+            }
+            shares.push(steps.len() - before);
+        }
+        steps
+    });
+    let mut replies = replies?.into_iter();
+    let placed = |share| {
+        let first_error = replies.by_ref().take(share).filter_map(refusal).reduce(|first, _| first);
+        first_error.map_or(Ok(share > 0), Err)
+    };
+    Ok(shares.into_iter().map(placed).collect())
+}
+
+/// For a cluster, where a transaction is kept to one slot. Each draft has a scratch name, and is renamed.
+pub fn place_each(
+    drafts: &[Draft],
+    overwrite: bool,
+    claim: &Claim,
+    target: &mut Connection,
+) -> Result<Vec<Placed>> {
+    claim.check(target)?;
+    for Draft { key, scratch, outcome, .. } in drafts {
+        let scratch = scratch.as_ref().unwrap_or(key);
+        if let Ok(Expiry::At(deadline)) = outcome {
+            target.send(&words!["PEXPIREAT", scratch, deadline.to_string()]);
+        }
+        target.send(&words![if overwrite { "RENAME" } else { "RENAMENX" }, scratch, key]);
+    }
+    let mut placed = Vec::new();
+    for draft in drafts {
+        let dated =
+            matches!(draft.outcome, Ok(Expiry::At(_))).then(|| Refused::catch(target.receive()));
+        let (dated, renamed) = (dated.transpose()?.transpose(), Refused::catch(target.receive())?);
+        placed.push(dated.and(renamed).map(|reply| reply != Reply::Text(b"0".into())));
+    }
+    for (draft, placed) in drafts.iter().zip(&mut placed).filter(|(_, it)| matches!(it, Ok(true))) {
+        *placed = target
+            .pipeline(&draft.settings)?
+            .into_iter()
+            .try_fold(true, |_, reply| reply.and(Ok(true)));
+    }
+    Ok(placed)
+}
+
+pub fn refusal(reply: Reply) -> Option<Refused> {
+    reply.into_error().map(|error| Refused(format!("the target says: {error}")))
+}
