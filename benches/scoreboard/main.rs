@@ -114,6 +114,8 @@ enum Section {
     Moving,
     /// How shards divide the work
     Shards,
+    /// How long a slot pauses when it moves to another shard
+    SlotMoves,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -139,6 +141,7 @@ async fn main() -> Result<()> {
             Section::Growth => growth::measure(&options)?,
             Section::Tails => tails::measure(&options).await?,
             Section::Shards => shards::measure(&options).await?,
+            Section::SlotMoves => shards::measure_moves(&options).await?,
             Section::Moving => moving::measure(&options)?,
         };
         println!("\n{report}");

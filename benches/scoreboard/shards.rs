@@ -1,77 +1,131 @@
-//! How shards divide the work. All nodes share this machine, so this shows CPU time and no rate.
+//! How shards divide the work, and what a move costs. All nodes share this machine, so a rate is measured only
+//! with each kept to a small share of a core.
 
-use std::time::Duration;
+use std::cell::Cell;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use testkit::{Cluster, Value, ValueExt, raftmq_command};
+use testkit::{Cluster, Shards, Value, ValueExt};
+use tokio::task::spawn_blocking;
+use tokio::time::sleep;
 
 use crate::Options;
 use crate::connection::{Connection, Target};
 use crate::load::{Until, drive, payload};
-use crate::report::{Samples, Table, decimals};
+use crate::report::{Samples, Table, decimals, rate};
 use crate::streams::PIPELINE;
 use crate::systems::RAFTMQ;
-use crate::usage::cpu_time;
+use crate::usage::{cpu_time, throttled};
 
 /// Clients for each shard, which have a stream each.
 const CLIENTS: usize = 8;
+/// Twelve nodes and their clients then leave some of two cores idle.
+const CORE_SHARE: f64 = 0.1;
+const MOVED_BYTES: usize = 256 << 20;
+const MESSAGE_BYTES: usize = 1 << 10;
 
-struct Setting {
-    clusters: Vec<Cluster>,
-    clients: Vec<(Connection, String)>,
+#[derive(Default)]
+struct Figures {
     micros: Samples,
+    rates: Samples,
 }
 
+/// Each setting starts afresh in each round, so that no other runs beside it.
 pub async fn measure(options: &Options) -> Result<String> {
     let counts = [None, Some(1), Some(2), Some(4)];
-    let mut settings = Vec::new();
-    for count in counts {
-        settings.push(start(count).await?);
-    }
+    let mut all = counts.map(|_| Figures::default());
     for _ in 0..options.rounds {
-        for Setting { clusters, clients, micros } in &mut settings {
-            drive(clients, Until::Time(options.duration / 5), cycle).await?;
-            let before = cpu_times(clusters)?;
-            let messages = drive(clients, Until::Time(options.duration), cycle).await?.messages;
-            let most = cpu_times(clusters)?
+        for (count, Figures { micros, rates }) in counts.into_iter().zip(&mut all) {
+            let mut clusters = match count {
+                Some(count) => Shards::start(RAFTMQ, count, 3).clusters,
+                None => vec![Cluster::start(RAFTMQ, 3)],
+            };
+            let mut clients = connect(&clusters).await?;
+            drive(&mut clients, Until::Time(options.duration / 5), cycle).await?;
+            let before = cpu_times(&mut clusters)?;
+            let messages =
+                drive(&mut clients, Until::Time(options.duration), cycle).await?.messages;
+            let used = cpu_times(&mut clusters)?
                 .into_iter()
                 .zip(before)
-                .map(|(after, before)| after - before)
-                .max();
-            micros.push(most.unwrap_or_default().as_secs_f64() * 1e6 / messages as f64);
+                .map(|(after, before)| after - before);
+            micros.push(used.max().unwrap_or_default().as_secs_f64() * 1e6 / messages as f64);
+            let load = drive(&mut clients, Until::Time(options.duration), cycle);
+            rates.push(throttled(&mut clusters, CORE_SHARE, load).await?.rate());
         }
     }
-    let mut table =
-        Table::new(&["Shards", "Busiest node's CPU for a message, µs", "Gain over no shards"]);
-    for (count, Setting { micros, .. }) in counts.iter().zip(&settings) {
-        let gain = settings[0].micros.over(micros).show(decimals(2));
-        table.row(
-            &count.map_or("None".to_owned(), |it| it.to_string()),
-            [micros.show(decimals(1)), gain],
-        );
+    let mut table = Table::new(&[
+        "Shards",
+        "Busiest node's CPU for a message, µs",
+        "Gain over no shards",
+        "Messages a second, with a tenth of a core for each node",
+        "Gain over no shards",
+    ]);
+    for (count, Figures { micros, rates }) in counts.iter().zip(&all) {
+        let [less_cpu, faster] =
+            [all[0].micros.over(micros), rates.over(&all[0].rates)].map(|it| it.show(decimals(2)));
+        let name = count.map_or("None".to_owned(), |it| it.to_string());
+        table.row(&name, [micros.show(decimals(1)), less_cpu, rates.show(rate), faster]);
     }
     Ok(table.finish())
 }
 
+/// Moves a slot with a backlog back and forth, while one client uses it and one uses another slot of its source.
+pub async fn measure_moves(options: &Options) -> Result<String> {
+    let (shards, [mut moving, mut staying]) =
+        (Shards::start(RAFTMQ, 2, 3), [(); 2].map(|()| Samples::default()));
+    let (mut filler, mut body) = (shards.client(0), vec![0; MESSAGE_BYTES]);
+    for _ in 0..MOVED_BYTES / MESSAGE_BYTES / 1024 {
+        let add = |_| {
+            fastrand::fill(&mut body);
+            [&b"XADD"[..], b"b", b"*", b"data", &body].map(<[u8]>::to_vec)
+        };
+        filler.pipeline(&Vec::from_iter((0..1024).map(add))).iter().for_each(|id| _ = id.text());
+    }
+    // The slots of `b` and `c` begin in the first shard, and that of `a` in the second.
+    for (source, neighbour) in [(0, "c"), (1, "a")].into_iter().cycle().take(options.rounds.into())
+    {
+        let mut command =
+            shards.command(&format!("move --slots {} --to shard-{}", shards.slot("b"), 2 - source));
+        let (target, is_over) =
+            (Target::plain(shards.clusters[source].nodes[0].address()), Cell::new(false));
+        let longest_wait = async |key: &str| {
+            let (mut client, mut longest) = (target.connect().await?, Duration::ZERO);
+            while !is_over.get() {
+                let started = Instant::now();
+                client.queue_line(&format!("XADD {key} * data 1"));
+                client.send().await?;
+                let reply = client.receive().await;
+                longest = longest.max(started.elapsed());
+                match reply {
+                    Err(error) if error.to_string().contains("MOVED") => break,
+                    reply => reply?,
+                };
+                sleep(Duration::from_millis(5)).await;
+            }
+            anyhow::Ok(longest.as_secs_f64())
+        };
+        let operator = async {
+            let output = spawn_blocking(move || command.output()).await??;
+            is_over.set(true);
+            ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+            Ok(())
+        };
+        let (paused, other, ()) =
+            tokio::try_join!(longest_wait("b"), longest_wait(neighbour), operator)?;
+        moving.push(paused * f64::from(1 << 30) / MOVED_BYTES as f64);
+        staying.push(other * 1000.0);
+    }
+    let mut table = Table::new(&["A write to", "Longest wait"]);
+    table.row("The slot that moves, s for each GiB", [moving.show(decimals(1))]);
+    table.row("Another slot of its shard, ms", [staying.show(decimals(0))]);
+    Ok(table.finish())
+}
+
 /// Clients use a follower, as the masters of shards are.
-async fn start(shards: Option<usize>) -> Result<Setting> {
-    let mut clusters = Vec::from_iter((0..shards.unwrap_or(1)).map(|_| Cluster::new(RAFTMQ, 3)));
-    let seeds = Vec::from_iter(clusters.iter().map(|it| it.nodes[0].advertise.clone())).join(",");
-    for (index, cluster) in clusters.iter_mut().enumerate() {
-        let flags =
-            shards.map(|_| [format!("--shard=shard-{index}"), format!("--shard-seeds={seeds}")]);
-        cluster
-            .nodes
-            .iter_mut()
-            .for_each(|node| node.flags.extend(flags.iter().flatten().cloned()));
-        cluster.start_all();
-    }
-    if shards.is_some() {
-        let output = raftmq_command(RAFTMQ).args(["shards", "init", "--peers", &seeds]).output()?;
-        ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    }
+async fn connect(clusters: &[Cluster]) -> Result<Vec<(Connection, String)>> {
     let mut clients = Vec::new();
-    for cluster in &clusters {
+    for cluster in clusters {
         let follower = &cluster.nodes[cluster.followers()[0]];
         let mut admin = follower.client();
         let is_here = |key: &String| {
@@ -82,7 +136,7 @@ async fn start(shards: Option<usize>) -> Result<Setting> {
             clients.push((Target::plain(follower.address()).connect().await?, key));
         }
     }
-    Ok(Setting { clusters, clients, micros: Samples::default() })
+    Ok(clients)
 }
 
 async fn cycle((client, key): &mut (Connection, String)) -> Result<usize> {

@@ -4,7 +4,7 @@ use std::fs;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use testkit::{Cluster, Node, files_under};
+use testkit::{Cluster, Node, Signal, files_under};
 use tokio::time::sleep;
 
 /// The highest resident size that any node has had since it started.
@@ -86,4 +86,43 @@ fn thread_nanos(thread: &fs::DirEntry) -> Result<u64> {
 
 fn highest(cluster: &mut Cluster, figure: impl Fn(&mut Node) -> Result<u64>) -> Result<u64> {
     cluster.nodes.iter_mut().try_fold(0, |most, node| Ok(figure(node)?.max(most)))
+}
+
+/// Keeps each node to `share` of a core while `work` runs, by stopping it whenever it has had more.
+pub async fn throttled<T>(
+    clusters: &mut [Cluster],
+    share: f64,
+    work: impl Future<Output = Result<T>>,
+) -> Result<T> {
+    /// A node that has been idle may use this much at once.
+    const BURST_NANOS: f64 = 10e6;
+    let mut nodes = Vec::new();
+    for node in clusters.iter_mut().flat_map(|cluster| &mut cluster.nodes) {
+        nodes.push((process_nanos(node)?, 0.0, node));
+    }
+    let mut throttle = async || {
+        loop {
+            let started = Instant::now();
+            sleep(Duration::from_millis(5)).await;
+            let earned = share * started.elapsed().as_nanos() as f64;
+            for (used, credit, node) in &mut nodes {
+                let (before, was_stopped) =
+                    (std::mem::replace(used, process_nanos(node)?), *credit < 0.0);
+                *credit = BURST_NANOS.min(*credit + earned - (*used - before));
+                if was_stopped != (*credit < 0.0) {
+                    node.process().signal(if was_stopped { Signal::CONT } else { Signal::STOP });
+                }
+            }
+        }
+    };
+    let outcome = tokio::select! {
+        outcome = work => outcome,
+        failure = throttle() => failure,
+    };
+    nodes.into_iter().for_each(|(.., node)| node.process().signal(Signal::CONT));
+    outcome
+}
+
+fn process_nanos(node: &mut Node) -> Result<f64> {
+    Ok(cpu_time(node)?.as_nanos() as f64)
 }

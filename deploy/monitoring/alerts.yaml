@@ -91,6 +91,26 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} is close to --max-clients."
 
+  - name: raftmq-shards
+    rules:
+      - alert: RaftmqShardUnreachable
+        expr: max by (job, namespace, shard, peer) (raftmq_shard_peer_nodes_up) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "No node of {{ $labels.shard }} can reach {{ $labels.peer }}, so published messages and settings do not arrive there."
+      - alert: RaftmqSlotsMissing
+        expr: max by (job, namespace, shard) (raftmq_shard_slots_missing) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.shard }} was restored without {{ $value }} of its slots, and refuses their commands."
+      - alert: RaftmqMoveFailed
+        expr: max by (job, namespace, shard) (raftmq_shard_move_failed) == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.shard }} has given up a move of slots. raftmq shards status has the cause."
+
   # Every node reports the queues, and one that is cut off reports old figures. So these rules go by
   # the leader's, and drop its name so that an election does not reset them.
   - name: raftmq-queues

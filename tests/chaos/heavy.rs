@@ -34,7 +34,7 @@ impl Workload for Heavy {
     fn step(&self, _: usize, worker: &mut Worker) {
         match worker.random.u8(..4) {
             0 => self.count(worker, vec!["INCR turns".into(); 500]),
-            1 => self.count(worker, vec![format!("EVAL {SLOW_SCRIPT} 0"); 10]),
+            1 => self.count(worker, vec![format!("EVAL {SLOW_SCRIPT} 1 turns"); 10]),
             2 => fill_set(worker),
             _ => self.pass_message(worker),
         }

@@ -34,7 +34,9 @@ impl Workload for Jobs {
         for line in [
             "XGROUP CREATE tasks workers 0 MKSTREAM",
             "MQ.POLICY tasks workers ACKWAIT 200 BACKOFF 500 CONSUMERTTL 500",
-            &format!("MQ.POLICY tasks workers MAXDELIVER {MAX_DELIVERIES} DEADLETTER tasks:dead"),
+            &format!(
+                "MQ.POLICY tasks workers MAXDELIVER {MAX_DELIVERIES} DEADLETTER {{tasks}}:dead"
+            ),
             "MQ.RETENTION tasks ACKED",
         ] {
             assert_eq!(client.run(line).text(), "OK");
@@ -56,7 +58,7 @@ impl Workload for Jobs {
     fn check(&self, cluster: &Cluster) -> String {
         let mut history = self.history.lock().unwrap();
         history.drain(&mut cluster.client(0));
-        let dead = agreed_entries(cluster, "tasks:dead");
+        let dead = agreed_entries(cluster, "{tasks}:dead");
         let tokens = history.check_outcomes(&dead);
         let added = agreed(cluster, "XINFO STREAM tasks").field("entries-added").integer();
         assert_eq!(added, tokens.len() as i64, "a job was neither acknowledged nor a dead letter");

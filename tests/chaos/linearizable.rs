@@ -75,7 +75,9 @@ impl Workload for Registers {
         let lines = match &token {
             Some(token) => vec![format!("XADD {key} * token {token}")],
             // Behind a write, even one that changes nothing, a read is the leader's to answer.
-            None if worker.random.u8(..3) == 0 => vec!["DEL nothing".into(), format!("XLEN {key}")],
+            None if worker.random.u8(..3) == 0 => {
+                vec![format!("DEL {{{key}}}:nothing"), format!("XLEN {key}")]
+            }
             None => vec![format!("XLEN {key}")],
         };
         let (mut fates, during) = worker.call(&lines);

@@ -10,6 +10,7 @@ mod faults;
 mod heavy;
 mod jobs;
 mod linearizable;
+mod mover;
 mod ordered;
 mod pops;
 mod pubsub;
@@ -26,6 +27,7 @@ use std::{env, thread};
 use testkit::{ValueExt, wait_until};
 
 use crate::faults::Fault;
+use crate::mover::Mover;
 use crate::worker::{Worker, Workload};
 use crate::world::World;
 
@@ -37,34 +39,40 @@ fn three_nodes_survive_each_fault_alone() {
     let seed = setting("CHAOS_SEED").unwrap_or(1);
     let mut faults = Fault::ALL.to_vec();
     fastrand::Rng::with_seed(seed).shuffle(&mut faults);
-    run(3, seed, faults.into_iter().map(|fault| vec![fault]).collect());
+    run(1, 3, seed, faults.into_iter().map(|fault| vec![fault]).collect());
 }
 
 #[test]
 fn three_nodes_survive_mixed_faults() {
-    run_mixed(3);
+    run_mixed(1, 3);
 }
 
 #[test]
 fn five_nodes_survive_mixed_faults() {
-    run_mixed(5);
+    run_mixed(1, 5);
 }
 
-fn run_mixed(nodes: usize) {
+#[test]
+fn two_shards_survive_mixed_faults_while_slots_move() {
+    run_mixed(2, 3);
+}
+
+fn run_mixed(shards: usize, nodes: usize) {
     let minutes = setting("CHAOS_MINUTES");
     let end = Instant::now() + Duration::from_secs(60 * minutes.unwrap_or(0));
     let fresh = minutes.map(|_| fastrand::u64(..1 << 32));
     for seed in setting("CHAOS_SEED").or(fresh).unwrap_or(nodes as u64).. {
         let mut random = fastrand::Rng::with_seed(seed);
-        run(nodes, seed, (0..MIXES).map(|_| Fault::mix(&mut random)).collect());
+        run(shards, nodes, seed, (0..MIXES).map(|_| Fault::mix(&mut random)).collect());
         if Instant::now() >= end {
             break;
         }
     }
 }
 
-fn run(nodes: usize, seed: u64, plan: Vec<Vec<Fault>>) {
-    let mut world = World::start(nodes, seed);
+fn run(shards: usize, nodes: usize, seed: u64, plan: Vec<Vec<Fault>>) {
+    let mut worlds = World::start(shards, nodes, seed);
+    let mover = (shards > 1).then(|| Mover::new(worlds.iter().map(|it| &it.cluster)));
     let workloads: [&dyn Workload; 8] = [
         &heavy::Heavy::default(),
         &queue::Queue::default(),
@@ -73,19 +81,32 @@ fn run(nodes: usize, seed: u64, plan: Vec<Vec<Fault>>) {
         &linearizable::Registers::default(),
         &pops::Pops::default(),
         &transfers::Transfers::default(),
-        &pubsub::Broadcast::default(),
+        &pubsub::Broadcast::new(shards > 1),
     ];
-    workloads.iter().for_each(|workload| workload.prepare(&mut world.cluster.client(0)));
+    workloads.iter().for_each(|workload| workload.prepare(&mut worlds[0].cluster.client(0)));
+
+    for other in &worlds[1..] {
+        other.cluster.client(0).call(&["SCRIPT", "LOAD", transfers::DEPOSIT]).text();
+    }
 
     let (stop, started) = (AtomicBool::new(false), Instant::now());
     thread::scope(|scope| {
         let _stop = StopOnDrop(&stop);
         let mut answered = Vec::new();
-        for (node, workload) in world.cluster.nodes.iter().flat_map(|it| workloads.map(|w| (it, w)))
-        {
+        if let Some(mover) = &mover {
+            let (mut random, stop) = (fastrand::Rng::with_seed(seed), &stop);
+            scope.spawn(move || {
+                while !stop.load(Relaxed) {
+                    mover.step(&mut random);
+                }
+            });
+        }
+        for (node, workload) in (0..nodes).flat_map(|it| workloads.map(|w| (it, w))) {
+            let addresses =
+                Vec::from_iter(worlds.iter().map(|it| it.cluster.nodes[node].address()));
             for role in 0..workload.roles() {
                 let (mut worker, stop) =
-                    (Worker::new(answered.len() as u32, node.address(), seed, started), &stop);
+                    (Worker::new(answered.len() as u32, addresses.clone(), seed, started), &stop);
                 answered.push(worker.answered.clone());
                 scope.spawn(move || {
                     while !stop.load(Relaxed) {
@@ -94,12 +115,17 @@ fn run(nodes: usize, seed: u64, plan: Vec<Vec<Fault>>) {
                 });
             }
         }
-        for faults in plan {
-            world.suffer(&faults);
+        for (round, faults) in plan.iter().enumerate() {
+            // Of two shards, the faults strike the first, the second, and then both.
+            let struck =
+                &mut worlds[if shards > 1 { [0..1, 1..2, 0..2][round % 3].clone() } else { 0..1 }];
+            struck.iter_mut().for_each(|world| world.suffer(faults));
+            struck.iter_mut().for_each(World::heal);
             // Once the faults end, every worker and every workload must get somewhere again.
             let progress = || -> Vec<usize> {
                 let workers = answered.iter().map(|count| count.load(Relaxed));
-                workers.chain(workloads.map(Workload::successes)).collect()
+                let moves = mover.iter().map(|mover| mover.moves.load(Relaxed));
+                workers.chain(workloads.map(Workload::successes)).chain(moves).collect()
             };
             let before = progress();
             wait_until("all make progress", || {
@@ -108,9 +134,12 @@ fn run(nodes: usize, seed: u64, plan: Vec<Vec<Fault>>) {
         }
     });
     // A write that goes through each node comes after whatever its clients left under way.
-    world.cluster.nodes.iter().for_each(|node| _ = node.client().run("DEL nothing").integer());
-    for workload in workloads {
-        println!("{nodes} nodes, seed {seed}: {}", workload.check(&world.cluster));
+    for node in worlds.iter().flat_map(|world| &world.cluster.nodes) {
+        node.client().run("PUBLISH nothing nothing").integer();
+    }
+    let checked = workloads.iter().map(|workload| workload.check(&worlds[0].cluster));
+    for summary in mover.iter().map(Mover::finish).chain(checked) {
+        println!("{shards} × {nodes} nodes, seed {seed}: {summary}");
     }
 }
 

@@ -74,7 +74,7 @@ impl Workload for Ordered {
 
         // A worker that was late logs an id again.
         let (log, mut seen, mut last) =
-            (agreed(cluster, "LRANGE events:log 0 -1"), BTreeSet::new(), BTreeMap::new());
+            (agreed(cluster, "LRANGE {events}:log 0 -1"), BTreeSet::new(), BTreeMap::new());
         for id in log.items().iter().map(id_of).filter(|id| seen.insert(*id)) {
             let earlier = last.insert(keys[&id], id);
             assert!(earlier < Some(id), "{id:?} was finished after {earlier:?}");
@@ -90,5 +90,5 @@ fn delivered(reply: &Value) -> impl Iterator<Item = &str> {
 }
 
 fn finish(id: &str) -> [String; 2] {
-    [format!("RPUSH events:log {id}"), format!("XACK events workers {id}")]
+    [format!("RPUSH {{events}}:log {id}"), format!("XACK events workers {id}")]
 }

@@ -15,6 +15,8 @@ use crate::worker::{Fate, Worker, Workload, agreed_entries};
 
 #[derive(Default)]
 pub struct Broadcast {
+    /// Across shards there is one order only for a shard channel.
+    is_sharded: bool,
     /// When each acknowledged message was published.
     published: Mutex<BTreeMap<String, Range<Duration>>>,
     sessions: Mutex<Vec<Session>>,
@@ -28,6 +30,12 @@ struct Session {
     left: Option<Duration>,
 }
 
+impl Broadcast {
+    pub fn new(is_sharded: bool) -> Self {
+        Self { is_sharded, ..Self::default() }
+    }
+}
+
 impl Workload for Broadcast {
     fn prepare(&self, _: &mut Client) {}
 
@@ -36,13 +44,17 @@ impl Workload for Broadcast {
     }
 
     fn step(&self, role: usize, worker: &mut Worker) {
+        let prefix = if self.is_sharded { "S" } else { "" };
         if role == 0 {
             let token = worker.token();
-            let both = [format!("PUBLISH news {token}"), format!("XADD news * token {token}")];
+            let both =
+                [format!("{prefix}PUBLISH news {token}"), format!("XADD news * token {token}")];
             if let (Fate::Done(_), during) = worker.transact(&both) {
                 self.published.lock().unwrap().insert(token, during);
             }
-        } else if let Some(session) = listen(worker) {
+        } else if let Some(mut session) = listen(worker, prefix) {
+            // What seemed to confirm that it has left may have been the news of a move.
+            session.left.take_if(|_| self.is_sharded);
             self.sessions.lock().unwrap().push(session);
         }
         worker.pause(80);
@@ -88,9 +100,11 @@ impl Workload for Broadcast {
 }
 
 /// Subscribes for a while, or until the connection ends.
-fn listen(worker: &mut Worker) -> Option<Session> {
+fn listen(worker: &mut Worker, prefix: &str) -> Option<Session> {
     let (mut client, began) = (worker.connect()?, worker.elapsed());
-    let Value::Array(_) = client.try_run("SUBSCRIBE news").ok()? else { return None };
+    let reply = client.try_run(&format!("{prefix}SUBSCRIBE news")).ok()?;
+    worker.follow(&reply);
+    let Value::Array(_) = reply else { return None };
     let mut session =
         Session { subscribing: began..worker.elapsed(), received: Vec::new(), left: None };
     let stay = Duration::from_millis(worker.random.u64(..6000));
@@ -98,11 +112,11 @@ fn listen(worker: &mut Worker) -> Option<Session> {
     loop {
         if leaving.is_none() && worker.elapsed() > began + stay {
             leaving = Some(worker.elapsed());
-            client.try_send_raw(b"UNSUBSCRIBE\r\n").ok();
+            client.try_send_raw(format!("{prefix}UNSUBSCRIBE\r\n").as_bytes()).ok();
         }
         client.set_timeout(Duration::from_millis(if leaving.is_some() { 5000 } else { 100 }));
         match client.try_receive() {
-            Ok(push) if push.items()[0].text() == "message" => {
+            Ok(push) if push.items()[0].text().ends_with("message") => {
                 worker.answered.fetch_add(1, Relaxed);
                 session.received.push(push.items()[2].text().to_owned());
             }

@@ -9,19 +9,20 @@ use testkit::{Client, Cluster, Value, ValueExt};
 use crate::worker::{Fate, Worker, Workload, agreed};
 
 const COINS: usize = 12;
-const AUDIT: [&str; 3] = ["LRANGE left 0 -1", "LRANGE right 0 -1", "ZRANGE vault 0 -1"];
+const AUDIT: [&str; 3] =
+    ["LRANGE {bank}left 0 -1", "LRANGE {bank}right 0 -1", "ZRANGE {bank}vault 0 -1"];
 
 /// Half way through this, a coin is where no audit looks. These two are sent as one word each.
-const HAND_OVER: &str = "return(redis.call('RPOPLPUSH','right','hand'))\
-    and(redis.call('RPOPLPUSH','hand','left'))";
-const AUDIT_SCRIPT: &str = "return{redis.call('LRANGE','left',0,-1),\
-    redis.call('LRANGE','right',0,-1),redis.call('ZRANGE','vault',0,-1)}";
+const HAND_OVER: &str = "return(redis.call('RPOPLPUSH','{bank}right','{bank}hand'))\
+    and(redis.call('RPOPLPUSH','{bank}hand','{bank}left'))";
+const AUDIT_SCRIPT: &str = "return{redis.call('LRANGE','{bank}left',0,-1),\
+    redis.call('LRANGE','{bank}right',0,-1),redis.call('ZRANGE','{bank}vault',0,-1)}";
 /// Loaded once, before any fault. A full disk stops it when it has already taken the coin.
-const DEPOSIT: &str = "
-    local coin = redis.call('LPOP', 'left')
+pub const DEPOSIT: &str = "
+    local coin = redis.call('LPOP', '{bank}left')
     if not coin then return false end
-    redis.call('ZADD', 'vault', 0, coin)
-    return redis.call('INCR', 'deposits')";
+    redis.call('ZADD', '{bank}vault', 0, coin)
+    return redis.call('INCR', '{bank}deposits')";
 
 #[derive(Default)]
 pub struct Transfers {
@@ -35,8 +36,8 @@ pub struct Transfers {
 
 impl Workload for Transfers {
     fn prepare(&self, client: &mut Client) {
-        (0..COINS).for_each(|coin| _ = client.run(&format!("RPUSH left {coin}")).integer());
-        client.run("SET deposits 0");
+        (0..COINS).for_each(|coin| _ = client.run(&format!("RPUSH {{bank}}left {coin}")).integer());
+        client.run("SET {bank}deposits 0");
         self.deposit_digest.get_or_init(|| client.call(&["SCRIPT", "LOAD", DEPOSIT]).text().into());
     }
 
@@ -46,16 +47,16 @@ impl Workload for Transfers {
 
     fn step(&self, _: usize, worker: &mut Worker) {
         match worker.random.u8(..11) {
-            0..3 => _ = worker.call_one("BLMOVE left right LEFT RIGHT 0.05".into()),
-            3 => self.transfer(worker, "right", "LRANGE right 0 0", |coin| {
-                ["LPOP right".into(), format!("ZADD vault 0 {coin}")]
+            0..3 => _ = worker.call_one("BLMOVE {bank}left {bank}right LEFT RIGHT 0.05".into()),
+            3 => self.transfer(worker, "{bank}right", "LRANGE {bank}right 0 0", |coin| {
+                ["LPOP {bank}right".into(), format!("ZADD {{bank}}vault 0 {coin}")]
             }),
-            4..7 => self.transfer(worker, "vault", "ZRANGE vault 0 0", |coin| {
-                ["ZPOPMIN vault".into(), format!("RPUSH left {coin}")]
+            4..7 => self.transfer(worker, "{bank}vault", "ZRANGE {bank}vault 0 0", |coin| {
+                ["ZPOPMIN {bank}vault".into(), format!("RPUSH {{bank}}left {coin}")]
             }),
-            7 => _ = worker.call_one(format!("EVAL {HAND_OVER} 0")),
+            7 => _ = worker.call_one(format!("EVAL {HAND_OVER} 1 bank")),
             8 => self.deposit(worker),
-            9 => self.audit(worker.call_one(format!("EVAL_RO {AUDIT_SCRIPT} 0")).0),
+            9 => self.audit(worker.call_one(format!("EVAL_RO {AUDIT_SCRIPT} 1 bank")).0),
             _ => self.audit(worker.transact(&AUDIT.map(String::from)).0),
         }
         worker.pause(10);
@@ -71,7 +72,7 @@ impl Workload for Transfers {
         let [moved, aborted, audits] =
             [&self.moved, &self.aborted, &self.audits].map(|it| it.load(Relaxed));
         let [sure, unsure] = [&self.deposited, &self.perhaps_deposited].map(|it| it.load(Relaxed));
-        let deposits: usize = agreed(cluster, "GET deposits").text().parse().unwrap();
+        let deposits: usize = agreed(cluster, "GET {bank}deposits").text().parse().unwrap();
         assert!(
             (sure..=sure + unsure).contains(&deposits),
             "{deposits} deposits took effect, of {sure} acknowledged and {unsure} unknown"
@@ -93,7 +94,7 @@ impl Transfers {
 
     /// A node that has lost the script, in a restart or a snapshot, fails this with `NOSCRIPT`.
     fn deposit(&self, worker: &mut Worker) {
-        let line = format!("EVALSHA {} 0", self.deposit_digest.get().unwrap());
+        let line = format!("EVALSHA {} 1 bank", self.deposit_digest.get().unwrap());
         match worker.transact(&[line]).0 {
             Fate::Done(replies) if !replies.items()[0].is_null() => {
                 assert!(replies.items()[0].integer() > 0);

@@ -8,7 +8,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use resp::Request;
-use testkit::{Client, Cluster, Value, ValueExt};
+use testkit::{Client, Cluster, Value, ValueExt, moved_to};
 
 /// Longer than the request timeout, so that it passes only on a node that is paused or starting.
 const REPLY_TIMEOUT: Duration = Duration::from_secs(5);
@@ -37,7 +37,8 @@ pub enum Fate {
 pub struct Worker {
     pub id: u32,
     pub random: fastrand::Rng,
-    address: SocketAddr,
+    /// A node of each shard. It uses the first.
+    addresses: Vec<SocketAddr>,
     client: Option<Client>,
     started: Instant,
     tokens: u64,
@@ -46,9 +47,9 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub fn new(id: u32, address: SocketAddr, seed: u64, started: Instant) -> Self {
+    pub fn new(id: u32, addresses: Vec<SocketAddr>, seed: u64, started: Instant) -> Self {
         let random = fastrand::Rng::with_seed(seed << 8 | u64::from(id));
-        Self { id, random, address, client: None, started, tokens: 0, answered: Arc::default() }
+        Self { id, random, addresses, client: None, started, tokens: 0, answered: Arc::default() }
     }
 
     /// A word that no worker has used before.
@@ -102,9 +103,16 @@ impl Worker {
         self.client = None;
     }
 
+    /// Turns to the other shard if `reply` is a redirection, and returns whether it is.
+    pub fn follow(&mut self, reply: &Value) -> bool {
+        let is_moved = self.addresses.len() > 1 && moved_to(reply).is_some();
+        self.addresses.rotate_left(is_moved.into());
+        is_moved
+    }
+
     /// A connection of the caller's own, to this worker's node.
     pub fn connect(&self) -> Option<Client> {
-        let mut client = Client::try_connect(self.address).ok()?;
+        let mut client = Client::try_connect(self.addresses[0]).ok()?;
         client.set_timeout(REPLY_TIMEOUT);
         Some(client)
     }
@@ -116,24 +124,26 @@ impl Worker {
         for line in lines.iter().chain([&format!("ECHO {marker}")]) {
             frames.extend_from_slice(Request::new(&line.split(' ').collect::<Vec<_>>()).frame());
         }
-        let mut fates = Vec::new();
+        let (mut fates, mut was_moved) = (Vec::new(), false);
         if client.try_send_raw(&frames).is_ok() {
-            fates.extend(
-                lines.iter().map_while(|line| Some(fate_of(line, client.try_receive().ok()?))),
-            );
+            for line in lines {
+                let Ok(reply) = client.try_receive() else { break };
+                was_moved = was_moved || self.follow(&reply);
+                fates.push(fate_of(line, reply, was_moved));
+            }
         }
         if fates.len() == lines.len()
             && let Ok(echo) = client.try_receive()
         {
             assert_eq!(echo.text(), marker, "replies are out of step");
-            self.client = Some(client);
+            self.client = Some(client).filter(|_| !was_moved);
         }
         fates.resize(lines.len(), Fate::Unknown);
         fates
     }
 }
 
-fn fate_of(line: &str, reply: Value) -> Fate {
+fn fate_of(line: &str, reply: Value, was_moved: bool) -> Fate {
     let Value::Error(_) = reply else { return Fate::Done(reply) };
     match reply.error().split(' ').next() {
         Some("CLUSTERDOWN") => Fate::Refused,
@@ -145,6 +155,7 @@ fn fate_of(line: &str, reply: Value) -> Fate {
             Fate::Refused
         }
         Some("EXECABORT") if reply.error().contains("OOM") => Fate::Refused,
+        Some("MOVED" | "EXECABORT") if was_moved => Fate::Refused,
         Some("TIMEOUT") => Fate::Unknown,
         _ => panic!("{line:.60} got {reply}"),
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use testkit::{FaultyCluster, FlippedBit, Signal};
+use testkit::{FaultyCluster, FlippedBit, Signal, output_of};
 
 use crate::faults::Fault;
 
@@ -32,20 +32,36 @@ pub struct World {
 }
 
 impl World {
-    pub fn start(nodes: usize, seed: u64) -> Self {
-        let mut cluster = FaultyCluster::new(env!("CARGO_BIN_EXE_raftmq"), nodes, FLAGS);
-        // Some nodes close the connections that the cluster does not answer, and some send errors.
-        for node in cluster.nodes.iter_mut().skip(seed as usize % 2).step_by(2) {
-            node.flags.push("--outage-errors".into());
+    /// With several shards, the first has all the slots.
+    pub fn start(shards: usize, nodes: usize, seed: u64) -> Vec<Self> {
+        let new = |_| FaultyCluster::new(env!("CARGO_BIN_EXE_raftmq"), nodes, FLAGS);
+        let mut clusters = Vec::from_iter((0..shards).map(new));
+        let seeds = Vec::from_iter(clusters.iter().map(|it| &*it.nodes[0].advertise)).join(",");
+        for (number, cluster) in (1..).zip(&mut clusters) {
+            // Some nodes close the connections that the cluster does not answer, and some send errors.
+            for node in cluster.nodes.iter_mut().skip(seed as usize % 2).step_by(2) {
+                node.flags.push("--outage-errors".into());
+            }
+            for node in cluster.nodes.iter_mut().filter(|_| shards > 1) {
+                node.flags
+                    .extend([format!("--shard=shard-{number}"), format!("--shard-seeds={seeds}")]);
+            }
+            cluster.start_all();
         }
-        cluster.start_all();
         // From the start there are files to damage, and an empty node needs a snapshot.
         let noise: String = std::iter::repeat_with(fastrand::alphanumeric).take(2 << 20).collect();
-        cluster.client(0).call(&["RPUSH", "ballast", &noise]);
+        clusters[0].client(0).call(&["RPUSH", "ballast", &noise]);
+        if shards > 1 {
+            output_of(&mut clusters[0].operator_command(&["shards", "init"]));
+        }
+        (0..).zip(clusters).map(|(index, cluster)| Self::of(cluster, seed, index)).collect()
+    }
+
+    fn of(cluster: FaultyCluster, seed: u64, index: u64) -> Self {
         Self {
             ids: cluster.wait_until_whole(),
             cluster,
-            random: fastrand::Rng::with_seed(seed),
+            random: fastrand::Rng::with_seed(seed ^ index << 32),
             leader: 0,
             undisturbed: false,
             paused: BTreeSet::new(),
@@ -58,7 +74,7 @@ impl World {
         }
     }
 
-    /// Inflicts faults one upon the other, lets them last, and ends them all.
+    /// Inflicts faults one upon the other, and lets them last a while.
     pub fn suffer(&mut self, faults: &[Fault]) {
         self.leader = self.cluster.leader();
         self.undisturbed = faults.len() == 1;
@@ -71,7 +87,6 @@ impl World {
             self.let_pass(0..1000);
         }
         self.let_pass(500..2500);
-        self.heal();
     }
 
     pub fn let_pass(&mut self, milliseconds: std::ops::Range<u64>) {
@@ -125,7 +140,8 @@ impl World {
         }
     }
 
-    fn heal(&mut self) {
+    /// Ends all faults.
+    pub fn heal(&mut self) {
         self.note("healing".into());
         self.reap();
         self.cluster.network.heal();

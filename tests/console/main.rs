@@ -7,7 +7,9 @@ use std::net::TcpStream;
 use std::path::Path;
 use std::process::Command;
 
-use testkit::{Authority, Cluster, Port, Process, Scratch, SecretVolume, ValueExt, tool};
+use testkit::{
+    Authority, Cluster, Node, Port, Process, Scratch, SecretVolume, Shards, ValueExt, tool,
+};
 
 const BINARY: &str = env!("CARGO_BIN_EXE_raftmq");
 
@@ -33,25 +35,8 @@ impl Stage {
         stage
     }
 
-    /// The browser uses the first node.
     fn play(&mut self, scenario: &str) {
-        let mut command = Command::new("node");
-        command
-            .arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/console/scenarios.js"))
-            .arg(scenario);
-        let pids = Vec::from_iter(
-            self.cluster.nodes.iter_mut().map(|node| node.process().id().to_string()),
-        );
-        command.env("NODE_PATH", tool("node/node_modules")).env("NODE_PIDS", pids.join(","));
-        command.env("CONSOLE_PORT", self.consoles[0].number().to_string());
-        command.env("CLIENT_PORT", self.cluster.nodes[0].address().port().to_string());
-        let scratch = Scratch::new("browser");
-        let mut browser = Process::spawn(&mut command, &scratch.join("output"));
-        // The scenario's own waits have a limit, and it ends its browser when one fails.
-        while browser.exit_status().is_none() {
-            std::thread::sleep(std::time::Duration::from_millis(50));
-        }
-        assert!(browser.wait().success(), "{}", browser.output());
+        play(scenario, &mut Vec::from_iter(&mut self.cluster.nodes), &self.consoles[0]);
     }
 
     /// The status of the response to a request without a body.
@@ -62,6 +47,25 @@ impl Stage {
         stream.read_to_string(&mut reply).unwrap();
         reply.split(' ').nth(1).unwrap().parse().unwrap()
     }
+}
+
+/// The browser uses the first node.
+fn play(scenario: &str, nodes: &mut [&mut Node], console: &Port) {
+    let mut command = Command::new("node");
+    command
+        .arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/console/scenarios.js"))
+        .arg(scenario);
+    let pids = Vec::from_iter(nodes.iter_mut().map(|node| node.process().id().to_string()));
+    command.env("NODE_PATH", tool("node/node_modules")).env("NODE_PIDS", pids.join(","));
+    command.env("CONSOLE_PORT", console.number().to_string());
+    command.env("CLIENT_PORT", nodes[0].address().port().to_string());
+    let scratch = Scratch::new("browser");
+    let mut browser = Process::spawn(&mut command, &scratch.join("output"));
+    // The scenario's own waits have a limit, and it ends its browser when one fails.
+    while browser.exit_status().is_none() {
+        std::thread::sleep(std::time::Duration::from_millis(50));
+    }
+    assert!(browser.wait().success(), "{}", browser.output());
 }
 
 #[test]
@@ -106,6 +110,22 @@ fn the_leadership_moves_and_without_a_majority_the_node_shows_what_it_knows() {
     let mut stage = Stage::new(3, &["--slowlog-threshold=0ms"]);
     stage.cluster.start_all();
     stage.play("cluster");
+}
+
+#[test]
+fn one_console_shows_and_changes_all_shards() {
+    let Stage { cluster, consoles } = Stage::new(1, &[]);
+    let mut shards = Shards::start_these(vec![cluster, Cluster::new(BINARY, 2)]);
+    play(
+        "shards",
+        &mut Vec::from_iter(shards.clusters.iter_mut().flat_map(|it| &mut it.nodes)),
+        &consoles[0],
+    );
+    let logs = String::from_iter(shards.clusters[1].nodes.iter().map(Node::log));
+    assert!(
+        logs.lines().any(|line| line.contains("user=default") && line.contains("replay-letters")),
+        "{logs}"
+    );
 }
 
 #[test]

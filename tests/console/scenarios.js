@@ -2,6 +2,7 @@
 
 const assert = require("node:assert/strict");
 const http = require("node:http");
+const { Cluster } = require("ioredis");
 const { play } = require("./browser");
 
 const ids = (entries) => entries.map(([id]) => id);
@@ -281,6 +282,48 @@ async function cluster({ page, run, see }) {
   await see("first-job");
 }
 
+// The console's own shard has the key b, and the other has a and d.
+async function shards({ page, see, press, follow, confirm }) {
+  const client = new Cluster([{ host: "127.0.0.1", port: Number(process.env.CLIENT_PORT) }], { redisOptions: { connectionName: "checkout" } });
+  await client.rpush("b", "near");
+  await client.rpush("d", "far", "farther");
+  await client.xgroup("CREATE", "a", "billing", 0, "MKSTREAM");
+  const id = await client.xadd("a", "*", "order", "book");
+  await client.xreadgroup("GROUP", "billing", "w", "STREAMS", "a", ">");
+  const script = `redis.call('MQ.POLICY', 'a', 'billing', 'ACKWAIT', 3600000, 'MAXDELIVER', 1, 'DEADLETTER', '{a}:dead')
+    redis.call('MQ.NACK', 'a', 'billing', ARGV[1], 'FATAL', 'REASON', 'no VAT id')`;
+  await client.eval(script, 1, "a", id);
+
+  await page.goto("/");
+  await see(/Queues\s*4\s*Backlog\s*3.*Nodes up\s*3 of 3/s, "#tiles");
+  await follow("billing has 1 dead letter");
+  await confirm("Replay all…", "1 back to billing of a", "Replayed 1 dead letter.");
+  assert.equal(await client.xlen("{a}:dead"), 0);
+  await page.goto("/queues?type=list");
+  await see(/d\s*list\s*2.*b\s*list\s*1/is, "#queues");
+  await page.getByRole("link", { name: "d", exact: true }).click();
+  await see("farther");
+  await confirm("Purge…", "Purge", "Purged");
+  assert.equal(await client.llen("d"), 0);
+
+  await page.goto("/cluster");
+  await see(/shard-1\s*8,192 slots.*shard-2\s*8,192 slots/s, "#nodes");
+  await see(/checkout.*checkout/s, "#views");
+  await confirm("Make leader…", "the leader?", "is the leader");
+  client.disconnect();
+
+  process.env.NODE_PIDS.split(",").slice(1).forEach((pid) => process.kill(Number(pid), "SIGKILL"));
+  await page.goto("/");
+  await see("shard-2 does not answer, so its queues are not shown");
+  await see(/Nodes up\s*1 of 3/, "#tiles");
+  await page.goto("/queues");
+  await see("leaves out the shards that do not answer: shard-2");
+  assert.equal((await page.goto("/queue?db=0&key=a")).status(), 503);
+  await page.goto("/queue?db=0&key=b");
+  await press("Purge…");
+  await see("Purge", "dialog");
+}
+
 async function otherSite({ context, run, base }) {
   await run("RPUSH jobs a");
   const html = `<iframe src="${base}/queues"></iframe>
@@ -300,7 +343,7 @@ async function otherSite({ context, run, base }) {
   }
 }
 
-const scenarios = { deadLetters, queue, manyQueues, hostileNames, rights, cluster, otherSite };
+const scenarios = { deadLetters, queue, manyQueues, hostileNames, rights, cluster, shards, otherSite };
 play(scenarios[process.argv[2]]).catch((error) => {
   console.error(error);
   process.exit(1);

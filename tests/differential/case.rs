@@ -8,7 +8,7 @@ use crate::dice::Dice;
 use crate::notifications;
 use crate::transactions::Transaction;
 
-const STEPS: usize = 250;
+pub const STEPS: usize = 250;
 
 pub type Command = Vec<String>;
 

@@ -30,7 +30,7 @@ fn follow(start: impl Fn(&[&str]) -> Redis, is_avoided: fn(&str) -> bool, ignore
     let mut has_compared = false;
     for seed in (first.unwrap_or(0)..).take(cases.unwrap_or(DEFAULT_CASES) as usize) {
         println!("RAFTMQ_DIFFERENTIAL_SEED={seed}");
-        let (case, mut source) = (Case::generate(seed, families()), redis.client());
+        let (case, mut source) = (Case::generate(seed, families(false)), redis.client());
         source.pipeline(&[&["FLUSHALL"][..], &["FUNCTION", "FLUSH"]]);
         for steps in case.steps.chunks(STEPS_PER_COMPARISON) {
             let commands = steps.iter().flat_map(|step| step.commands());

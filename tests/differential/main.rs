@@ -35,16 +35,15 @@ mod users;
 use case::{Case, Family};
 use compare::Servers;
 
-const DEFAULT_CASES: u64 = 50;
-
 /// A fresh generator for each family, with how often it is used.
-fn families() -> Vec<(u32, Box<dyn Family>)> {
+fn families(is_sharded: bool) -> Vec<(u32, Box<dyn Family>)> {
     vec![
         (6, Box::new(keys::Keys)),
         (4, Box::new(dumps::Dumps)),
         (1, Box::new(pubsub::PubSub)),
         (10, Box::new(scripts::Scripts)),
-        (4, Box::new(scripts::Functions)),
+        // A shard lets a library be loaded or deleted twice, since clients send that to every master.
+        (if is_sharded { 0 } else { 4 }, Box::new(scripts::Functions)),
         (30, Box::<streams::Streams>::default()),
         (15, Box::new(strings::Strings)),
         (10, Box::new(bitmaps::Bitmaps)),
@@ -60,11 +59,19 @@ fn families() -> Vec<(u32, Box<dyn Family>)> {
 
 #[test]
 fn the_cluster_replies_as_redis_does() {
+    compare(Servers::start(), 50);
+}
+
+#[test]
+fn a_shard_replies_as_a_master_of_redis_cluster_does() {
+    compare(Servers::start_sharded(), 12);
+}
+
+fn compare(mut servers: Servers, default_cases: u64) {
     let first = setting("RAFTMQ_DIFFERENTIAL_SEED");
     let cases = setting("RAFTMQ_DIFFERENTIAL_CASES").or(first.and(Some(1)));
-    let mut servers = Servers::start();
-    for seed in (first.unwrap_or(0)..).take(cases.unwrap_or(DEFAULT_CASES) as usize) {
-        let case = Case::generate(seed, families());
+    for seed in (first.unwrap_or(0)..).take(cases.unwrap_or(default_cases) as usize) {
+        let case = Case::generate(seed, families(servers.is_sharded()));
         if let Some(difference) = servers.compare(&case) {
             let (case, difference) = servers.shrink(case, difference);
             panic!("RAFTMQ_DIFFERENTIAL_SEED={seed} finds a difference:\n\n{case}\n{difference}");

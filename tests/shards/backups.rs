@@ -1,27 +1,34 @@
-//! The commands for operators cover all shards, and a restored shard finds its place.
+//! A backup covers all shards, and a restored shard finds its place.
 
-use testkit::{Scratch, ValueExt, wait_until};
+use testkit::{
+    Process, Scratch, Shards, Signal, ValueExt, finish, moved_to, output_of, raftmq_command,
+    wait_until,
+};
 
-use crate::support::{Shards, finish, moved_to, output_of};
+use crate::BINARY;
 
 #[test]
-fn status_and_queues_cover_all_shards() {
-    let shards = Shards::start(2, 1);
-    let mut client = shards.router();
-    ["RPUSH b 1", "RPUSH a 1 2 3", "RPUSH c 1 2"].into_iter().for_each(|line| _ = client.run(line));
-    let ask_first = |line| {
-        output_of(shards.raftmq(line).env("RAFTMQ_PEERS", &shards.clusters[0].nodes[0].advertise))
-    };
-    assert_eq!(ask_first("status").matches("leader").count(), 2);
-    let found: serde_json::Value =
-        serde_json::from_str(&ask_first("queues --json --limit 2")).unwrap();
-    assert_eq!([0, 1].map(|index| &found["queues"][index]["name"]), ["a", "c"]);
-    assert_eq!(found["omitted_queues"], 1);
+fn a_shard_that_does_not_answer_is_not_taken_for_a_plain_cluster() {
+    let (mut shards, scratch) = (Shards::start(BINARY, 2, 1), Scratch::new("backups"));
+    let node = &mut shards.clusters[0].nodes[0];
+    node.process().signal(Signal::STOP);
+    let mut backup = raftmq_command(BINARY);
+    backup.args(["backup", "--peers", &node.advertise]).arg(scratch.join("all"));
+    let mut backup = Process::spawn(&mut backup, &scratch.join("output"));
+    // The other shard takes as long to give up on it as any quick question does.
+    wait_until("it is seen to be down", || {
+        shards.client(1).run("CLUSTER NODES").text().contains("fail")
+    });
+    shards.clusters[0].nodes[0].process().signal(Signal::CONT);
+    let has_both =
+        || ["1", "2"].iter().all(|it| scratch.join(format!("all/shard-{it}.raftmq")).exists());
+    assert_eq!(backup.wait().success(), has_both(), "{}", backup.output());
+    assert!(!scratch.join("all").is_file());
 }
 
 #[test]
 fn a_restored_shard_serves_nothing_until_it_knows_which_slots_have_moved_since() {
-    let (mut shards, scratch) = (Shards::start(2, 1), Scratch::new("backups"));
+    let (mut shards, scratch) = (Shards::start(BINARY, 2, 1), Scratch::new("backups"));
     let mut client = shards.router();
     ["SET a old", "SET b old", "SET c old"].into_iter().for_each(|line| _ = client.run(line));
     output_of(shards.raftmq("backup").arg(scratch.path()));

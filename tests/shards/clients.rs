@@ -3,13 +3,13 @@
 use std::path::Path;
 use std::process::Command;
 
-use testkit::{Process, Scratch, tool, wait_until};
+use testkit::{Process, Scratch, Shards, output_of, tool, wait_until};
 
-use crate::support::{Shards, output_of};
+use crate::BINARY;
 
 #[test]
 fn the_tools_of_redis_take_it_for_a_redis_cluster() {
-    let shards = Shards::start(3, 2);
+    let shards = Shards::start(BINARY, 3, 2);
     let address = shards.clusters[0].nodes[0].address();
     let run = |program: &str, line: &str| {
         let mut command = Command::new(tool(program));
@@ -28,10 +28,23 @@ fn the_tools_of_redis_take_it_for_a_redis_cluster() {
     );
 }
 
+#[test]
+fn the_example_spreads_one_stream_over_all_shards() {
+    let shards = Shards::start(BINARY, 3, 1);
+    let mut python = Command::new(tool("venv/bin/python"));
+    python.arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples/partitioned_stream.py"));
+    let output =
+        output_of(python.arg(format!("--url=redis://{}", shards.clusters[0].nodes[0].address())));
+    assert_eq!(
+        output,
+        "billed 200 orders from 3 shards\n40 of 40 customers' orders came in order\n"
+    );
+}
+
 /// Each program works until the file `stop` exists, and then checks what it has done.
 #[test]
 fn libraries_work_on_while_slots_move() {
-    let (shards, scratch) = (Shards::start(3, 1), Scratch::new("clients"));
+    let (shards, scratch) = (Shards::start(BINARY, 3, 1), Scratch::new("clients"));
     let sources = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/frameworks");
     let mut python = Command::new(tool("venv/bin/python"));
     python.arg(sources.join("python/cluster_client.py")).env_remove("PYTHONDONTWRITEBYTECODE");

@@ -5,9 +5,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::{env, thread};
 
-use testkit::{Process, Scratch, Signal, Value, ValueExt, wait_until};
+use testkit::{
+    Client, Cluster, Process, Router, Scratch, Shards, Signal, Value, ValueExt, moved_to, wait_for,
+    wait_until,
+};
 
-use crate::support::{Router, Shards};
+use crate::BINARY;
 
 const QUEUES: usize = 48;
 
@@ -68,7 +71,7 @@ impl Drop for Stop<'_> {
 #[test]
 fn nothing_is_lost_or_doubled_when_leaders_and_operators_die_during_moves() {
     let moves = env::var("RAFTMQ_MOVES").map_or(3, |text| text.parse().unwrap());
-    let (mut shards, scratch) = (Shards::start(2, 3), Scratch::new("moves"));
+    let (mut shards, scratch) = (Shards::start(BINARY, 2, 3), Scratch::new("moves"));
     let mut client = shards.router();
     (0..QUEUES)
         .for_each(|queue| _ = client.run(&format!("XGROUP CREATE q{queue} g 0 MKSTREAM")).text());
@@ -145,7 +148,7 @@ fn nothing_is_lost_or_doubled_when_leaders_and_operators_die_during_moves() {
 
 #[test]
 fn a_dead_shard_stays_listed_and_stops_no_other() {
-    let mut shards = Shards::start(2, 1);
+    let mut shards = Shards::start(BINARY, 2, 1);
     let slots = shards.client(0).run("CLUSTER SLOTS");
     shards.clusters[1].kill_all();
     let mut client = shards.client(0);
@@ -157,4 +160,23 @@ fn a_dead_shard_stays_listed_and_stops_no_other() {
     assert_eq!(client.run("RPUSH b job").integer(), 1);
     assert_eq!(client.run("PUBLISH news x").integer(), 0);
     shards.assert_refuses("status", "shard-2 has no majority");
+}
+
+#[test]
+fn a_stopping_node_sends_its_clients_to_another_of_its_shard() {
+    let mut cluster = Cluster::new(BINARY, 3);
+    cluster.nodes.iter_mut().for_each(|node| node.flags.push("--shutdown-delay=4s".into()));
+    let mut shards = Shards::start_these(vec![cluster]);
+    let (mut client, mut blocked) = (shards.client(0), shards.clusters[0].block(0, "BLPOP jobs 0"));
+    let others = [1, 2].map(|node| shards.clusters[0].nodes[node].address());
+    shards.clusters[0].nodes[0].process().signal(Signal::TERM);
+    let mut counted = 0;
+    let successor = wait_for("it redirects", || {
+        let reply = client.run("INCR count");
+        counted += i64::from(moved_to(&reply).is_none());
+        moved_to(&reply)
+    });
+    assert!(others.contains(&successor));
+    assert_eq!(Client::connect(successor).run("INCRBY count 0").integer(), counted);
+    assert!(others.contains(&moved_to(&blocked.receive()).unwrap()));
 }

@@ -6,8 +6,11 @@
 mod backups;
 mod clients;
 mod failures;
+mod importing;
 mod moves;
+mod observing;
 mod operating;
 mod redis_cluster;
 mod settings;
-mod support;
+
+const BINARY: &str = env!("CARGO_BIN_EXE_raftmq");

@@ -1,8 +1,8 @@
 //! Slots move with all that their keys have.
 
-use testkit::{Client, Protocol, Value, ValueExt, wait_for, wait_until};
+use testkit::{Client, Protocol, Shards, Value, ValueExt, moved_to, wait_for, wait_until};
 
-use crate::support::{Shards, moved_to};
+use crate::BINARY;
 
 /// Moves the slot of `{b}`, which is the first shard's at first.
 fn move_to(shards: &Shards, name: &str) {
@@ -18,7 +18,7 @@ fn run_all(client: &mut Client, script: &str) -> Vec<Value> {
 
 #[test]
 fn keys_arrive_as_they_were_and_leave_nothing_behind() {
-    let shards = Shards::start(2, 1);
+    let shards = Shards::start(BINARY, 2, 1);
     let [mut source, mut target] = [0, 1].map(|index| shards.client(index));
     run_all(
         &mut source,
@@ -55,7 +55,7 @@ fn keys_arrive_as_they_were_and_leave_nothing_behind() {
 #[test]
 fn timers_fire_once_wherever_their_slot_is() {
     const MESSAGES: i64 = 200;
-    let shards = Shards::start(2, 1);
+    let shards = Shards::start(BINARY, 2, 1);
     let mut client = shards.router();
     for n in 0..MESSAGES {
         client.run(&format!("MQ.SCHEDULE b IN {} n {n}", n * 15)).text();
@@ -80,7 +80,7 @@ fn timers_fire_once_wherever_their_slot_is() {
 
 #[test]
 fn those_who_wait_for_a_slot_are_sent_after_it_and_others_stay() {
-    let shards = Shards::start(2, 1);
+    let shards = Shards::start(BINARY, 2, 1);
     let (source, target) = (&shards.clusters[0], shards.clusters[1].nodes[0].address());
     shards.client(0).run("XGROUP CREATE b g $ MKSTREAM");
     let waits = [
@@ -118,8 +118,18 @@ fn those_who_wait_for_a_slot_are_sent_after_it_and_others_stay() {
 }
 
 #[test]
+fn a_watch_fails_if_its_key_has_left_though_the_transaction_s_keys_have_not() {
+    let shards = Shards::start(BINARY, 2, 1);
+    let mut client = shards.client(0);
+    assert!(!run_all(&mut client, "WATCH b; MULTI; INCR c; EXEC")[3].is_null());
+    run_all(&mut client, "WATCH b; MULTI; INCR c");
+    move_to(&shards, "shard-2");
+    assert!(client.run("EXEC").is_null());
+}
+
+#[test]
 fn a_pipeline_gets_each_reply_in_its_place() {
-    let shards = Shards::start(2, 1);
+    let shards = Shards::start(BINARY, 2, 1);
     let replies =
         shards.client(0).pipeline(&["b", "a", "d", "b", "a", "c"].map(|key| ["INCR", key]));
     let replies =
@@ -129,7 +139,7 @@ fn a_pipeline_gets_each_reply_in_its_place() {
 
 #[test]
 fn dead_letters_stay_in_their_stream_s_slot() {
-    let shards = Shards::start(2, 1);
+    let shards = Shards::start(BINARY, 2, 1);
     let mut client = shards.client(0);
     client.run("XGROUP CREATE b g 0 MKSTREAM");
     assert!(client.run("MQ.POLICY b g MAXDELIVER 1 DEADLETTER c").error().starts_with("CROSSSLOT"));

@@ -1,8 +1,12 @@
 //! Setting shards up, growing and shrinking.
 
-use testkit::{Client, Cluster, Port, Process, Scratch, ValueExt, raftmq_command, wait_until};
+use commands::sharding::slot_of;
+use testkit::{
+    Client, Cluster, Port, Process, Scratch, Shards, ValueExt, finish, moved_to, output_of,
+    raftmq_command, wait_until,
+};
 
-use crate::support::{BINARY, Shards, finish, moved_to, output_of};
+use crate::BINARY;
 
 fn slot_counts(shards: &Shards) -> Vec<u64> {
     let status: serde_json::Value = serde_json::from_str(&shards.run("status --json")).unwrap();
@@ -76,6 +80,23 @@ fn a_cluster_with_data_becomes_the_first_shard_and_then_grows_and_shrinks() {
     node.flags.clear();
     let (succeeded, output) = finish(&mut node.command());
     assert!(!succeeded && output.contains("it needs --shard shard-1"), "{output}");
+}
+
+#[test]
+fn balancing_leaves_a_very_large_slot_where_it_is() {
+    let shards = Shards::start(BINARY, 2, 1);
+    shards.run("move --slots 8192-8201 --to shard-1");
+    let key = (0..)
+        .map(|it| format!("k{it}"))
+        .find(|it| (8192..=8201).contains(&slot_of(it.as_bytes())))
+        .unwrap();
+    // Its size is estimated from its first elements.
+    let elements = [vec!["x".repeat(1 << 20); 5], vec!["x".into(); 300]].concat();
+    shards.client(0).call(&[vec!["RPUSH".into(), key.clone()], elements].concat()).integer();
+    let output = shards.run("balance");
+    assert!(output.contains(&format!("Slots {} are very large", shards.slot(&key))), "{output}");
+    assert_eq!(shards.client(0).run(&format!("LLEN {key}")).integer(), 305);
+    assert_eq!(slot_counts(&shards), [8192, 8192]);
 }
 
 #[test]

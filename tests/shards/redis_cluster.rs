@@ -1,8 +1,8 @@
 //! Two shards give the replies of a Redis Cluster of two masters.
 
-use testkit::{Client, Port, Protocol, Redis, ValueExt, wait_until};
+use testkit::{Client, Protocol, RedisCluster, Shards, ValueExt};
 
-use crate::support::Shards;
+use crate::BINARY;
 
 /// The slots of `b`, `c` and `f` are the first shard's, and those of `a` and `d` the second's. A semicolon
 /// separates commands, and an underscore stands for a space within a word.
@@ -30,34 +30,9 @@ const SCRIPT: &str = "
     CLUSTER GETKEYSINSLOT 7365 -1; CLUSTER GETKEYSINSLOT -1 1; CLUSTER REPLICAS nobody; CLUSTER; CLUSTER NOSUCH
     FLUSHALL; DBSIZE";
 
-fn redis_cluster(buses: &[Port; 2]) -> [Redis; 2] {
-    let start = |bus: &Port| {
-        Redis::start_with(&[
-            "--cluster-enabled",
-            "yes",
-            "--cluster-port",
-            &bus.number().to_string(),
-        ])
-    };
-    let masters = buses.each_ref().map(start);
-    let [mut first, mut second] = masters.each_ref().map(Redis::client);
-    first.run("CLUSTER ADDSLOTSRANGE 0 8191");
-    second.run("CLUSTER ADDSLOTSRANGE 8192 16383");
-    first.run(&format!(
-        "CLUSTER MEET 127.0.0.1 {} {}",
-        masters[1].address().port(),
-        buses[1].number()
-    ));
-    wait_until("the cluster is up", || {
-        first.run("CLUSTER INFO").text().contains("cluster_state:ok")
-    });
-    masters
-}
-
 #[test]
 fn commands_get_the_same_replies() {
-    let buses = [(); 2].map(|()| Port::reserve());
-    let (redis, shards) = (redis_cluster(&buses), Shards::start(2, 1));
+    let (redis, shards) = (&RedisCluster::start(8192, &[]).masters, Shards::start(BINARY, 2, 1));
     let others =
         [redis[1].address(), shards.clusters[1].nodes[0].address()].map(|it| it.to_string());
     let mut differences = Vec::new();

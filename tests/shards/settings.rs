@@ -1,14 +1,14 @@
 //! What holds for all shards: published messages, users, functions and rules.
 
-use testkit::{Value, ValueExt, wait_until};
+use testkit::{Shards, Value, ValueExt, wait_until};
 
-use crate::support::Shards;
+use crate::BINARY;
 
 const LIBRARY: &str = "#!lua name=lib\nredis.register_function('one', function() return 1 end)";
 
 #[test]
 fn a_message_reaches_the_subscribers_of_every_shard_once_and_in_order() {
-    let shards = Shards::start(3, 1);
+    let shards = Shards::start(BINARY, 3, 1);
     let mut subscribers = [0, 1, 2].map(|index| shards.client(index));
     subscribers.iter_mut().for_each(|client| _ = client.run("SUBSCRIBE news"));
     for from in 0..3 {
@@ -29,7 +29,7 @@ fn a_message_reaches_the_subscribers_of_every_shard_once_and_in_order() {
 
 #[test]
 fn settings_hold_on_all_shards_when_the_reply_comes() {
-    let shards = Shards::start(2, 1);
+    let shards = Shards::start(BINARY, 2, 1);
     let [mut first, mut second] = [0, 1].map(|index| shards.client(index));
     assert_eq!(first.run("ACL SETUSER ada on >secret ~* +@all").text(), "OK");
     assert_eq!(shards.client(1).run("AUTH ada secret").text(), "OK");
@@ -49,7 +49,7 @@ fn settings_hold_on_all_shards_when_the_reply_comes() {
 
 #[test]
 fn a_shard_that_is_down_is_named_and_gets_the_change_later() {
-    let mut shards = Shards::start(2, 1);
+    let mut shards = Shards::start(BINARY, 2, 1);
     shards.clusters[1].kill_all();
     assert!(shards.client(0).run("ACL SETUSER ada on").error().contains("has not reached shard-2"));
     shards.clusters[1].start_all();

@@ -11,8 +11,6 @@ use crate::glob;
 use crate::limits::MAX_TRACKED_KEYS;
 
 const NOTIFICATIONS: &str = "notify-keyspace-events";
-const ADMIN: Flags = Flags::ADMIN.union(Flags::DANGEROUS);
-
 pub(crate) const COMMANDS: &[Command] = &[Command {
     name: "config",
     arity: -2,
@@ -21,7 +19,7 @@ pub(crate) const COMMANDS: &[Command] = &[Command {
         Command {
             name: "config|get",
             arity: -3,
-            flags: ADMIN,
+            flags: Flags::OPERATOR,
             syntax: "parameter [parameter ...]",
             summary: "Gives the settings that match any of the patterns.",
             handler: Handler::Data(get),
@@ -30,7 +28,7 @@ pub(crate) const COMMANDS: &[Command] = &[Command {
         Command {
             name: "config|set",
             arity: -4,
-            flags: ADMIN.union(Flags::ON_LEADER),
+            flags: Flags::OPERATOR.union(Flags::ON_LEADER),
             secrets: Secrets::From(3),
             syntax: "parameter value [parameter value ...]",
             summary: "Sets notify-keyspace-events for the whole cluster. No other setting can change.",

@@ -47,9 +47,8 @@ use crate::error::{Error, Result};
 use crate::limits::{MAX_IMPORT_HOLD_MS, MAX_IMPORT_TEXT_BYTES};
 use crate::printable::printable;
 
-const READS: Flags = Flags::ADMIN.union(Flags::DANGEROUS);
 /// They change no key, so a user who has only `@write` does not get them.
-const WRITES: Flags = READS.union(Flags::ON_LEADER);
+const WRITES: Flags = Flags::OPERATOR.union(Flags::ON_LEADER);
 
 pub(crate) const COMMANDS: &[Command] = &[Command {
     name: "mq.import",
@@ -90,7 +89,7 @@ const SUBCOMMANDS: &[Command] = &[
     Command {
         name: "mq.import|status",
         arity: 2,
-        flags: READS,
+        flags: Flags::OPERATOR,
         summary: "Shows the import's position, and whether it holds off expiry.",
         handler: Handler::Data(status),
         ..Command::DEFAULT

@@ -1,6 +1,8 @@
 //! Pub/Sub. The leader executes `PUBLISH`, and the message then travels in the log, so that every
 //! node delivers the same messages in the same order. The server keeps each client's subscriptions.
 
+use std::sync::LazyLock;
+
 use bytes::Bytes;
 use resp::Reply;
 
@@ -126,7 +128,7 @@ fn channels<const SHARDED: bool>(ctx: &mut Context, args: Args, reply: &mut Repl
         [pattern] => parse_name(pattern)?,
         _ => return Err(Error::subcommand_syntax(args.whole())),
     };
-    let names = audience(ctx)?.of(TopicKind::of_channels(SHARDED)).keys();
+    let names = listed(ctx)?.of(TopicKind::of_channels(SHARDED)).keys();
     let mut names: Vec<_> = names.filter(|name| glob::matches(&pattern, name)).collect();
     names.sort();
     reply.array(names.len());
@@ -135,7 +137,7 @@ fn channels<const SHARDED: bool>(ctx: &mut Context, args: Args, reply: &mut Repl
 }
 
 fn numsub<const SHARDED: bool>(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
-    let counts = audience(ctx)?.of(TopicKind::of_channels(SHARDED));
+    let counts = listed(ctx)?.of(TopicKind::of_channels(SHARDED));
     reply.array(2 * args.rest().len());
     for &name in args.rest() {
         reply.bulk(name);
@@ -145,8 +147,15 @@ fn numsub<const SHARDED: bool>(ctx: &mut Context, args: Args, reply: &mut Reply)
 }
 
 fn numpat(ctx: &mut Context, _: Args, reply: &mut Reply) -> Result<()> {
-    reply.integer(audience(ctx)?.of(TopicKind::Patterns).len());
+    reply.integer(listed(ctx)?.of(TopicKind::Patterns).len());
     Ok(())
+}
+
+/// What `PUBSUB` shows. Clients of Redis Cluster add up the answers of all nodes, so there each gives its own.
+fn listed<'a>(ctx: &mut Context<'a>) -> Result<&'a Audience> {
+    static NOBODY: LazyLock<Audience> = LazyLock::new(Audience::default);
+    let all = audience(ctx)?;
+    Ok(if ctx.is_sharded()? { ctx.node_audience.unwrap_or(&NOBODY) } else { all })
 }
 
 fn audience<'a>(ctx: &Context<'a>) -> Result<&'a Audience> {

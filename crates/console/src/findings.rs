@@ -1,7 +1,7 @@
 //! What needs attention, why, and what to do about it.
 
 use bytes::Bytes;
-use cluster::{ClusterReport, NodeReport};
+use cluster::NodeReport;
 use commands::queues::{GroupFigures, Queue};
 use commands::throughput::QueueId;
 use maud::{Markup, html};
@@ -9,6 +9,7 @@ use maud::{Markup, html};
 use crate::view::format::{age, count, counted, name};
 use crate::view::parts::database;
 use crate::view::url::Url;
+use crate::visit::ShardReport;
 
 /// A group without a live consumer is reported once a message has waited for this long.
 const UNREAD_MS: u64 = 30_000;
@@ -201,7 +202,7 @@ pub fn letters_url(queue: &Queue, group: &GroupFigures, key: &Bytes) -> Url {
         .with("group", &group.raw_name)
 }
 
-pub fn of_cluster(report: &ClusterReport) -> Vec<Finding> {
+pub fn of_cluster(reports: &[ShardReport], silent_shards: &[String]) -> Vec<Finding> {
     let mut found = Vec::new();
     let mut add = |severity, label, text, advice| {
         found.push(Finding {
@@ -213,15 +214,28 @@ pub fn of_cluster(report: &ClusterReport) -> Vec<Finding> {
             queue: None,
         });
     };
-    if report.leader.is_none() {
+    for shard in silent_shards {
+        add(
+            Critical,
+            "down",
+            format!("{shard} does not answer, so its queues are not shown"),
+            "Start its nodes, and check the network between the shards.",
+        );
+    }
+    for ShardReport { shard, .. } in reports.iter().filter(|it| it.report.leader.is_none()) {
         add(
             Critical,
             "no leader",
-            "The cluster has no leader, so it serves no commands".into(),
+            format!(
+                "{} has no leader, so it serves no commands",
+                shard.as_deref().unwrap_or("The cluster")
+            ),
             "Start a majority of the nodes, and check the network between them.",
         );
     }
-    for NodeReport { address, role, lag, disk_full, damage_found, .. } in &report.nodes {
+    for NodeReport { address, role, lag, disk_full, damage_found, .. } in
+        reports.iter().flat_map(|it| &it.report.nodes)
+    {
         if role == "unreachable" {
             add(
                 Warning,

@@ -27,6 +27,7 @@ pub struct History(Arc<Mutex<State>>);
 
 #[derive(Default)]
 struct State {
+    has_started: bool,
     total: VecDeque<Sample>,
     by_queue: HashMap<QueueId, Series>,
 }
@@ -39,10 +40,11 @@ struct Series {
 }
 
 impl History {
-    pub fn start(monitor: Arc<QueueMonitor>) -> Self {
-        let history = Self::default();
-        tokio::spawn(history.clone().keep_sampling(monitor));
-        history
+    /// Begins to take samples, unless it has begun.
+    pub fn start(&self, monitor: &Arc<QueueMonitor>) {
+        if !std::mem::replace(&mut self.0.lock().has_started, true) {
+            tokio::spawn(self.clone().keep_sampling(monitor.clone()));
+        }
     }
 
     /// Oldest first. A queue that is not followed yet is from now on.

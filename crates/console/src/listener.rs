@@ -22,6 +22,7 @@ use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 use tokio_util::either::Either;
 
+use crate::for_shards;
 use crate::history::History;
 use crate::routes::{self, App, Response};
 use crate::sessions::Sessions;
@@ -43,20 +44,27 @@ pub struct Console {
     tls: Option<Tls>,
 }
 
+/// Has a server that has started answer its `console`, and the consoles of any other shards.
+pub fn attach(console: Option<&Console>, server: &Running) {
+    let history = History::default();
+    for_shards::serve(server, &history);
+    let Some(Console { app, port, tls }) = console else { return };
+    history.start(server.node().admin().queues());
+    let sessions = Sessions::new(*port, tls.is_some());
+    app.get_or_init(|| App {
+        server: server.clone(),
+        history,
+        sessions,
+        censuses: Default::default(),
+    });
+}
+
 impl Console {
     /// Answers on `address` until the process ends.
     pub async fn listen(address: SocketAddr, tls: Option<Tls>) -> io::Result<Self> {
         let console = Self { app: Arc::default(), port: address.port(), tls };
         tokio::spawn(console.clone().accept(TcpListener::bind(address).await?));
         Ok(console)
-    }
-
-    pub fn attach(&self, server: &Running) {
-        self.app.get_or_init(|| App {
-            server: server.clone(),
-            history: History::start(server.node().admin().queues().clone()),
-            sessions: Sessions::new(self.port, self.tls.is_some()),
-        });
     }
 
     async fn accept(self, mut listener: TcpListener) {
@@ -109,12 +117,7 @@ impl Console {
         // the browser goes.
         let answered = spawn_blocking(move || {
             let _place = place;
-            Handle::current().block_on(routes::answer(
-                self.app.get(),
-                &head,
-                &body.to_bytes(),
-                peer,
-            ))
+            Handle::current().block_on(routes::answer(self.app.get(), &head, body.to_bytes(), peer))
         });
         answered.await.map_err(|_| {
             Problem::new(

@@ -14,10 +14,13 @@ use server::{CallError, Running};
 
 use crate::history::History;
 use crate::pages::layout::{self, Frame};
+use crate::remote::wire::Request;
+use crate::remote::{Censuses, OtherShards};
 use crate::sessions::Sessions;
+use crate::show::show;
 use crate::view::url::Params;
 use crate::visit::{Problem, Result, Visit};
-use crate::{actions, origin, pages};
+use crate::{origin, pages};
 
 pub type Response = hyper::Response<Full<Bytes>>;
 
@@ -31,9 +34,10 @@ pub struct App {
     pub server: Running,
     pub history: History,
     pub sessions: Sessions,
+    pub censuses: Censuses,
 }
 
-pub async fn answer(app: Option<&App>, head: &Parts, body: &[u8], peer: SocketAddr) -> Response {
+pub async fn answer(app: Option<&App>, head: &Parts, body: Bytes, peer: SocketAddr) -> Response {
     if let Some((_, kind, text)) = ASSETS.iter().find(|(path, ..)| *path == head.uri.path()) {
         return respond(StatusCode::OK, kind, *text);
     }
@@ -46,7 +50,7 @@ pub async fn answer(app: Option<&App>, head: &Parts, body: &[u8], peer: SocketAd
             advice,
         ));
     };
-    app.answer(head, Params::parse(body), peer).await.unwrap_or_else(refusal)
+    app.answer(head, body, peer).await.unwrap_or_else(refusal)
 }
 
 /// For someone who has not been let in.
@@ -56,7 +60,8 @@ pub fn refusal(problem: Problem) -> Response {
 }
 
 impl App {
-    async fn answer(&self, head: &Parts, form: Params, peer: SocketAddr) -> Result<Response> {
+    async fn answer(&self, head: &Parts, body: Bytes, peer: SocketAddr) -> Result<Response> {
+        let form = Params::parse(&body);
         let Parts { method, uri, headers, .. } = head;
         let is_post = match *method {
             Method::GET | Method::HEAD => false,
@@ -108,8 +113,7 @@ impl App {
             _ => {}
         }
         let credential = token.map_or(by_default.clone(), |token| self.sessions.resume(token));
-        let Some(mut user) =
-            credential.and_then(|credential| self.server.act_as(&credential, peer))
+        let Some(user) = credential.and_then(|credential| self.server.act_as(&credential, peer))
         else {
             // A session that has ended stays so, even if its user is turned on again.
             let ended = token.map(|token| self.sessions.end(token));
@@ -117,18 +121,19 @@ impl App {
             let next = uri.path_and_query().filter(|_| !is_post).map_or("/", |it| it.as_str());
             return Ok(sign_in(StatusCode::UNAUTHORIZED, next, problem));
         };
-        user.logs_refusals = is_post;
-        let visit = Visit { node: self.server.node(), history: &self.history, user, query, form };
-        let shown = match is_post {
-            true => actions::answer(&visit, uri.path(), peer).await.map(pages::outcome),
-            false => pages::answer(&visit, uri.path()).await,
-        };
-        let (status, page) =
-            shown.map_or_else(|it| (it.status, pages::problem(&it)), |page| (StatusCode::OK, page));
+        let (path, query) = (uri.path().into(), uri.query().unwrap_or_default().into());
+        let request = Request { path, query, form: is_post.then_some(body) };
+        let mut visit = Visit::new(self.server.node(), &self.history, user, &request, peer);
+        visit.others = self
+            .server
+            .shard()
+            .and_then(|shard| OtherShards::new(shard, &self.censuses, &visit.user.name, peer));
+        let (status, page) = show(&visit, &request).await;
         let frame = Frame {
             user: &visit.user.name,
             has_session: token.is_some(),
             status: visit.node.status(),
+            silent_shards: visit.silent_shards(),
         };
         Ok(html(status, layout::page(Some(frame), page, !is_post)))
     }

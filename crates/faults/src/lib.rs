@@ -4,7 +4,7 @@
 //! `FAULTS_DIR` names a directory that the test shares with it. The file `settings` there is
 //! mapped into memory, and says how to misbehave right now. Each other file is the undo journal of
 //! one inode under `FAULTS_DATA`: its writes since its last fsync, for the test to take back after
-//! a kill, as a power cut would. See `machine.rs` in the test kit for the other side.
+//! a kill, as a power cut would. See `cluster/machine.rs` in the test kit for the other side.
 //!
 //! If `FAULTS_HOSTS` names a directory, each file in it is a host's name, and holds its address.
 

@@ -80,7 +80,7 @@ impl Target {
 
     /// Each shard's name and operator. There are none unless the cluster is a shard.
     pub async fn shards(&self) -> Result<Vec<(String, Operator)>> {
-        Ok(Shards::new(self.operator()?).each().await)
+        Ok(Shards::new(self.operator()?).each().await?)
     }
 }
 

@@ -27,6 +27,8 @@ const RESERVED_FILES: u64 = 2048;
 const FALLBACK_OPEN_FILES: u64 = 10_240;
 /// Time to write the last replies, on top of the time that their commands may take.
 const DRAIN_MARGIN: Duration = Duration::from_secs(1);
+/// How long a stopping node of a shard sends its clients to the next master.
+const REDIRECT_TIME: Duration = Duration::from_secs(2);
 const READY_POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 /// The node has found its data damaged. It replaces that data when it starts again.
@@ -57,11 +59,13 @@ pub async fn run(options: Serve) -> Result<()> {
         info!("stopping");
         // Clients are still served meanwhile, and their last commands go to the new leader.
         node.prepare_to_stop().await;
-        tokio::time::sleep(options.shutdown_delay).await;
+        let has_successor = node.admin().shard().borrow().is_some() && node.status().voters > 1;
+        let least = if has_successor { REDIRECT_TIME } else { Duration::ZERO };
+        tokio::time::sleep(options.shutdown_delay.max(least)).await;
     };
     let started = |running| {
         http.attach(&running);
-        console.iter().for_each(|console| console.attach(&running));
+        console::attach(console.as_ref(), &running);
     };
     tokio::select! {
         () = server.serve(node.clone(), started, stop) => {}

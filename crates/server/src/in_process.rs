@@ -10,11 +10,13 @@ use bytes::Bytes;
 use cluster::{Account, Cost, Node, Outcome, Run, Unavailable, Workload};
 use commands::Args;
 use commands::acl::{Caller, DEFAULT_USER, PasswordHash, Principal, Rights};
+use commands::table::Flags;
 use resp::{Protocol, Request, Value};
+use shards::Shard;
 
 use crate::clients::{Client, Filter};
 use crate::login::{self, LoginError};
-use crate::relay;
+use crate::relay::{self, Scope};
 use crate::shared::Shared;
 
 /// A server that has started. Clones share it.
@@ -60,6 +62,17 @@ impl CallError {
 impl Running {
     pub fn node(&self) -> &Node {
         &self.0.node
+    }
+
+    /// `None` unless the node runs with `--shard`.
+    pub fn shard(&self) -> Option<&Shard> {
+        self.0.shard.as_deref()
+    }
+
+    /// For a user who has signed in at a node of another shard. `None` if this shard has no such user.
+    pub fn credential_from_shard(&self, name: &[u8]) -> Option<Credential> {
+        let caller = Caller::new(self.0.users.borrow().get(name)?);
+        Some(Credential { caller, has_password: false })
     }
 
     /// What a connection has before it signs in, if the default user needs no password.
@@ -151,14 +164,22 @@ impl Actor {
         commands: &[Request],
         mut each: impl FnMut(Result<Value, CallError>),
     ) -> Result<(), CallError> {
-        let Shared { node, table, traffic, .. } = &*self.shared;
+        let Shared { node, table, traffic, shard, .. } = &*self.shared;
         self.check_database(db)?;
+        if let Some(shard) = shard.as_ref().filter(|shard| !shard.may_serve())
+            && !shard.wait_until_it_may_serve().await?
+        {
+            return Err(CallError::refused(
+                b"this shard was restored, and has not heard from all others",
+            ));
+        }
+        let mut flags = Flags::empty();
         for words in commands.iter().map(Request::arguments) {
             self.check(&words)?;
-            table
-                .resolve(&words)
-                .iter()
-                .for_each(|(row, _)| traffic.record(&self.client, db, row, &words));
+            if let Ok((row, _)) = table.resolve(&words) {
+                traffic.record(&self.client, db, row, &words);
+                flags |= row.flags;
+            }
         }
         let mut rest = commands;
         while !rest.is_empty() {
@@ -169,7 +190,8 @@ impl Actor {
             replies(&outcome).for_each(&mut each);
             rest = rest.get(outcome.executed..).unwrap_or_default();
         }
-        Ok(())
+        let missed = self.shared.missed_shards(flags).await;
+        missed.map_or(Ok(()), |error| Err(CallError::refused(&error.message())))
     }
 
     /// The lines of `CLIENT LIST`.
@@ -178,14 +200,13 @@ impl Actor {
         self.check(words)?;
         let all = Filter::for_list(Args::new(words, 2))
             .map_err(|it| CallError::refused(&it.message()))?;
-        Ok(relay::list_clients(&self.shared, all).await)
+        Ok(relay::list_clients(&self.shared, Scope::Cluster, all).await)
     }
 
-    /// The entries of `SLOWLOG GET -1`, in no order.
-    pub async fn slow_log(&self) -> Result<Vec<Value>, CallError> {
+    /// The encoded entries of `SLOWLOG GET -1`, in no order.
+    pub async fn slow_log(&self) -> Result<Vec<Bytes>, CallError> {
         self.check(&[b"SLOWLOG", b"GET"])?;
-        let entries = relay::slow_log_entries(&self.shared).await;
-        Ok(entries.iter().filter_map(|entry| Some(Value::decode(entry).ok()??.0)).collect())
+        Ok(relay::slow_log_entries(&self.shared, Scope::Cluster).await)
     }
 
     fn run(&self, db: u8, commands: Bytes, count: usize) -> Run {

@@ -7,9 +7,10 @@ use std::sync::{Arc, Weak};
 use std::time::Instant;
 
 use cluster::{Gauge, Node, Throttle};
+use commands::Error;
 use commands::acl::Users;
 use commands::sharding::ShardState;
-use commands::table::Table;
+use commands::table::{Flags, Table};
 use shards::Shard;
 use tokio::sync::watch;
 
@@ -108,10 +109,18 @@ impl Shared {
 
     /// The error is for a cluster that is not a shard.
     pub fn sharding(&self) -> commands::Result<(&Shard, Arc<ShardState>)> {
-        self.shard
-            .as_deref()
-            .zip(self.shard_state.borrow().clone())
-            .ok_or_else(commands::Error::not_sharded)
+        self.shard.as_deref().zip(self.shard_state.borrow().clone()).ok_or_else(Error::not_sharded)
+    }
+
+    /// For a command that has succeeded here: the error to give instead, if it is for all shards and some
+    /// have not taken it.
+    pub async fn missed_shards(&self, flags: Flags) -> Option<Error> {
+        let (shard, _) = self.sharding().ok().filter(|_| flags.contains(Flags::EVERY_SHARD))?;
+        let missed = shard.wait_for_settings().await.ok().filter(|missed| !missed.is_empty())?;
+        let missed = Vec::from_iter(missed).join(", ");
+        Some(Error::new(format!(
+            "ERR a change of settings has not reached {missed} yet, and will once that answers"
+        )))
     }
 
     /// As `INFO` and `HELLO` give it.

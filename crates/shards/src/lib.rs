@@ -8,14 +8,17 @@
 //!
 //! | Module | Its job |
 //! |---|---|
-//! | `operate`, `survey` | An operator's view of all shards, and the changes that it asks for |
+//! | `operate`, `plan`, `survey` | The changes that an operator asks for, which slots they move, and its view of all shards |
+//! | `consoles` | Carries questions between the shards' consoles |
 //! | `tasks` | What a node does in the background: gossip, moves and deliveries |
 //! | `listing` | The shards and their nodes, as clients are told of them |
 //! | `shard` | One node's view of its own shard and of the others |
 //! | `wire` | The calls between shards |
 
+mod consoles;
 mod listing;
 mod operate;
+mod plan;
 mod shard;
 mod survey;
 mod tasks;

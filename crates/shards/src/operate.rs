@@ -1,7 +1,7 @@
 //! What an operator asks of the shards. It only records wishes in their states and watches, so the command
 //! may be interrupted, and run again.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use cluster::{Error, Operator};
@@ -9,12 +9,15 @@ use commands::shard::{Change, Join};
 use commands::sharding::{Move, SLOTS, Slot, Topology};
 use tokio::time::sleep;
 
+use crate::plan::{Moves, even_out, first_topology};
 use crate::survey::{ShardView, Survey};
 use crate::wire::Remote;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 /// How long a shard that is needed may be without a majority, or take to join.
 const PATIENCE: Duration = Duration::from_secs(60);
+
+const LARGE_SLOT_BYTES: u64 = 256 << 20;
 
 pub struct Shards(Remote);
 
@@ -27,10 +30,13 @@ impl Shards {
         Survey::take(&self.0).await
     }
 
-    /// An operator for each shard, with its name. There are none if the cluster is not a shard, or does not answer.
-    pub async fn each(&self) -> Vec<(String, Operator)> {
-        let Ok(Survey { shards, topology: Some(topology) }) = self.survey().await else {
-            return Vec::new();
+    /// An operator for each shard, with its name. There are none if the cluster is not a shard.
+    pub async fn each(&self) -> Result<Vec<(String, Operator)>, Error> {
+        if !self.0.has_shard_flag().await? {
+            return Ok(Vec::new());
+        }
+        let Survey { shards, topology: Some(topology) } = Survey::of_nodes(&self.0).await? else {
+            return Ok(Vec::new());
         };
         let shards =
             shards.into_iter().filter(|shard| topology.active().any(|it| it.name == shard.name));
@@ -42,7 +48,7 @@ impl Shards {
             };
             (shard.name, self.0.0.of(addresses))
         };
-        shards.map(operator).collect()
+        Ok(shards.map(operator).collect())
     }
 
     /// Makes shards of all the clusters that it finds. If they are empty, they get equal ranges in the order
@@ -51,7 +57,7 @@ impl Shards {
     pub async fn init(&self) -> Result<Survey, Error> {
         let survey = self.survey().await?;
         if survey.topology.is_none() {
-            let (first, topology) = plan(&survey)?;
+            let (first, topology) = first_topology(&survey)?;
             self.change(
                 first,
                 Change::Join(Join {
@@ -102,7 +108,7 @@ impl Shards {
         if others.is_empty() {
             return Err(Error::Config(format!("{name} is the last shard")));
         }
-        let moves = even_out(topology, &others, |owner| owner == name);
+        let moves = even_out(topology, &others, |owner| owner == name, &[]);
         self.carry_out(moves, progress).await?;
         self.set_removed(&survey, name, true).await?;
         let is_drained = |survey: &Survey| {
@@ -114,12 +120,26 @@ impl Shards {
             .await
     }
 
-    /// Gives all shards the same number of slots, moving as few as it can.
-    pub async fn balance(&self, progress: impl Fn(usize, usize)) -> Result<Survey, Error> {
+    /// Gives all shards the same number of slots, moving as few as it can. A slot pauses while it is copied, so
+    /// very large ones stay. It returns those that would otherwise have moved.
+    pub async fn balance(
+        &self,
+        progress: impl Fn(usize, usize),
+    ) -> Result<(Survey, Vec<Slot>), Error> {
         let survey = self.survey().await?;
         let topology = survey.topology()?;
         let names = Vec::from_iter(topology.active().map(|member| &*member.name));
-        self.carry_out(even_out(topology, &names, |_| true), progress).await
+        let all_of = |moves: &Moves| BTreeSet::from_iter(moves.values().flatten().copied());
+        let (unhindered, mut large) =
+            (all_of(&even_out(topology, &names, |_| true, &[])), Vec::new());
+        for name in BTreeSet::from_iter(unhindered.iter().map(|slot| topology.claim(*slot).0)) {
+            let sizes = self.0.slot_sizes(name, &survey.shard(name)?.addresses()).await?;
+            large.extend((0..SLOTS).filter(|slot| sizes[*slot as usize] >= LARGE_SLOT_BYTES));
+        }
+        large.sort_unstable();
+        let moves = even_out(topology, &names, |_| true, &large);
+        let spared = Vec::from_iter(unhindered.difference(&all_of(&moves)).copied());
+        Ok((self.carry_out(moves, progress).await?, spared))
     }
 
     /// `slots` must ascend.
@@ -139,10 +159,10 @@ impl Shards {
         self.carry_out(BTreeMap::from([(to.to_owned(), slots)]), progress).await
     }
 
-    /// Takes the slots that each shard is to get. `progress` is told how many have moved, and of how many.
+    /// `progress` is told how many have moved, and of how many.
     async fn carry_out(
         &self,
-        moves: BTreeMap<String, Vec<Slot>>,
+        moves: Moves,
         progress: impl Fn(usize, usize),
     ) -> Result<Survey, Error> {
         let (total, mut done) = (moves.values().map(Vec::len).sum(), 0);
@@ -269,92 +289,5 @@ impl Shards {
 
     async fn change(&self, shard: &ShardView, change: Change) -> Result<(), Error> {
         self.0.change(&shard.name, &shard.addresses(), change).await
-    }
-}
-
-/// The shard that is to store the plan, and the plan.
-fn plan(survey: &Survey) -> Result<(&ShardView, Topology), Error> {
-    let mut with_keys = Vec::new();
-    for shard @ ShardView { name, members, answering, contents, .. } in &survey.shards {
-        let refusal = |cause: &str| Error::Config(format!("{name} cannot become a shard: {cause}"));
-        let contents = contents.as_ref().ok_or_else(|| refusal("it has no majority"))?;
-        if let Some(silent) = members
-            .iter()
-            .find(|it| !answering.iter().any(|(_, node)| node.cluster_address == **it))
-        {
-            return Err(refusal(&format!("{silent} is down, or runs without --shard {name}")));
-        }
-        contents.obstacles.first().map_or(Ok(()), |obstacle| Err(refusal(obstacle)))?;
-        with_keys.extend((contents.keys > 0).then_some(shard));
-    }
-    let owners = match with_keys[..] {
-        [] => survey.shards.iter().collect(),
-        [only] => vec![only],
-        [one, other, ..] => {
-            return Err(Error::Config(format!(
-                "{} and {} both have keys, and only one shard may",
-                one.name, other.name
-            )));
-        }
-    };
-    let names = Vec::from_iter(owners.iter().map(|shard| &*shard.name));
-    let members = survey.shards.iter().map(ShardView::as_member).collect();
-    Ok((owners[0], Topology::new(fastrand::u64(..), &names, members)))
-}
-
-/// The slots that each of `names` must get for all to have the same number, as far as those that `may_give`
-/// have any over.
-fn even_out(
-    topology: &Topology,
-    names: &[&str],
-    may_give: impl Fn(&str) -> bool,
-) -> BTreeMap<String, Vec<Slot>> {
-    let mut owned = BTreeMap::from_iter(
-        topology.members.iter().map(|it| (&*it.name, topology.slots_of(&it.name))),
-    );
-    let mut counts =
-        Vec::from_iter(names.iter().map(|name| (owned.get(name).map_or(0, Vec::len), *name)));
-    counts.sort_by(|a, b| b.cmp(a));
-    // Those that have most keep the slots that do not divide evenly.
-    let share = |index: usize| (SLOTS as usize + names.len() - 1 - index) / names.len();
-    let shares = BTreeMap::from_iter(
-        counts.iter().enumerate().map(|(index, (_, name))| (*name, share(index))),
-    );
-    let givers = owned.iter_mut().filter(|(name, _)| may_give(name));
-    let mut spare = Vec::from_iter(givers.flat_map(|(name, slots)| {
-        slots.split_off(shares.get(name).map_or(0, |it| slots.len().min(*it)))
-    }));
-    spare.sort_unstable();
-    let take = |(count, name): (usize, &str)| {
-        (
-            name.to_owned(),
-            Vec::from_iter(spare.drain(..shares[name].saturating_sub(count).min(spare.len()))),
-        )
-    };
-    counts.into_iter().rev().map(take).filter(|(_, slots)| !slots.is_empty()).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use commands::sharding::Member;
-
-    use super::*;
-
-    #[test]
-    fn adding_or_removing_a_shard_moves_only_its_share() {
-        let members =
-            ["a", "b", "c", "d"].map(|name| Member { name: name.into(), ..Member::default() });
-        let mut topology = Topology::new(1, &["a", "b", "c"], members.to_vec());
-        let mut apply = |names: &[&str], giver: Option<&str>| {
-            let moves = even_out(&topology, names, |name| giver.is_none_or(|giver| giver == name));
-            moves.iter().for_each(|(to, slots)| topology.assign(slots, to, 2));
-            (
-                moves.values().map(Vec::len).sum::<usize>(),
-                ["a", "b", "c", "d"].map(|name| topology.slots_of(name).len()),
-            )
-        };
-        assert_eq!(apply(&["a", "b", "c"], None), (0, [5462, 5461, 5461, 0]));
-        assert_eq!(apply(&["a", "b", "c", "d"], None), (4096, [4096; 4]));
-        assert_eq!(apply(&["a", "c", "d"], Some("b")), (4096, [5461, 0, 5461, 5462]));
     }
 }

@@ -2,16 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::future::pending;
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use bytes::Bytes;
 use cluster::{Error, Node, Role, Run, Unavailable};
 use commands::acl::Principal;
-use commands::shard::{Change, Settings, contents, outgoing};
+use commands::shard::{Change, Settings, contents, outgoing, slot_sizes};
 use commands::sharding::{Kind, NodeAddress, ShardState};
+use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use prost::Message;
 use resp::Value;
@@ -43,7 +44,10 @@ pub struct Shard {
     /// Those that were asked in that round, and are not serving.
     pub(crate) down: Mutex<BTreeSet<String>>,
     may_serve: AtomicBool,
+    pub(crate) console: OnceLock<Box<Responder>>,
 }
+
+type Responder = dyn Fn(Bytes) -> BoxFuture<'static, Result<Bytes, Error>> + Send + Sync;
 
 impl Shard {
     /// Clients reach this node at `host` and `port`.
@@ -68,6 +72,7 @@ impl Shard {
             heard: Mutex::default(),
             down: Mutex::default(),
             may_serve: AtomicBool::new(false),
+            console: OnceLock::new(),
         });
         let weak = Arc::downgrade(&shard);
         shard.node.admin().answer_shards_with(move |call| {
@@ -79,14 +84,12 @@ impl Shard {
         shard
     }
 
-    pub(crate) fn state(&self) -> Option<Arc<ShardState>> {
+    /// As far as this node has applied the log. It is `None` until the shards have been set up.
+    pub fn state(&self) -> Option<Arc<ShardState>> {
         self.node.admin().shard().borrow().clone()
     }
 
-    pub(crate) async fn state_when(
-        &self,
-        is_wanted: impl Fn(&ShardState) -> bool,
-    ) -> Arc<ShardState> {
+    pub async fn state_when(&self, is_wanted: impl Fn(&ShardState) -> bool) -> Arc<ShardState> {
         let mut states = self.node.admin().shard();
         let state = states
             .wait_for(|state| state.as_deref().is_some_and(&is_wanted))
@@ -214,6 +217,13 @@ impl Shard {
                     .encode_to_vec()
             }
             Question::Settings(()) => node.admin().inspect(Settings::read).await?.encode_to_vec(),
+            Question::SlotSizes(from) => {
+                node.admin().inspect(|ctx| slot_sizes(ctx, from)).await?.encode_to_vec()
+            }
+            Question::Console(question) => {
+                let console = self.console.get().ok_or_else(|| failed("it is starting"))?;
+                console(question).await?.encode_to_vec()
+            }
             Question::Change(frame) => self.execute(frame).await.map(|_| Vec::new())?,
         }))
     }

@@ -46,29 +46,31 @@ impl ShardView {
 
 impl Survey {
     pub(crate) async fn take(remote: &Remote) -> Result<Self, Error> {
-        let (mut shards, mut topology) = (BTreeMap::<String, ShardView>::new(), None::<Topology>);
-        let mut merge = |state: &Option<ShardState>| {
-            state.iter().for_each(|it| {
-                topology.get_or_insert_with(|| it.topology.clone()).merge(&it.topology)
-            });
+        let mut survey = Self::of_nodes(remote).await?;
+        let ask = async |shard: &mut ShardView| {
+            let report =
+                remote.full_report(&shard.name, &shard.addresses()).await.unwrap_or_default();
+            (shard.contents, shard.state, shard.cluster) =
+                (report.contents, report.state, report.cluster);
         };
+        join_all(survey.shards.iter_mut().map(ask)).await;
+        survey.shards.iter().for_each(|shard| merge(&mut survey.topology, &shard.state));
+        Ok(survey)
+    }
+
+    /// Without any shard's contents or state, so that it waits for no majority.
+    pub(crate) async fn of_nodes(remote: &Remote) -> Result<Self, Error> {
+        let (mut shards, mut topology) = (BTreeMap::<String, ShardView>::new(), None::<Topology>);
         let mut reports = discover(remote).await?;
         reports.sort_by_key(|(_, report)| report.rank());
         for (address, report) in reports {
-            merge(&report.state);
+            merge(&mut topology, &report.state);
             let shard = shards.entry(report.shard.clone()).or_default();
             shard.members.extend(report.members);
             if !shard.answering.iter().any(|(_, node)| *node == report.address) {
                 shard.answering.push((address, report.address));
             }
         }
-        let ask = async |(name, shard): (&String, &mut ShardView)| {
-            let report = remote.full_report(name, &shard.addresses()).await.unwrap_or_default();
-            (shard.contents, shard.state, shard.cluster) =
-                (report.contents, report.state, report.cluster);
-        };
-        join_all(shards.iter_mut().map(ask)).await;
-        shards.values().for_each(|shard| merge(&shard.state));
         for Member { name, nodes, .. } in topology.iter().flat_map(Topology::active) {
             let members = nodes.iter().map(|node| node.cluster_address.clone()).collect();
             shards.entry(name.clone()).or_insert(ShardView { members, ..ShardView::default() });
@@ -155,6 +157,12 @@ impl Survey {
             (!twice.is_empty()).then(|| format!("slots {} have two owners", describe(&twice))),
         );
         problems
+    }
+}
+
+fn merge(known: &mut Option<Topology>, state: &Option<ShardState>) {
+    if let Some(ShardState { topology, .. }) = state {
+        known.get_or_insert_with(|| topology.clone()).merge(topology);
     }
 }
 

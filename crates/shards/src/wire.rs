@@ -1,15 +1,20 @@
 //! The calls between shards, on the cluster port.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use bytes::Bytes;
 use cluster::{Error, Operator};
-use commands::shard::{Change, Contents, Settings};
-use commands::sharding::{NodeAddress, ShardState};
+use commands::shard::{Change, Contents, Settings, SlotSizes};
+use commands::sharding::{NodeAddress, SLOTS, ShardState};
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
 use prost::{Message, Oneof};
 use tokio::time::timeout;
 
 const REPORT_TIMEOUT: Duration = Duration::from_secs(2);
+/// How long an operator waits for a first answer.
+const FIRST_TIMEOUT: Duration = Duration::from_secs(10);
 /// A piece of a move may hold a value of 64 MiB.
 const CALL_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -18,7 +23,7 @@ pub(crate) struct Call {
     /// The shard that it is meant for, since an address may have passed to another.
     #[prost(string, optional, tag = "1")]
     pub shard: Option<String>,
-    #[prost(oneof = "Question", tags = "2, 3, 4, 5")]
+    #[prost(oneof = "Question", tags = "2, 3, 4, 5, 6, 7")]
     pub question: Option<Question>,
 }
 
@@ -35,6 +40,12 @@ pub(crate) enum Question {
     /// The frame of a [`Change`]. The answer is empty.
     #[prost(bytes = "bytes", tag = "5")]
     Change(Bytes),
+    /// The [`SlotSizes`] of some keys, from this place on.
+    #[prost(bytes = "vec", tag = "6")]
+    SlotSizes(Vec<u8>),
+    /// From one console to another. The answer is bytes too.
+    #[prost(bytes = "bytes", tag = "7")]
+    Console(Bytes),
 }
 
 /// What a node says of itself.
@@ -85,6 +96,32 @@ impl Remote {
         self.ask(address, None, Question::Report(()), REPORT_TIMEOUT).await
     }
 
+    /// Whether the nodes that were given run with `--shard`, as the first to answer says.
+    pub async fn has_shard_flag(&self) -> Result<bool, Error> {
+        let ask = |address| self.call(address, None, Question::Report(()), FIRST_TIMEOUT);
+        let mut answers = FuturesUnordered::from_iter(self.0.addresses().iter().map(|it| ask(it)));
+        let mut failures = BTreeSet::new();
+        while let Some(answer) = answers.next().await {
+            match answer {
+                Ok(report) => return Ok(report.is_some()),
+                Err(error) => failures.insert(error.to_string()),
+            };
+        }
+        Err(Error::Failed(format!("no answer from {}", Vec::from_iter(failures).join(", "))))
+    }
+
+    /// About how many bytes each slot has in a shard.
+    pub async fn slot_sizes(&self, shard: &str, addresses: &[String]) -> Result<Vec<u64>, Error> {
+        let (mut total, mut next) = (vec![0u64; SLOTS as usize], Some(Vec::new()));
+        while let Some(place) = next {
+            let part: SlotSizes =
+                self.ask_any(shard, addresses, Question::SlotSizes(place)).await?;
+            total.iter_mut().zip(part.bytes).for_each(|(sum, it)| *sum = sum.saturating_add(it));
+            next = part.next;
+        }
+        Ok(total)
+    }
+
     pub async fn full_report(&self, shard: &str, addresses: &[String]) -> Result<Report, Error> {
         self.ask_any(shard, addresses, Question::FullReport(())).await
     }
@@ -120,16 +157,29 @@ impl Remote {
         Err(Error::Failed(format!("{shard} does not answer ({failure})")))
     }
 
-    async fn ask<T: Message + Default>(
+    pub async fn ask<T: Message + Default>(
         &self,
         address: &str,
         shard: Option<&str>,
         question: Question,
         limit: Duration,
     ) -> Result<T, Error> {
+        let failed =
+            |cause: &dyn ToString| Error::Failed(format!("{address}: {}", cause.to_string()));
+        let answer = self.call(address, shard, question, limit).await?;
+        T::decode(answer.ok_or_else(|| failed(&"it runs without --shard"))?)
+            .map_err(|it| failed(&it))
+    }
+
+    async fn call(
+        &self,
+        address: &str,
+        shard: Option<&str>,
+        question: Question,
+        limit: Duration,
+    ) -> Result<Option<Bytes>, Error> {
         let call = Call { shard: shard.map(str::to_owned), question: Some(question) };
         let answer = timeout(limit, self.0.ask_shard(address, call.encode_to_vec().into())).await;
-        let answer = answer.map_err(|_| Error::Failed(format!("{address}: no answer")))??;
-        T::decode(answer).map_err(|error| Error::Failed(format!("{address}: {error}")))
+        answer.map_err(|_| Error::Failed(format!("{address}: no answer")))?
     }
 }

@@ -7,10 +7,8 @@
 mod certificates;
 mod client;
 mod cluster;
-mod faulty;
 mod files;
 mod http;
-mod machine;
 mod moving;
 mod network;
 mod port;
@@ -23,17 +21,18 @@ mod wait;
 
 pub use certificates::{Authority, Identity, SecretVolume};
 pub use client::Client;
-pub use cluster::{Cluster, Node, raftmq_command};
-pub use faulty::{FaultyCluster, MemberStatus};
+pub use cluster::{
+    Cluster, FaultyCluster, FlippedBit, Hang, Machine, MemberStatus, Node, Router, Shards,
+    moved_to, raftmq_command,
+};
 pub use files::{files_under, files_with_extension};
 pub use http::{HttpReply, http_get};
-pub use machine::{FlippedBit, Hang, Machine};
 pub use moving::{Contents, Importer};
 pub use network::Network;
 pub use port::Port;
 pub use process::{Process, Signal, finish, output_of};
 pub use producers::Producers;
-pub use redis::{Redis, tool};
+pub use redis::{Redis, RedisCluster, tool};
 pub use resp::{Protocol, Value};
 pub use scratch::Scratch;
 pub use value::ValueExt;

@@ -3,7 +3,7 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::{Client, Port, Process, Scratch, Value, wait_until};
+use crate::{Client, Port, Process, Scratch, Value, ValueExt, wait_until};
 
 /// A program that `scripts/setup` installs, such as `bin/redis-cli`.
 #[track_caller]
@@ -88,5 +88,31 @@ impl Redis {
     #[track_caller]
     pub fn client(&self) -> Client {
         Client::connect(self.address())
+    }
+}
+
+/// A Redis Cluster of two masters.
+pub struct RedisCluster {
+    pub masters: [Redis; 2],
+    _buses: [Port; 2],
+}
+
+impl RedisCluster {
+    /// The first master has the slots below `boundary`.
+    pub fn start(boundary: u16, arguments: &[&str]) -> Self {
+        let buses = [(); 2].map(|()| Port::reserve());
+        let masters = buses.each_ref().map(|bus| {
+            let own = ["--cluster-enabled", "yes", "--cluster-port", &bus.number().to_string()];
+            Redis::start_with(&[&own, arguments].concat())
+        });
+        let mut clients = masters.each_ref().map(Redis::client);
+        clients[0].run(&format!("CLUSTER ADDSLOTSRANGE 0 {}", boundary - 1));
+        clients[1].run(&format!("CLUSTER ADDSLOTSRANGE {boundary} 16383"));
+        let (port, bus) = (masters[1].address().port(), buses[1].number());
+        clients[0].run(&format!("CLUSTER MEET 127.0.0.1 {port} {bus}"));
+        wait_until("the cluster is up", || {
+            clients.iter_mut().all(|it| it.run("CLUSTER INFO").text().contains("cluster_state:ok"))
+        });
+        Self { masters, _buses: buses }
     }
 }

@@ -121,5 +121,5 @@ fn only_raftmq_is_written_to_and_never_from_itself_or_from_one_shard() {
         "--cluster-port",
         &bus.number().to_string(),
     ]);
-    assert_refuses(&mut import(shard.address(), &cluster), "Redis Cluster");
+    assert_refuses(&mut import(shard.address(), &cluster), "no node of the source has slot 0");
 }

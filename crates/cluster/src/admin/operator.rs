@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use commands::queues::Queues;
 use prost::Message;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use store::Format;
 use tonic::{Code, Response, Status};
 
@@ -29,7 +29,7 @@ pub struct Operator {
     addresses: BTreeSet<String>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct ClusterReport {
     pub cluster: Option<String>,
     /// Set only if that node itself says that it leads.
@@ -40,7 +40,7 @@ pub struct ClusterReport {
 }
 
 /// One node's status. The fields that only the node itself knows are `None` if it did not answer.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct NodeReport {
     pub address: String,
     pub id: String,
@@ -182,11 +182,13 @@ impl Operator {
         &self.addresses
     }
 
-    /// Asks a node of any cluster that has the same credentials. [`Error::Config`] is that node's refusal.
-    pub async fn ask_shard(&self, address: &str, content: Bytes) -> Result<Bytes, Error> {
+    /// Asks a node of any cluster that has the same credentials. [`Error::Config`] is that node's refusal, and
+    /// `None` says that it is no node of a shard.
+    pub async fn ask_shard(&self, address: &str, content: Bytes) -> Result<Option<Bytes>, Error> {
         let mut client = self.dialer.admin(address)?.max_decoding_message_size(MAX_MESSAGE_BYTES);
         match client.shard(Relayed { content }).await {
-            Ok(reply) => Ok(reply.into_inner().content),
+            Ok(reply) => Ok(Some(reply.into_inner().content)),
+            Err(status) if status.code() == Code::Unimplemented => Ok(None),
             Err(status) if status.code() == Code::FailedPrecondition => {
                 Err(Error::Config(status.message().to_owned()))
             }

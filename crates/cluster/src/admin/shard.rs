@@ -35,10 +35,13 @@ impl Admin {
         self.shard_responder.get_or_init(|| Box::new(move |question| responder(question).boxed()));
     }
 
-    pub(crate) async fn answer_shard(&self, question: Bytes) -> Result<Bytes, Error> {
-        let responder = self.shard_responder.get();
-        responder.ok_or_else(|| Error::failed("it is starting, or runs without --shard"))?(question)
-            .await
+    /// `None` if this is no node of a shard.
+    pub(crate) async fn answer_shard(&self, question: Bytes) -> Result<Option<Bytes>, Error> {
+        match self.shard_responder.get() {
+            Some(responder) => responder(question).await.map(Some),
+            None if self.shard().borrow().is_some() => Err(Error::failed("it is starting")),
+            None => Ok(None),
+        }
     }
 
     /// `None` until this node is in a cluster.

@@ -45,7 +45,9 @@ impl admin_server::Admin for AdminService {
 
     async fn shard(&self, request: Request<proto::Relayed>) -> Reply<proto::Relayed> {
         let answer = self.admin.answer_shard(request.into_inner().content).await;
-        Ok(Response::new(proto::Relayed { content: answer.map_err(refusal)? }))
+        let content =
+            answer.map_err(refusal)?.ok_or_else(|| tonic::Status::unimplemented("no shard"))?;
+        Ok(Response::new(proto::Relayed { content }))
     }
 
     async fn backup(&self, _: Request<Empty>) -> Reply<Parts> {

@@ -50,6 +50,8 @@ bitflags::bitflags! {
         const NO_AUTH = 1 << 6;
         /// It administers the server. Scripts may not call it, and `MONITOR` does not show it.
         const ADMIN = 1 << 7;
+        /// What most commands that administer the server have.
+        const OPERATOR = Self::ADMIN.bits() | Self::DANGEROUS.bits();
         /// Scripts may not call it.
         const NO_SCRIPT = 1 << 8;
         /// It runs a script.

@@ -99,17 +99,21 @@ fn footprint(ctx: &mut Context, key: &[u8]) -> Result<Option<Footprint>> {
     }
 }
 
+pub(crate) fn estimated_bytes(ctx: &mut Context, key: &[u8]) -> Result<Option<u64>> {
+    let found = keyspace::header_of(ctx, key)?.zip(footprint(ctx, key)?);
+    Ok(found.map(|(header, Footprint { element_bytes, .. })| {
+        (key.len() + header.encode().len()) as u64 + RECORD_BYTES + element_bytes
+    }))
+}
+
 fn usage(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
     let key = args.take()?;
     while let Some(count) = args.option("SAMPLES") {
         usize::try_from(crate::command::args::integer(count)?).map_err(|_| Error::syntax())?;
     }
     args.finish()?;
-    match keyspace::header_of(ctx, key)?.zip(footprint(ctx, key)?) {
-        Some((header, Footprint { element_bytes, .. })) => {
-            reply
-                .integer((key.len() + header.encode().len()) as u64 + RECORD_BYTES + element_bytes);
-        }
+    match estimated_bytes(ctx, key)? {
+        Some(bytes) => reply.integer(bytes),
         None => reply.null(),
     }
     Ok(())

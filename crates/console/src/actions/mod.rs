@@ -6,8 +6,6 @@ mod queues;
 mod send;
 mod settings;
 
-use std::net::SocketAddr;
-
 use commands::printable;
 use commands::throughput::QueueId;
 use resp::{Request, Value};
@@ -94,7 +92,7 @@ const ACTIONS: &[(&str, Planner)] = &[
     ("/transfer-leader", |visit| Box::pin(async { transfer_leader(visit) })),
 ];
 
-pub async fn answer(visit: &Visit<'_>, path: &str, peer: SocketAddr) -> Result<Outcome> {
+pub async fn answer(visit: &Visit<'_>, path: &str) -> Result<Outcome> {
     let found = ACTIONS.iter().find(|(known, _)| *known == path);
     let &(path, plan) = found
         .ok_or_else(|| Problem::not_found("There is no such action", "Load the page again."))?;
@@ -116,7 +114,7 @@ pub async fn answer(visit: &Visit<'_>, path: &str, peer: SocketAddr) -> Result<O
     let queue = visit.queue_id().ok();
     tracing::info!(
         user = %printable(&visit.user.name),
-        %peer,
+        peer = %visit.peer,
         action = &path[1..],
         db = queue.as_ref().map(|QueueId { db, .. }| db),
         queue = queue.as_ref().map(|QueueId { key, .. }| printable(key)),

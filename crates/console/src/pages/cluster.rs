@@ -3,8 +3,9 @@
 use std::cmp::Reverse;
 
 use bytesize::ByteSize;
-use cluster::{ClusterReport, NodeReport};
+use cluster::NodeReport;
 use maud::{Markup, html};
+use resp::Value;
 
 use super::layout::{Page, Section};
 use super::or_notice;
@@ -12,7 +13,7 @@ use crate::findings;
 use crate::view::format::{self, count, counted, excerpt};
 use crate::view::parts::{Tabs, action, empty, number, pager, time};
 use crate::view::url::Url;
-use crate::visit::{Result, ValueExt, Visit, words};
+use crate::visit::{Result, ShardReport, ValueExt, Visit, words};
 
 const MAX_ROWS: usize = 100;
 const WORD_LETTERS: usize = 80;
@@ -20,26 +21,31 @@ const WORD_LETTERS: usize = 80;
 pub async fn page(visit: &Visit<'_>) -> Result<Page> {
     let tabs = Tabs(vec![("clients", "Clients", None), ("slow", "Slow commands", None)]);
     let tab = tabs.current(&visit.query);
-    let report = async {
-        visit.user.check(&words!["INFO"])?;
-        Result::Ok(visit.node.admin().cluster().report().await?)
-    };
     let content =
         async { if tab == "clients" { clients(visit).await } else { slow_commands(visit).await } };
-    let (report, content) = tokio::join!(report, content);
+    let (reports, content) = tokio::join!(visit.reports(), content);
     let body = html! {
         .title { h1 { "Cluster" } }
-        (findings::list(&report.as_ref().map(findings::of_cluster).unwrap_or_default()))
-        section.card #nodes { (or_notice(report.map(|report| nodes(visit, &report)))) }
+        (findings::list(&findings::of_cluster(reports.as_deref().unwrap_or_default(), &visit.silent_shards())))
+        section.card #nodes { (or_notice(reports.map(|all| html! { @for report in &all { (nodes(visit, report)) } }))) }
         section.card #views { (tabs.links(&Url::new("/cluster"), &visit.query)) div id={ "view-" (tab) } { (or_notice(content)) } }
     };
     Ok(Page::new(Section::Cluster, "Cluster", body))
 }
 
-fn nodes(visit: &Visit, report: &ClusterReport) -> Markup {
+fn nodes(visit: &Visit, ShardReport { shard, report }: &ShardReport) -> Markup {
+    let slots = visit
+        .others
+        .as_ref()
+        .zip(shard.as_ref())
+        .map(|(others, name)| others.state.topology.slots_of(name));
+    let transfer =
+        shard.iter().fold(Url::new("/transfer-leader"), |url, name| url.with("shard", name));
     let may_transfer = report.leader.is_some() && visit.may(&words!["MQ.TRANSFERLEADER"]);
     html! {
-        .title { h2 { "Nodes" } span.faint { "Format version " (report.format) } }
+        .title { h2 { (shard.as_deref().unwrap_or("Nodes")) } span.faint {
+            @if let Some(slots) = slots { (counted(slots.len() as u64, "slot")) " · " }
+            "Format version " (report.format) } }
         table.stacked {
             thead { tr { @for label in ["Node", "Role", "Lag", "Disk", "Version"] { th scope="col" { (label) } } td {} } }
             tbody {
@@ -52,7 +58,7 @@ fn nodes(visit: &Visit, report: &ClusterReport) -> Markup {
                         td data-label="Version" { (version.as_deref().unwrap_or(if node.term.is_some() { "0.1.0" } else { "–" })) }
                         td.number {
                             @if may_transfer && node.voter && role == "follower" {
-                                (action(&Url::new("/transfer-leader").with("node", address), "Make leader…", false))
+                                (action(&transfer.with("node", address), "Make leader…", false))
                             }
                         }
                     }
@@ -75,7 +81,7 @@ fn disk(node: &NodeReport) -> Markup {
 }
 
 async fn clients(visit: &Visit<'_>) -> Result<Markup> {
-    let (lines, search) = (visit.user.clients().await?, visit.query.text("q"));
+    let (lines, search) = (visit.clients().await?, visit.query.text("q"));
     let field = |line: &'_ str, name: &str| -> String {
         let value = line.split(' ').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='));
         excerpt(value.unwrap_or_default().as_bytes(), WORD_LETTERS)
@@ -118,7 +124,9 @@ async fn clients(visit: &Visit<'_>) -> Result<Markup> {
 }
 
 async fn slow_commands(visit: &Visit<'_>) -> Result<Markup> {
-    let mut entries = visit.user.slow_log().await?;
+    let entries = visit.slow_log().await?;
+    let mut entries =
+        Vec::from_iter(entries.iter().filter_map(|it| Some(Value::decode(it).ok()??.0)));
     entries.sort_by_key(|entry| Reverse(entry.at(0).number()));
     if entries.is_empty() {
         return Ok(empty(

@@ -8,14 +8,14 @@ use crate::view::format::{count, name};
 /// A node that has this many committed entries still to apply says so.
 const FAR_BEHIND: u64 = 1000;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, prost::Enumeration)]
 pub enum Section {
-    None,
-    Overview,
-    Queues,
-    DeadLetters,
-    Rules,
-    Cluster,
+    None = 0,
+    Overview = 1,
+    Queues = 2,
+    DeadLetters = 3,
+    Rules = 4,
+    Cluster = 5,
 }
 
 const SECTIONS: [(Section, &str, &str); 5] = [
@@ -27,9 +27,9 @@ const SECTIONS: [(Section, &str, &str); 5] = [
 ];
 
 pub struct Page {
-    section: Section,
-    title: String,
-    body: Markup,
+    pub section: Section,
+    pub title: String,
+    pub body: Markup,
 }
 
 impl Page {
@@ -43,6 +43,7 @@ pub struct Frame<'a> {
     pub user: &'a [u8],
     pub has_session: bool,
     pub status: Status,
+    pub silent_shards: Vec<String>,
 }
 
 /// The script fetches a page again and again if it `is_live`.
@@ -70,7 +71,7 @@ pub fn page(frame: Option<Frame>, Page { section, title, body }: Page, is_live: 
                     "Any other node's console shows the same cluster."
                 }
                 main #main tabindex="-1" {
-                    #stale { @if let Some(frame) = &frame { (staleness(&frame.status)) } }
+                    #stale { @if let Some(frame) = &frame { (staleness(frame)) } }
                     #content { (body) }
                 }
                 dialog #dialog aria-labelledby="question" {}
@@ -98,7 +99,7 @@ fn navigation(Frame { user, has_session, .. }: &Frame, current: Section) -> Mark
     }
 }
 
-fn staleness(status: &Status) -> Markup {
+fn staleness(Frame { status, silent_shards, .. }: &Frame) -> Markup {
     let behind = status.commit_index.saturating_sub(status.applied_index);
     html! {
         @if status.leader.is_none() {
@@ -108,6 +109,9 @@ fn staleness(status: &Status) -> Markup {
             }
         } @else if behind >= FAR_BEHIND {
             p.banner { "This node is catching up, with " (count(behind)) " entries to go. Another node's console is more recent." }
+        }
+        @if !silent_shards.is_empty() {
+            p.banner role="alert" { "This page leaves out the shards that do not answer: " (silent_shards.join(", ")) "." }
         }
     }
 }

@@ -13,7 +13,7 @@ use crate::findings::{self, Severity};
 use crate::view::format::{count, counted};
 use crate::view::parts::{age, empty, tile};
 use crate::view::plot::plots;
-use crate::visit::{Result, Visit, words};
+use crate::visit::{Result, Visit};
 
 /// How many of the queues that may be in trouble are examined, the oldest first.
 const MAX_EXAMINED: usize = 5000;
@@ -22,15 +22,12 @@ const LISTED_QUEUES: usize = 8;
 
 pub async fn page(visit: &Visit<'_>) -> Result<Page> {
     let census = visit.census(|_| true).await?;
-    let report = async {
-        let may_see = visit.may(&words!["INFO"]);
-        if may_see { visit.node.admin().cluster().report().await.ok() } else { None }
-    };
     let (ids, unexamined) = worth_examining(&census);
-    let (queues, report) = tokio::join!(visit.measure(ids), report);
-    let mut queues = queues?;
+    let (queues, reports, samples) =
+        tokio::join!(visit.measure(ids), visit.reports(), visit.total_samples());
+    let (mut queues, reports) = (queues?, reports.unwrap_or_default());
     queues.sort_by_key(|queue| std::cmp::Reverse(queue.oldest_ms()));
-    let mut found = report.as_ref().map(findings::of_cluster).unwrap_or_default();
+    let mut found = findings::of_cluster(&reports, &visit.silent_shards());
     found.extend(queues.iter().flat_map(findings::of_queue));
     found.sort_by_key(|finding| finding.severity);
 
@@ -71,12 +68,13 @@ pub async fn page(visit: &Visit<'_>) -> Result<Page> {
             (tile("Backlog", count(backlog)))
             (tile("Oldest message", age(oldest)))
             (tile("Dead letters", html! { a href="/dead-letters" { (count(dead)) } }))
-            @if let Some(report) = &report {
-                @let up = report.nodes.iter().filter(|node| node.term.is_some()).count();
-                (tile("Nodes up", html! { a href="/cluster" { (up) " of " (report.nodes.len()) } }))
+            @if !reports.is_empty() {
+                @let nodes = Vec::from_iter(reports.iter().flat_map(|it| &it.report.nodes));
+                @let up = nodes.iter().filter(|node| node.term.is_some()).count();
+                (tile("Nodes up", html! { a href="/cluster" { (up) " of " (nodes.len() + visit.nodes_of_silent_shards()) } }))
             }
         }
-        (plots(&visit.history.total(&visit.user.rights)))
+        (plots(&samples))
         section.card #largest {
             .title { h2 { "Largest backlogs" } a href="/queues" { "All " (counted(census.queues.len() as u64, "queue")) } }
             @if queues.is_empty() {

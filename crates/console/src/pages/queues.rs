@@ -30,11 +30,9 @@ pub async fn page(visit: &Visit<'_>) -> Result<Page> {
     // A queue may be newer than the census, and is still found by its whole name.
     if !search.is_empty() {
         let named = (0..DATABASES).map(|db| QueueId { db, key: Bytes::from(search.clone()) });
-        let named = visit.monitor().summarize(named.collect()).await?;
+        let named = visit.measure(named.collect()).await?;
         census.queues.retain(|queue| queue.id.key != search);
-        census.queues.extend(
-            named.into_iter().filter(is_wanted).filter_map(|it| it.seen_with(&visit.user.rights)),
-        );
+        census.queues.extend(named.iter().map(Summary::of).filter(is_wanted));
     }
     let total = census.queues.len();
     let pages = total.div_ceil(PAGE_QUEUES).max(1);
@@ -123,7 +121,7 @@ pub(super) fn table(visit: &Visit, queues: &[Queue], sorting: Option<(&Url, Orde
             tbody {
                 @for queue in queues {
                     @let (id, has_groups) = (queue.id(), !queue.groups.is_empty());
-                    @let latest = visit.history.latest(&id);
+                    @let latest = visit.latest_sample(&id);
                     tr id=(Url::of("/queue", &id)) {
                         th scope="row" { (queue_link(&id)) (findings::badge(&findings::of_queue(queue))) }
                         td.wide.faint { (format::kind(&queue.kind)) }

@@ -12,10 +12,13 @@ const SPANS_IN_MINUTES: [usize; 4] = [5, 10, 30, 60];
 const POINTS: usize = 60;
 
 /// Messages a second, and how many were left.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, prost::Message)]
 pub struct Sample {
+    #[prost(float, tag = "1")]
     pub added: f32,
+    #[prost(float, tag = "2")]
     pub removed: f32,
+    #[prost(float, tag = "3")]
     pub backlog: f32,
 }
 

@@ -242,9 +242,16 @@ impl Executor {
         ctx.set_watchdog(watchdog);
         ctx.set_format(self.format);
         ctx.set_logged_time(self.logged_time);
-        ctx.set_audience(self.subscribers.audience());
         let position = Position { reign: self.reign, sequence: self.proposed + 1 };
-        let round = Round::new(ctx, &mut self.runs, changes, watchdog, now, position, self.applied);
+        let round = Round::new(
+            (ctx, &self.subscribers),
+            &mut self.runs,
+            changes,
+            watchdog,
+            now,
+            position,
+            self.applied,
+        );
         outputs.extend(round.fill(&mut self.sweep_at)?);
         // Expired keys must be deleted before the time goes back, or they would reappear.
         if let Some(to) = rewind_to.filter(|_| self.sweep_at.is_none_or(|at| at > now.time)) {

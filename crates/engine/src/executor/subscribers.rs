@@ -1,14 +1,14 @@
 //! The subscriptions of every linked node. They are not in the log, so each node sends its own
 //! subscriptions to every new executor.
 
-use commands::pubsub::{Audience, Topic};
+use commands::pubsub::{Audience, Topic, TopicKind};
 use foldhash::HashMap;
 
 use crate::ids::NodeId;
 
 #[derive(Debug, Default)]
 pub(crate) struct Subscribers {
-    by_node: HashMap<NodeId, HashMap<Topic, u64>>,
+    by_node: HashMap<NodeId, Audience>,
     total: Audience,
 }
 
@@ -17,20 +17,32 @@ impl Subscribers {
         &self.total
     }
 
+    pub(crate) fn of_node(&self, node: NodeId) -> Option<&Audience> {
+        self.by_node.get(&node)
+    }
+
     pub(crate) fn set(&mut self, node: NodeId, topic: Topic, count: u64) {
-        let topics = self.by_node.entry(node).or_default();
-        let before =
-            if count == 0 { topics.remove(&topic) } else { topics.insert(topic.clone(), count) };
-        self.total.change(&topic, |total| {
-            *total = *total + count - before.unwrap_or(0);
-            *total > 0
+        let mut before = 0;
+        self.by_node.entry(node).or_default().change(&topic, |own| {
+            before = std::mem::replace(own, count);
+            count > 0
         });
+        self.replace_in_total(&topic, before, count);
     }
 
     pub(crate) fn remove_node(&mut self, node: NodeId) {
-        let topics: Vec<Topic> =
-            self.by_node.get(&node).into_iter().flat_map(HashMap::keys).cloned().collect();
-        topics.into_iter().for_each(|topic| self.set(node, topic, 0));
-        self.by_node.remove(&node);
+        let own = self.by_node.remove(&node).unwrap_or_default();
+        for kind in TopicKind::ALL {
+            for (name, count) in own.of(kind) {
+                self.replace_in_total(&Topic { kind, name: name.clone() }, *count, 0);
+            }
+        }
+    }
+
+    fn replace_in_total(&mut self, topic: &Topic, before: u64, now: u64) {
+        self.total.change(topic, |total| {
+            *total = *total + now - before;
+            *total > 0
+        });
     }
 }

@@ -15,6 +15,7 @@ use clap::{Args, value_parser};
 use cluster::QueueQuery;
 use commands::printable;
 use commands::queues::{Order, Queues, Summary};
+use commands::throughput::QueueId;
 use migrate::client::{Access, Allowance, Connection, Endpoint, Reply, words};
 use serde_json::Value;
 
@@ -106,43 +107,34 @@ impl Options {
     async fn fetch(&self) -> Result<Value> {
         let (pattern, order, limit) =
             (self.pattern.clone().into_vec(), self.sort, self.limit as usize);
-        let reply = match &self.url {
-            Some(url) => {
-                let (mut connection, _) = Connection::greet(&self.endpoint(url)?)?;
-                connection.call(&words![
-                    "MQ.QUEUES",
-                    "MATCH",
-                    pattern,
-                    "SORT",
-                    order.name(),
-                    "COUNT",
-                    limit.to_string()
-                ])?
+        let mut parts = Vec::new();
+        if let Some(url) = &self.url {
+            let command = words![
+                "MQ.QUEUES",
+                "MATCH",
+                pattern,
+                "SORT",
+                order.name(),
+                "COUNT",
+                limit.to_string()
+            ];
+            for mut master in Connection::to_each_master(&self.endpoint(url)?)? {
+                parts.push(to_json(master.call(&command)?)?);
             }
-            None => {
-                let found = self.ask_cluster(&QueueQuery { pattern, order, limit }).await?;
-                let mut reply = resp::Reply::new(resp::Protocol::Resp2);
-                found.write(&mut reply);
-                Reply::read(&mut reply.as_bytes(), &mut Allowance { limit: usize::MAX, used: 0 })?
+        } else {
+            let (query, shards) =
+                (QueueQuery { pattern, order, limit }, self.target.shards().await?);
+            if shards.is_empty() {
+                parts.push(as_json(&self.target.operator()?.queues(&query).await?)?);
             }
-        };
-        to_json(reply)
-    }
-
-    async fn ask_cluster(&self, query: &QueueQuery) -> Result<Queues> {
-        let (shards, mut all) = (self.target.shards().await?, Queues::default());
-        if shards.is_empty() {
-            return Ok(self.target.operator()?.queues(query).await?);
+            for (name, operator) in shards {
+                parts.push(as_json(&operator.queues(&query).await.context(name)?)?);
+            }
         }
-        for (name, operator) in shards {
-            let found = operator.queues(query).await.context(name)?;
-            all.queues.extend(found.queues);
-            all.omitted_queues += found.omitted_queues;
-            all.omitted_groups += found.omitted_groups;
-        }
-        all.queues.sort_by(|a, b| query.order.compare(&Summary::of(a), &Summary::of(b)));
-        all.omitted_queues += all.queues.drain(query.limit.min(all.queues.len())..).count() as u64;
-        Ok(all)
+        parts
+            .into_iter()
+            .reduce(|all, part| merge(all, part, order, limit))
+            .context("no shard is listed")
     }
 
     fn endpoint(&self, url: &str) -> Result<Endpoint> {
@@ -161,6 +153,37 @@ impl Options {
             (true, true) => format!("{found}\n"),
         })
     }
+}
+
+/// Puts together the queues of two shards.
+fn merge(mut all: Value, mut more: Value, order: Order, limit: usize) -> Value {
+    let summary = |queue: &Value| Summary {
+        id: QueueId { db: 0, key: queue["name"].as_str().unwrap_or_default().to_owned().into() },
+        kind: "",
+        length: queue["length"].as_u64().unwrap_or(0),
+        backlog: queue["backlog"].as_u64().unwrap_or(0),
+        oldest_ms: queue["oldest_ms"].as_u64(),
+        has_groups: queue["groups"].get(0).is_some(),
+        has_dead_letters: false,
+        is_held_up: false,
+    };
+    let lists = [&mut all, &mut more].map(|it| it["queues"].as_array_mut().map(std::mem::take));
+    let mut queues =
+        Vec::from_iter(lists.into_iter().flatten().flatten().map(|it| (summary(&it), it)));
+    queues.sort_by(|(a, _), (b, _)| order.compare(a, b));
+    let cut = queues.drain(limit.min(queues.len())..).count() as u64;
+    for (name, cut) in [("omitted_queues", cut), ("omitted_groups", 0)] {
+        all[name] =
+            ([&all, &more].iter().filter_map(|it| it[name].as_u64()).sum::<u64>() + cut).into();
+    }
+    all["queues"] = queues.into_iter().map(|(_, queue)| queue).collect();
+    all
+}
+
+fn as_json(queues: &Queues) -> Result<Value> {
+    let mut reply = resp::Reply::new(resp::Protocol::Resp2);
+    queues.write(&mut reply);
+    to_json(Reply::read(&mut reply.as_bytes(), &mut Allowance { limit: usize::MAX, used: 0 })?)
 }
 
 /// Names become [`printable`], so they are the same as in the metrics.

@@ -4,12 +4,13 @@ mod status;
 
 use std::collections::BTreeSet;
 use std::future::pending;
+use std::io::{self, Write};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::Subcommand;
 use cluster::Node;
 use commands::sharding::{SLOTS, Slot};
-use shards::Shards;
+use shards::{Shards, describe};
 
 use crate::examples::SHARDS;
 use crate::operate::Target;
@@ -91,7 +92,17 @@ pub async fn run(command: Command) -> Result<()> {
         Command::Init(target) => shards(target)?.init().await,
         Command::Add { name, accept_loss, target } => shards(target)?.add(&name, accept_loss).await,
         Command::Remove { name, target } => shards(target)?.remove(&name, progress()).await,
-        Command::Balance(target) => shards(target)?.balance(progress()).await,
+        Command::Balance(target) => {
+            let (survey, spared) = shards(target)?.balance(progress()).await?;
+            if !spared.is_empty() {
+                let spared = describe(&spared);
+                writeln!(
+                    io::stdout(),
+                    "Slots {spared} are very large, and would pause for long, so their neighbours moved instead."
+                )?;
+            }
+            Ok(survey)
+        }
         Command::Move { slots, to, target } => {
             shards(target)?.move_slots(slots.into_iter().collect(), &to, progress()).await
         }

@@ -108,6 +108,13 @@ impl Connection {
         if count == 1 && commands.len() > RUN_BYTES {
             for_keys.grow_to(self.account(), waiting_bytes(table, &commands)).await;
         }
+        if self.shared.node.is_stopping() {
+            let redirected = Box::pin(self.redirect_to_successor(&commands, wants_reply)).await?;
+            if redirected == count {
+                return Ok(());
+            }
+            (commands, count) = (after(&commands, redirected), count - redirected);
+        }
         loop {
             self.flush().await?;
             let (db, protocol) = (self.session.db, self.reply.protocol());
@@ -134,6 +141,7 @@ impl Connection {
             let (outcome, waited) = self.await_command(execution, on_close).await?;
             let mut outcome = match outcome {
                 Ok(outcome) if outcome.timed_out && self.draining.is_cancelled() => {
+                    Box::pin(self.redirect_to_successor(&commands, wants_reply)).await?;
                     return Err(End::Draining);
                 }
                 Ok(outcome) => outcome,
@@ -150,7 +158,7 @@ impl Connection {
             } else if total == 1 && self.shared.is_sharded() && !outcome.replies.starts_with(b"-") {
                 let words = Requests::new(&commands).next().unwrap_or_default();
                 let flags = data_command(table, &words).map_or(Flags::empty(), |it| it.flags);
-                if let Some(error) = Box::pin(self.missed_shards(flags)).await {
+                if let Some(error) = Box::pin(self.shared.missed_shards(flags)).await {
                     outcome.replies = [b"-", &*error.message(), b"\r\n"].concat().into();
                 }
             }
@@ -183,13 +191,10 @@ impl Connection {
                 names.iter().for_each(|(name, count)| self.shared.meters.timed(name, *count, each));
                 return Ok(());
             }
-            let mut rest = Requests::new(&commands);
-            rest.by_ref().take(outcome.executed).for_each(drop);
-            let rest_start = commands.len() - rest.rest().len();
+            commands = after(&commands, outcome.executed);
             on_leader = on_leader
-                && rest
+                && Requests::new(&commands)
                     .any(|words| data_command(table, &words).is_some_and(Command::runs_on_leader));
-            commands = commands.slice(rest_start..);
         }
     }
 
@@ -201,6 +206,13 @@ impl Connection {
         }
         Ok(())
     }
+}
+
+/// The commands after the first `count`.
+fn after(commands: &Bytes, count: usize) -> Bytes {
+    let mut rest = Requests::new(commands);
+    rest.by_ref().take(count).for_each(drop);
+    commands.slice(commands.len() - rest.rest().len()..)
 }
 
 /// The row of a well-formed command that the cluster executes.

@@ -3,6 +3,9 @@
 //! The executor decides that, against the state that the command would have seen. So `MOVED` always means
 //! that the command was not executed. A command for a slot that is moving waits here, since some clients
 //! never retry `TRYAGAIN`.
+//!
+//! A node that is stopping sends its clients to its shard's next master, as in a planned failover of Redis.
+//! Some clients look for a new master only when they are redirected, and not when a connection is refused.
 
 use std::time::Duration;
 
@@ -10,8 +13,9 @@ use bytes::Bytes;
 use commands::Error;
 use commands::pubsub::TopicKind;
 use commands::sharding::{Route, Slot, common_slot, slot_of};
-use commands::table::{Access, Command, Flags};
+use commands::table::{Access, Command};
 use resp::Requests;
+use shards::ListedNode;
 use tokio::time::sleep;
 
 use super::{Connection, End, Failure};
@@ -43,7 +47,10 @@ impl Connection {
     fn settled(&self, slot: Slot) -> Option<Option<Error>> {
         let Ok((shard, state)) = self.shared.sharding() else { return Some(None) };
         let master = match state.route(slot) {
-            Route::Here => return Some(None),
+            Route::Here => match self.successor() {
+                None => return Some(None),
+                successor => successor,
+            },
             Route::Undecided => return None,
             Route::Shard(owner) => shard.nodes_of(&state, owner).into_iter().next(),
             Route::Nowhere => None,
@@ -54,7 +61,34 @@ impl Connection {
         })))
     }
 
-    /// Answers the first of `commands`, which the executor has not executed for its `slot`, and those after
+    /// Who takes over this node's clients, if it is in a shard and is stopping.
+    fn successor(&self) -> Option<ListedNode> {
+        let (shard, state) =
+            self.shared.node.is_stopping().then(|| self.shared.sharding())?.ok()?;
+        shard.nodes_of(&state, &state.name).into_iter().find(|node| node.is_up && !node.is_myself)
+    }
+
+    /// If this node has a successor, redirects the first of `commands`, and returns how many.
+    pub(super) async fn redirect_to_successor(
+        &mut self,
+        commands: &[u8],
+        wants_reply: bool,
+    ) -> Result<usize, End> {
+        let slot = self.successor().and_then(|_| self.slot_of(&Requests::new(commands).next()?));
+        match slot {
+            Some(slot) => self.redirect(slot, commands, wants_reply).await,
+            None => Ok(0),
+        }
+    }
+
+    /// `None` also for a command that is refused wherever it is sent.
+    fn slot_of(&self, words: &[&[u8]]) -> Option<Slot> {
+        let (row, _) = self.table.lookup(words).ok()?;
+        self.rights().ok()?.check(row, words).ok()?;
+        common_slot(row.keys.among(words)).ok()?
+    }
+
+    /// Answers the first of `commands`, which has not been executed for its `slot`, and those after
     /// it that are for other shards too. Returns how many they are. None means that it is to be sent again.
     pub(super) async fn redirect(
         &mut self,
@@ -75,11 +109,7 @@ impl Connection {
             if wants_reply {
                 self.reply.error(error.message());
             }
-            refusal = requests.peek().and_then(|words| {
-                let (row, _) = self.table.lookup(words).ok()?;
-                self.rights().ok()?.check(row, words).ok()?;
-                self.settled(common_slot(row.keys.among(words)).ok()??)?
-            });
+            refusal = requests.peek().and_then(|words| self.settled(self.slot_of(words)?)?);
         }
         Ok(count)
     }
@@ -99,18 +129,6 @@ impl Connection {
             }
             _ => Ok(()),
         }
-    }
-
-    /// For a command that has succeeded here: the error to give instead, if it is for all shards and some
-    /// have not taken it.
-    pub(crate) async fn missed_shards(&self, flags: Flags) -> Option<Error> {
-        let (shard, _) =
-            self.shared.sharding().ok().filter(|_| flags.contains(Flags::EVERY_SHARD))?;
-        let missed = shard.wait_for_settings().await.ok().filter(|missed| !missed.is_empty())?;
-        let missed = Vec::from_iter(missed).join(", ");
-        Some(Error::new(format!(
-            "ERR a change of settings has not reached {missed} yet, and will once that answers"
-        )))
     }
 
     /// Ends the subscriptions to shard channels whose slots have moved, and says so.

@@ -18,8 +18,6 @@ const DEFAULT_LOG_ENTRIES: usize = 10;
 const DEFAULT_PASSWORD_BITS: i64 = 256;
 const MAX_PASSWORD_BITS: i64 = 4096;
 
-const ADMIN: Flags = Flags::ADMIN.union(Flags::DANGEROUS);
-
 pub(super) const COMMANDS: &[Command] = &[Command {
     name: "acl",
     arity: -2,
@@ -40,7 +38,7 @@ const SUBCOMMANDS: &[Command] = &[
     Command {
         name: "acl|deluser",
         arity: -3,
-        flags: ADMIN.union(Flags::EVERY_SHARD),
+        flags: Flags::OPERATOR.union(Flags::EVERY_SHARD),
         secrets: Secrets::PasswordRules,
         syntax: "username [username ...]",
         summary: "Deletes users, and closes their connections on every node.",
@@ -50,7 +48,7 @@ const SUBCOMMANDS: &[Command] = &[
     Command {
         name: "acl|dryrun",
         arity: -4,
-        flags: ADMIN,
+        flags: Flags::OPERATOR,
         secrets: Secrets::AfterUserName,
         syntax: "username command [arg [arg ...]]",
         summary: "Says whether a user may run a command, without running it.",
@@ -68,7 +66,7 @@ const SUBCOMMANDS: &[Command] = &[
     Command {
         name: "acl|getuser",
         arity: 3,
-        flags: ADMIN,
+        flags: Flags::OPERATOR,
         secrets: Secrets::PasswordRules,
         syntax: "username",
         summary: "Describes one user.",
@@ -78,7 +76,7 @@ const SUBCOMMANDS: &[Command] = &[
     Command {
         name: "acl|list",
         arity: 2,
-        flags: ADMIN,
+        flags: Flags::OPERATOR,
         summary: "Gives each user as the rules that would make it.",
         handler: local!(async list),
         ..Command::DEFAULT
@@ -86,7 +84,7 @@ const SUBCOMMANDS: &[Command] = &[
     Command {
         name: "acl|log",
         arity: -2,
-        flags: ADMIN,
+        flags: Flags::OPERATOR,
         syntax: "[count | RESET]",
         summary: "Gives the logins and commands that any node has lately refused: ten, unless told otherwise.",
         handler: local!(async log),
@@ -95,7 +93,7 @@ const SUBCOMMANDS: &[Command] = &[
     Command {
         name: "acl|setuser",
         arity: -3,
-        flags: ADMIN.union(Flags::EVERY_SHARD),
+        flags: Flags::OPERATOR.union(Flags::EVERY_SHARD),
         secrets: Secrets::AfterUserName,
         syntax: "username [rule [rule ...]]",
         summary: "Makes or changes a user, for the whole cluster and for good.",
@@ -105,7 +103,7 @@ const SUBCOMMANDS: &[Command] = &[
     Command {
         name: "acl|users",
         arity: 2,
-        flags: ADMIN,
+        flags: Flags::OPERATOR,
         summary: "Names the users.",
         handler: local!(async users),
         ..Command::DEFAULT
@@ -228,7 +226,7 @@ async fn change_users(
 
     let replies = outcome?.replies;
     let flags = if replies.starts_with(b"-") { Flags::empty() } else { Flags::EVERY_SHARD };
-    match conn.missed_shards(flags).await {
+    match conn.shared.missed_shards(flags).await {
         Some(error) => conn.reply.error(error.message()),
         None => conn.reply.raw(&replies),
     }

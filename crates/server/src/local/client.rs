@@ -5,7 +5,7 @@ use commands::{Args, Error};
 
 use crate::clients::{Filter, Unblock};
 use crate::connection::{Answered, Connection, End, Replies};
-use crate::relay;
+use crate::relay::{self, Scope};
 
 pub(super) const COMMANDS: &[Command] = &[Command {
     name: "client",
@@ -40,7 +40,7 @@ const SUBCOMMANDS: &[Command] = &[
     Command {
         name: "client|kill",
         arity: -3,
-        flags: Flags::DANGEROUS.union(Flags::ADMIN),
+        flags: Flags::OPERATOR,
         syntax: "[ip:port] [ID client-id] [TYPE <NORMAL | MASTER | SLAVE | REPLICA | PUBSUB>] [USER username] [ADDR ip:port] [LADDR ip:port] [SKIPME <YES | NO>] [MAXAGE maxage]",
         summary: "Closes connections, on any node.",
         handler: local!(async kill),
@@ -49,7 +49,7 @@ const SUBCOMMANDS: &[Command] = &[
     Command {
         name: "client|list",
         arity: -2,
-        flags: Flags::DANGEROUS.union(Flags::ADMIN),
+        flags: Flags::OPERATOR,
         syntax: "[TYPE <NORMAL | MASTER | REPLICA | PUBSUB>] [ID client-id [client-id ...]]",
         summary: "Describes the connections of every node that answers.",
         handler: local!(async list),
@@ -58,7 +58,7 @@ const SUBCOMMANDS: &[Command] = &[
     Command {
         name: "client|no-evict",
         arity: 3,
-        flags: Flags::ADMIN.union(Flags::DANGEROUS),
+        flags: Flags::OPERATOR,
         syntax: "<ON | OFF>",
         summary: "Makes this connection the last of the stalled ones to be closed for its memory.",
         handler: local!(set_no_evict),
@@ -84,7 +84,7 @@ const SUBCOMMANDS: &[Command] = &[
     Command {
         name: "client|unblock",
         arity: -3,
-        flags: Flags::DANGEROUS.union(Flags::ADMIN),
+        flags: Flags::OPERATOR,
         syntax: "client-id [TIMEOUT | ERROR]",
         summary: "Ends the wait of a blocked client, on any node.",
         handler: local!(async unblock),
@@ -151,7 +151,7 @@ async fn kill(conn: &mut Connection, args: Args<'_>) -> Answered {
 async fn list(conn: &mut Connection, args: Args<'_>) -> Answered {
     let filter = Filter::for_list(args)?;
     conn.update_activity();
-    conn.reply.verbatim(relay::list_clients(&conn.shared, filter).await);
+    conn.reply.verbatim(relay::list_clients(&conn.shared, Scope::AsClientsExpect, filter).await);
     Ok(())
 }
 

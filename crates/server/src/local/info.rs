@@ -134,6 +134,8 @@ fn memory(_: &Shared, report: &mut Report) {
     if let Some(bytes) = memory_bytes("VmHWM:") {
         report.field("used_memory_peak", bytes);
         report.field("used_memory_peak_human", human(bytes));
+        let share = memory_bytes("VmRSS:").unwrap_or(0) as f64 / bytes.max(1) as f64;
+        report.field("used_memory_peak_perc", format!("{:.2}%", share * 100.0));
     }
     report.field("maxmemory", 0);
     report.field("maxmemory_policy", "noeviction");

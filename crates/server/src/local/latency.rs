@@ -5,7 +5,6 @@ use commands::table::{Command, Flags, Handler};
 
 use crate::connection::Connection;
 
-const ADMIN: Flags = Flags::ADMIN.union(Flags::DANGEROUS);
 /// The only event. Its samples are those of the slow log.
 const EVENT: &str = "command";
 
@@ -20,7 +19,7 @@ pub(super) const COMMANDS: &[Command] = &[
     Command {
         name: "config|resetstat",
         arity: 2,
-        flags: ADMIN,
+        flags: Flags::OPERATOR,
         summary: "Sets this node's counts of commands and errors to zero.",
         handler: local!(reset_statistics),
         ..Command::DEFAULT
@@ -31,7 +30,7 @@ const SUBCOMMANDS: &[Command] = &[
     Command {
         name: "latency|histogram",
         arity: -2,
-        flags: ADMIN,
+        flags: Flags::OPERATOR,
         syntax: "[command [command ...]]",
         summary: "Counts the calls of some commands, or of all, by how long they took.",
         handler: local!(histogram),
@@ -40,7 +39,7 @@ const SUBCOMMANDS: &[Command] = &[
     Command {
         name: "latency|history",
         arity: 3,
-        flags: ADMIN,
+        flags: Flags::OPERATOR,
         syntax: "event",
         summary: "Gives the latest seconds in which a command was slow, for the event called command.",
         handler: local!(history),
@@ -49,7 +48,7 @@ const SUBCOMMANDS: &[Command] = &[
     Command {
         name: "latency|latest",
         arity: 2,
-        flags: ADMIN,
+        flags: Flags::OPERATOR,
         summary: "Gives the latest slow command and the slowest.",
         handler: local!(latest),
         ..Command::DEFAULT
@@ -57,7 +56,7 @@ const SUBCOMMANDS: &[Command] = &[
     Command {
         name: "latency|reset",
         arity: -2,
-        flags: ADMIN,
+        flags: Flags::OPERATOR,
         syntax: "[event [event ...]]",
         summary: "Forgets the slow commands.",
         handler: local!(reset),

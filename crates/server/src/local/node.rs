@@ -21,7 +21,7 @@ pub(super) const COMMANDS: &[Command] = &[
     Command {
         name: "monitor",
         arity: 1,
-        flags: Flags::ADMIN.union(Flags::DANGEROUS),
+        flags: Flags::OPERATOR,
         summary: "Shows the commands that clients send, to any node.",
         handler: local!(async monitor),
         ..Command::DEFAULT
@@ -48,7 +48,7 @@ const MODULE_SUBCOMMANDS: &[Command] = &[
     Command {
         name: "module|list",
         arity: 2,
-        flags: Flags::ADMIN.union(Flags::DANGEROUS),
+        flags: Flags::OPERATOR,
         summary: "Lists none, since raftmq loads no modules.",
         handler: local!(modules),
         ..Command::DEFAULT

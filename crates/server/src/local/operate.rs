@@ -27,7 +27,7 @@ pub(super) const COMMANDS: &[Command] = &[
     Command {
         name: "mq.transferleader",
         arity: -1,
-        flags: Flags::ADMIN.union(Flags::DANGEROUS),
+        flags: Flags::OPERATOR,
         syntax: "[node]",
         summary: "Makes another node the leader, and returns its address.",
         handler: local!(async transfer_leader),

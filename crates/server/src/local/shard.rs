@@ -10,8 +10,6 @@ use shards::{ListedNode, ListedShard};
 
 use crate::connection::Connection;
 
-const ADMIN: Flags = Flags::ADMIN.union(Flags::DANGEROUS);
-
 /// Every node serves reads and writes, and a slot is never half moved, so these change nothing.
 const fn no_op(name: &'static str) -> Command {
     Command {
@@ -39,7 +37,7 @@ pub(super) const COMMANDS: &[Command] = &[
     Command {
         name: "mq.shard",
         arity: 2,
-        flags: ADMIN.union(Flags::WRITE),
+        flags: Flags::OPERATOR.union(Flags::WRITE),
         syntax: "change",
         summary: "Changes a shard's state. Only the nodes themselves may call it.",
         handler: Handler::Data(commands::shard::change),
@@ -103,7 +101,7 @@ const SUBCOMMANDS: &[Command] = &[
     Command {
         name: "cluster|replicas",
         arity: 3,
-        flags: ADMIN,
+        flags: Flags::OPERATOR,
         syntax: "node-id",
         summary: "Lists the other nodes of a master's shard.",
         handler: local!(replicas),
@@ -119,7 +117,7 @@ const SUBCOMMANDS: &[Command] = &[
     Command {
         name: "cluster|slaves",
         arity: 3,
-        flags: ADMIN,
+        flags: Flags::OPERATOR,
         syntax: "node-id",
         summary: "The older name of CLUSTER REPLICAS.",
         handler: local!(replicas),

@@ -7,7 +7,7 @@ use commands::{Args, Error};
 use resp::Value;
 
 use crate::connection::{Answered, Connection};
-use crate::relay;
+use crate::relay::{self, Scope};
 
 pub(super) const COMMANDS: &[Command] = &[Command {
     name: "slowlog",
@@ -21,7 +21,7 @@ const SUBCOMMANDS: &[Command] = &[
     Command {
         name: "slowlog|get",
         arity: -2,
-        flags: Flags::ADMIN.union(Flags::DANGEROUS),
+        flags: Flags::OPERATOR,
         syntax: "[count]",
         summary: "Gives the latest entries: ten, or with -1 all.",
         handler: local!(async get),
@@ -30,7 +30,7 @@ const SUBCOMMANDS: &[Command] = &[
     Command {
         name: "slowlog|len",
         arity: 2,
-        flags: Flags::ADMIN.union(Flags::DANGEROUS),
+        flags: Flags::OPERATOR,
         summary: "Counts the entries.",
         handler: local!(async len),
         ..Command::DEFAULT
@@ -38,7 +38,7 @@ const SUBCOMMANDS: &[Command] = &[
     Command {
         name: "slowlog|reset",
         arity: 2,
-        flags: Flags::ADMIN.union(Flags::DANGEROUS),
+        flags: Flags::OPERATOR,
         summary: "Drops the entries.",
         handler: local!(async reset),
         ..Command::DEFAULT
@@ -54,7 +54,7 @@ async fn get(conn: &mut Connection, args: Args<'_>) -> Answered {
             .ok_or_else(|| Error::new("ERR count should be greater than or equal to -1"))?,
         _ => return Err(Error::subcommand_syntax(args.whole()).into()),
     };
-    let mut entries = relay::slow_log_entries(&conn.shared).await;
+    let mut entries = relay::slow_log_entries(&conn.shared, Scope::AsClientsExpect).await;
     // Decoded entries sort by their ids.
     entries.sort_by_cached_key(|entry| Reverse(Value::decode(entry).ok()));
     entries.truncate(usize::try_from(count).unwrap_or(usize::MAX));
@@ -64,7 +64,7 @@ async fn get(conn: &mut Connection, args: Args<'_>) -> Answered {
 }
 
 async fn len(conn: &mut Connection, _: Args<'_>) -> Answered {
-    conn.reply.integer(relay::slow_log_entries(&conn.shared).await.len());
+    conn.reply.integer(relay::slow_log_entries(&conn.shared, Scope::AsClientsExpect).await.len());
     Ok(())
 }
 

@@ -115,6 +115,13 @@ fn unwatch(conn: &mut Connection, _: Args) -> commands::Result<()> {
 async fn exec(conn: &mut Connection, _: Args<'_>) -> Answered {
     let queue = conn.queue.take().ok_or_else(|| Error::new("ERR EXEC without MULTI"))?;
     let watches = std::mem::take(&mut conn.watches);
+    let frames = queue.frames.freeze();
+    if conn.shared.is_sharded() {
+        // Each command was checked as it was queued, so one of its keys stands for all.
+        let keys = Requests::new(&frames)
+            .filter_map(|words| conn.shared.table.lookup(&words).ok()?.0.keys.among(&words).pop());
+        common_slot(keys)?;
+    }
     if queue.failed {
         return Err(
             Error::new("EXECABORT Transaction discarded because of previous errors.").into()
@@ -125,13 +132,6 @@ async fn exec(conn: &mut Connection, _: Args<'_>) -> Answered {
         return Ok(());
     }
 
-    let frames = queue.frames.freeze();
-    if conn.shared.is_sharded() {
-        // Each command was checked as it was queued, so one of its keys stands for all.
-        let keys = Requests::new(&frames)
-            .filter_map(|words| conn.shared.table.lookup(&words).ok()?.0.keys.among(&words).pop());
-        common_slot(keys.chain(watches.by_key.keys().map(|(_, key)| &key[..])))?;
-    }
     let (mut tracked, mut keys_read, started) =
         (conn.take_tracked(), Reads::default(), Instant::now());
     tracked.reads |= queue.changes_tracking;

@@ -18,13 +18,14 @@ use crate::shared::Shared;
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 pub(crate) async fn scrape(shared: &Shared) -> Result<impl IntoResponse + use<>, cluster::Error> {
-    let mut page = Page::new();
+    let mut page = Page::new(shared.config.shard.as_ref().map(|shard| &*shard.name));
     process(&mut page, shared);
     requests(&mut page, &shared.meters);
     let measured = shared.node.admin().measure().await?;
     raft(&mut page, &shared.node.status(), &measured);
     disk(&mut page, &measured);
     disk_health(&mut page, &measured);
+    shards(&mut page, shared);
     let counts = shared.node.admin().key_counts().await.into_iter().enumerate();
     let counts = counts.filter(|(db, count)| *db == 0 || count.keys > 0);
     let counts = counts.map(|(db, count)| (vec![("db", db.to_string())], count.keys as f64));
@@ -122,6 +123,29 @@ fn raft(page: &mut Page, status: &Status, measured: &Measurements) {
         "outcome",
         [("given_back", returned), ("dropped", dropped)],
     );
+}
+
+fn shards(page: &mut Page, shared: &Shared) {
+    let Ok((shard, state)) = shared.sharding() else { return };
+    let leaving = state.wanted.iter().map(|wanted| wanted.slots.len()).sum();
+    for (name, help, value) in [
+        ("shard_slots", "Slots that this shard serves", state.own_slots().len()),
+        ("shard_slots_leaving", "Those that are yet to move to another", leaving),
+        ("shard_slots_missing", "Slots whose keys a restore has lost", state.missing.len()),
+        (
+            "shard_move_failed",
+            "Whether its last move was given up",
+            (!state.failure.is_empty()).into(),
+        ),
+    ] {
+        page.gauge(name, help, value as u64);
+    }
+    page.counter("shard_message_gaps", "Times that it has missed published messages", state.gaps);
+    let others = state.topology.active().filter(|member| member.name != state.name).map(|member| {
+        let up = shard.nodes_of(&state, &member.name).iter().filter(|node| node.is_up).count();
+        (vec![("peer", member.name.clone())], up as f64)
+    });
+    page.gauges("shard_peer_nodes_up", "Nodes of another shard that answer this one", others);
 }
 
 fn disk(page: &mut Page, measured: &Measurements) {

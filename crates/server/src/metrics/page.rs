@@ -14,8 +14,10 @@ pub(super) type Labels = Vec<(&'static str, String)>;
 pub(super) struct Page(Registry);
 
 impl Page {
-    pub fn new() -> Self {
-        Self(Registry::with_prefix("raftmq"))
+    /// In a shard, every series has its name as a label.
+    pub fn new(shard: Option<&str>) -> Self {
+        let label = shard.map(|name| ("shard".into(), name.to_owned().into()));
+        Self(Registry::with_prefix_and_labels("raftmq", label.into_iter()))
     }
 
     pub fn add(&mut self, name: &str, help: &str, metric: impl Metric) {

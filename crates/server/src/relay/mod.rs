@@ -43,6 +43,14 @@ pub(crate) fn serve(shared: &Arc<Shared>) {
     });
 }
 
+/// Which nodes a command such as `CLIENT LIST` covers.
+#[derive(Clone, Copy)]
+pub(crate) enum Scope {
+    Cluster,
+    /// Clients of Redis Cluster ask each node and add up the answers, so in a shard that is this node alone.
+    AsClientsExpect,
+}
+
 /// Where clients can reach the other nodes.
 pub(crate) async fn other_addresses(shared: &Shared) -> Vec<NodeAddress> {
     ask_others(shared, &Question::Address).await
@@ -54,8 +62,8 @@ pub(crate) async fn catch_up_everywhere(shared: &Shared) {
 }
 
 /// The lines of `CLIENT LIST`.
-pub(crate) async fn list_clients(shared: &Shared, filter: Filter<'_>) -> String {
-    let lists = ask_all(shared, &Question::ListClients(filter)).await;
+pub(crate) async fn list_clients(shared: &Shared, scope: Scope, filter: Filter<'_>) -> String {
+    let lists = ask(shared, scope, &Question::ListClients(filter)).await;
     lists.into_iter().map(|ClientList(lines)| lines).collect()
 }
 
@@ -75,13 +83,13 @@ pub(crate) async fn kill_scripts(shared: &Shared) -> bool {
     ask_all(shared, &Question::KillScripts).await.into_iter().any(|ScriptsKilled(any)| any)
 }
 
-pub(crate) async fn slow_log_entries(shared: &Shared) -> Vec<Bytes> {
-    let logs = ask_all(shared, &Question::ReadSlowLog).await;
+pub(crate) async fn slow_log_entries(shared: &Shared, scope: Scope) -> Vec<Bytes> {
+    let logs = ask(shared, scope, &Question::ReadSlowLog).await;
     logs.into_iter().flat_map(|SlowLogEntries(entries)| entries).collect()
 }
 
 pub(crate) async fn reset_slow_logs(shared: &Shared) {
-    ask_all::<SlowLogEntries>(shared, &Question::ResetSlowLog).await;
+    ask::<SlowLogEntries>(shared, Scope::AsClientsExpect, &Question::ResetSlowLog).await;
 }
 
 pub(crate) async fn node_states(shared: &Shared) -> Vec<NodeState> {
@@ -89,12 +97,12 @@ pub(crate) async fn node_states(shared: &Shared) -> Vec<NodeState> {
 }
 
 pub(crate) async fn acl_log_entries(shared: &Shared) -> Vec<acl_log::Entry> {
-    let logs = ask_all(shared, &Question::ReadAclLog).await;
+    let logs = ask(shared, Scope::AsClientsExpect, &Question::ReadAclLog).await;
     logs.into_iter().flat_map(|AclLogEntries(entries)| entries).collect()
 }
 
 pub(crate) async fn reset_acl_logs(shared: &Shared) {
-    ask_all::<AclLogEntries>(shared, &Question::ResetAclLog).await;
+    ask::<AclLogEntries>(shared, Scope::AsClientsExpect, &Question::ResetAclLog).await;
 }
 
 /// Gives invalidations to a client of another node. Returns whether there is such a client, or
@@ -111,7 +119,16 @@ pub(crate) async fn invalidate(
 
 /// Each node's `MONITOR` lines since its cursor.
 pub(crate) async fn traffic(shared: &Shared, cursors: &Cursors) -> Vec<TrafficReport> {
-    ask_all(shared, &Question::Traffic(cursors.clone())).await
+    ask(shared, Scope::AsClientsExpect, &Question::Traffic(cursors.clone())).await
+}
+
+async fn ask<A: Answer>(shared: &Shared, scope: Scope, question: &Question<'_>) -> Vec<A> {
+    match scope {
+        Scope::AsClientsExpect if shared.is_sharded() => {
+            Vec::from_iter(A::decode(&respond(shared, question).await))
+        }
+        _ => ask_all(shared, question).await,
+    }
 }
 
 /// Every node's answer, this one's first.

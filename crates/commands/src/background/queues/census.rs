@@ -74,11 +74,15 @@ impl Order {
 }
 
 impl Summary {
+    /// It is empty for a type that is no queue.
+    pub fn kind_called(name: &str) -> &'static str {
+        Kind::QUEUES.map(Kind::name).into_iter().find(|it| *it == name).unwrap_or_default()
+    }
+
     pub fn of(queue: &Queue) -> Self {
-        let kind = Kind::QUEUES.map(Kind::name).into_iter().find(|name| *name == queue.kind);
         Self {
             id: queue.id(),
-            kind: kind.unwrap_or_default(),
+            kind: Self::kind_called(&queue.kind),
             length: queue.length,
             backlog: queue.backlog(),
             oldest_ms: queue.oldest_ms(),

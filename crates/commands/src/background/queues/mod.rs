@@ -16,7 +16,6 @@ use crate::command::Context;
 use crate::error::Result;
 use crate::keyspace::{self, Kind};
 use crate::printable::printable;
-use crate::sharding::slot_of;
 use crate::throughput::QueueId;
 pub use crate::types::figures::{GroupFigures, Queue, Queues};
 use crate::types::stream::DeadLetterCounts;
@@ -80,7 +79,7 @@ fn measure_any(ctx: &mut Context, QueueId { db, key }: &QueueId) -> Result<Optio
 
 /// The figures of one queue, but for those that cost most. `None` if its key has expired.
 fn measure_one(ctx: &mut Context, kind: Kind, key: &Bytes) -> Result<Option<Queue>> {
-    if ctx.own_slots()?.is_some_and(|own| !own.owns(slot_of(key))) {
+    if !ctx.owns(key)? {
         return Ok(None);
     }
     let of_length = |length| Queue { length, ..Queue::default() };

@@ -8,12 +8,15 @@ use super::Settings;
 use crate::background::queues::{Order, census, measure};
 use crate::command::{Args, Context, DATABASES, Rights};
 use crate::error::{Error, Result};
+use crate::generic::inspect::estimated_bytes;
 use crate::keyspace::{self, keys_in};
 use crate::printable::printable;
 use crate::sharding::{self, Envelope, Kind, SLOTS, Slot, slot_of};
 
 /// How many of the queues that matter most are checked for dead letters across slots.
 const CHECKED_QUEUES: usize = 100_000;
+/// About how many keys one [`SlotSizes`] covers.
+const SIZED_KEYS: usize = 50_000;
 
 /// What an operator needs to know of a shard, or of a cluster that is to become one.
 #[derive(Clone, PartialEq, Message)]
@@ -54,6 +57,31 @@ pub fn contents(ctx: &mut Context) -> Result<Contents> {
         }
     }
     Ok(found)
+}
+
+/// About how many bytes some keys have in each slot, and the place at which the other keys begin.
+#[derive(Clone, PartialEq, Message)]
+pub struct SlotSizes {
+    #[prost(uint64, repeated, tag = "1")]
+    pub bytes: Vec<u64>,
+    #[prost(bytes = "vec", optional, tag = "2")]
+    pub next: Option<Vec<u8>>,
+}
+
+pub fn slot_sizes(ctx: &mut Context, from: Vec<u8>) -> Result<SlotSizes> {
+    let (slots, mut counted) = (ctx.shard_state()?.own_slots(), 0);
+    let mut sizes = SlotSizes { bytes: vec![0; SLOTS as usize], next: Some(from) };
+    while let Some(place) = sizes.next.take_if(|_| counted < SIZED_KEYS) {
+        let keys;
+        (keys, sizes.next) = keys_in(ctx, &slots, &place)?;
+        counted += keys.len().max(1);
+        for key in keys {
+            let bytes = ctx.attempt("balance", &key.name, |ctx| estimated_bytes(ctx, &key.name))?;
+            let sum = &mut sizes.bytes[slot_of(&key.name) as usize];
+            *sum = sum.saturating_add(bytes.flatten().unwrap_or(0));
+        }
+    }
+    Ok(sizes)
 }
 
 pub fn outgoing(ctx: &mut Context, kind: Kind, after: u64) -> Result<Vec<Envelope>> {

@@ -10,7 +10,9 @@ use prost::{Message, Oneof};
 use resp::{Reply, Request};
 use store::layout;
 
-pub use self::inspect::{Contents, contents, count_keys_in_slot, keys_in_slot, last_id, outgoing};
+pub use self::inspect::{
+    Contents, SlotSizes, contents, count_keys_in_slot, keys_in_slot, last_id, outgoing, slot_sizes,
+};
 pub use self::settings::Settings;
 use crate::command::{Args, Context, DATABASES, Touched};
 use crate::error::{Error, Result};

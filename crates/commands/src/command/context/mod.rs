@@ -47,6 +47,8 @@ pub struct Context<'a> {
     queue_rules: Option<Rc<Rules>>,
     pub(crate) shard: ShardContext,
     pub(crate) audience: Option<&'a Audience>,
+    /// Those of the node whose run this is, if it has any.
+    pub(crate) node_audience: Option<&'a Audience>,
     pub(crate) watchdog: Option<&'a Watchdog>,
     pub(crate) rights: Rights,
     /// The principal is the node itself, and no user.
@@ -104,6 +106,7 @@ impl<'a> Context<'a> {
             queue_rules: None,
             shard: ShardContext::default(),
             audience: None,
+            node_audience: None,
             watchdog: None,
             rights: Rights::None,
             is_node: false,
@@ -183,6 +186,10 @@ impl<'a> Context<'a> {
     /// The cluster's subscriptions, which only the leader knows.
     pub fn set_audience(&mut self, audience: &'a Audience) {
         self.audience = Some(audience);
+    }
+
+    pub fn set_node_audience(&mut self, audience: Option<&'a Audience>) {
+        self.node_audience = audience;
     }
 
     /// Without one, scripts have no time limit and cannot be killed.

@@ -41,6 +41,11 @@ impl Context<'_> {
         if self.is_sharded()? { Err(Error::not_in_cluster_mode(command)) } else { Ok(()) }
     }
 
+    /// Whether this cluster has the key's slot, frozen or not.
+    pub fn owns(&mut self, key: &[u8]) -> store::Result<bool> {
+        Ok(self.own_slots()?.is_none_or(|own| own.owns(slot_of(key))))
+    }
+
     /// Whether work that no client asks for may touch this key.
     pub(crate) fn serves(&mut self, key: &[u8]) -> store::Result<bool> {
         Ok(self.own_slots()?.is_none_or(|own| own.serves(slot_of(key))))

@@ -14,6 +14,7 @@ use resp::{Reply, Requests};
 use crate::changes::{Changes, Position};
 use crate::event::{Now, Output};
 use crate::executor::runs::Runs;
+use crate::executor::subscribers::Subscribers;
 use crate::ids::{LinkId, RunId};
 use crate::limits::{LONG_COMMAND, MAX_HELD_REPLY_BYTES, MAX_REPLY_DELAY, TURN, UNCONTENDED_TURN};
 use crate::proto::{Answer, KeysRead, Pop, Pops, Run, ToNode, Transaction};
@@ -25,6 +26,7 @@ const SWEEP_INTERVAL_MS: u64 = 10;
 
 pub(crate) struct Round<'a, 'c> {
     ctx: Context<'c>,
+    subscribers: &'c Subscribers,
     runs: &'a mut Runs,
     changes: &'a mut Changes,
     /// Its clock times the turns. `now` stands still.
@@ -40,7 +42,7 @@ pub(crate) struct Round<'a, 'c> {
 
 impl<'a, 'c> Round<'a, 'c> {
     pub(crate) fn new(
-        ctx: Context<'c>,
+        (mut ctx, subscribers): (Context<'c>, &'c Subscribers),
         runs: &'a mut Runs,
         changes: &'a mut Changes,
         watchdog: &'a Watchdog,
@@ -50,8 +52,10 @@ impl<'a, 'c> Round<'a, 'c> {
     ) -> Self {
         let has_batches_in_flight = position.sequence > applied + 1;
         let (blocked, long_commands) = Default::default();
+        ctx.set_audience(subscribers.audience());
         Self {
             ctx,
+            subscribers,
             runs,
             changes,
             watchdog,
@@ -170,6 +174,7 @@ impl<'a, 'c> Round<'a, 'c> {
         started: Duration,
     ) -> store::Result<()> {
         let mut clock = started;
+        self.ctx.set_node_audience(self.subscribers.of_node(id.node));
         if let Some(transaction) = &run.transaction {
             self.begin_attempt(id, link);
             let is_done = self.transact(id, &run, transaction)?;
@@ -290,6 +295,7 @@ impl<'a, 'c> Round<'a, 'c> {
         for watch in &transaction.watches {
             self.ctx.select(watch.db as u8);
             if self.changes.break_watch(watch)
+                || !self.ctx.owns(&watch.key)?
                 || commands::key_identity(&mut self.ctx, &watch.key)? != watch.identity
             {
                 return Ok(false);

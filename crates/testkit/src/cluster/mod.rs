@@ -1,9 +1,16 @@
+mod faulty;
+mod machine;
+mod shards;
+
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 use std::{env, fs, thread};
 
+pub use self::faulty::{FaultyCluster, MemberStatus};
+pub use self::machine::{FlippedBit, Hang, Machine};
+pub use self::shards::{Router, Shards, moved_to};
 use crate::{Client, Port, Process, Scratch, Signal, ValueExt, wait_for, wait_until};
 
 /// A command for the raftmq binary that ignores the settings of whoever runs the tests, except

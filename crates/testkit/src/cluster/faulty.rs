@@ -1,5 +1,6 @@
 //! A cluster whose network, disks and clocks a test controls.
 
+use std::collections::BTreeMap;
 use std::ops::{Deref, DerefMut};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
@@ -28,7 +29,11 @@ pub struct MemberStatus {
 
 #[derive(Deserialize)]
 struct Status {
+    leader: Option<String>,
+    #[serde(default)]
     nodes: Vec<MemberStatus>,
+    #[serde(default)]
+    shards: BTreeMap<String, Option<Status>>,
 }
 
 impl FaultyCluster {
@@ -66,8 +71,15 @@ impl FaultyCluster {
 
     /// The members, if the cluster has a leader.
     pub fn members(&self) -> Option<Vec<MemberStatus>> {
-        let output = Some(self.operate(&["status", "--json"])).filter(|it| it.status.success())?;
-        Some(serde_json::from_slice::<Status>(&output.stdout).expect("malformed status").nodes)
+        let output =
+            Some(self.operate(&["status", "--json"]).stdout).filter(|it| !it.is_empty())?;
+        let mut status = serde_json::from_slice::<Status>(&output).expect("malformed status");
+        if let Some(shard) =
+            self.nodes[0].flags.iter().find_map(|flag| flag.strip_prefix("--shard="))
+        {
+            status = status.shards.remove(shard).unwrap_or(Some(status))?;
+        }
+        status.leader.map(|_| status.nodes)
     }
 
     /// Waits until the started nodes, and no others, are voters with a leader. Returns their ids.

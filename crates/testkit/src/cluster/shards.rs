@@ -1,11 +1,11 @@
+//! Clusters that are the shards of one keyspace.
+
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
+use std::path::Path;
 use std::process::Command;
 
-use testkit::{Client, Cluster, Value, ValueExt, raftmq_command, wait_for};
-pub use testkit::{finish, output_of};
-
-pub const BINARY: &str = env!("CARGO_BIN_EXE_raftmq");
+use crate::{Client, Cluster, Value, ValueExt, finish, output_of, raftmq_command, wait_for};
 
 /// Clusters called `shard-1` and so on.
 #[derive(Default)]
@@ -15,9 +15,14 @@ pub struct Shards {
 
 impl Shards {
     /// Starts `count` shards of `size` nodes, with equal ranges.
-    pub fn start(count: usize, size: usize) -> Self {
-        let mut shards = Self::default();
-        (0..count).for_each(|_| shards.push(Cluster::new(BINARY, size)));
+    pub fn start(binary: impl AsRef<Path>, count: usize, size: usize) -> Self {
+        Self::start_these((0..count).map(|_| Cluster::new(&binary, size)).collect())
+    }
+
+    /// The same, for clusters that have been laid out.
+    pub fn start_these(clusters: Vec<Cluster>) -> Self {
+        let (mut shards, count) = (Self::default(), clusters.len());
+        clusters.into_iter().for_each(|cluster| shards.push(cluster));
         (0..count).for_each(|index| shards.seed_with(index, (index + 1) % count));
         shards.clusters.iter_mut().for_each(Cluster::start_all);
         shards.run("init");
@@ -47,7 +52,7 @@ impl Shards {
 
     pub fn raftmq(&self, line: &str) -> Command {
         let peers = self.clusters.iter().flat_map(|it| &it.nodes).map(|it| &*it.advertise);
-        let mut command = raftmq_command(BINARY);
+        let mut command = raftmq_command(&self.clusters[0].nodes[0].binary);
         command.args(line.split(' ')).env("RAFTMQ_PEERS", Vec::from_iter(peers).join(","));
         command
     }
@@ -110,7 +115,7 @@ impl Router {
             let Ok(reply) = client.try_run(line) else { return Some(None) };
             self.clients.insert(self.current, client);
             let Some(to) = moved_to(&reply) else { return Some(Some(reply)) };
-            self.current = self.addresses.iter().position(|it| *it == to).unwrap();
+            self.current = self.addresses.iter().position(|it| *it == to).expect("no such node");
             None
         })
     }
@@ -118,5 +123,5 @@ impl Router {
 
 pub fn moved_to(reply: &Value) -> Option<SocketAddr> {
     let Value::Error(_) = reply else { return None };
-    Some(reply.error().strip_prefix("MOVED ")?.split_once(' ')?.1.parse().unwrap())
+    Some(reply.error().strip_prefix("MOVED ")?.split_once(' ')?.1.parse().expect("no address"))
 }

@@ -1,16 +1,25 @@
 //! One request by one user, and how it can fail.
 
+mod gather;
+
+use std::cell::RefCell;
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use cluster::{Node, QueueMonitor};
-use commands::queues::{Census, GroupFigures, Queue, Summary};
+use commands::queues::{GroupFigures, Queue};
 use commands::throughput::QueueId;
+use foldhash::HashMap;
 use hyper::StatusCode;
 use resp::Value;
 use server::{Actor, CallError};
 
+pub use self::gather::ShardReport;
 use crate::history::History;
+use crate::remote::OtherShards;
+use crate::remote::wire::Request;
+use crate::view::plot::Sample;
 use crate::view::url::Params;
 
 /// The most groups that a stream's page shows.
@@ -29,6 +38,11 @@ pub struct Visit<'a> {
     pub query: Params,
     /// What a `POST` has sent.
     pub form: Params,
+    pub peer: SocketAddr,
+    /// `None` if there are none, or if the request has come from one of them.
+    pub others: Option<OtherShards<'a>>,
+    /// The latest samples of the queues that other shards have measured.
+    remote_samples: RefCell<HashMap<QueueId, Sample>>,
 }
 
 /// Why a page or an action has failed, and what to do about that.
@@ -70,6 +84,11 @@ impl From<CallError> for Problem {
                 "Your user may not do this",
                 format!("{text}. Ask for the right, or sign in as another user."),
             ),
+            CallError::Refused(text) if text.starts_with("TRYAGAIN") => Self::new(
+                StatusCode::SERVICE_UNAVAILABLE,
+                "This queue is moving to another shard",
+                "Try again in a moment.",
+            ),
             CallError::Refused(text) => {
                 Self::bad_input("The broker has refused this", text.trim_start_matches("ERR "))
             }
@@ -92,7 +111,29 @@ impl From<cluster::Error> for Problem {
     }
 }
 
-impl Visit<'_> {
+impl<'a> Visit<'a> {
+    pub fn new(
+        node: &'a Node,
+        history: &'a History,
+        mut user: Actor,
+        request: &Request,
+        peer: SocketAddr,
+    ) -> Self {
+        user.logs_refusals = request.form.is_some();
+        let query = Params::parse(request.query.as_bytes());
+        let form = Params::parse(request.form.as_deref().unwrap_or_default());
+        Self {
+            node,
+            history,
+            user,
+            query,
+            form,
+            peer,
+            others: None,
+            remote_samples: RefCell::default(),
+        }
+    }
+
     pub fn monitor(&self) -> &Arc<QueueMonitor> {
         self.node.admin().queues()
     }
@@ -112,22 +153,6 @@ impl Visit<'_> {
         let (db, key) = id.ok_or_else(Problem::bad_address)?;
         self.user.check_database(db)?;
         Ok(QueueId { db, key: Bytes::copy_from_slice(key) })
-    }
-
-    /// The summaries of the queues that the user may see, and that `wanted` chooses.
-    pub async fn census(&self, wanted: impl Fn(&Summary) -> bool) -> Result<Census> {
-        let all = self.monitor().census().await?;
-        let queues = all.queues.iter().filter(|queue| wanted(queue)).cloned();
-        Ok(Census {
-            queues: queues.filter_map(|it| it.seen_with(&self.user.rights)).collect(),
-            omitted: 0,
-        })
-    }
-
-    /// What the user may see of these queues now, with all their groups.
-    pub async fn measure(&self, ids: Vec<QueueId>) -> Result<Vec<Queue>> {
-        let found = self.monitor().measure(ids, usize::MAX).await?.queues;
-        Ok(found.into_iter().filter_map(|queue| queue.seen_with(&self.user.rights)).collect())
     }
 
     /// The queue that the address names, or `None` if there is no such key. Of its groups, it has at most
