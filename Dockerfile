@@ -1,4 +1,7 @@
-FROM docker.io/library/rust:1.95-bookworm AS build
+# With --build-arg BINARY=released, the image gets what scripts/release has built, and nothing is compiled.
+ARG BINARY=compiled
+
+FROM docker.io/library/rust:1.95-bookworm AS compiled
 RUN apt-get update && apt-get install -y --no-install-recommends libclang-dev
 WORKDIR /src
 COPY . .
@@ -8,10 +11,15 @@ RUN --mount=type=cache,target=/usr/local/cargo/registry \
     cargo build --release --locked --bin raftmq && \
     install --strip target/release/raftmq /raftmq
 
+FROM scratch AS released
+COPY dist/raftmq /raftmq
+
+FROM ${BINARY} AS binary
+
 FROM docker.io/library/debian:bookworm-slim
 # For `raftmq import` from a Redis that has a public certificate.
-COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
-COPY --from=build /raftmq /usr/local/bin/
+RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates && rm -r /var/lib/apt/lists
+COPY --from=binary /raftmq /usr/local/bin/
 RUN install -d -o 65532 -g 65532 /data
 USER 65532:65532
 VOLUME /data

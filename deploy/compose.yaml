@@ -6,7 +6,7 @@
 name: raftmq
 
 x-node: &node
-  image: raftmq:0.1.0
+  image: raftmq:0.2.0
   pull_policy: never
   restart: unless-stopped
   read_only: true

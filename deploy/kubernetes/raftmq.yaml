@@ -147,7 +147,7 @@ spec:
               app.kubernetes.io/instance: "raftmq"
       containers:
         - name: raftmq
-          image: "raftmq:0.1.0"
+          image: "raftmq:0.2.0"
           imagePullPolicy: IfNotPresent
           args: [serve]
           # Variables rather than flags, so that `kubectl exec … raftmq status` has them too.

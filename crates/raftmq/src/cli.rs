@@ -1,10 +1,10 @@
 //! The command line. Each visible flag of `serve` and `dev` also has a `RAFTMQ_` variable.
 
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use bytesize::ByteSize;
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Args, CommandFactory, Parser, Subcommand, value_parser};
@@ -68,6 +68,9 @@ pub enum Command {
         #[arg(ignore_case = true)]
         shell: Shell,
     },
+    /// For packages: write a manual page for each command into a directory
+    #[command(hide = true)]
+    ManualPages { directory: PathBuf },
 }
 
 const SERVE_EXAMPLES: &str = "\
@@ -317,6 +320,11 @@ pub fn print_completions(shell: Shell) -> Result<()> {
     Ok(io::stdout().write_all(&script)?)
 }
 
+pub fn write_manual_pages(directory: &Path) -> Result<()> {
+    clap_mangen::generate_to(Cli::command(), directory)
+        .with_context(|| format!("cannot write to {directory:?}"))
+}
+
 /// What is wrong with the command line, in one line. `None` if it only asks for help.
 pub fn describe_mistake(error: &clap::Error) -> Option<String> {
     if !error.use_stderr() || error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand {
@@ -360,6 +368,15 @@ mod tests {
             assert_eq!(flag.get_env(), Some(variable.as_ref()));
             assert!(manual.contains(&format!("| `--{name}`")), "--{name} is not documented");
         }
+    }
+
+    #[test]
+    fn the_package_s_settings_file_names_only_variables_that_exist() {
+        let (cli, settings) = (Cli::command(), include_str!("../../../deploy/debian/raftmq.env"));
+        let flags = cli.find_subcommand("serve").unwrap().get_arguments();
+        let known = Vec::from_iter(flags.filter_map(|flag| flag.get_env()?.to_str()).chain(["RAFTMQ_LOG"]));
+        let words = settings.split(|it: char| !it.is_ascii_uppercase() && it != '_');
+        words.filter(|it| it.starts_with("RAFTMQ_")).for_each(|it| assert!(known.contains(&it), "{it}"));
     }
 
     #[test]

@@ -78,6 +78,7 @@ fn run(command: Command) -> Result<()> {
         Command::Import(options) => moving::import(&options),
         Command::Export(options) => moving::export(&options),
         Command::Completions { shell } => cli::print_completions(shell),
+        Command::ManualPages { directory } => cli::write_manual_pages(&directory),
     };
     match result.as_ref().err().and_then(anyhow::Error::downcast_ref) {
         Some(serve::Restart(damage)) => {
