@@ -33,6 +33,11 @@ fn a_restored_shard_serves_nothing_until_it_knows_which_slots_have_moved_since()
     ["SET a old", "SET b old", "SET c old"].into_iter().for_each(|line| _ = client.run(line));
     output_of(shards.raftmq("backup").arg(scratch.path()));
     assert!(scratch.join("shard-2.raftmq").exists());
+    output_of(
+        shards
+            .raftmq("backup --only-shard shard-1 --overwrite")
+            .arg(scratch.join("shard-1.raftmq")),
+    );
     shards.run(&format!("move --slots {} --to shard-2", shards.slot("b")));
     shards.run(&format!("move --slots {} --to shard-1", shards.slot("a")));
     client.run("SET b new");
@@ -50,20 +55,19 @@ fn a_restored_shard_serves_nothing_until_it_knows_which_slots_have_moved_since()
     shards.clusters[0].start_all();
     assert!(shards.client(0).try_run("GET b").is_err());
     shards.assert_refuses("status", "shard-1 was restored");
+    shards.assert_refuses("add shard-1 --accept-loss", "waits to hear from all other shards");
 
     shards.clusters[1].start_all();
     wait_until("it serves", || {
         shards.client(0).try_run("GET c").is_ok_and(|it| it.text() == "old")
     });
     let mut restored = shards.client(0);
+    assert!(!restored.run("ACL GETUSER ada").is_null());
     assert!(moved_to(&restored.run("GET b")).is_some());
     assert_eq!(shards.router().run("GET b").text(), "new");
     assert_eq!(restored.run("GET a").error(), "CLUSTERDOWN Hash slot not served");
     let (_, problems) = finish(&mut shards.command("status"));
-    assert!(
-        problems.contains("lacks the keys of its slots 15495") && problems.contains("differ"),
-        "{problems}"
-    );
+    assert!(problems.contains("lacks the keys of its slots 15495"), "{problems}");
 
     shards.run("add shard-1 --accept-loss");
     assert!(restored.run("GET a").is_null());

@@ -107,7 +107,13 @@ fn what_the_shards_have_stays_unless_it_is_to_be_replaced() {
     assert_eq!(new.run("LINDEX a 0").text(), "theirs");
     assert_eq!([0, 1].map(|index| shards.client(index).run("DBSIZE").integer()), [0, 2]);
 
+    old.run("XGROUP CREATE e g 0 MKSTREAM");
+    old.run("MQ.POLICY e g DEADLETTER elsewhere").text();
     old.pipeline(&[["SELECT", "1"], ["INCR", "far"]]);
     let (succeeded, output) = finish(&mut carry("import", &from, &to));
     assert!(!succeeded && output.contains("the target has only database 0"), "{output}");
+    assert!(
+        output.contains("its dead letters go to elsewhere") && new.run("EXISTS e").integer() == 0,
+        "{output}"
+    );
 }

@@ -7,6 +7,7 @@ mod backups;
 mod clients;
 mod failures;
 mod importing;
+mod mistakes;
 mod moves;
 mod observing;
 mod operating;

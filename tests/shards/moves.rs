@@ -144,6 +144,17 @@ fn dead_letters_stay_in_their_stream_s_slot() {
     client.run("XGROUP CREATE b g 0 MKSTREAM");
     assert!(client.run("MQ.POLICY b g MAXDELIVER 1 DEADLETTER c").error().starts_with("CROSSSLOT"));
     assert!(client.run("MQ.SHARD x").error().contains("for the nodes' own use"));
+    let rule =
+        |pattern, key| format!("MQ.RULE {pattern} ACKWAIT 9000 MAXDELIVER 1 DEADLETTER {key}");
+    for (pattern, key) in
+        [("a*", "dead:{key}"), ("*{b}", "{b}:dead"), ("{?}", "{key}:dead"), ("a*", "{x}{{key}}")]
+    {
+        assert!(client.run(&rule(pattern, key)).error().starts_with("CROSSSLOT"), "{pattern}");
+    }
+    client.run(&rule("{f}:*", "{f}:dead")).text();
+    client.run(&rule("*:in", "dead:{{key}}")).text();
+    client.run("XGROUP CREATE {b}:in g 0 MKSTREAM");
+    assert_eq!(client.run("MQ.POLICY {b}:in g").field("deadletter").text(), "dead:{b}:in");
     client.run("MQ.RULE c ACKWAIT 10 MAXDELIVER 1 DEADLETTER {{key}}:dead").text();
     run_all(
         &mut client,

@@ -1,6 +1,6 @@
 //! What holds for all shards: published messages, users, functions and rules.
 
-use testkit::{Shards, Value, ValueExt, wait_until};
+use testkit::{Shards, Value, ValueExt, finish, wait_until};
 
 use crate::BINARY;
 
@@ -44,6 +44,11 @@ fn settings_hold_on_all_shards_when_the_reply_comes() {
     for command in [&["FUNCTION", "DELETE", "lib"], &["FUNCTION", "LOAD", LIBRARY]] {
         assert_eq!(first.call(command).text(), second.call(command).text());
     }
+    let dump = first.run("FUNCTION DUMP");
+    first.run("FUNCTION FLUSH").text();
+    for client in [&mut first, &mut second] {
+        assert_eq!(client.call(&[&b"FUNCTION"[..], b"RESTORE", dump.bytes()]).text(), "OK");
+    }
     shards.run("status");
 }
 
@@ -54,4 +59,40 @@ fn a_shard_that_is_down_is_named_and_gets_the_change_later() {
     assert!(shards.client(0).run("ACL SETUSER ada on").error().contains("has not reached shard-2"));
     shards.clusters[1].start_all();
     wait_until("it has the user", || !shards.client(1).run("ACL GETUSER ada").is_null());
+}
+
+#[test]
+fn a_shard_that_was_down_gets_changes_in_their_order_whichever_shards_they_were_made_in() {
+    let mut shards = Shards::start(BINARY, 3, 1);
+    shards.clusters[2].kill_all();
+    shards.client(1).run("ACL SETUSER bob on").error();
+    shards.client(0).run("ACL DELUSER bob").error();
+    // The later change now arrives before the shard that made the earlier one can send it.
+    shards.clusters[1].kill_all();
+    shards.clusters[2].start_all();
+    shards.client(0).run("MQ.RULE marker QUOTA 1").error();
+    wait_until("it has had all", || !shards.client(2).run("MQ.RULE marker").items().is_empty());
+    shards.clusters[1].start_all();
+    wait_until("all have been sent", || {
+        shards.client(1).run("MQ.RULE marker QUOTA 2") == Value::Simple("OK".into())
+    });
+    assert!(shards.client(2).run("ACL GETUSER bob").is_null());
+}
+
+#[test]
+fn settings_that_differ_are_reported_and_can_be_copied() {
+    let mut shards = Shards::start(BINARY, 2, 1);
+    // Each takes a change while the other is down, so they make the two in opposite orders.
+    for (up, down) in [(0, 1), (1, 0)] {
+        shards.clusters[down].kill_all();
+        shards.clusters[up].start_all();
+        shards.client(up).run(&format!("MQ.RULE a QUOTA {}", up + 1)).error();
+    }
+    shards.clusters[0].start_all();
+    wait_until("it is reported", || {
+        finish(&mut shards.command("status")).1.contains("copy-settings")
+    });
+    shards.run("copy-settings --from shard-2");
+    shards.run("status");
+    assert_eq!(shards.client(0).run("MQ.RULE a"), shards.client(1).run("MQ.RULE a"));
 }

@@ -75,6 +75,10 @@ impl Error {
         Self::new("ERR This instance has cluster support disabled")
     }
 
+    pub fn outside() -> Self {
+        Self::new("ERR this shard has been removed or replaced; connect to another")
+    }
+
     pub fn not_in_cluster_mode(command: &str) -> Self {
         Self::new(format!("ERR {command} is not allowed in cluster mode"))
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use commands::glob;
+use commands::{dead_letter_key, glob};
 
 use crate::client::{Connection, Reply, Words, words};
 
@@ -23,6 +23,10 @@ impl Settings {
 
     pub fn has(&self, name: &str) -> bool {
         self.0.contains_key(name)
+    }
+
+    pub fn dead_letter_key(&self) -> Option<&[u8]> {
+        self.0.get("deadletter").map(Vec::as_slice)
     }
 
     /// Returns whether it was set.
@@ -59,16 +63,8 @@ impl Rules {
         matching.sort_by_key(|(pattern, _)| std::cmp::Reverse(pattern.len()));
         settings.0.retain(|name, value| {
             let given = matching.iter().find_map(|(_, rule)| rule.0.get(name));
-            given.is_none_or(|given| fill_in(given, key) != *value)
+            given.is_none_or(|given| dead_letter_key(given, key) != *value)
         });
         settings
-    }
-}
-
-fn fill_in(template: &[u8], key: &[u8]) -> Vec<u8> {
-    const PLACEHOLDER: &[u8] = b"{key}";
-    match template.windows(PLACEHOLDER.len()).position(|it| it == PLACEHOLDER) {
-        Some(at) => [&template[..at], key, &template[at + PLACEHOLDER.len()..]].concat(),
-        None => template.to_vec(),
     }
 }

@@ -9,8 +9,10 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use cluster::Operator;
 use cluster::backup::{self, Summary};
+use shards::Shards;
 
 use crate::operate::Target;
+use crate::sharding::shard_name;
 use crate::{progress, signals};
 
 /// As a file's name, it stands for the standard input or output.
@@ -24,6 +26,10 @@ pub struct Backup {
     /// Replace the file if it exists, once the new backup is whole
     #[arg(long)]
     overwrite: bool,
+
+    /// Back up only this shard, to a file or to the standard output
+    #[arg(long, value_name = "NAME", value_parser = shard_name)]
+    only_shard: Option<String>,
 
     #[command(flatten)]
     target: Target,
@@ -44,8 +50,11 @@ pub struct Restore {
 }
 
 pub async fn backup(options: Backup) -> Result<()> {
-    let (operator, shards) = (options.target.operator()?, options.target.shards().await?);
-    if !shards.is_empty() {
+    let (mut operator, shards) = (options.target.operator()?, options.target.shards().await?);
+    if let Some(wanted) = &options.only_shard {
+        let found = shards.into_iter().find(|(name, _)| name == wanted);
+        (_, operator) = found.with_context(|| format!("there is no shard called {wanted}"))?;
+    } else if !shards.is_empty() {
         return tokio::select! {
             () = signals::stop_requested()? => bail!("interrupted; not every shard was backed up"),
             saved = save_shards(shards, &options) => saved,
@@ -68,11 +77,13 @@ async fn save_shards(shards: Vec<(String, Operator)>, options: &Backup) -> Resul
     let (directory, mut failures) = (&options.file, Vec::new());
     ensure!(
         directory != Path::new(PIPE),
-        "each shard has a backup of its own, so give a directory"
+        "each shard has a backup of its own, so give a directory, or --only-shard"
     );
     fs::create_dir_all(directory).with_context(|| {
         format!("cannot use {directory:?} as the directory for the shards' backups")
     })?;
+    let all = Shards::new(options.target.operator()?);
+    let before = all.ranges().await?;
     for (name, operator) in shards {
         match save(&operator, &directory.join(format!("{name}.raftmq")), options.overwrite).await {
             Ok(summary) => writeln!(io::stdout(), "Backed up {name}: {}.", describe(&summary))?,
@@ -80,6 +91,10 @@ async fn save_shards(shards: Vec<(String, Operator)>, options: &Backup) -> Resul
         }
     }
     ensure!(failures.is_empty(), "{}", failures.join("; "));
+    ensure!(
+        all.ranges().await? == before,
+        "slots have moved meanwhile, so the files may lack some; take them again"
+    );
     Ok(())
 }
 

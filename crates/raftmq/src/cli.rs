@@ -374,9 +374,12 @@ mod tests {
     fn the_package_s_settings_file_names_only_variables_that_exist() {
         let (cli, settings) = (Cli::command(), include_str!("../../../deploy/debian/raftmq.env"));
         let flags = cli.find_subcommand("serve").unwrap().get_arguments();
-        let known = Vec::from_iter(flags.filter_map(|flag| flag.get_env()?.to_str()).chain(["RAFTMQ_LOG"]));
+        let known =
+            Vec::from_iter(flags.filter_map(|flag| flag.get_env()?.to_str()).chain(["RAFTMQ_LOG"]));
         let words = settings.split(|it: char| !it.is_ascii_uppercase() && it != '_');
-        words.filter(|it| it.starts_with("RAFTMQ_")).for_each(|it| assert!(known.contains(&it), "{it}"));
+        words
+            .filter(|it| it.starts_with("RAFTMQ_"))
+            .for_each(|it| assert!(known.contains(&it), "{it}"));
     }
 
     #[test]

@@ -26,7 +26,9 @@ impl Shard {
         limit: Duration,
     ) -> Result<Bytes, Error> {
         let nodes = self.state().map(|state| self.nodes_of(&state, shard)).unwrap_or_default();
-        let master = nodes.first().filter(|node| node.is_up);
+        // One without a majority is not up, and can still say what it last knew.
+        let master =
+            nodes.iter().find(|it| self.heard.lock().contains_key(&it.address.cluster_address));
         let master = master.ok_or_else(|| Error::Failed("none of its nodes answers".into()))?;
         let address = &master.address.cluster_address;
         self.remote.ask(address, Some(shard), Question::Console(question), limit).await

@@ -8,7 +8,8 @@
 //!
 //! | Module | Its job |
 //! |---|---|
-//! | `operate`, `plan`, `survey` | The changes that an operator asks for, which slots they move, and its view of all shards |
+//! | `operate` | The changes that an operator asks for |
+//! | `plan`, `survey` | Which slots those move, and the operator's view of all shards |
 //! | `consoles` | Carries questions between the shards' consoles |
 //! | `tasks` | What a node does in the background: gossip, moves and deliveries |
 //! | `listing` | The shards and their nodes, as clients are told of them |
@@ -27,4 +28,4 @@ mod wire;
 pub use listing::{ListedNode, ListedShard};
 pub use operate::Shards;
 pub use shard::{Config, Shard};
-pub use survey::{ShardView, Survey, describe};
+pub use survey::{ShardView, Survey, describe, name_order};

@@ -33,7 +33,7 @@ impl Shard {
         let shards = topology.members.iter().filter_map(|member| {
             let (slots, nodes) =
                 (topology.slots_of(&member.name), self.nodes_of(state, &member.name));
-            let is_listed = !member.is_removed || !slots.is_empty() || member.name == state.name;
+            let is_listed = topology.is_active(&member.name) || member.name == state.name;
             let epochs =
                 topology.ranges.iter().filter(|it| it.owner == member.name).map(|it| it.epoch);
             let (id, epoch) = (id_of(&member.name), epochs.max().unwrap_or(0));

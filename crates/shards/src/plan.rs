@@ -12,7 +12,7 @@ pub(crate) type Moves = BTreeMap<String, Vec<Slot>>;
 
 /// The shard that is to store the plan, and the plan.
 pub(crate) fn first_topology(survey: &Survey) -> Result<(&ShardView, Topology), Error> {
-    let mut with_keys = Vec::new();
+    let (mut with_keys, mut used) = (Vec::new(), Vec::new());
     for shard @ ShardView { name, members, answering, contents, .. } in &survey.shards {
         let refusal = |cause: &str| Error::Config(format!("{name} cannot become a shard: {cause}"));
         let contents = contents.as_ref().ok_or_else(|| refusal("it has no majority"))?;
@@ -22,11 +22,20 @@ pub(crate) fn first_topology(survey: &Survey) -> Result<(&ShardView, Topology), 
         {
             return Err(refusal(&format!("{silent} is down, or runs without --shard {name}")));
         }
+        if let Some(other) = &shard.namesake {
+            return Err(refusal(&format!("{other} is of another cluster with that name")));
+        } else if shard.lacks_its_seeds {
+            return Err(refusal("none of its --shard-seeds answers"));
+        }
         contents.obstacles.first().map_or(Ok(()), |obstacle| Err(refusal(obstacle)))?;
         with_keys.extend((contents.keys > 0).then_some(shard));
+        used.extend(contents.is_used.then_some((contents, shard)));
     }
     let owners = match with_keys[..] {
-        [] => survey.shards.iter().collect(),
+        [] => match used.iter().min_by_key(|(contents, _)| !contents.has_settings) {
+            Some((_, drained)) => vec![*drained],
+            None => survey.shards.iter().collect(),
+        },
         [only] => vec![only],
         [one, other, ..] => {
             return Err(Error::Config(format!(
@@ -35,6 +44,15 @@ pub(crate) fn first_topology(survey: &Survey) -> Result<(&ShardView, Topology), 
             )));
         }
     };
+    let digest = owners[0].contents.as_ref().map(|contents| contents.settings_digest);
+    if let Some((_, other)) =
+        used.iter().find(|(it, _)| it.has_settings && Some(it.settings_digest) != digest)
+    {
+        let (other, first) = (&other.name, &owners[0].name);
+        return Err(Error::Config(format!(
+            "{other} has users, functions or rules that those of {first} would replace"
+        )));
+    }
     let names = Vec::from_iter(owners.iter().map(|shard| &*shard.name));
     let members = survey.shards.iter().map(ShardView::as_member).collect();
     Ok((owners[0], Topology::new(fastrand::u64(..), &names, members)))

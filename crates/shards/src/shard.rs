@@ -143,17 +143,18 @@ impl Shard {
 
     /// Those that are serving, the leader first. If none is, all that are stored.
     pub(crate) fn addresses_of(&self, shard: &str) -> Vec<String> {
-        let heard = self.heard.lock();
-        let mut serving = Vec::from_iter(
-            heard.iter().filter(|(_, it)| it.shard == shard && it.serving_since > 0),
-        );
+        let (heard, state) = (self.heard.lock(), self.state());
+        let member = state.as_ref().and_then(|state| state.topology.member(shard));
+        let is_of_shard = |it: &Report| {
+            it.shard == shard && member.is_none_or(|member| member.cluster == it.cluster)
+        };
+        let mut serving =
+            Vec::from_iter(heard.iter().filter(|(_, it)| is_of_shard(it) && it.serving_since > 0));
         serving.sort_by_key(|(_, report)| !report.is_leader);
         if !serving.is_empty() {
             return serving.into_iter().map(|(address, _)| address.clone()).collect();
         }
-        let nodes =
-            self.state().and_then(|state| Some(state.topology.member(shard)?.nodes.clone()));
-        nodes.into_iter().flatten().map(|node| node.cluster_address).collect()
+        member.iter().flat_map(|it| &it.nodes).map(|node| node.cluster_address.clone()).collect()
     }
 
     /// Waits until the other shards have the changes of users, functions and rules that this node has
@@ -197,6 +198,7 @@ impl Shard {
             state: self.state().as_deref().cloned(),
             contents: None,
             cluster: self.cluster(),
+            down: self.down.lock().iter().cloned().collect(),
         }
     }
 
@@ -244,6 +246,14 @@ impl Shard {
             _ => Err(failed("the change had no reply")),
         }
     }
+}
+
+/// Why an empty cluster does not join under the name of a shard that there is already.
+pub(crate) fn taken_name(name: &str) -> String {
+    format!(
+        "another cluster is {name}. Give this one another name, or restore {name}'s backup on it; or if that data is lost for good, \
+         run raftmq shards add {name} --accept-loss"
+    )
 }
 
 fn failed(cause: impl ToString) -> Error {

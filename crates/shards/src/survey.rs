@@ -3,17 +3,20 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use cluster::Error;
-use commands::shard::Contents;
+use commands::shard::{Contents, Join, Settings};
 use commands::sharding::{Member, NodeAddress, SLOTS, ShardState, Slot, Topology, ranges_of};
 use futures::future::join_all;
 
+use crate::shard::taken_name;
 use crate::wire::{Remote, Report};
 
 pub struct Survey {
-    /// By name, with a number in it counting as a number.
+    /// In the [order](name_order) of their names.
     pub shards: Vec<ShardView>,
     /// The latest that any of them knows. It is `None` until the shards have been set up.
     pub topology: Option<Topology>,
+    /// The cluster addresses of the nodes that any other takes to be down.
+    pub(crate) seen_as_down: BTreeSet<String>,
 }
 
 #[derive(Default)]
@@ -27,6 +30,10 @@ pub struct ShardView {
     pub contents: Option<Contents>,
     pub state: Option<ShardState>,
     pub(crate) cluster: u64,
+    /// A node of some other cluster that has the same name.
+    pub(crate) namesake: Option<String>,
+    /// It has `--shard-seeds`, and none of those answers.
+    pub(crate) lacks_its_seeds: bool,
 }
 
 impl ShardView {
@@ -36,7 +43,16 @@ impl ShardView {
 
     pub(crate) fn as_member(&self) -> Member {
         let nodes = self.answering.iter().map(|(_, node)| node.clone()).collect();
-        Member { name: self.name.clone(), nodes, ..Member::default() }
+        Member { name: self.name.clone(), nodes, cluster: self.cluster, ..Member::default() }
+    }
+
+    pub(crate) fn joining(&self, topology: Topology, settings: Option<Settings>) -> Join {
+        Join { name: self.name.clone(), topology, settings, cluster: self.cluster }
+    }
+
+    /// Its state, unless it was restored and has not rejoined.
+    pub(crate) fn current_state(&self) -> Option<&ShardState> {
+        self.state.as_ref().filter(|state| state.cluster == self.cluster)
     }
 
     pub fn own_slots(&self) -> Vec<Slot> {
@@ -50,8 +66,7 @@ impl Survey {
         let ask = async |shard: &mut ShardView| {
             let report =
                 remote.full_report(&shard.name, &shard.addresses()).await.unwrap_or_default();
-            (shard.contents, shard.state, shard.cluster) =
-                (report.contents, report.state, report.cluster);
+            (shard.contents, shard.state) = (report.contents, report.state);
         };
         join_all(survey.shards.iter_mut().map(ask)).await;
         survey.shards.iter().for_each(|shard| merge(&mut survey.topology, &shard.state));
@@ -62,10 +77,22 @@ impl Survey {
     pub(crate) async fn of_nodes(remote: &Remote) -> Result<Self, Error> {
         let (mut shards, mut topology) = (BTreeMap::<String, ShardView>::new(), None::<Topology>);
         let mut reports = discover(remote).await?;
-        reports.sort_by_key(|(_, report)| report.rank());
+        reports.iter().for_each(|(_, report)| merge(&mut topology, &report.state));
+        let is_known = |it: &Report| {
+            topology.iter().flat_map(|all| &all.members).any(|member| member.cluster == it.cluster)
+        };
+        reports.sort_by_key(|(_, report)| (!is_known(report), report.cluster == 0, report.rank()));
+        let seen_as_down = reports.iter().flat_map(|(_, it)| it.down.clone()).collect();
+        let answering = BTreeSet::from_iter(reports.iter().map(|(address, _)| address.clone()));
         for (address, report) in reports {
-            merge(&mut topology, &report.state);
-            let shard = shards.entry(report.shard.clone()).or_default();
+            let first = || ShardView { cluster: report.cluster, ..ShardView::default() };
+            let shard = shards.entry(report.shard.clone()).or_insert_with(first);
+            if ![0, shard.cluster].contains(&report.cluster) {
+                shard.namesake = Some(address);
+                continue;
+            }
+            shard.lacks_its_seeds |=
+                !report.seeds.is_empty() && !report.seeds.iter().any(|it| answering.contains(it));
             shard.members.extend(report.members);
             if !shard.answering.iter().any(|(_, node)| *node == report.address) {
                 shard.answering.push((address, report.address));
@@ -77,11 +104,8 @@ impl Survey {
         }
         let mut shards =
             Vec::from_iter(shards.into_iter().map(|(name, view)| ShardView { name, ..view }));
-        shards.sort_by_key(|shard| {
-            let stem = shard.name.trim_end_matches(|letter: char| letter.is_ascii_digit());
-            (stem.to_owned(), shard.name[stem.len()..].parse::<u64>().ok())
-        });
-        Ok(Self { shards, topology })
+        shards.sort_by_key(|shard| name_order(&shard.name));
+        Ok(Self { shards, topology, seen_as_down })
     }
 
     pub(crate) fn shard(&self, name: &str) -> Result<&ShardView, Error> {
@@ -106,12 +130,28 @@ impl Survey {
         let (mut problems, mut digests) = (Vec::new(), BTreeMap::<u64, Vec<&str>>::new());
         let mut owners = vec![0; SLOTS as usize];
         for shard @ ShardView { name, contents, state, .. } in &self.shards {
-            let is_removed = topology.member(name).is_some_and(|member| member.is_removed);
+            let member = topology.member(name);
+            let is_removed = member.is_some() && !topology.is_active(name);
+            problems.extend(
+                shard
+                    .namesake
+                    .as_ref()
+                    .map(|it| format!("{it} is of another cluster that is called {name} too")),
+            );
+            problems.extend(
+                (topology.is_active(name) && !topology.takes_slots(name))
+                    .then(|| format!("{name} is being removed; finish that with raftmq shards remove, or undo it with add")),
+            );
             match (contents, state) {
                 (None, _) if is_removed => {}
                 (None, _) => problems.push(format!("{name} has no majority")),
                 (Some(Contents { keys: 1.., .. }), None) => {
                     problems.push(format!("{name} has keys of its own, so it cannot join"))
+                }
+                (Some(_), None)
+                    if member.is_some_and(|it| !is_removed && it.cluster != shard.cluster) =>
+                {
+                    problems.push(taken_name(name))
                 }
                 (Some(_), None) => problems.push(format!("{name} has not joined yet")),
                 (_, Some(state)) if state.topology.id != topology.id => {
@@ -122,6 +162,8 @@ impl Survey {
                         "{name} was restored, and serves nothing until it has heard from all others"
                     ));
                 }
+                (_, Some(state)) if state.is_replaced() => problems
+                    .push(format!("{name} has been replaced by a cluster that does not answer")),
                 (Some(contents), Some(state)) => {
                     digests
                         .entry(contents.settings_digest)
@@ -143,7 +185,7 @@ impl Survey {
         if digests.len() > 1 && !contents().any(|contents| contents.has_letters) {
             let sides =
                 Vec::from_iter(digests.values().map(|names| names.join(", "))).join(" and ");
-            problems.push(format!("users, functions or rules differ between {sides}"));
+            problems.push(format!("users, functions or rules differ between {sides}; choose with raftmq shards copy-settings"));
         }
         // The shards have answered at different moments, so a slot that is moving can seem to have two owners.
         let is_moving = self
@@ -164,6 +206,12 @@ fn merge(known: &mut Option<Topology>, state: &Option<ShardState>) {
     if let Some(ShardState { topology, .. }) = state {
         known.get_or_insert_with(|| topology.clone()).merge(topology);
     }
+}
+
+/// Sorts names, with a number at the end counting as a number.
+pub fn name_order(name: &str) -> (String, Option<u64>) {
+    let stem = name.trim_end_matches(|letter: char| letter.is_ascii_digit());
+    (stem.to_owned(), name[stem.len()..].parse().ok())
 }
 
 /// `0-99,120`

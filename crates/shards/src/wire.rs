@@ -72,6 +72,9 @@ pub(crate) struct Report {
     /// The id of its cluster.
     #[prost(fixed64, tag = "9")]
     pub cluster: u64,
+    /// The cluster addresses of the nodes that it takes to be down.
+    #[prost(string, repeated, tag = "10")]
+    pub down: Vec<String>,
 }
 
 impl Report {
@@ -79,6 +82,11 @@ impl Report {
     /// pause for clients, and the one that has served longest, so that it changes seldom.
     pub fn rank(&self) -> (bool, bool, u64) {
         (self.serving_since == 0, self.is_leader, self.serving_since)
+    }
+
+    /// Its state, unless that is of a shard that is outside, or was restored and has not rejoined.
+    pub fn current_state(&self) -> Option<&ShardState> {
+        self.state.as_ref().filter(|state| state.cluster == self.cluster && !state.is_outside())
     }
 
     /// The cluster addresses of all the nodes that it knows of.

@@ -195,7 +195,8 @@ fn it_does_not_end_while_a_source_that_is_a_replica_lacks_its_master() {
     wait_until("the link is down", || has_link("down"));
     importer.process.signal(Signal::INT);
     importer.wait_for("has lost its master");
-    admin.run("ACL SETUSER default +@all");
+    // A replica that has just been refused `PSYNC` tries `SYNC`, after which it has no offset.
+    admin.run("ACL SETUSER default +psync");
     assert!(importer.process.wait().success(), "{}", importer.process.output());
     assert_eq!(sorted_keys(&mut cluster.client(0)), [b"jobs"]);
 }

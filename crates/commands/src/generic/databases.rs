@@ -68,7 +68,9 @@ fn flushall(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
 /// The other shard would keep a part of what is flushed here, or lose a part of what is not.
 fn check_no_move(ctx: &mut Context) -> Result<()> {
     let state = if ctx.is_sharded()? { Some(ctx.shard_state()?) } else { None };
-    match state.is_some_and(|state| state.is_frozen || state.arriving.is_some()) {
+    match state.is_some_and(|state| {
+        !state.wanted.is_empty() || state.leaving.is_some() || state.arriving.is_some()
+    }) {
         true => {
             Err(Error::new("ERR slots are moving to or from this shard; flush it when they have"))
         }

@@ -6,6 +6,7 @@
 mod settings;
 
 use bytes::Bytes;
+use memchr::memmem;
 use prost::Message;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
@@ -13,9 +14,12 @@ pub(crate) use self::settings::{Setting, Settings, Takes};
 use crate::error::{Error, Result};
 use crate::glob;
 use crate::limits::{MAX_RULE_BYTES, MAX_RULES};
+use crate::sharding::{has_tag, slot_of, slot_of_pattern};
 
 /// In a rule's `DEADLETTER`, this stands for the name of the stream.
 const KEY_PLACEHOLDER: &[u8] = b"{key}";
+/// And this for the name with a hash tag: its own, or else braces around it.
+const TAGGED_PLACEHOLDER: &[u8] = b"{{key}}";
 
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct Rules {
@@ -115,9 +119,27 @@ impl Rules {
     }
 }
 
-fn fill_in(template: &[u8], key: &[u8]) -> Bytes {
-    match template.windows(KEY_PLACEHOLDER.len()).position(|it| it == KEY_PLACEHOLDER) {
-        Some(at) => [&template[..at], key, &template[at + KEY_PLACEHOLDER.len()..]].concat().into(),
+/// The dead-letter key that a rule's `DEADLETTER` gives to the stream `key`.
+pub fn fill_in(template: &[u8], key: &[u8]) -> Bytes {
+    let keeps_its_tag = has_tag(key) && memmem::find(template, TAGGED_PLACEHOLDER).is_some();
+    let placeholder = if keeps_its_tag { TAGGED_PLACEHOLDER } else { KEY_PLACEHOLDER };
+    match memmem::find(template, placeholder) {
+        Some(at) => [&template[..at], key, &template[at + placeholder.len()..]].concat().into(),
         None => Bytes::copy_from_slice(template),
     }
+}
+
+/// In a shard, every stream that a rule matches must have its dead letters in its own slot.
+pub(crate) fn check_slot_of_dead_letters(pattern: &[u8], settings: &Settings) -> Result<()> {
+    let Some(template) = settings.name(Setting::DEAD_LETTER) else { return Ok(()) };
+    let from_first_brace = &template[memchr::memchr(b'{', template).unwrap_or(0)..];
+    let is_plain = !pattern.iter().any(|byte| b"?[\\".contains(byte));
+    let has_one_slot =
+        is_plain && slot_of_pattern(pattern) == Some(slot_of(&fill_in(template, pattern)));
+    if from_first_brace.starts_with(TAGGED_PLACEHOLDER) || has_one_slot {
+        return Ok(());
+    }
+    Err(Error::new(
+        "CROSSSLOT dead letters must be in their stream's slot, as with DEADLETTER {{key}}:dead",
+    ))
 }

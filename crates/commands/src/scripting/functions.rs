@@ -150,8 +150,7 @@ fn load(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
     check_format(ctx)?;
     let name = lua::split_library(source)?.0;
     if libraries::exists(&ctx.txn, name)? && options.is_empty() {
-        // A cluster's client sends this to every shard, and the first has passed it on by then.
-        if ctx.is_sharded()? && libraries::source(&ctx.txn, name)? == source {
+        if may_have_been_passed_on(ctx, name, source)? {
             reply.bulk(name);
             return Ok(());
         }
@@ -162,6 +161,13 @@ fn load(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
     libraries::add(&mut ctx.txn, name, source, &functions)?;
     reply.bulk(name);
     Ok(())
+}
+
+/// A cluster's client sends a library to every shard, and the first has passed it on by then.
+fn may_have_been_passed_on(ctx: &mut Context, name: &[u8], source: &[u8]) -> Result<bool> {
+    Ok(ctx.is_sharded()?
+        && libraries::exists(&ctx.txn, name)?
+        && libraries::source(&ctx.txn, name)? == source)
 }
 
 fn check_format(ctx: &Context) -> Result<()> {
@@ -229,6 +235,12 @@ fn restore(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
 
     if flushes {
         libraries::clear(&mut ctx.txn)?;
+    }
+    for source in &sources {
+        let name = lua::split_library(source)?.0;
+        if may_have_been_passed_on(ctx, name, source)? {
+            compiled.shift_remove(name);
+        }
     }
     // All go before any is added, since a function may have moved to another library.
     for name in compiled.keys() {

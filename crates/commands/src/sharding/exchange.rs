@@ -16,7 +16,7 @@ pub enum Kind {
     Letter = b'l' as isize,
 }
 
-/// It has one of the last three fields.
+/// It has one of `published`, `command` and `returned`.
 #[derive(Clone, PartialEq, Message)]
 pub struct Envelope {
     #[prost(uint64, tag = "1")]
@@ -33,6 +33,22 @@ pub struct Envelope {
     pub command: Option<Bytes>,
     #[prost(message, optional, tag = "6")]
     pub returned: Option<Returned>,
+    #[prost(message, required, tag = "7")]
+    pub(crate) origin: Origin,
+}
+
+/// Where a change of settings was made. Each shard that gets one passes it on to the others, ahead of its own
+/// later changes. So a shard that has been away gets two changes in the order in which they were made, whichever
+/// shards they were made in.
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Origin {
+    #[prost(string, tag = "1")]
+    pub(crate) shard: String,
+    #[prost(fixed64, tag = "2")]
+    pub(crate) cluster: u64,
+    /// It rises with each change that is made there.
+    #[prost(uint64, tag = "3")]
+    pub(crate) number: u64,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -65,6 +81,11 @@ pub(crate) fn counter_key(kind: Kind) -> Key {
 
 pub(crate) fn received_key(kind: Kind, from: &str) -> Key {
     layout::exchange().byte(b'r').byte(kind as u8).tail(from.as_bytes())
+}
+
+/// Holds the number of the last change from that cluster that has been made here.
+pub(crate) fn origin_key(origin: &Origin) -> Key {
+    layout::exchange().byte(b'o').number(origin.cluster)
 }
 
 /// The first envelopes whose numbers are above `after`.

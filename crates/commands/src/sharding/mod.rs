@@ -10,8 +10,8 @@ mod state;
 mod topology;
 
 pub use self::exchange::{Envelope, Kind, Returned, outgoing};
-pub(crate) use self::exchange::{Published, counter_key, received_key};
-pub(crate) use self::slots::{OwnSlots, slot_of_pattern};
+pub(crate) use self::exchange::{Origin, Published, counter_key, origin_key, received_key};
+pub(crate) use self::slots::{OwnSlots, has_tag, slot_of_pattern};
 pub use self::slots::{SLOTS, Slot, common_slot, ranges_of, slot_of};
 pub use self::state::{Arrival, Move, Route, ShardState};
 pub use self::topology::{Member, NodeAddress, SlotRange, Topology};

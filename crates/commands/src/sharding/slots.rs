@@ -18,6 +18,10 @@ pub fn slot_of(key: &[u8]) -> Slot {
     Slot::from(CRC.checksum(tag_of(key).map_or(key, |(_, tag)| tag))) % SLOTS
 }
 
+pub(crate) fn has_tag(key: &[u8]) -> bool {
+    tag_of(key).is_some()
+}
+
 /// What comes before the tag, and the tag.
 fn tag_of(key: &[u8]) -> Option<(&[u8], &[u8])> {
     let (before, rest) = key.split_at(memchr::memchr(b'{', key)?);

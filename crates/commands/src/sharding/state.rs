@@ -97,14 +97,30 @@ impl ShardState {
             self.arriving.as_ref().is_some_and(|it| it.is_complete && it.step.has(slot));
         match self.topology.claim(slot).0 {
             _ if is_frozen || may_be_ours => Route::Undecided,
+            owner if owner == self.name && self.is_replaced() => Route::Nowhere,
             _ if self.missing.binary_search(&slot).is_ok() => Route::Nowhere,
             owner if owner == self.name => Route::Here,
             owner => Route::Shard(owner),
         }
     }
 
-    /// Those whose keys it has.
+    /// Another cluster has taken this shard's name.
+    pub fn is_replaced(&self) -> bool {
+        self.topology.member(&self.name).is_some_and(|member| member.cluster != self.cluster)
+    }
+
+    /// It has been removed or replaced, so no other shard sends it anything.
+    pub fn is_outside(&self) -> bool {
+        !self.topology.is_active(&self.name) || self.is_replaced()
+    }
+
+    /// Those that it may serve.
     pub fn own_slots(&self) -> Vec<Slot> {
+        if self.is_replaced() { Vec::new() } else { self.stored_slots() }
+    }
+
+    /// Those whose keys it has.
+    pub(crate) fn stored_slots(&self) -> Vec<Slot> {
         let mut slots = self.topology.slots_of(&self.name);
         slots.retain(|slot| self.missing.binary_search(slot).is_err());
         slots

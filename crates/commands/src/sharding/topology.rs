@@ -36,12 +36,15 @@ pub struct Member {
     pub name: String,
     #[prost(uint64, tag = "2")]
     pub version: u64,
-    /// It is to have no slots, and gets no messages or settings.
+    /// It gets no slots. Once it has none, it gets no messages or settings either.
     #[prost(bool, tag = "3")]
     pub is_removed: bool,
     /// They are stored, so that a shard that is down stays listed.
     #[prost(message, repeated, tag = "4")]
     pub nodes: Vec<NodeAddress>,
+    /// The id of the cluster that is this shard. Any other of its name serves nothing.
+    #[prost(fixed64, tag = "5")]
+    pub cluster: u64,
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Message)]
@@ -92,9 +95,18 @@ impl Topology {
         self.members.iter().find(|member| member.name == name)
     }
 
-    /// The shards that have not been removed.
+    /// The shards that have not been removed, or still have slots.
     pub fn active(&self) -> impl Iterator<Item = &Member> {
-        self.members.iter().filter(|member| !member.is_removed)
+        let has_slots = |name: &str| self.ranges.iter().any(|range| range.owner == name);
+        self.members.iter().filter(move |member| !member.is_removed || has_slots(&member.name))
+    }
+
+    pub fn is_active(&self, name: &str) -> bool {
+        self.active().any(|member| member.name == name)
+    }
+
+    pub fn takes_slots(&self, name: &str) -> bool {
+        self.member(name).is_some_and(|member| !member.is_removed)
     }
 
     /// Makes `change` to a shard's entry, which is new if need be, so that it holds over the old one.

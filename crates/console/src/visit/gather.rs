@@ -76,7 +76,7 @@ impl Visit<'_> {
                 report: serde_json::from_str(&answer.report).ok()?,
             })
         }));
-        all.sort_by_key(|it| it.shard.clone().map(|name| (name.len(), name)));
+        all.sort_by_key(|it| it.shard.as_deref().map(shards::name_order));
         Ok(all)
     }
 

@@ -99,7 +99,9 @@ impl Connection {
     /// If the server is a node of a cluster, each command goes to the master that has its key.
     pub fn open(endpoint: &Endpoint, db: u32) -> Result<Self> {
         let (mut connection, hello) = Self::greet(endpoint)?;
-        connection.call(&words!["SELECT", db.to_string()])?;
+        if db != 0 {
+            connection.call(&words!["SELECT", db.to_string()])?;
+        }
         if hello.is_of_cluster() {
             let layout = connection.read_layout(0, endpoint)?;
             connection.links.clear();

@@ -131,7 +131,11 @@ fn carry_the_rest(shared: &Shared, has_users: bool, overwrite: bool) -> Result<(
     let (from, _) = &mut Connection::greet(&shared.source)?;
     let (to, _) = &mut Connection::greet(&shared.node)?;
     transfer::name_what_stays(from, Some(to), has_users, &shared.findings)?;
-    if has_users { transfer::carry_users(from, to, overwrite, &shared.findings) } else { Ok(()) }
+    if has_users {
+        transfer::carry_users(std::slice::from_mut(from), to, overwrite, &shared.findings)
+    } else {
+        Ok(())
+    }
 }
 
 fn write(

@@ -75,7 +75,9 @@ impl Replica<'_> {
                 (None, history, offset)
             }
             (["+FULLRESYNC", history, offset], _) => {
-                let offset = offset.parse().context("the source gives no offset")?;
+                let offset = offset
+                    .parse()
+                    .with_context(|| format!("the source gives no offset, but {offset:?}"))?;
                 (Some(self.download(&mut link)?), history.to_string(), offset)
             }
             _ => bail!(forbidden(link.error(line.trim_start_matches('-')).downcast()?)),

@@ -1,5 +1,6 @@
 //! Copies the keys of one running server to another, and compares them.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::{Context, Result, ensure};
@@ -55,14 +56,17 @@ impl Move<'_> {
         let mut masters = Connection::to_each_master(target)?;
         // raftmq passes libraries and users on to its other shards, and Redis Cluster does not.
         masters.truncate(if self.abilities.is_raftmq { 1 } else { usize::MAX });
-        let wanted = libraries::read(from, findings)?;
+        let (mut sources, mut wanted) = (Connection::to_each_master(source)?, BTreeMap::new());
+        for source in &mut sources {
+            wanted.extend(libraries::read(source, findings)?);
+        }
         for master in &mut masters {
             libraries::carry(wanted.clone(), master, options.overwrite, findings)?;
         }
         let rules = settings::carry_rules(from, Some(to), options.overwrite, findings)?;
         settings::name_what_stays(from, Some(to), options.users, findings)?;
         for master in masters.iter_mut().filter(|_| options.users) {
-            users::carry(from, master, options.overwrite, findings)?;
+            users::carry(&mut sources, master, options.overwrite, findings)?;
         }
 
         let keys = pairs.iter().map(|pair| pair.source_keys).sum();

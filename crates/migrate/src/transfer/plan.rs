@@ -1,6 +1,6 @@
 //! Looks at both sides before anything is written, and decides which databases go where.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, ensure};
 
@@ -85,13 +85,21 @@ pub fn check_sides(source: &Endpoint, target: &Endpoint, direction: Direction) -
     let (mut to, hello) = Connection::greet(target)?;
     check_version(&hello, target.side)?;
     check_raftmq(if direction == Direction::In { &mut to } else { &mut from }, direction)?;
-    let run_id = |side: &mut Connection| {
-        let info = Refused::catch(side.info("server"))?;
-        anyhow::Ok(info.ok().and_then(|mut info| info.remove("run_id")))
-    };
-    let (one, other) = (run_id(&mut from)?, run_id(&mut to)?);
-    ensure!(one.is_none() || one != other, "the source and the target are the same server");
+    let is_apart = identities(source)?.is_disjoint(&identities(target)?);
+    ensure!(is_apart, "the source and the target are the same server");
     Ok(())
+}
+
+/// What tells each of its masters from any other, as far as the user may see that.
+fn identities(server: &Endpoint) -> Result<BTreeSet<String>> {
+    let mut found = BTreeSet::new();
+    for mut master in Connection::to_each_master(server)? {
+        for (section, field) in [("server", "run_id"), ("raft", "raft_cluster")] {
+            let id = Refused::catch(master.info(section))?.ok().and_then(|mut it| it.remove(field));
+            found.extend(id.filter(|id| !id.is_empty()));
+        }
+    }
+    Ok(found)
 }
 
 pub fn check_raftmq(server: &mut Connection, direction: Direction) -> Result<()> {

@@ -1,5 +1,7 @@
 //! Copies users, with their rules and the hashes of their passwords.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use commands::printable;
 
@@ -17,18 +19,18 @@ pub fn names(source: &mut Connection) -> Result<Vec<String>> {
 
 /// As with a key, a user that the target has already stays unless it is to be overwritten.
 pub fn carry(
-    source: &mut Connection,
+    sources: &mut [Connection],
     target: &mut Connection,
     overwrite: bool,
     findings: &Findings,
 ) -> Result<()> {
-    let listed = match Refused::catch(source.call(&words!["ACL", "LIST"]))? {
-        Ok(listed) => listed.strings()?,
-        Err(why) => {
-            findings.problem(&format!("the users, since they cannot be listed: {why}"));
-            return Ok(());
+    let mut listed = BTreeSet::new();
+    for source in sources {
+        match Refused::catch(source.call(&words!["ACL", "LIST"]))? {
+            Ok(lines) => listed.extend(lines.strings()?),
+            Err(why) => findings.problem(&format!("the users, since they cannot be listed: {why}")),
         }
-    };
+    }
     let own_name = Refused::catch(target.call(&words!["ACL", "WHOAMI"]).and_then(Reply::bytes))?;
     for line in listed {
         // Valkey 9 says so of a user who is not kept to some databases.

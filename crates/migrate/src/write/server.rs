@@ -6,6 +6,8 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::{Result, bail};
+use commands::printable;
+use commands::sharding::slot_of;
 
 use super::Fence;
 use super::claim::{Claim, PREFIX};
@@ -181,6 +183,14 @@ impl Sink for Writer<'_> {
                 return if is_full { self.settle() } else { Ok(()) };
             }
         };
+        if let Some(dead) = settings.dead_letter_key().filter(|it| slot_of(it) != slot_of(key))
+            && self.connection.is_to_cluster()
+        {
+            bail!(Refused(format!(
+                "its dead letters go to {}, which is in another slot",
+                printable(dead)
+            )));
+        }
         draft.settings.push(rules.own(key, settings).set_by(command));
         Ok(())
     }

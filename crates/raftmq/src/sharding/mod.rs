@@ -40,7 +40,7 @@ pub enum Command {
         #[arg(value_parser = shard_name)]
         name: String,
 
-        /// After a restore: serve, as empty, the slots that it got after its backup was made
+        /// Serve, as empty, the slots whose keys it lacks after a restore, or after the loss of all its disks
         #[arg(long)]
         accept_loss: bool,
 
@@ -60,6 +60,16 @@ pub enum Command {
     /// Give all shards the same number of slots
     #[command(after_help = SHARDS)]
     Balance(Target),
+    /// Give all shards the users, functions and rules of one, if status says that they differ
+    #[command(after_help = SHARDS)]
+    CopySettings {
+        /// The shard whose settings are right
+        #[arg(long, value_name = "NAME", value_parser = shard_name)]
+        from: String,
+
+        #[command(flatten)]
+        target: Target,
+    },
     /// Move slots to a shard, and return once they have moved
     #[command(after_help = SHARDS)]
     Move {
@@ -103,6 +113,7 @@ pub async fn run(command: Command) -> Result<()> {
             }
             Ok(survey)
         }
+        Command::CopySettings { from, target } => shards(target)?.copy_settings(&from).await,
         Command::Move { slots, to, target } => {
             shards(target)?.move_slots(slots.into_iter().collect(), &to, progress()).await
         }

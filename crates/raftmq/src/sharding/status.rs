@@ -62,12 +62,12 @@ fn row<'a>(survey: &Survey, shard: &'a ShardView) -> Row<'a> {
     let topology = survey.topology.as_ref();
     let slots = topology.map(|it| it.slots_of(&shard.name)).unwrap_or_default();
     let wanted = shard.state.iter().flat_map(|state| &state.wanted);
+    let is_removed = topology.and_then(|it| it.member(&shard.name)).is_some_and(|it| it.is_removed);
     Row {
         name: &shard.name,
         state: match (&shard.contents, &shard.state) {
-            _ if topology.and_then(|it| it.member(&shard.name)).is_some_and(|it| it.is_removed) => {
-                "removed"
-            }
+            _ if is_removed && slots.is_empty() => "removed",
+            (Some(_), _) if is_removed => "leaving",
             (None, _) => "down",
             (_, None) => "outside",
             _ => "up",

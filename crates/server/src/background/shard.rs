@@ -1,6 +1,9 @@
-//! Runs a shard's own tasks, and disconnects the subscribers that have missed messages of other shards.
+//! Runs a shard's own tasks, and disconnects the subscribers that miss messages of other shards.
 
 use std::future::pending;
+use std::sync::Arc;
+
+use commands::sharding::ShardState;
 
 use crate::shared::Shared;
 
@@ -12,12 +15,15 @@ pub(crate) async fn run(shared: &Shared) {
 
 async fn watch_gaps(shared: &Shared) {
     let mut states = shared.shard_state.clone();
-    let mut gaps = states.borrow_and_update().as_ref().map_or(0, |state| state.gaps);
+    let misses = |state: &Option<Arc<ShardState>>| {
+        state.as_ref().map_or((0, false), |it| (it.gaps, it.is_outside()))
+    };
+    let mut before = misses(&states.borrow_and_update());
     while states.changed().await.is_ok() {
-        let now = states.borrow_and_update().as_ref().map_or(0, |state| state.gaps);
-        if std::mem::replace(&mut gaps, now) != now {
+        let now = misses(&states.borrow_and_update());
+        if std::mem::replace(&mut before, now) < now {
             tracing::warn!(
-                "this shard has missed messages of another, so its subscribers are disconnected"
+                "this shard misses messages of another, so its subscribers are disconnected"
             );
             shared.clients.disconnect_subscribers();
         }

@@ -155,7 +155,8 @@ impl Connection {
             if let Some(slot) = outcome.redirected {
                 outcome.executed = Box::pin(self.redirect(slot, &commands, wants_reply)).await?;
                 outcome.replies.clear();
-            } else if total == 1 && self.shared.is_sharded() && !outcome.replies.starts_with(b"-") {
+            } else if total == 1 && self.shared.is_sharded() && may_be_of_a_change(&outcome.replies)
+            {
                 let words = Requests::new(&commands).next().unwrap_or_default();
                 let flags = data_command(table, &words).map_or(Flags::empty(), |it| it.flags);
                 if let Some(error) = Box::pin(self.shared.missed_shards(flags)).await {
@@ -206,6 +207,11 @@ impl Connection {
         }
         Ok(())
     }
+}
+
+/// An error is not, and nor is a list or a map, which only shows settings.
+fn may_be_of_a_change(reply: &[u8]) -> bool {
+    !matches!(reply.first(), Some(b'-' | b'*' | b'%'))
 }
 
 /// The commands after the first `count`.

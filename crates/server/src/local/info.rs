@@ -220,6 +220,8 @@ fn sentinel(shared: &Shared, report: &mut Report) {
 
 fn raft(shared: &Shared, report: &mut Report) {
     let status = shared.node.status();
+    let cluster = shared.node.admin().cluster_id().map(|id| format!("{id:016x}"));
+    report.field("raft_cluster", cluster.unwrap_or_default());
     report.field("raft_role", status.role);
     report.field("raft_leader", status.leader.unwrap_or_default().escape_debug());
     report.field("raft_ready", u8::from(status.ready));

@@ -80,6 +80,9 @@ async fn subscribe(conn: &mut Connection, kind: TopicKind, args: Args<'_>) -> An
     if kind == TopicKind::ShardChannels && conn.in_exec {
         return Err(Error::new("ERR SSUBSCRIBE isn't allowed for a DENY BLOCKING client").into());
     }
+    if conn.shared.sharding().is_ok_and(|(_, state)| state.is_outside()) {
+        return Err(Error::outside().into());
+    }
     let names = args.rest().iter().map(|name| parse_name(name)).collect::<Result<Vec<_>, _>>()?;
     let (mut count, limits) = (reported_count(conn, kind), conn.shared.config.subscriber_limits);
     let new_subscriber = || conn.shared.node.subscriber(limits, conn.session.client.killed.clone());

@@ -21,7 +21,13 @@ const MESSAGE_LIFE_MS: u64 = 30_000;
 /// Each shard is served by itself, so that one that is down holds up no other.
 pub(super) async fn deliver(shard: &Shard) {
     let names = |state: &ShardState| {
-        Vec::from_iter(state.topology.members.iter().map(|it| (it.name.clone(), it.is_removed)))
+        Vec::from_iter(
+            state
+                .topology
+                .members
+                .iter()
+                .map(|it| (it.name.clone(), !state.topology.is_active(&it.name))),
+        )
     };
     loop {
         let members = names(&*shard.state_when(|_| true).await);

@@ -1,15 +1,16 @@
 //! Every node asks every other how it is. A shard's leader also stores what is new in the answers.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::slice::from_ref;
 use std::time::Duration;
 
 use cluster::Error;
 use commands::shard::{Change, Join};
-use commands::sharding::Topology;
+use commands::sharding::{ShardState, Topology};
 use futures::future::join_all;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
-use crate::shard::Shard;
+use crate::shard::{Config, Shard, taken_name};
 use crate::wire::Report;
 
 const INTERVAL: Duration = Duration::from_millis(500);
@@ -46,33 +47,31 @@ pub(super) async fn gossip(shard: &Shard) {
     }
 }
 
-async fn learn(shard: &Shard, heard: &BTreeMap<String, Report>) -> Result<(), Error> {
-    let (name, mut others) =
-        (&shard.config.name, heard.values().filter_map(|report| report.state.as_ref()));
-    let cluster = shard.cluster();
-    let Some(state) = shard.state() else {
-        // A node with this shard's name and a state is a member that is further on, or another cluster's.
-        let Some(first) = others.find(|state| state.name != *name) else { return Ok(()) };
-        let mut topology = first.topology.clone();
-        others.for_each(|other| topology.merge(&other.topology));
-        let settings =
-            Some(shard.remote.settings(&first.name, &shard.addresses_of(&first.name)).await?);
-        shard
-            .change(Change::Join(Join { name: name.clone(), topology, settings, cluster }))
-            .await?;
-        tracing::info!(shard = name, "joined the other shards");
-        return Ok(());
-    };
-    let mut topology = state.topology.clone();
-    others.for_each(|other| topology.merge(&other.topology));
+type Heard = BTreeMap<String, Report>;
+
+async fn learn(shard: &Shard, heard: &Heard) -> Result<(), Error> {
+    let (name, cluster) = (&shard.config.name, shard.cluster());
+    let Some(state) = shard.state() else { return join(shard, heard).await };
+    let mut topology = merged(&state, heard);
     if state.cluster != cluster {
         check_all_heard(name, cluster, &topology, heard)?;
-        let rejoin = Join { name: name.clone(), topology, settings: None, cluster };
-        shard.change(Change::Rejoin(rejoin)).await?;
+        let settings = match current_shards(shard, &topology, heard).next() {
+            Some((address, other)) => {
+                Some(shard.remote.settings(&other.name, from_ref(address)).await?)
+            }
+            None => None,
+        };
+        shard
+            .change(Change::Rejoin(Join { name: name.clone(), topology, settings, cluster }))
+            .await?;
         tracing::info!(shard = name, "rejoined the other shards");
         return Ok(());
     }
+    let is_replaced = topology.member(name).is_some_and(|member| member.cluster != cluster);
     topology.update_member(name, |member| {
+        if is_replaced {
+            return;
+        }
         let stored = std::mem::take(&mut member.nodes);
         for address in shard.node.admin().member_addresses() {
             let said = heard.get(&address).map(|report| &report.address);
@@ -87,9 +86,70 @@ async fn learn(shard: &Shard, heard: &BTreeMap<String, Report>) -> Result<(), Er
         });
     });
     if topology != state.topology {
-        shard.change(Change::Learn(topology)).await?;
+        shard.change(Change::Learn(topology.clone())).await?;
+    }
+    if is_replaced {
+        return Err(Error::Config(format!(
+            "another cluster has become {name}, so this one serves nothing"
+        )));
+    }
+    // Nodes ask only those that they know of, so a new shard has to tell them of itself.
+    for (address, other) in current_shards(shard, &topology, heard) {
+        if other.topology.member(name).is_none_or(|member| member.cluster != cluster) {
+            let told = shard.remote.change(
+                &other.name,
+                from_ref(address),
+                Change::Learn(topology.clone()),
+            );
+            timeout(INTERVAL, told).await.ok();
+        }
     }
     Ok(())
+}
+
+async fn join(shard: &Shard, heard: &Heard) -> Result<(), Error> {
+    let Config { name, seeds, .. } = &shard.config;
+    let mut states = heard.values().filter_map(|report| report.state.as_ref());
+    let Some(topology) = states.find(|state| state.name != *name).map(|state| merged(state, heard))
+    else {
+        let is_alone = !seeds.is_empty() && heard.values().all(|report| report.shard == *name);
+        return if is_alone {
+            Err(Error::Config("no other shard answers at --shard-seeds".into()))
+        } else {
+            Ok(())
+        };
+    };
+    let cluster = shard.cluster();
+    if topology.active().any(|member| member.name == *name && member.cluster != cluster) {
+        return Err(Error::Config(taken_name(name)));
+    }
+    let Some((address, other)) = current_shards(shard, &topology, heard).next() else {
+        return Ok(());
+    };
+    let settings = Some(shard.remote.settings(&other.name, from_ref(address)).await?);
+    shard.change(Change::Join(Join { name: name.clone(), topology, settings, cluster })).await?;
+    tracing::info!(shard = name, "joined the other shards");
+    Ok(())
+}
+
+fn merged(state: &ShardState, heard: &Heard) -> Topology {
+    let mut topology = state.topology.clone();
+    heard
+        .values()
+        .flat_map(|report| &report.state)
+        .for_each(|other| topology.merge(&other.topology));
+    topology
+}
+
+/// The leaders of the other shards that take part, each with its address.
+fn current_shards<'h>(
+    shard: &Shard,
+    topology: &Topology,
+    heard: &'h Heard,
+) -> std::vec::IntoIter<(&'h String, &'h ShardState)> {
+    let leaders = heard.iter().filter(|(_, it)| it.is_leader && it.shard != shard.config.name);
+    let states = leaders.filter_map(|(address, report)| Some((address, report.current_state()?)));
+    Vec::from_iter(states.filter(|(_, state)| state.topology.id == topology.id)).into_iter()
 }
 
 /// A restored shard may claim slots that have left it, and only their new owners know.
@@ -97,7 +157,7 @@ fn check_all_heard(
     name: &str,
     cluster: u64,
     topology: &Topology,
-    heard: &BTreeMap<String, Report>,
+    heard: &Heard,
 ) -> Result<(), Error> {
     if let Some((address, _)) =
         heard.iter().find(|(_, it)| it.shard == name && it.state.is_some() && it.cluster != cluster)

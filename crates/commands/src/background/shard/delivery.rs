@@ -7,7 +7,7 @@ use super::Delivery;
 use crate::background::give_back::put_back;
 use crate::command::{Compound, Context, Popped};
 use crate::error::{Error, Result};
-use crate::sharding::{Envelope, Kind, Published, ShardState, received_key};
+use crate::sharding::{Envelope, Kind, Published, ShardState, origin_key, received_key};
 use crate::topics::Message;
 
 pub(super) fn receive(
@@ -15,7 +15,7 @@ pub(super) fn receive(
     state: &mut ShardState,
     Delivery { from, envelopes }: Delivery,
 ) -> Result<()> {
-    for Envelope { number, published, command, returned, .. } in envelopes {
+    for Envelope { number, published, command, returned, origin, .. } in envelopes {
         let key =
             received_key(if published.is_some() { Kind::Message } else { Kind::Letter }, &from);
         let last = u64::decode(ctx.txn.get(&key)?.unwrap_or_default())?;
@@ -29,7 +29,12 @@ pub(super) fn receive(
         } else if let Some(returned) = returned {
             put_back(ctx, &Popped::decode(&*returned.popped)?, &returned.words)?;
         } else if let Some(frame) = command {
-            execute(ctx, &frame)?;
+            let key = origin_key(&origin);
+            if origin.number > u64::decode(ctx.txn.get(&key)?.unwrap_or_default())? {
+                ctx.txn.put(&key, origin.number.encode_to_vec());
+                execute(ctx, &frame)?;
+                ctx.pass_on(&frame, &origin)?;
+            }
         }
     }
     Ok(())

@@ -11,6 +11,7 @@ use crate::error::{Error, Result};
 use crate::generic::inspect::estimated_bytes;
 use crate::keyspace::{self, keys_in};
 use crate::printable::printable;
+use crate::queue_rules::check_slot_of_dead_letters;
 use crate::sharding::{self, Envelope, Kind, SLOTS, Slot, slot_of};
 
 /// How many of the queues that matter most are checked for dead letters across slots.
@@ -31,12 +32,22 @@ pub struct Contents {
     /// Why it cannot become a shard as it is.
     #[prost(string, repeated, tag = "4")]
     pub obstacles: Vec<String>,
+    /// It has settings, or has ever had a key. A broker whose queues are drained is not new.
+    #[prost(bool, tag = "5")]
+    pub is_used: bool,
+    #[prost(bool, tag = "6")]
+    pub has_settings: bool,
 }
 
 pub fn contents(ctx: &mut Context) -> Result<Contents> {
-    let (settings_digest, has_letters) =
-        (Settings::read(ctx)?.digest(), !outgoing(ctx, Kind::Letter, 0)?.is_empty());
-    let mut found = Contents { settings_digest, has_letters, ..Contents::default() };
+    let settings = Settings::read(ctx)?;
+    let mut found = Contents {
+        settings_digest: settings.digest(),
+        has_letters: !outgoing(ctx, Kind::Letter, 0)?.is_empty(),
+        is_used: !settings.is_empty() || last_id(ctx)? > 0,
+        has_settings: !settings.is_empty(),
+        ..Contents::default()
+    };
     for db in 0..DATABASES {
         let keys = keyspace::key_count(ctx, db)?.keys;
         found.keys += keys;
@@ -46,6 +57,13 @@ pub fn contents(ctx: &mut Context) -> Result<Contents> {
         );
     }
     if !ctx.is_sharded()? {
+        for rule in ctx.queue_rules()?.all() {
+            let (pattern, settings) = rule?;
+            let refusal = check_slot_of_dead_letters(pattern, &settings).err();
+            found.obstacles.extend(refusal.map(|_| {
+                format!("the rule for {} may send dead letters to another slot; use {{{{key}}}} in its DEADLETTER", printable(pattern))
+            }));
+        }
         let mut queues = census(ctx, b"*", &Rights::All, Order::Importance, CHECKED_QUEUES)?;
         queues.queues.retain(|queue| queue.has_groups);
         for queue in measure(ctx, &queues.ids(), usize::MAX, &Default::default())?.queues {

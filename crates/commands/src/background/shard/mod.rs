@@ -92,7 +92,7 @@ pub struct Join {
     pub name: String,
     #[prost(message, required, tag = "2")]
     pub topology: Topology,
-    /// The first shard keeps its own.
+    /// Without any, it keeps its own.
     #[prost(message, optional, tag = "3")]
     pub settings: Option<Settings>,
     #[prost(fixed64, tag = "4")]
@@ -180,7 +180,8 @@ pub fn change(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()
             moves::learn(&mut state, &topology)?
         }
         Change::Rejoin(Join { cluster, .. }) if cluster == state.cluster => {}
-        Change::Rejoin(Join { topology, cluster, .. }) => {
+        Change::Rejoin(Join { topology, cluster, settings, .. }) => {
+            settings.map_or(Ok(()), |settings| settings.replace(ctx))?;
             moves::rejoin(&mut state, &topology, cluster)?;
             delivery::drop_all(ctx)?;
         }
@@ -228,12 +229,23 @@ fn join(
             _ => {}
         }
     }
-    settings.clone().map_or(Ok(()), |settings| settings.replace(ctx))?;
-    // A slot that has ever moved had keys, which this cluster does not have.
-    let missing = owned.into_iter().filter(|slot| topology.claim(*slot).1 > 1).collect();
+    if let Some(settings) = settings {
+        let own = Settings::read(ctx)?;
+        if !own.is_empty() && own.digest() != settings.digest() {
+            return Err(Error::new(format!("ERR {name} has users, functions or rules of its own")));
+        }
+        settings.clone().replace(ctx)?;
+    }
+    // Unless the slots were planned for this very cluster, they have had keys that it does not have.
+    let (mut topology, mut missing) = (topology.clone(), Vec::new());
+    topology.update_member(name, |member| {
+        if member.cluster != *cluster {
+            (member.cluster, member.is_removed, missing) = (*cluster, false, owned);
+        }
+    });
     Ok(ShardState {
         name: name.clone(),
-        topology: topology.clone(),
+        topology,
         missing,
         cluster: *cluster,
         ..ShardState::default()

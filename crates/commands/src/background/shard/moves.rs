@@ -16,7 +16,7 @@ pub(super) fn learn(state: &mut ShardState, heard: &Topology) -> Result<()> {
     if heard.id != state.topology.id {
         return Err(Error::new(format!("ERR {} is a shard of another cluster", state.name)));
     }
-    let mut had = state.own_slots();
+    let mut had = state.stored_slots();
     state.topology.merge(heard);
     let (name, topology) = (&state.name, &state.topology);
     let is_decided = |it: &mut Arrival| {
@@ -33,6 +33,7 @@ pub(super) fn learn(state: &mut ShardState, heard: &Topology) -> Result<()> {
         .into_iter()
         .filter(|slot| had.binary_search(slot).is_err())
         .collect();
+    state.wanted.retain(|wanted| topology.takes_slots(&wanted.peer));
     delete_later(state, unwanted);
     Ok(())
 }
@@ -40,8 +41,9 @@ pub(super) fn learn(state: &mut ShardState, heard: &Topology) -> Result<()> {
 /// Whatever the shard was doing when its backup was made is over. Its slots get an epoch above that of any step
 /// that it may have begun since, which ends the wait of that step's target.
 pub(super) fn rejoin(state: &mut ShardState, heard: &Topology, cluster: u64) -> Result<()> {
-    let mut had = state.own_slots();
+    let mut had = state.stored_slots();
     learn(state, heard)?;
+    state.topology.update_member(&state.name, |member| member.cluster = cluster);
     let own = state.topology.slots_of(&state.name);
     had.retain(|slot| own.binary_search(slot).is_err());
     let unfinished = state.arriving.take().map(|arrival| arrival.step.slots).unwrap_or_default();
@@ -52,12 +54,10 @@ pub(super) fn rejoin(state: &mut ShardState, heard: &Topology, cluster: u64) -> 
     Ok(())
 }
 
+/// It replaces any earlier wish for those slots. With none, it only forgets the last failure.
 pub(super) fn want(state: &mut ShardState, mut wanted: Move) -> Result<()> {
-    if !state.topology.active().any(|member| member.name == wanted.peer) {
-        return Err(Error::new(format!(
-            "ERR {} knows no shard called {}",
-            state.name, wanted.peer
-        )));
+    if !wanted.slots.is_empty() && !state.topology.takes_slots(&wanted.peer) {
+        return Err(Error::new(format!("ERR {} is no shard, or is being removed", wanted.peer)));
     }
     wanted.slots = union(wanted.slots, Vec::new());
     forget_wanted(state, &wanted.slots);
@@ -111,6 +111,9 @@ pub(super) fn expect(state: &mut ShardState, Expect { step, topology }: Expect) 
     learn(state, &topology)?;
     if state.arriving.as_ref().is_some_and(|arrival| arrival.step == step) {
         return Ok(());
+    }
+    if !state.topology.takes_slots(&state.name) || state.is_replaced() {
+        return Err(Error::new(format!("ERR {} has been removed or replaced", state.name)));
     }
     let is_open = |slot: &Slot| {
         *slot < SLOTS

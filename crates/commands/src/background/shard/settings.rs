@@ -31,6 +31,10 @@ impl Settings {
         Ok(Self { records: records.into_flattened() })
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.records.is_empty()
+    }
+
     /// It is the same on all shards that have the same settings.
     pub fn digest(&self) -> u64 {
         let add = |digest, [key, value]: &[Bytes; 2]| {

@@ -91,6 +91,9 @@ impl Context<'_> {
         let (command, args) = self.table.lookup(arguments)?;
         self.rights.check(command, arguments).map_err(|denial| denial.error())?;
         self.check_slot(command.name, || command.keys.among(arguments))?;
+        if command.flags.contains(Flags::EVERY_SHARD) {
+            self.check_may_change_settings()?;
+        }
         if self.disk_full && command.flags.contains(Flags::ADDS_DATA) {
             return Err(Error::disk_full());
         }

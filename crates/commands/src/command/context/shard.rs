@@ -1,5 +1,6 @@
 //! In a shard: keeps commands to the slots that it serves, and passes on what concerns other shards.
 
+use bytes::Bytes;
 use prost::Message;
 use resp::Request;
 use store::layout;
@@ -8,7 +9,7 @@ use super::Context;
 use crate::command::Row;
 use crate::error::{Error, Result};
 use crate::sharding::{
-    Envelope, Kind, OwnSlots, ShardState, Slot, common_slot, counter_key, slot_of,
+    Envelope, Kind, Origin, OwnSlots, ShardState, Slot, common_slot, counter_key, slot_of,
 };
 use crate::user::PasswordHash;
 
@@ -97,9 +98,21 @@ impl Context<'_> {
         Ok(ShardState::decode(stored).map_err(store::Error::damaged)?)
     }
 
+    /// A shard that is outside no longer hears of changes, so its users and their rights may be out of date.
+    pub(super) fn check_may_change_settings(&mut self) -> Result<()> {
+        match !self.shard.is_relayed && self.is_sharded()? && self.shard_state()?.is_outside() {
+            true => Err(Error::outside()),
+            false => Ok(()),
+        }
+    }
+
+    fn next_number(&self, kind: Kind) -> Result<u64> {
+        Ok(u64::decode(self.txn.get(&counter_key(kind))?.unwrap_or_default())? + 1)
+    }
+
     /// Stores an envelope, with the next number.
     pub(crate) fn send(&mut self, kind: Kind, envelope: Envelope) -> Result<()> {
-        let number = u64::decode(self.txn.get(&counter_key(kind))?.unwrap_or_default())? + 1;
+        let number = self.next_number(kind)?;
         self.txn.put(&counter_key(kind), number.encode_to_vec());
         let envelope = Envelope { number, time: self.now.0, ..envelope };
         self.txn.put(&kind.prefix().number(number), envelope.encode_to_vec());
@@ -119,11 +132,21 @@ impl Context<'_> {
                 _ => word.to_vec(),
             };
         let words = Vec::from_iter(words.iter().zip(row.secrets.redact(words)).map(hashed));
-        let (command, state) = (Request::new(&words).frame().clone(), self.shard_state()?);
-        for member in state.topology.active().filter(|member| member.name != state.name) {
+        let ShardState { name: shard, cluster, .. } = self.shard_state()?;
+        let origin = Origin { shard, cluster, number: self.next_number(Kind::Letter)? };
+        self.pass_on(Request::new(&words).frame(), &origin)
+    }
+
+    /// Sends a change of settings to the shards that may not have it.
+    pub(crate) fn pass_on(&mut self, command: &Bytes, origin: &Origin) -> Result<()> {
+        let state = self.shard_state()?;
+        for member in
+            state.topology.active().filter(|it| it.name != state.name && it.name != origin.shard)
+        {
             let envelope = Envelope {
                 to: member.name.clone(),
                 command: Some(command.clone()),
+                origin: origin.clone(),
                 ..Envelope::default()
             };
             self.send(Kind::Letter, envelope)?;

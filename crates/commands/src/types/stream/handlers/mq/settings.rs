@@ -8,7 +8,7 @@ use super::{at_least, check_format};
 use crate::command::args::is_keyword;
 use crate::command::{Args, Context, Events};
 use crate::error::{Error, Result};
-use crate::queue_rules::{Rules, Setting, Settings, Takes};
+use crate::queue_rules::{Rules, Setting, Settings, Takes, check_slot_of_dead_letters};
 use crate::types::stream::adjust::begin_adjusting;
 use crate::types::stream::handlers::open_with_policy;
 use crate::types::stream::header::Stream;
@@ -78,6 +78,9 @@ pub fn rule(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> 
     }
     check_format(ctx, "MQ.RULE needs")?;
     new.check(&new)?;
+    if ctx.is_sharded()? {
+        check_slot_of_dead_letters(pattern, &new)?;
+    }
     if new != old {
         let mut rules = Rules::clone(&rules);
         rules.set(pattern, &new)?;
