@@ -30,42 +30,49 @@ struct Figures {
     rates: Samples,
 }
 
-/// Each setting starts afresh in each round, so that no other runs beside it.
+/// Each setting starts afresh in each round, so that no other runs beside it. Unrelated clusters share no work at
+/// all, so their row shows the most that this machine lets four shards gain.
 pub async fn measure(options: &Options) -> Result<String> {
-    let counts = [None, Some(1), Some(2), Some(4)];
-    let mut all = counts.map(|_| Figures::default());
+    let settings = [
+        ("One cluster", 1, false),
+        ("1 shard", 1, true),
+        ("2 shards", 2, true),
+        ("4 shards", 4, true),
+        ("4 unrelated clusters", 4, false),
+    ];
+    let mut all = settings.map(|_| Figures::default());
     for _ in 0..options.rounds {
-        for (count, Figures { micros, rates }) in counts.into_iter().zip(&mut all) {
-            let mut clusters = match count {
-                Some(count) => Shards::start(RAFTMQ, count, 3).clusters,
-                None => vec![Cluster::start(RAFTMQ, 3)],
+        for ((_, count, is_sharded), Figures { micros, rates }) in
+            settings.into_iter().zip(&mut all)
+        {
+            let mut clusters = match is_sharded {
+                true => Shards::start(RAFTMQ, count, 3).clusters,
+                false => (0..count).map(|_| Cluster::start(RAFTMQ, 3)).collect(),
             };
-            let mut clients = connect(&clusters).await?;
-            drive(&mut clients, Until::Time(options.duration / 5), cycle).await?;
+            let (mut clients, until) = (connect(&clusters).await?, Until::Time(options.duration));
+            drive(&mut clients, Until::Messages(1000 * count), cycle).await?;
+            let load = drive(&mut clients, until, cycle);
+            rates.push(throttled(&mut clusters, CORE_SHARE, load).await?.rate());
             let before = cpu_times(&mut clusters)?;
-            let messages =
-                drive(&mut clients, Until::Time(options.duration), cycle).await?.messages;
+            let messages = drive(&mut clients, until, cycle).await?.messages;
             let used = cpu_times(&mut clusters)?
                 .into_iter()
                 .zip(before)
                 .map(|(after, before)| after - before);
             micros.push(used.max().unwrap_or_default().as_secs_f64() * 1e6 / messages as f64);
-            let load = drive(&mut clients, Until::Time(options.duration), cycle);
-            rates.push(throttled(&mut clusters, CORE_SHARE, load).await?.rate());
         }
     }
     let mut table = Table::new(&[
-        "Shards",
+        "",
         "Busiest node's CPU for a message, µs",
-        "Gain over no shards",
+        "Gain",
         "Messages a second, with a tenth of a core for each node",
-        "Gain over no shards",
+        "Gain",
     ]);
-    for (count, Figures { micros, rates }) in counts.iter().zip(&all) {
+    for ((name, ..), Figures { micros, rates }) in settings.iter().zip(&all) {
         let [less_cpu, faster] =
             [all[0].micros.over(micros), rates.over(&all[0].rates)].map(|it| it.show(decimals(2)));
-        let name = count.map_or("None".to_owned(), |it| it.to_string());
-        table.row(&name, [micros.show(decimals(1)), less_cpu, rates.show(rate), faster]);
+        table.row(name, [micros.show(decimals(1)), less_cpu, rates.show(rate), faster]);
     }
     Ok(table.finish())
 }
