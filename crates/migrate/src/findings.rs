@@ -113,7 +113,7 @@ impl Findings {
     }
 }
 
-/// Keeps what a server said from moving the cursor or starting a line of its own.
+/// Keeps what a server said, or a path holds, from moving the cursor or starting a line of its own.
 pub fn one_line(text: &str) -> String {
     let visible =
         |c: char| if c.is_control() { c.escape_default().collect() } else { String::from(c) };

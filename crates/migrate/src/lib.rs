@@ -28,5 +28,6 @@ mod transfer;
 mod write;
 
 pub use check::check;
+pub use findings::one_line;
 pub use follow::follow;
 pub use transfer::{Confirm, Options, Place, export, import};

@@ -1,10 +1,9 @@
 //! A key as a series of small parts, which is how it is both copied and compared.
 
-use std::fmt;
-use std::str::FromStr;
 use std::time::SystemTime;
 
 use anyhow::Result;
+pub use rdb::StreamId as Id;
 
 use crate::client::{Refused, Words};
 use crate::rules::Settings;
@@ -155,41 +154,4 @@ pub struct Roughly(pub u64);
 
 impl std::hash::Hash for Roughly {
     fn hash<H: std::hash::Hasher>(&self, _: &mut H) {}
-}
-
-/// A stream entry's id.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Id(u128);
-
-impl Id {
-    pub fn next(self) -> Option<Self> {
-        self.0.checked_add(1).map(Self)
-    }
-}
-
-impl From<rdb::StreamId> for Id {
-    fn from(id: rdb::StreamId) -> Self {
-        Self(u128::from(id.ms) << 64 | u128::from(id.seq))
-    }
-}
-
-impl From<Id> for rdb::StreamId {
-    fn from(Id(id): Id) -> Self {
-        Self { ms: (id >> 64) as u64, seq: id as u64 }
-    }
-}
-
-impl FromStr for Id {
-    type Err = std::num::ParseIntError;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let (ms, sequence) = text.split_once('-').unwrap_or((text, ""));
-        Ok(Self(u128::from(ms.parse::<u64>()?) << 64 | u128::from(sequence.parse::<u64>()?)))
-    }
-}
-
-impl fmt::Display for Id {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}-{}", self.0 >> 64, self.0 as u64)
-    }
 }

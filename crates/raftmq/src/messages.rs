@@ -2,6 +2,8 @@
 
 use std::io::{self, Write};
 
+use migrate::one_line;
+
 use crate::logging;
 
 /// How every fatal error begins. `dev` looks for it in its nodes' logs.
@@ -13,11 +15,4 @@ pub fn print_error(message: &str) {
     } else {
         let _ = writeln!(io::stderr(), "{ERROR_PREFIX}{}", one_line(message));
     }
-}
-
-/// Makes one line of `message`, whatever is in the paths and values that it quotes.
-pub fn one_line(message: &str) -> String {
-    let visible =
-        |c: char| if c.is_control() { c.escape_default().collect() } else { String::from(c) };
-    message.chars().map(visible).collect()
 }

@@ -80,6 +80,10 @@ pub struct StreamId {
 }
 
 impl StreamId {
+    pub fn next(self) -> Option<Self> {
+        Some(Self::from_bytes(u128::from_be_bytes(self.to_bytes()).checked_add(1)?.to_be_bytes()))
+    }
+
     pub(crate) fn from_bytes(bytes: [u8; 16]) -> Self {
         let number = u128::from_be_bytes(bytes);
         Self { ms: (number >> 64) as u64, seq: number as u64 }
@@ -87,6 +91,15 @@ impl StreamId {
 
     pub(crate) fn to_bytes(self) -> [u8; 16] {
         (u128::from(self.ms) << 64 | u128::from(self.seq)).to_be_bytes()
+    }
+}
+
+impl std::str::FromStr for StreamId {
+    type Err = std::num::ParseIntError;
+
+    fn from_str(text: &str) -> std::result::Result<Self, Self::Err> {
+        let (ms, seq) = text.split_once('-').unwrap_or((text, ""));
+        Ok(Self { ms: ms.parse()?, seq: seq.parse()? })
     }
 }
 

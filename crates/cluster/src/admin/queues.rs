@@ -145,11 +145,20 @@ impl QueueMonitor {
         read: impl FnOnce(&mut Context) -> commands::Result<T> + Send + 'static,
     ) -> Result<T, Error> {
         let turn = threads.clone().acquire_owned().await;
-        let (state, now) = (self.instruments.store.state(), self.now());
-        let found = spawn_blocking(move || {
+        self.inspect(move |ctx| {
             let _turn = turn;
-            engine::inspect(&state, now, read)
-        });
+            read(ctx)
+        })
+        .await
+    }
+
+    /// A failure of the store stops the node, as it does for any other read.
+    pub(super) async fn inspect<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&mut Context) -> commands::Result<T> + Send + 'static,
+    ) -> Result<T, Error> {
+        let (state, now) = (self.instruments.store.state(), self.now());
+        let found = spawn_blocking(move || engine::inspect(&state, now, read));
         found.await?.map_err(|error| match error {
             commands::Error::Store(error) => self.health.fail(error),
             commands::Error::Reply(message) => Error::failed(message.escape_ascii()),

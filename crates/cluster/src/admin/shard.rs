@@ -8,7 +8,6 @@ use commands::sharding::ShardState;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use tokio::sync::watch;
-use tokio::task::spawn_blocking;
 
 use super::Admin;
 use crate::error::Error;
@@ -65,8 +64,6 @@ impl Admin {
         &self,
         read: impl FnOnce(&mut Context) -> commands::Result<T> + Send + 'static,
     ) -> Result<T, Error> {
-        let (state, now) = (self.instruments.store.state(), self.queues.now());
-        let found = spawn_blocking(move || engine::inspect(&state, now, read)).await?;
-        found.map_err(|error| Error::failed(error.message().escape_ascii()))
+        self.queues.inspect(read).await
     }
 }

@@ -88,6 +88,20 @@ pub(crate) fn integer_or(argument: &[u8], message: &str) -> Result<i64> {
     resp::parse_integer(argument).ok_or_else(|| Error::new(message))
 }
 
+/// The same, for a number that may not be negative.
+pub(crate) fn count_or(argument: &[u8], message: &str) -> Result<u64> {
+    u64::try_from(integer_or(argument, message)?).map_err(|_| Error::new(message))
+}
+
+/// The last arguments of `SINTERCARD` and `ZINTERCARD`, in which zero means no limit.
+pub(crate) fn cardinality_limit(mut args: Args) -> Result<usize> {
+    let mut limit = 0;
+    while let Some(argument) = args.option("LIMIT") {
+        limit = count_or(argument, "ERR LIMIT can't be negative")?;
+    }
+    args.finish().map(|()| if limit == 0 { usize::MAX } else { limit as usize })
+}
+
 pub(crate) fn is_keyword(argument: &[u8], keyword: &str) -> bool {
     argument.eq_ignore_ascii_case(keyword.as_bytes())
 }

@@ -50,8 +50,6 @@ bitflags::bitflags! {
         const NO_AUTH = 1 << 6;
         /// It administers the server. Scripts may not call it, and `MONITOR` does not show it.
         const ADMIN = 1 << 7;
-        /// What most commands that administer the server have.
-        const OPERATOR = Self::ADMIN.bits() | Self::DANGEROUS.bits();
         /// Scripts may not call it.
         const NO_SCRIPT = 1 << 8;
         /// It runs a script.
@@ -78,6 +76,14 @@ bitflags::bitflags! {
         /// Its reply is sent even after `CLIENT REPLY OFF` or `SKIP`.
         const ALWAYS_REPLIES = 1 << 15;
     }
+}
+
+/// The sets that many commands have.
+impl Flags {
+    pub const OPERATOR: Self = Self::ADMIN.union(Self::DANGEROUS);
+    pub const FAST_READ: Self = Self::READ.union(Self::FAST);
+    pub const FAST_WRITE: Self = Self::WRITE.union(Self::FAST);
+    pub const FAST_ADD: Self = Self::FAST_WRITE.union(Self::ADDS_DATA);
 }
 
 pub type DataHandler = fn(&mut Context, Args, &mut Reply) -> Result<()>;

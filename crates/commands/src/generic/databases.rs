@@ -10,7 +10,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "dbsize",
         arity: 1,
-        flags: Flags::READ.union(Flags::FAST),
+        flags: Flags::FAST_READ,
         summary: "Counts the keys in the selected database.",
         handler: Handler::Data(dbsize),
         ..Command::DEFAULT
@@ -36,7 +36,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "swapdb",
         arity: 3,
-        flags: Flags::WRITE.union(Flags::FAST).union(Flags::DANGEROUS),
+        flags: Flags::FAST_WRITE.union(Flags::DANGEROUS),
         syntax: "index1 index2",
         summary: "Exchanges two databases.",
         handler: Handler::Data(swapdb),

@@ -18,7 +18,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "expire",
         arity: -3,
-        flags: Flags::WRITE.union(Flags::FAST),
+        flags: Flags::FAST_WRITE,
         keys: Keys::At(1),
         access: Access::Write,
         syntax: "key seconds [NX | XX | GT | LT]",
@@ -29,7 +29,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "pexpire",
         arity: -3,
-        flags: Flags::WRITE.union(Flags::FAST),
+        flags: Flags::FAST_WRITE,
         keys: Keys::At(1),
         access: Access::Write,
         syntax: "key milliseconds [NX | XX | GT | LT]",
@@ -40,7 +40,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "expireat",
         arity: -3,
-        flags: Flags::WRITE.union(Flags::FAST),
+        flags: Flags::FAST_WRITE,
         keys: Keys::At(1),
         access: Access::Write,
         syntax: "key unix-time-seconds [NX | XX | GT | LT]",
@@ -51,7 +51,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "pexpireat",
         arity: -3,
-        flags: Flags::WRITE.union(Flags::FAST),
+        flags: Flags::FAST_WRITE,
         keys: Keys::At(1),
         access: Access::Write,
         syntax: "key unix-time-milliseconds [NX | XX | GT | LT]",
@@ -62,7 +62,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "ttl",
         arity: 2,
-        flags: Flags::READ.union(Flags::FAST),
+        flags: Flags::FAST_READ,
         keys: Keys::At(1),
         access: Access::Read,
         syntax: "key",
@@ -73,7 +73,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "pttl",
         arity: 2,
-        flags: Flags::READ.union(Flags::FAST),
+        flags: Flags::FAST_READ,
         keys: Keys::At(1),
         access: Access::Read,
         syntax: "key",
@@ -84,7 +84,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "expiretime",
         arity: 2,
-        flags: Flags::READ.union(Flags::FAST),
+        flags: Flags::FAST_READ,
         keys: Keys::At(1),
         access: Access::Read,
         syntax: "key",
@@ -95,7 +95,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "pexpiretime",
         arity: 2,
-        flags: Flags::READ.union(Flags::FAST),
+        flags: Flags::FAST_READ,
         keys: Keys::At(1),
         access: Access::Read,
         syntax: "key",
@@ -106,7 +106,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "persist",
         arity: 2,
-        flags: Flags::WRITE.union(Flags::FAST),
+        flags: Flags::FAST_WRITE,
         keys: Keys::At(1),
         access: Access::Write,
         syntax: "key",

@@ -24,7 +24,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "unlink",
         arity: -2,
-        flags: Flags::WRITE.union(Flags::FAST),
+        flags: Flags::FAST_WRITE,
         keys: Keys::From(1),
         access: Access::Write,
         syntax: "key [key ...]",
@@ -35,7 +35,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "exists",
         arity: -2,
-        flags: Flags::READ.union(Flags::FAST),
+        flags: Flags::FAST_READ,
         keys: Keys::From(1),
         access: Access::Metadata,
         syntax: "key [key ...]",
@@ -46,7 +46,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "type",
         arity: 2,
-        flags: Flags::READ.union(Flags::FAST),
+        flags: Flags::FAST_READ,
         keys: Keys::At(1),
         access: Access::Metadata,
         syntax: "key",
@@ -57,7 +57,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "touch",
         arity: -2,
-        flags: Flags::READ.union(Flags::FAST),
+        flags: Flags::FAST_READ,
         keys: Keys::From(1),
         access: Access::Metadata,
         syntax: "key [key ...]",
@@ -105,7 +105,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "renamenx",
         arity: 3,
-        flags: Flags::WRITE.union(Flags::FAST),
+        flags: Flags::FAST_WRITE,
         keys: Keys::Pair,
         access: Access::Move,
         syntax: "key newkey",
@@ -127,7 +127,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "move",
         arity: 3,
-        flags: Flags::WRITE.union(Flags::FAST),
+        flags: Flags::FAST_WRITE,
         keys: Keys::At(1),
         access: Access::ReadWrite,
         syntax: "key db",

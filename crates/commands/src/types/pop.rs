@@ -6,6 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use resp::{Reply, Request};
 
+use crate::command::args::count_or;
 use crate::command::{Args, Context, Flow, Popped, Source, Wait};
 use crate::error::{Error, Result};
 use crate::keyspace::{self, Kind, Meta, Object};
@@ -55,8 +56,7 @@ impl<'a, End> MultiPop<'a, End> {
 
 /// The count of a pop from one key, which may be zero.
 pub(crate) fn parse_count(argument: &[u8]) -> Result<u64> {
-    let count = resp::parse_integer(argument).and_then(|count| u64::try_from(count).ok());
-    count.ok_or_else(|| Error::new("ERR value is out of range, must be positive"))
+    count_or(argument, "ERR value is out of range, must be positive")
 }
 
 fn positive(argument: &[u8], name: &str) -> Result<u64> {

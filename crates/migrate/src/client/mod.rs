@@ -9,7 +9,8 @@ mod reply;
 pub use connection::{Connection, Discarded, Lost, Refused, Words};
 pub use endpoint::{Access, Endpoint};
 pub use layout::tag_for;
-pub use reply::{Allowance, Reply};
+pub(crate) use reply::Allowance;
+pub use reply::Reply;
 
 /// Makes a command out of anything that is bytes.
 #[macro_export]

@@ -140,7 +140,7 @@ impl<'a> Dump<'a> {
                 }
                 rdb::Part::Counters(found) => counters = found,
                 rdb::Part::Group(rdb::Group { name, last_delivered, entries_read }) => {
-                    let cursor = last_delivered.into();
+                    let cursor = last_delivered;
                     group = name.clone();
                     let read = |count| Part::EntriesRead { group: name.clone(), cursor, count };
                     last.extend(entries_read.map(|count| read(count.min(counters.entries_added))));
@@ -155,7 +155,7 @@ impl<'a> Dump<'a> {
                 rdb::Part::Pending(rdb::Pending { id, owner, delivered_at, deliveries }) => {
                     let (group, delivered_at) = (group.clone(), Roughly(delivered_at));
                     let entry = Pending { group, owner, deliveries, delivered_at };
-                    pending.entry(id.into()).or_insert_with(|| Vec::with_capacity(1)).push(entry);
+                    pending.entry(id).or_insert_with(|| Vec::with_capacity(1)).push(entry);
                 }
                 rdb::Part::Idempotence(rdb::Idempotence { seconds, max_messages, .. }) => {
                     last.retain(|part| !matches!(part, Part::Idempotence { .. }));
@@ -170,20 +170,20 @@ impl<'a> Dump<'a> {
             sink.add(Part::LeftBehind(IDEMPOTENT_IDS))?;
         }
         // Only an entry that exists can be given its idempotent id.
-        let mut deleted: HashSet<Id> = remembered.iter().map(|it| it.id.into()).collect();
+        let mut deleted: HashSet<Id> = remembered.iter().map(|it| it.id).collect();
         merge(entries, pending, &mut deleted, sink)?;
         last.extend(remembered.into_iter().map(
-            |rdb::IdempotentMessage { producer, message, id }| match deleted.contains(&id.into()) {
+            |rdb::IdempotentMessage { producer, message, id }| match deleted.contains(&id) {
                 true => Part::LeftBehind(IDEMPOTENT_IDS),
-                false => Part::Idempotent { producer, message, id: id.into() },
+                false => Part::Idempotent { producer, message, id },
             },
         ));
 
-        let last_id = counters.last_id.into();
+        let last_id = counters.last_id;
         sink.add(Part::LastId(last_id))?;
         sink.add(Part::EntriesAdded { last_id, count: counters.entries_added })?;
         if counters.max_deleted_id != rdb::StreamId::default() {
-            sink.add(Part::MaxDeleted { last_id, id: counters.max_deleted_id.into() })?;
+            sink.add(Part::MaxDeleted { last_id, id: counters.max_deleted_id })?;
         }
         last.into_iter().try_for_each(|part| sink.add(part))
     }

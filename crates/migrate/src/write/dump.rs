@@ -119,9 +119,9 @@ impl Draft {
                 self.add_pending(id, pending);
             }
             Part::Gone { id, pending, .. } => self.add_pending(id, pending),
-            Part::LastId(id) => self.counters.last_id = id.into(),
+            Part::LastId(id) => self.counters.last_id = id,
             Part::EntriesAdded { count, .. } => self.counters.entries_added = count,
-            Part::MaxDeleted { id, .. } => self.counters.max_deleted_id = id.into(),
+            Part::MaxDeleted { id, .. } => self.counters.max_deleted_id = id,
             Part::EntriesRead { group, count, .. } => {
                 self.groups.entry(group).or_default().entries_read = Some(count);
             }
@@ -158,13 +158,13 @@ impl Draft {
     fn stream_ending(&mut self) -> Vec<rdb::Part> {
         let (mut parts, now) = (vec![rdb::Part::Counters(self.counters)], now());
         for (name, Group { cursor, entries_read, owners }) in std::mem::take(&mut self.groups) {
-            let last_delivered = cursor.into();
+            let last_delivered = cursor;
             parts.push(rdb::Part::Group(rdb::Group { name, last_delivered, entries_read }));
             for (owner, entries) in owners.into_iter().rev() {
                 let consumer = |name| rdb::Consumer { name, seen_at: now, active_at: Some(now) };
                 parts.extend(owner.clone().map(consumer).map(rdb::Part::Consumer));
                 parts.extend(entries.into_iter().map(|(id, delivered_at, deliveries)| {
-                    let (id, owner) = (id.into(), owner.clone());
+                    let (id, owner) = (id, owner.clone());
                     rdb::Part::Pending(rdb::Pending { id, owner, delivered_at, deliveries })
                 }));
             }
@@ -190,7 +190,7 @@ fn unstash(kind: &Kind, mut item: Words) -> Result<rdb::Part> {
             rdb::Part::Field(rdb::Field { name: last()?, value, expires_at })
         }
         Kind::Stream => {
-            let id = str::from_utf8(&last()?)?.parse::<Id>()?.into();
+            let id = str::from_utf8(&last()?)?.parse::<Id>()?;
             rdb::Part::Entry(rdb::Entry { id, words: item })
         }
         _ => rdb::Part::Element(last()?),

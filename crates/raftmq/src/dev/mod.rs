@@ -64,7 +64,8 @@ fn welcome(nodes: &[Node], options: &Dev) -> String {
     let has_password =
         ["RAFTMQ_PASSWORD", "RAFTMQ_PASSWORD_FILE"].map(variables::value_of) != [None, None];
     let auth = if has_password { "--askpass " } else { "" };
-    let flags = format!("{auth}{}", options.shards.map_or("", |_| "-c "));
+    let tls = variables::value_of("RAFTMQ_TLS_CERT_FILE").map_or("", |_| "--tls --cacert ca.crt ");
+    let flags = format!("{tls}{auth}{}", options.shards.map_or("", |_| "-c "));
     let (first, last) = (options.port, usize::from(options.port) + nodes.len() - 1);
     lines.push(format!(
         "\nTry:\n\n  redis-cli {flags}-p {first} XADD orders '*' item book\n  \

@@ -30,14 +30,6 @@ impl<W: Read + Write + Seek> Writer<W> {
         Ok(Self { output, versions: BTreeSet::new(), database: None, key: None })
     }
 
-    pub fn aux(&mut self, name: &[u8], value: &[u8]) -> Result<()> {
-        self.end_key()?;
-        self.output.bytes(&[codes::AUX]);
-        self.output.string(name);
-        self.output.string(value);
-        Ok(())
-    }
-
     pub fn library(&mut self, code: &[u8]) -> Result<()> {
         self.end_key()?;
         self.versions.insert(Version::Redis7_0);

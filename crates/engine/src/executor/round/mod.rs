@@ -1,9 +1,9 @@
 //! One round of executing commands, all with the same timestamp and the same view of the state.
 
+mod outcome;
 mod verdicts;
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 use std::time::Duration;
 
 use commands::acl::Principal;
@@ -16,8 +16,8 @@ use crate::event::{Now, Output};
 use crate::executor::runs::Runs;
 use crate::executor::subscribers::Subscribers;
 use crate::ids::{LinkId, RunId};
-use crate::limits::{LONG_COMMAND, MAX_HELD_REPLY_BYTES, MAX_REPLY_DELAY, TURN, UNCONTENDED_TURN};
-use crate::proto::{Answer, KeysRead, Pop, Pops, Run, ToNode, Transaction};
+use crate::limits::{LONG_COMMAND, MAX_REPLY_DELAY, TURN, UNCONTENDED_TURN};
+use crate::proto::{Answer, Run, ToNode, Transaction};
 
 /// How many expired keys and due messages one round handles before it moves on to the runs.
 const SWEEP_STEPS: usize = 256;
@@ -353,74 +353,6 @@ impl<'a, 'c> Round<'a, 'c> {
         let flow = execute(&mut self.ctx, arguments, reply)?;
         self.ctx.set_tracking(false, 0);
         Ok((flow, self.ctx.overlay().urgent_writes() > writes_before))
-    }
-
-    /// Puts into the batch what the last command changed and published.
-    fn note_outcome(&mut self) {
-        for touched in self.ctx.touched() {
-            if self.runs.batch.add_touched(touched) {
-                self.changes.record_executed(touched, self.position);
-            }
-        }
-        self.ctx.take_published().for_each(|message| self.runs.batch.add_message(message));
-        self.ctx
-            .take_throughput()
-            .for_each(|(queue, it)| self.runs.batch.add_throughput(queue, it));
-    }
-
-    fn wake_touched(&mut self) {
-        self.note_outcome();
-        self.ctx.touched().iter().for_each(|touched| self.runs.waiters.wake(touched));
-    }
-
-    /// Adds what the last command has read to its run's keys. The open batch may yet change them, so
-    /// they count as read before it.
-    fn add_keys_read(&mut self, all: &mut Option<KeysRead>) {
-        let before = Position { sequence: self.position.sequence - 1, ..self.position };
-        match (before.keys_read(&mut self.ctx), all) {
-            (Some(more), Some(all)) => all.keys.extend(more.keys),
-            (more @ Some(_), all) => *all = more,
-            (None, _) => {}
-        }
-    }
-
-    /// Adds what the last command popped to its run's `pops`.
-    fn note_pop(
-        &mut self,
-        pops: &mut Option<Pops>,
-        command: u32,
-        reply: Range<usize>,
-        wrote: bool,
-    ) {
-        match (self.ctx.take_popped(reply.start), pops) {
-            (Some(popped), pops) => pops.get_or_insert_default().pops.push(Pop {
-                command,
-                reply_start: reply.start as u32,
-                reply_end: reply.end as u32,
-                popped: popped.into(),
-            }),
-            (None, Some(pops)) => pops.later_writes |= wrote,
-            (None, None) => {}
-        }
-    }
-
-    fn finish(&mut self, id: RunId, mut answer: Answer, wrote: bool) {
-        if let Some(pops) = &mut answer.pops {
-            pops.reign = self.position.reign;
-            pops.number = self.runs.grants.expect(id, self.position.sequence, answer.replies.len());
-        }
-        if wrote || answer.replies.len() > MAX_HELD_REPLY_BYTES {
-            self.ctx.overlay().require_batch();
-            self.runs.receipts.add(id, answer.clone(), self.position.sequence);
-            self.runs.batch.add_receipt(id, answer);
-        } else if let Some(link) = self.runs.links.of(id.node) {
-            self.hold(link, answer);
-        }
-    }
-
-    fn hold(&mut self, link: LinkId, answer: Answer) {
-        let batch_follows = self.ctx.overlay().urgent_writes() > 0;
-        self.runs.held.push(link, answer, self.position.sequence - 1, batch_follows);
     }
 
     fn is_full(&mut self, reply_bytes: usize) -> bool {

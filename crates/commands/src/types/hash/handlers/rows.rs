@@ -4,15 +4,11 @@ use super::{expire, read, sample, write};
 use crate::command::{Access, Command, Flags, Handler, Keys};
 use crate::types::lifetime::Unit;
 
-const FAST_READ: Flags = Flags::READ.union(Flags::FAST);
-const FAST_WRITE: Flags = Flags::WRITE.union(Flags::FAST);
-const FAST_ADD: Flags = FAST_WRITE.union(Flags::ADDS_DATA);
-
 pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "hget",
         arity: 3,
-        flags: FAST_READ,
+        flags: Flags::FAST_READ,
         keys: Keys::At(1),
         access: Access::Read,
         syntax: "key field",
@@ -23,7 +19,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "hmget",
         arity: -3,
-        flags: FAST_READ,
+        flags: Flags::FAST_READ,
         keys: Keys::At(1),
         access: Access::Read,
         syntax: "key field [field ...]",
@@ -34,7 +30,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "hexists",
         arity: 3,
-        flags: FAST_READ,
+        flags: Flags::FAST_READ,
         keys: Keys::At(1),
         access: Access::Metadata,
         syntax: "key field",
@@ -45,7 +41,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "hstrlen",
         arity: 3,
-        flags: FAST_READ,
+        flags: Flags::FAST_READ,
         keys: Keys::At(1),
         access: Access::Metadata,
         syntax: "key field",
@@ -56,7 +52,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "hlen",
         arity: 2,
-        flags: FAST_READ,
+        flags: Flags::FAST_READ,
         keys: Keys::At(1),
         access: Access::Metadata,
         syntax: "key",
@@ -122,7 +118,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "hset",
         arity: -4,
-        flags: FAST_ADD,
+        flags: Flags::FAST_ADD,
         keys: Keys::At(1),
         access: Access::Write,
         syntax: "key field value [field value ...]",
@@ -133,7 +129,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "hmset",
         arity: -4,
-        flags: FAST_ADD,
+        flags: Flags::FAST_ADD,
         keys: Keys::At(1),
         access: Access::Write,
         syntax: "key field value [field value ...]",
@@ -144,7 +140,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "hsetnx",
         arity: 4,
-        flags: FAST_ADD,
+        flags: Flags::FAST_ADD,
         keys: Keys::At(1),
         access: Access::Write,
         syntax: "key field value",
@@ -155,7 +151,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "hsetex",
         arity: -6,
-        flags: FAST_ADD,
+        flags: Flags::FAST_ADD,
         keys: Keys::At(1),
         access: Access::Write,
         syntax: "key [FNX | FXX] [EX seconds | PX milliseconds | EXAT unix-time-seconds | PXAT unix-time-milliseconds | KEEPTTL] FIELDS numfields field value [field value ...]",
@@ -166,7 +162,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "hincrby",
         arity: 4,
-        flags: FAST_ADD,
+        flags: Flags::FAST_ADD,
         keys: Keys::At(1),
         access: Access::ReadWrite,
         syntax: "key field increment",
@@ -177,7 +173,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "hincrbyfloat",
         arity: 4,
-        flags: FAST_ADD,
+        flags: Flags::FAST_ADD,
         keys: Keys::At(1),
         access: Access::ReadWrite,
         syntax: "key field increment",
@@ -188,7 +184,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "hdel",
         arity: -3,
-        flags: FAST_WRITE,
+        flags: Flags::FAST_WRITE,
         keys: Keys::At(1),
         access: Access::Write,
         syntax: "key field [field ...]",
@@ -199,7 +195,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "hgetdel",
         arity: -5,
-        flags: FAST_WRITE,
+        flags: Flags::FAST_WRITE,
         keys: Keys::At(1),
         access: Access::ReadWrite,
         syntax: "key FIELDS numfields field [field ...]",
@@ -210,7 +206,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "hgetex",
         arity: -5,
-        flags: FAST_WRITE,
+        flags: Flags::FAST_WRITE,
         keys: Keys::At(1),
         access: Access::ReadWrite,
         syntax: "key [EX seconds | PX milliseconds | EXAT unix-time-seconds | PXAT unix-time-milliseconds | PERSIST] FIELDS numfields field [field ...]",
@@ -221,7 +217,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "hexpire",
         arity: -6,
-        flags: FAST_WRITE,
+        flags: Flags::FAST_WRITE,
         keys: Keys::At(1),
         access: Access::Write,
         syntax: "key seconds [NX | XX | GT | LT] FIELDS numfields field [field ...]",
@@ -232,7 +228,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "hpexpire",
         arity: -6,
-        flags: FAST_WRITE,
+        flags: Flags::FAST_WRITE,
         keys: Keys::At(1),
         access: Access::Write,
         syntax: "key milliseconds [NX | XX | GT | LT] FIELDS numfields field [field ...]",
@@ -243,7 +239,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "hexpireat",
         arity: -6,
-        flags: FAST_WRITE,
+        flags: Flags::FAST_WRITE,
         keys: Keys::At(1),
         access: Access::Write,
         syntax: "key unix-time-seconds [NX | XX | GT | LT] FIELDS numfields field [field ...]",
@@ -256,7 +252,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "hpexpireat",
         arity: -6,
-        flags: FAST_WRITE,
+        flags: Flags::FAST_WRITE,
         keys: Keys::At(1),
         access: Access::Write,
         syntax: "key unix-time-milliseconds [NX | XX | GT | LT] FIELDS numfields field [field ...]",
@@ -269,7 +265,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "hpersist",
         arity: -5,
-        flags: FAST_WRITE,
+        flags: Flags::FAST_WRITE,
         keys: Keys::At(1),
         access: Access::Write,
         syntax: "key FIELDS numfields field [field ...]",
@@ -280,7 +276,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "httl",
         arity: -5,
-        flags: FAST_READ,
+        flags: Flags::FAST_READ,
         keys: Keys::At(1),
         access: Access::Read,
         syntax: "key FIELDS numfields field [field ...]",
@@ -291,7 +287,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "hpttl",
         arity: -5,
-        flags: FAST_READ,
+        flags: Flags::FAST_READ,
         keys: Keys::At(1),
         access: Access::Read,
         syntax: "key FIELDS numfields field [field ...]",
@@ -302,7 +298,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "hexpiretime",
         arity: -5,
-        flags: FAST_READ,
+        flags: Flags::FAST_READ,
         keys: Keys::At(1),
         access: Access::Read,
         syntax: "key FIELDS numfields field [field ...]",
@@ -315,7 +311,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "hpexpiretime",
         arity: -5,
-        flags: FAST_READ,
+        flags: Flags::FAST_READ,
         keys: Keys::At(1),
         access: Access::Read,
         syntax: "key FIELDS numfields field [field ...]",

@@ -47,12 +47,6 @@ pub(super) fn directed_count(argument: &[u8]) -> Result<(End, u64)> {
     }
 }
 
-/// A number that is not negative, where Redis has one `message` for every other argument.
-pub(super) fn count_or(argument: &[u8], message: &str) -> Result<u64> {
-    let count = resp::parse_integer(argument).and_then(|count| u64::try_from(count).ok());
-    count.ok_or_else(|| Error::new(message))
-}
-
 /// A limit for which zero means none.
 pub(super) fn or_unlimited(limit: u64) -> u64 {
     if limit == 0 { u64::MAX } else { limit }

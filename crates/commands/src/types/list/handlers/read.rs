@@ -4,7 +4,8 @@ use std::ops::ControlFlow;
 
 use resp::Reply;
 
-use super::index::{Span, count_or, directed_count, index_in, or_unlimited};
+use super::index::{Span, directed_count, index_in, or_unlimited};
+use crate::command::args::count_or;
 use crate::command::{Args, Context};
 use crate::error::{Error, Result};
 use crate::types::list::elements::List;

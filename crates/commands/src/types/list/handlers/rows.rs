@@ -10,7 +10,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "lpush",
         arity: -3,
-        flags: Flags::WRITE.union(Flags::ADDS_DATA).union(Flags::FAST),
+        flags: Flags::FAST_ADD,
         keys: Keys::At(1),
         access: Access::Write,
         syntax: "key element [element ...]",
@@ -21,7 +21,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "rpush",
         arity: -3,
-        flags: Flags::WRITE.union(Flags::ADDS_DATA).union(Flags::FAST),
+        flags: Flags::FAST_ADD,
         keys: Keys::At(1),
         access: Access::Write,
         syntax: "key element [element ...]",
@@ -32,7 +32,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "lpushx",
         arity: -3,
-        flags: Flags::WRITE.union(Flags::ADDS_DATA).union(Flags::FAST),
+        flags: Flags::FAST_ADD,
         keys: Keys::At(1),
         access: Access::Write,
         syntax: "key element [element ...]",
@@ -43,7 +43,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "rpushx",
         arity: -3,
-        flags: Flags::WRITE.union(Flags::ADDS_DATA).union(Flags::FAST),
+        flags: Flags::FAST_ADD,
         keys: Keys::At(1),
         access: Access::Write,
         syntax: "key element [element ...]",
@@ -54,7 +54,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "lpop",
         arity: -2,
-        flags: Flags::WRITE.union(Flags::FAST),
+        flags: Flags::FAST_WRITE,
         keys: Keys::At(1),
         access: Access::ReadWrite,
         syntax: "key [count]",
@@ -65,7 +65,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "rpop",
         arity: -2,
-        flags: Flags::WRITE.union(Flags::FAST),
+        flags: Flags::FAST_WRITE,
         keys: Keys::At(1),
         access: Access::ReadWrite,
         syntax: "key [count]",
@@ -164,7 +164,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "llen",
         arity: 2,
-        flags: Flags::READ.union(Flags::FAST),
+        flags: Flags::FAST_READ,
         keys: Keys::At(1),
         access: Access::Metadata,
         syntax: "key",

@@ -3,6 +3,7 @@
 use resp::Reply;
 
 use super::write_each;
+use crate::command::args::cardinality_limit;
 use crate::command::{Args, Context};
 use crate::error::{Error, Result};
 use crate::types::set::Set;
@@ -52,21 +53,13 @@ fn store(ctx: &mut Context, mut args: Args, operation: Operation, reply: &mut Re
 }
 
 pub(super) fn sintercard(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
-    let count = natural(args.take()?).filter(|count| *count > 0);
+    let count = resp::parse_integer(args.take()?).filter(|count| *count > 0);
     let count = count.ok_or_else(|| Error::new("ERR numkeys should be greater than 0"))?;
     let keys = args
-        .take_many(count)
+        .take_many(count as usize)
         .ok_or_else(|| Error::new("ERR Number of keys can't be greater than number of args"))?;
-    let mut limit = 0;
-    while let Some(argument) = args.option("LIMIT") {
-        limit = natural(argument).ok_or_else(|| Error::new("ERR LIMIT can't be negative"))?;
-    }
-    args.finish()?;
+    let limit = cardinality_limit(args)?;
     let combination = Combination::open(ctx, Intersection, keys)?;
-    reply.integer(combination.count(&ctx.txn, if limit == 0 { usize::MAX } else { limit })?);
+    reply.integer(combination.count(&ctx.txn, limit)?);
     Ok(())
-}
-
-fn natural(argument: &[u8]) -> Option<usize> {
-    usize::try_from(resp::parse_integer(argument)?).ok()
 }

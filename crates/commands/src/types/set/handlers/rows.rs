@@ -7,7 +7,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "sadd",
         arity: -3,
-        flags: Flags::WRITE.union(Flags::ADDS_DATA).union(Flags::FAST),
+        flags: Flags::FAST_ADD,
         keys: Keys::At(1),
         access: Access::Write,
         syntax: "key member [member ...]",
@@ -18,7 +18,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "srem",
         arity: -3,
-        flags: Flags::WRITE.union(Flags::FAST),
+        flags: Flags::FAST_WRITE,
         keys: Keys::At(1),
         access: Access::Write,
         syntax: "key member [member ...]",
@@ -29,7 +29,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "smove",
         arity: 4,
-        flags: Flags::WRITE.union(Flags::FAST),
+        flags: Flags::FAST_WRITE,
         keys: Keys::Pair,
         access: Access::Move,
         syntax: "source destination member",
@@ -40,7 +40,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "spop",
         arity: -2,
-        flags: Flags::WRITE.union(Flags::FAST),
+        flags: Flags::FAST_WRITE,
         keys: Keys::At(1),
         access: Access::ReadWrite,
         syntax: "key [count]",
@@ -51,7 +51,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "scard",
         arity: 2,
-        flags: Flags::READ.union(Flags::FAST),
+        flags: Flags::FAST_READ,
         keys: Keys::At(1),
         access: Access::Metadata,
         syntax: "key",
@@ -62,7 +62,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "sismember",
         arity: 3,
-        flags: Flags::READ.union(Flags::FAST),
+        flags: Flags::FAST_READ,
         keys: Keys::At(1),
         access: Access::Metadata,
         syntax: "key member",
@@ -73,7 +73,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "smismember",
         arity: -3,
-        flags: Flags::READ.union(Flags::FAST),
+        flags: Flags::FAST_READ,
         keys: Keys::At(1),
         access: Access::Read,
         syntax: "key member [member ...]",

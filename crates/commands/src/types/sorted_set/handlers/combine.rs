@@ -3,7 +3,7 @@
 use resp::Reply;
 
 use super::Listing;
-use crate::command::args::is_keyword;
+use crate::command::args::{cardinality_limit, is_keyword};
 use crate::command::{Args, Context};
 use crate::error::{Error, Result};
 use crate::types::sorted_set::combine::Operation::{self, Difference, Intersection, Union};
@@ -67,13 +67,8 @@ fn store(ctx: &mut Context, mut args: Args, operation: Operation, reply: &mut Re
 
 pub(super) fn zintercard(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
     let combination = open_inputs(ctx, &mut args, Intersection)?;
-    let mut limit = 0;
-    while let Some(argument) = args.option("LIMIT") {
-        let parsed = resp::parse_integer(argument).and_then(|limit| usize::try_from(limit).ok());
-        limit = parsed.ok_or_else(|| Error::new("ERR LIMIT can't be negative"))?;
-    }
-    args.finish()?;
-    reply.integer(combination.count(&ctx.txn, if limit == 0 { usize::MAX } else { limit })?);
+    let limit = cardinality_limit(args)?;
+    reply.integer(combination.count(&ctx.txn, limit)?);
     Ok(())
 }
 

@@ -7,7 +7,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "zadd",
         arity: -4,
-        flags: Flags::WRITE.union(Flags::ADDS_DATA).union(Flags::FAST),
+        flags: Flags::FAST_ADD,
         keys: Keys::At(1),
         access: Access::Write,
         syntax: "key [NX | XX] [GT | LT] [CH] [INCR] score member [score member ...]",
@@ -18,7 +18,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "zincrby",
         arity: 4,
-        flags: Flags::WRITE.union(Flags::ADDS_DATA).union(Flags::FAST),
+        flags: Flags::FAST_ADD,
         keys: Keys::At(1),
         access: Access::ReadWrite,
         syntax: "key increment member",
@@ -29,7 +29,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "zcard",
         arity: 2,
-        flags: Flags::READ.union(Flags::FAST),
+        flags: Flags::FAST_READ,
         keys: Keys::At(1),
         access: Access::Metadata,
         syntax: "key",
@@ -40,7 +40,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "zscore",
         arity: 3,
-        flags: Flags::READ.union(Flags::FAST),
+        flags: Flags::FAST_READ,
         keys: Keys::At(1),
         access: Access::Read,
         syntax: "key member",
@@ -51,7 +51,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "zmscore",
         arity: -3,
-        flags: Flags::READ.union(Flags::FAST),
+        flags: Flags::FAST_READ,
         keys: Keys::At(1),
         access: Access::Read,
         syntax: "key member [member ...]",
@@ -62,7 +62,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "zrank",
         arity: -3,
-        flags: Flags::READ.union(Flags::FAST),
+        flags: Flags::FAST_READ,
         keys: Keys::At(1),
         access: Access::Read,
         syntax: "key member [WITHSCORE]",
@@ -73,7 +73,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "zrevrank",
         arity: -3,
-        flags: Flags::READ.union(Flags::FAST),
+        flags: Flags::FAST_READ,
         keys: Keys::At(1),
         access: Access::Read,
         syntax: "key member [WITHSCORE]",
@@ -84,7 +84,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "zcount",
         arity: 4,
-        flags: Flags::READ.union(Flags::FAST),
+        flags: Flags::FAST_READ,
         keys: Keys::At(1),
         access: Access::Read,
         syntax: "key min max",
@@ -95,7 +95,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "zlexcount",
         arity: 4,
-        flags: Flags::READ.union(Flags::FAST),
+        flags: Flags::FAST_READ,
         keys: Keys::At(1),
         access: Access::Read,
         syntax: "key min max",
@@ -183,7 +183,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "zrem",
         arity: -3,
-        flags: Flags::WRITE.union(Flags::FAST),
+        flags: Flags::FAST_WRITE,
         keys: Keys::At(1),
         access: Access::Write,
         syntax: "key member [member ...]",
@@ -227,7 +227,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "zpopmin",
         arity: -2,
-        flags: Flags::WRITE.union(Flags::FAST),
+        flags: Flags::FAST_WRITE,
         keys: Keys::At(1),
         access: Access::ReadWrite,
         syntax: "key [count]",
@@ -238,7 +238,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "zpopmax",
         arity: -2,
-        flags: Flags::WRITE.union(Flags::FAST),
+        flags: Flags::FAST_WRITE,
         keys: Keys::At(1),
         access: Access::ReadWrite,
         syntax: "key [count]",
@@ -260,7 +260,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "bzpopmin",
         arity: -3,
-        flags: Flags::WRITE.union(Flags::FAST),
+        flags: Flags::FAST_WRITE,
         keys: Keys::BeforeTimeout,
         access: Access::ReadWrite,
         syntax: "key [key ...] timeout",
@@ -271,7 +271,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "bzpopmax",
         arity: -3,
-        flags: Flags::WRITE.union(Flags::FAST),
+        flags: Flags::FAST_WRITE,
         keys: Keys::BeforeTimeout,
         access: Access::ReadWrite,
         syntax: "key [key ...] timeout",

@@ -2,7 +2,7 @@
 
 use resp::Reply;
 
-use super::{group_of, subcommand_syntax};
+use super::group_of;
 use crate::command::args::integer;
 use crate::command::{Args, Context, Events};
 use crate::error::{Error, Result};
@@ -37,7 +37,7 @@ impl<'a> Placement<'a> {
                     read => u64::try_from(read).ok(),
                 };
             } else {
-                return Err(subcommand_syntax(args, "XGROUP"));
+                return Err(Error::subcommand_syntax(args.whole()));
             }
         }
         Ok(Self { key, group, id, make_stream, entries_read, option_words })
@@ -70,7 +70,7 @@ pub fn create(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
         None => return Err(missing_key()),
     };
     if placement.option_words > 3 {
-        return Err(subcommand_syntax(args, "XGROUP"));
+        return Err(Error::subcommand_syntax(args.whole()));
     }
     let id = match placement.id {
         b"$" => stream.meta.last_id,
@@ -89,7 +89,7 @@ pub fn set_id(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
     let mut stream = open_stream(ctx, placement.key)?;
     let mut group = group_of(ctx, &stream, placement.group)?;
     if placement.option_words > 2 {
-        return Err(subcommand_syntax(args, "XGROUP"));
+        return Err(Error::subcommand_syntax(args.whole()));
     }
     let id = match placement.id {
         b"$" => stream.meta.last_id,

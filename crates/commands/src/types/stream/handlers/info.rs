@@ -4,10 +4,10 @@ use bytes::Bytes;
 use resp::Reply;
 use store::Direction;
 
-use super::{count_or_all, group_of, subcommand_syntax, write_array};
+use super::{count_or_all, group_of, write_array};
 use crate::command::args::{integer, is_keyword};
 use crate::command::{Args, Context};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::types::stream::group::{Consumer, Group};
 use crate::types::stream::header::Stream;
 use crate::types::stream::id::StreamId;
@@ -25,7 +25,7 @@ pub fn stream(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()
             let count = integer(count)?;
             Some(if count < 0 { DEFAULT_FULL_COUNT } else { count_or_all(count) })
         }
-        _ => return Err(subcommand_syntax(args, "XINFO")),
+        _ => return Err(Error::subcommand_syntax(args.whole())),
     };
     let (header, extent) = (&stream.meta, stream.extent(&ctx.txn)?);
     let tracked = stream.tracked_messages(&ctx.txn, ctx.now)?;

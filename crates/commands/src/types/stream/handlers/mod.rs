@@ -18,7 +18,7 @@ use resp::Reply;
 
 use super::group::Group;
 use super::header::Stream;
-use crate::command::{Args, Context, Events};
+use crate::command::{Context, Events};
 use crate::error::{Error, Result};
 pub(crate) use mq::COMMANDS as MQ_COMMANDS;
 pub use read_group::readers_of;
@@ -70,13 +70,6 @@ fn register_poll(
         ctx.notify(Events::STREAM, "xgroup-createconsumer", stream.name)?;
     }
     Ok(())
-}
-
-fn subcommand_syntax(args: Args, command: &str) -> Error {
-    Error::quoting(
-        "ERR unknown subcommand or wrong number of arguments for '{}'. Try {} HELP.",
-        &[args.whole().get(1).copied().unwrap_or_default(), command.as_bytes()],
-    )
 }
 
 /// For counts and idle times, where Redis takes a negative number as zero.

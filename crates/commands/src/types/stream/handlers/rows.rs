@@ -7,7 +7,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "xadd",
         arity: -5,
-        flags: Flags::WRITE.union(Flags::ADDS_DATA).union(Flags::FAST),
+        flags: Flags::FAST_ADD,
         keys: Keys::At(1),
         access: Access::Write,
         syntax: "key [NOMKSTREAM] [KEEPREF | DELREF | ACKED] [IDMPAUTO pid | IDMP pid iid] \
@@ -20,7 +20,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "xidmprecord",
         arity: 5,
-        flags: Flags::WRITE.union(Flags::ADDS_DATA).union(Flags::FAST),
+        flags: Flags::FAST_ADD,
         keys: Keys::At(1),
         access: Access::Write,
         syntax: "key pid iid stream-id",
@@ -31,7 +31,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "xcfgset",
         arity: -2,
-        flags: Flags::WRITE.union(Flags::FAST),
+        flags: Flags::FAST_WRITE,
         keys: Keys::At(1),
         access: Access::Write,
         syntax: "key [IDMP-DURATION seconds] [IDMP-MAXSIZE count]",
@@ -42,7 +42,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "xsetid",
         arity: -3,
-        flags: Flags::WRITE.union(Flags::ADDS_DATA).union(Flags::FAST),
+        flags: Flags::FAST_ADD,
         keys: Keys::At(1),
         access: Access::Write,
         syntax: "key last-id [ENTRIESADDED entries-added] [MAXDELETEDID max-deleted-id]",
@@ -53,7 +53,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "xlen",
         arity: 2,
-        flags: Flags::READ.union(Flags::FAST),
+        flags: Flags::FAST_READ,
         keys: Keys::At(1),
         access: Access::Metadata,
         syntax: "key",
@@ -109,7 +109,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "xdel",
         arity: -3,
-        flags: Flags::WRITE.union(Flags::FAST),
+        flags: Flags::FAST_WRITE,
         keys: Keys::At(1),
         access: Access::Write,
         syntax: "key id [id ...]",
@@ -120,7 +120,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "xdelex",
         arity: -5,
-        flags: Flags::WRITE.union(Flags::FAST),
+        flags: Flags::FAST_WRITE,
         keys: Keys::At(1),
         access: Access::Write,
         syntax: "key [KEEPREF | DELREF | ACKED] IDS numids id [id ...]",
@@ -150,7 +150,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "xack",
         arity: -4,
-        flags: Flags::WRITE.union(Flags::FAST),
+        flags: Flags::FAST_WRITE,
         keys: Keys::At(1),
         access: Access::Write,
         syntax: "key group id [id ...]",
@@ -161,7 +161,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "xackdel",
         arity: -6,
-        flags: Flags::WRITE.union(Flags::FAST),
+        flags: Flags::FAST_WRITE,
         keys: Keys::At(1),
         access: Access::Write,
         syntax: "key group [KEEPREF | DELREF | ACKED] IDS numids id [id ...]",
@@ -172,7 +172,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "xnack",
         arity: -7,
-        flags: Flags::WRITE.union(Flags::FAST),
+        flags: Flags::FAST_WRITE,
         keys: Keys::At(1),
         access: Access::Write,
         syntax: "key group <SILENT | FAIL | FATAL> IDS numids id [id ...] [RETRYCOUNT count] \
@@ -195,7 +195,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "xclaim",
         arity: -6,
-        flags: Flags::WRITE.union(Flags::FAST),
+        flags: Flags::FAST_WRITE,
         keys: Keys::At(1),
         access: Access::Write,
         syntax: "key group consumer min-idle-time id [id ...] [IDLE ms] [TIME \
@@ -207,7 +207,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "xautoclaim",
         arity: -6,
-        flags: Flags::WRITE.union(Flags::FAST),
+        flags: Flags::FAST_WRITE,
         keys: Keys::At(1),
         access: Access::Write,
         syntax: "key group consumer min-idle-time start [COUNT count] [JUSTID]",

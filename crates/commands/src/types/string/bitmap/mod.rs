@@ -15,7 +15,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "getbit",
         arity: 3,
-        flags: Flags::READ.union(Flags::FAST),
+        flags: Flags::FAST_READ,
         keys: Keys::At(1),
         access: Access::Read,
         syntax: "key offset",
@@ -81,7 +81,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "bitfield_ro",
         arity: -2,
-        flags: Flags::READ.union(Flags::FAST),
+        flags: Flags::FAST_READ,
         keys: Keys::At(1),
         access: Access::Read,
         syntax: "key [GET encoding offset]",

@@ -3,9 +3,10 @@
 use resp::Reply;
 
 use super::options::{Expiry, Options};
-use super::{delete, lifetime_event, write_value};
+use super::{lifetime_event, write_value};
 use crate::command::{Args, Context, Events};
 use crate::error::Result;
+use crate::keyspace;
 use crate::types::string::text::Text;
 use crate::types::string::{condition, value_of};
 
@@ -34,7 +35,7 @@ pub(super) fn getex(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Res
     let Some(mut text) = text else { return Ok(()) };
     let lifetime = expiry.lifetime(ctx.now, &args)?;
     if lifetime.is_over(ctx.expiry_time()) {
-        delete(ctx, key)?;
+        keyspace::delete(ctx, key)?;
     } else if let Some(event) = lifetime_event(lifetime, text.deadline()) {
         text.set_lifetime(ctx, lifetime)?;
         text.save(ctx);
@@ -47,7 +48,7 @@ pub(super) fn getdel(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Re
     let key = args.take()?;
     let text = Text::open(ctx, key)?;
     write_value(ctx, text.as_ref(), reply)?;
-    delete(ctx, key).map(drop)
+    keyspace::delete(ctx, key).map(drop)
 }
 
 pub(super) fn strlen(ctx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {

@@ -5,11 +5,12 @@ use std::fmt::Display;
 use resp::Reply;
 
 use super::count::{float_in, integer_in};
+use super::lifetime_event;
 use super::options::Expiry;
-use super::{delete, lifetime_event};
 use crate::command::args::is_keyword;
 use crate::command::{Args, Context, Events};
 use crate::error::{Error, Result};
+use crate::keyspace;
 use crate::types::lifetime::Lifetime;
 use crate::types::long_double::LongDouble;
 use crate::types::string::text::Text;
@@ -122,7 +123,7 @@ impl<'a> Request<'a> {
         let keeps_deadline = self.only_first_deadline && deadline.is_some();
         let lifetime = if keeps_deadline { Lifetime::Keep } else { lifetime };
         if lifetime.is_over(ctx.expiry_time()) {
-            return delete(ctx, self.key).map(drop);
+            return keyspace::delete(ctx, self.key).map(drop);
         }
         let mut text = Text::or_create(found, ctx, self.key)?;
         text.replace(ctx, new.to_string().as_bytes())?;

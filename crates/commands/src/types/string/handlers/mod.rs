@@ -12,9 +12,8 @@ mod set;
 use resp::Reply;
 
 use super::text::Text;
-use crate::command::{Context, Events};
+use crate::command::Context;
 use crate::error::Result;
-use crate::keyspace;
 use crate::time::Millis;
 use crate::types::lifetime::Lifetime;
 pub(crate) use rows::COMMANDS;
@@ -25,15 +24,6 @@ fn write_value(ctx: &Context, text: Option<&Text>, reply: &mut Reply) -> Result<
         None => reply.null(),
     }
     Ok(())
-}
-
-/// Deletes a key of any type, and returns whether it existed.
-fn delete(ctx: &mut Context, key: &[u8]) -> Result<bool> {
-    let existed = keyspace::remove(ctx, key)?;
-    if existed {
-        ctx.notify(Events::GENERIC, "del", key)?;
-    }
-    Ok(existed)
 }
 
 /// How `lifetime` is announced for a key whose deadline was `old`, if it is a change.

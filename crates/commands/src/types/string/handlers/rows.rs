@@ -3,16 +3,13 @@
 use super::{count, get, increx, lcs, range, set};
 use crate::command::{Access, Command, Flags, Handler, Keys};
 
-const FAST_READ: Flags = Flags::READ.union(Flags::FAST);
-const FAST_WRITE: Flags = Flags::WRITE.union(Flags::FAST);
 const ADD: Flags = Flags::WRITE.union(Flags::ADDS_DATA);
-const FAST_ADD: Flags = FAST_WRITE.union(Flags::ADDS_DATA);
 
 pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "get",
         arity: 2,
-        flags: FAST_READ,
+        flags: Flags::FAST_READ,
         keys: Keys::At(1),
         access: Access::Read,
         syntax: "key",
@@ -23,7 +20,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "mget",
         arity: -2,
-        flags: FAST_READ,
+        flags: Flags::FAST_READ,
         keys: Keys::From(1),
         access: Access::Read,
         syntax: "key [key ...]",
@@ -34,7 +31,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "getex",
         arity: -2,
-        flags: FAST_WRITE,
+        flags: Flags::FAST_WRITE,
         keys: Keys::At(1),
         access: Access::ReadWrite,
         syntax: "key [EX seconds | PX milliseconds | EXAT unix-time-seconds | PXAT unix-time-milliseconds | PERSIST]",
@@ -45,7 +42,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "getdel",
         arity: 2,
-        flags: FAST_WRITE,
+        flags: Flags::FAST_WRITE,
         keys: Keys::At(1),
         access: Access::ReadWrite,
         syntax: "key",
@@ -56,7 +53,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "strlen",
         arity: 2,
-        flags: FAST_READ,
+        flags: Flags::FAST_READ,
         keys: Keys::At(1),
         access: Access::Metadata,
         syntax: "key",
@@ -67,7 +64,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "digest",
         arity: 2,
-        flags: FAST_READ,
+        flags: Flags::FAST_READ,
         keys: Keys::At(1),
         access: Access::Read,
         syntax: "key",
@@ -89,7 +86,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "setnx",
         arity: 3,
-        flags: FAST_ADD,
+        flags: Flags::FAST_ADD,
         keys: Keys::At(1),
         access: Access::Write,
         syntax: "key value",
@@ -122,7 +119,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "getset",
         arity: 3,
-        flags: FAST_ADD,
+        flags: Flags::FAST_ADD,
         keys: Keys::At(1),
         access: Access::ReadWrite,
         syntax: "key value",
@@ -166,7 +163,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "delex",
         arity: -2,
-        flags: FAST_WRITE,
+        flags: Flags::FAST_WRITE,
         keys: Keys::At(1),
         access: Access::Write,
         syntax: "key [IFEQ value | IFNE value | IFDEQ digest | IFDNE digest]",
@@ -177,7 +174,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "append",
         arity: 3,
-        flags: FAST_ADD,
+        flags: Flags::FAST_ADD,
         keys: Keys::At(1),
         access: Access::Write,
         syntax: "key value",
@@ -221,7 +218,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "incr",
         arity: 2,
-        flags: FAST_ADD,
+        flags: Flags::FAST_ADD,
         keys: Keys::At(1),
         access: Access::ReadWrite,
         syntax: "key",
@@ -232,7 +229,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "decr",
         arity: 2,
-        flags: FAST_ADD,
+        flags: Flags::FAST_ADD,
         keys: Keys::At(1),
         access: Access::ReadWrite,
         syntax: "key",
@@ -243,7 +240,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "incrby",
         arity: 3,
-        flags: FAST_ADD,
+        flags: Flags::FAST_ADD,
         keys: Keys::At(1),
         access: Access::ReadWrite,
         syntax: "key increment",
@@ -254,7 +251,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "decrby",
         arity: 3,
-        flags: FAST_ADD,
+        flags: Flags::FAST_ADD,
         keys: Keys::At(1),
         access: Access::ReadWrite,
         syntax: "key decrement",
@@ -265,7 +262,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "incrbyfloat",
         arity: 3,
-        flags: FAST_ADD,
+        flags: Flags::FAST_ADD,
         keys: Keys::At(1),
         access: Access::ReadWrite,
         syntax: "key increment",
@@ -276,7 +273,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "increx",
         arity: -2,
-        flags: FAST_ADD,
+        flags: Flags::FAST_ADD,
         keys: Keys::At(1),
         access: Access::ReadWrite,
         syntax: "key [BYFLOAT float | BYINT integer] [SATURATE] [LBOUND lowerbound] [UBOUND upperbound] [EX seconds | PX milliseconds | EXAT unix-time-seconds | PXAT unix-time-milliseconds | PERSIST] [ENX]",

@@ -3,7 +3,7 @@
 use resp::Reply;
 
 use super::options::{Expiry, Options};
-use super::{delete, write_value};
+use super::write_value;
 use crate::command::{Args, Context, Events, check_sizes};
 use crate::error::{Error, Result};
 use crate::keyspace::{self, Kind};
@@ -85,7 +85,7 @@ pub(super) fn delex(ctx: &mut Context, args: Args, reply: &mut Reply) -> Result<
         [key, option, operand] => (key, exists_and_matches(ctx, key, option, operand)?),
         _ => return Err(Error::arity("delex")),
     };
-    reply.integer(u8::from(should_go && delete(ctx, key)?));
+    reply.integer(u8::from(should_go && keyspace::delete(ctx, key)?));
     Ok(())
 }
 
@@ -125,7 +125,7 @@ fn set_one(
         }
     }
     if lifetime.is_over(ctx.expiry_time()) {
-        delete(ctx, key)?;
+        keyspace::delete(ctx, key)?;
         return Ok(true);
     }
     Text::store(ctx, key, old.as_ref(), value, lifetime)?;

@@ -15,7 +15,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "pfadd",
         arity: -2,
-        flags: Flags::WRITE.union(Flags::ADDS_DATA).union(Flags::FAST),
+        flags: Flags::FAST_ADD,
         keys: Keys::At(1),
         access: Access::Write,
         syntax: "key [element [element ...]]",

@@ -15,11 +15,11 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "mq.policy",
         arity: -3,
-        flags: Flags::WRITE.union(Flags::FAST),
+        flags: Flags::FAST_WRITE,
         keys: Keys::FirstAndOption("DEADLETTER"),
         access: Access::ReadWrite,
-        syntax: "key group [CLEAR <setting | ALL>] [ACKWAIT ms] [BACKOFF max-ms] [MAXDELIVER count \
-                 DEADLETTER key] [CONSUMERTTL ms] [ORDERBY field] [RETRYDELAY ms] \
+        syntax: "key group [CLEAR <setting | ALL>] [ACKWAIT ms] [BACKOFF max-ms] [MAXDELIVER count] \
+                 [DEADLETTER key] [CONSUMERTTL ms] [ORDERBY field] [RETRYDELAY ms] \
                  [MAXPENDING count] [TTL ms]",
         summary: "Sets or shows how a group delivers, retries and gives up on its entries.",
         handler: Handler::Data(settings::policy),
@@ -28,7 +28,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "mq.retention",
         arity: -2,
-        flags: Flags::WRITE.union(Flags::FAST),
+        flags: Flags::FAST_WRITE,
         keys: Keys::At(1),
         access: Access::Write,
         syntax: "key [CLEAR <setting | ALL>] [ACKED] [MAXAGE ms] [MAXLEN count]",
@@ -39,7 +39,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "mq.schedule",
         arity: -6,
-        flags: Flags::WRITE.union(Flags::ADDS_DATA).union(Flags::FAST),
+        flags: Flags::FAST_ADD,
         keys: Keys::At(1),
         access: Access::Write,
         syntax: "key [IDMP producer id] <IN ms | AT unix-time-milliseconds> field value [field value ...]",
@@ -50,7 +50,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "mq.cancel",
         arity: 3,
-        flags: Flags::WRITE.union(Flags::FAST),
+        flags: Flags::FAST_WRITE,
         keys: Keys::At(1),
         access: Access::Write,
         syntax: "key handle",
@@ -72,7 +72,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "mq.replayed",
         arity: 3,
-        flags: Flags::READ.union(Flags::FAST),
+        flags: Flags::FAST_READ,
         keys: Keys::At(1),
         access: Access::Read,
         syntax: "key group",
@@ -83,7 +83,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "mq.peek",
         arity: 4,
-        flags: Flags::READ.union(Flags::FAST),
+        flags: Flags::FAST_READ,
         keys: Keys::At(1),
         access: Access::Read,
         syntax: "key group id",
@@ -116,7 +116,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "mq.nack",
         arity: -4,
-        flags: Flags::WRITE.union(Flags::FAST),
+        flags: Flags::FAST_WRITE,
         keys: Keys::At(1),
         access: Access::Write,
         syntax: "key group id [DELAY ms | FATAL] [REASON text]",
@@ -127,7 +127,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "mq.pause",
         arity: 3,
-        flags: Flags::WRITE.union(Flags::FAST),
+        flags: Flags::FAST_WRITE,
         keys: Keys::At(1),
         access: Access::Write,
         syntax: "key group",
@@ -138,7 +138,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "mq.resume",
         arity: 3,
-        flags: Flags::WRITE.union(Flags::FAST),
+        flags: Flags::FAST_WRITE,
         keys: Keys::At(1),
         access: Access::Write,
         syntax: "key group",
