@@ -5,6 +5,7 @@
 //! the binary of that release may write its directory.
 
 use std::fs;
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
 use testkit::{Client, Cluster, Value, ValueExt, files_under, files_with_extension, wait_until};
@@ -12,15 +13,17 @@ use testkit::{Client, Cluster, Value, ValueExt, files_under, files_with_extensio
 use crate::support::{BINARY, assert_refuses, one_node, one_node_with};
 
 /// The last format that has been stored.
-const FORMAT: u32 = 2;
+const FORMAT: u32 = 3;
+const FORMATS: RangeInclusive<u32> = 2..=FORMAT;
 /// The year 2100, in milliseconds.
 const FAR: u64 = 4_102_444_800_000;
+const CENTURY: u64 = 3_155_760_000_000;
 const HALVES: [&str; 2] = ["state", "log"];
 /// Nothing in it repeats, so compression leaves it as it is.
 const BLOB_MARK: &str = "blue-mark:";
 
 /// Every kind of record, in its small form and its large one, under keys that start with `p`.
-fn writes(p: &str) -> Vec<String> {
+fn writes(format: u32, p: &str) -> Vec<String> {
     let many = |word: fn(u32) -> String| (0..600).map(word).collect::<Vec<_>>().join(" ");
     let long = "long".repeat(5000);
     let mut writes = vec![
@@ -56,7 +59,53 @@ fn writes(p: &str) -> Vec<String> {
         format!("SET {p}:short elsewhere"),
         "SELECT 0".to_owned(),
     ]);
+    if format >= 3 {
+        writes.extend(writes_of_format_3(p));
+    }
     writes
+}
+
+fn writes_of_format_3(p: &str) -> Vec<String> {
+    let mut writes = vec![
+        format!(
+            "FUNCTION LOAD #!lua\tname={p}\nredis.register_function('{p}',function()return(7)end)"
+        ),
+        format!("MQ.RULE {p}:ruled:* QUOTA 100 MAXLEN 50"),
+        format!("SETBIT {p}:bits 1000000 1"),
+        format!("PFADD {p}:visitors a b c"),
+        format!("XGROUP CREATE {p}:orders g 0 MKSTREAM"),
+        format!(
+            "MQ.POLICY {p}:orders g ORDERBY customer ACKWAIT {CENTURY} MAXDELIVER 5 DEADLETTER {p}:failed"
+        ),
+        format!("MQ.SCHEDULE {p}:orders IDMP shop 1 AT {FAR} customer late"),
+    ];
+    let customers = ["ann", "ann", "bob", "cy"].iter().zip(1..);
+    writes.extend(customers.map(|(name, id)| format!("XADD {p}:orders {id}-1 customer {name}")));
+    writes.extend([
+        format!("XREADGROUP GROUP g worker STREAMS {p}:orders >"),
+        format!("MQ.NACK {p}:orders g 3-1 FATAL REASON broken"),
+        format!("MQ.NACK {p}:orders g 4-1 DELAY {CENTURY}"),
+        format!("MQ.PAUSE {p}:orders g"),
+    ]);
+    writes
+}
+
+fn reads_of_format_3(p: &str) -> Vec<String> {
+    vec![
+        format!("FCALL {p} 0"),
+        format!("MQ.RULE {p}:ruled:*"),
+        format!("BITPOS {p}:bits 1"),
+        format!("PFCOUNT {p}:visitors"),
+        format!("MQ.POLICY {p}:orders g"),
+        format!("XPENDING {p}:orders g"),
+        format!("XLEN {p}:failed"),
+        format!("EVAL return(redis.call('XRANGE',KEYS[1],'-','+')[1][2]) 1 {p}:failed"),
+        format!("EVAL return(#redis.call('MQ.SCHEDULED',KEYS[1])) 1 {p}:orders"),
+        format!("XACK {p}:orders g 1-1"),
+        format!("XREADGROUP GROUP g worker STREAMS {p}:orders >"),
+        format!("MQ.RESUME {p}:orders g"),
+        format!("XREADGROUP GROUP g worker STREAMS {p}:orders >"),
+    ]
 }
 
 /// Long enough for a blob file, and different all along.
@@ -70,8 +119,8 @@ fn script(p: &str) -> String {
 }
 
 /// What a client finds of [`writes`], in a form that does not depend on when they were made.
-fn contents(client: &mut Client, p: &str) -> Vec<(String, String)> {
-    let reads = [
+fn contents(client: &mut Client, format: u32, p: &str) -> Vec<(String, String)> {
+    let mut reads = vec![
         format!("MGET {p}:short {p}:long"),
         format!("PEXPIRETIME {p}:short"),
         format!("HMGET {p}:hash a b"),
@@ -97,7 +146,11 @@ fn contents(client: &mut Client, p: &str) -> Vec<(String, String)> {
         format!("GET {p}:short"),
         "SELECT 0".to_owned(),
     ];
-    let mut found = Vec::from_iter(reads.map(|read| (run(client, &read).to_string(), read)));
+    if format >= 3 {
+        reads.extend(reads_of_format_3(p));
+    }
+    let mut found =
+        Vec::from_iter(reads.into_iter().map(|read| (run(client, &read).to_string(), read)));
     for pending in run(client, &format!("XPENDING {p}:stream g - + 9")).items() {
         found.push((
             pending.items()[3].to_string(),
@@ -113,14 +166,16 @@ fn contents(client: &mut Client, p: &str) -> Vec<(String, String)> {
 
 #[track_caller]
 fn run(client: &mut Client, command: &str) -> Value {
-    let reply = client.call(&command.split(' ').collect::<Vec<_>>());
+    // A tab stands for a space within a word.
+    let words = Vec::from_iter(command.split(' ').map(|word| word.replace('\t', " ")));
+    let reply = client.call(&Vec::from_iter(words.iter().map(String::as_str)));
     assert!(!matches!(reply, Value::Error(_)), "{command:.80} replied {reply}");
     reply
 }
 
-fn write(cluster: &Cluster, half: &str) {
+fn write(cluster: &Cluster, format: u32, half: &str) {
     let mut client = cluster.client(0);
-    writes(half).iter().for_each(|command| drop(run(&mut client, command)));
+    writes(format, half).iter().for_each(|command| drop(run(&mut client, command)));
 }
 
 fn stored(format: u32) -> PathBuf {
@@ -140,16 +195,26 @@ fn copy(from: &Path, to: &Path) {
     }
 }
 
+fn opened(format: u32) -> Cluster {
+    let mut old = Cluster::new(BINARY, 1);
+    copy(&stored(format), old.nodes[0].data_dir());
+    old.start_all();
+    old
+}
+
 #[test]
 fn stored_data_opens_whole() {
-    let (fresh, mut old) = (one_node(), Cluster::new(BINARY, 1));
-    copy(&stored(FORMAT), old.nodes[0].data_dir());
-    old.start_all();
-    for half in HALVES {
-        write(&fresh, half);
-        let [expected, found] = [&fresh, &old].map(|it| contents(&mut it.client(0), half));
-        assert_eq!(found.len(), expected.len());
-        found.iter().zip(&expected).for_each(|(found, expected)| assert_eq!(found, expected));
+    for format in FORMATS {
+        let (fresh, old) = (one_node(), opened(format));
+        for half in HALVES {
+            write(&fresh, format, half);
+            let [expected, found] =
+                [&fresh, &old].map(|it| contents(&mut it.client(0), format, half));
+            assert_eq!(found.len(), expected.len(), "format {format}");
+            for (found, expected) in found.iter().zip(&expected) {
+                assert_eq!(found, expected, "format {format}");
+            }
+        }
     }
 }
 
@@ -158,17 +223,17 @@ fn a_stored_blob_file_is_read() {
     let has_mark = |file| {
         fs::read(file).unwrap().windows(BLOB_MARK.len()).any(|it| it == BLOB_MARK.as_bytes())
     };
-    assert!(
-        files_with_extension(&stored(FORMAT), "blob").into_iter().any(has_mark),
-        "no blob file has the value"
-    );
-    let mut old = Cluster::new(BINARY, 1);
-    copy(&stored(FORMAT), old.nodes[0].data_dir());
-    old.start_all();
-    let mut client = old.client(0);
-    assert_eq!(run(&mut client, "GET blob:string").text(), blob_value());
-    let entries = run(&mut client, "XRANGE blob:stream - +");
-    assert_eq!(entries.items()[0].items()[1].items()[1].text(), blob_value());
+    for format in FORMATS {
+        assert!(
+            files_with_extension(&stored(format), "blob").into_iter().any(has_mark),
+            "no blob file of format {format} has the value"
+        );
+        let old = opened(format);
+        let mut client = old.client(0);
+        assert_eq!(run(&mut client, "GET blob:string").text(), blob_value());
+        let entries = run(&mut client, "XRANGE blob:stream - +");
+        assert_eq!(entries.items()[0].items()[1].items()[1].text(), blob_value());
+    }
 }
 
 #[test]
@@ -197,10 +262,10 @@ fn store_the_current_format() {
         cluster.start_all();
         has_blobs
     });
-    write(&cluster, HALVES[0]);
+    write(&cluster, FORMAT, HALVES[0]);
     assert!(cluster.nodes[0].terminate().success());
     cluster.start_all();
-    write(&cluster, HALVES[1]);
+    write(&cluster, FORMAT, HALVES[1]);
     cluster.kill_all();
     copy(cluster.nodes[0].data_dir(), &stored(FORMAT));
 }
