@@ -29,6 +29,17 @@ Examples:
   Move some slots:
     raftmq shards move --slots 0-99,4096 --to shard-2";
 
+pub const SERVE: &str = "\
+Examples:
+  A broker of one node, for clients on this machine:
+    raftmq serve --data-dir data
+
+  Node mq1 of three:
+    raftmq serve --data-dir /var/lib/raftmq \\
+      --listen 0.0.0.0:6379 --password-file /etc/raftmq/password \\
+      --cluster-listen 0.0.0.0:7379 --cluster-secret-file /etc/raftmq/secret \\
+      --advertise mq1:7379 --peers mq1:7379,mq2:7379,mq3:7379";
+
 pub const STATUS: &str = "\
 Examples:
   The cluster of `raftmq dev`:
