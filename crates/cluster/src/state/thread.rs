@@ -71,6 +71,8 @@ pub(crate) struct EngineHandle {
     /// The queue is bounded by its senders. Raft waits for each step that it sends, and a node keeps
     /// at most 16 MiB of runs or one larger run in flight, and one small run for each client.
     inbox: mpsc::Sender<Message>,
+    /// Closes once the thread has ended, and has reported why.
+    running: watch::Receiver<()>,
     pub(crate) applied: AppliedState,
     pub(crate) watchdog: Watchdog,
     /// Times each step of applying, which takes long only if RocksDB makes it wait.
@@ -130,11 +132,14 @@ impl EngineHandle {
             long_commands: long_commands.clone(),
         };
         let builder = std::thread::Builder::new().name("engine".into());
-        let spawned =
-            builder.spawn(move || thread.run(&messages).map_err(|error| health.fail(error)));
+        let (ending, running) = watch::channel(());
+        let spawned = builder.spawn(move || {
+            let _ending = ending;
+            thread.run(&messages).map_err(|error| health.fail(error))
+        });
         spawned.map_err(Error::while_trying("start a thread"))?;
         let applied = AppliedState(published);
-        Ok((Self { inbox, applied, watchdog, applying, executing, long_commands }, jobs))
+        Ok((Self { inbox, running, applied, watchdog, applying, executing, long_commands }, jobs))
     }
 
     pub(crate) fn send(&self, event: Event) {
@@ -172,7 +177,12 @@ impl EngineHandle {
     async fn ask(&self, message: impl FnOnce(oneshot::Sender<()>) -> Message) -> Result<(), Error> {
         let (done, finished) = oneshot::channel();
         self.post(message(done));
-        finished.await.map_err(|_| Error::failed("the engine has stopped"))
+        if finished.await.is_ok() {
+            return Ok(());
+        }
+        // A node's first failure counts. That must be the cause, which may be damage that it can heal.
+        self.running.clone().changed().await.ok();
+        Err(Error::failed("the engine has stopped"))
     }
 
     /// A failed send is ignored: the thread has already reported its error, and the node is
