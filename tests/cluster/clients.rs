@@ -30,7 +30,7 @@ fn redis_cli_works_through_any_node_in_both_protocols() {
         redis_cli(third, "-n 2 -3 --json XREAD STREAMS orders 0"),
         "{\"orders\":[[\"1-1\",[\"item\",\"book\"]]]}\n"
     );
-    assert!(redis_cli(third, "-3 INFO raft").starts_with("# Raft\r\nraft_role:"));
+    assert!(redis_cli(third, "-3 INFO raft").starts_with("# Raft\r\nraft_cluster:"));
 }
 
 #[test]

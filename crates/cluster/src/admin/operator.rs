@@ -192,6 +192,9 @@ impl Operator {
             Err(status) if status.code() == Code::FailedPrecondition => {
                 Err(Error::Config(status.message().to_owned()))
             }
+            Err(status) if let Some(refusal) = Survey::refusal(address, &status) => {
+                Err(Error::Failed(refusal))
+            }
             Err(status) => Err(Error::failed(format!("{address}: {}", status.message()))),
         }
     }

@@ -32,18 +32,22 @@ impl Survey {
         for (address, reply) in addresses.iter().zip(replies) {
             match reply {
                 Ok(description) => survey.answers.push(description),
-                Err(status) if status.code() == Code::Unauthenticated => {
+                Err(status) if let Some(refusal) = Self::refusal(address, &status) => {
                     survey.refused = true;
-                    survey.silent.push(format!("{address} (it has another cluster secret)"));
-                }
-                Err(status) if let Some(failure) = tls_failure(&status) => {
-                    survey.refused = true;
-                    survey.silent.push(format!("{address} (TLS failed: {failure})"));
+                    survey.silent.push(refusal);
                 }
                 Err(_) => survey.silent.push(address.clone()),
             }
         }
         survey
+    }
+
+    /// Names a node and what is wrong, if it does not take our credentials, or we do not take its.
+    pub(crate) fn refusal(address: &str, status: &tonic::Status) -> Option<String> {
+        match status.code() {
+            Code::Unauthenticated => Some(format!("{address} (it has another cluster secret)")),
+            _ => tls_failure(status).map(|failure| format!("{address} (TLS failed: {failure})")),
+        }
     }
 
     /// The latest leader that these nodes know of, in one cluster or in any.
