@@ -129,7 +129,8 @@ impl Worker {
             for line in lines {
                 let Ok(reply) = client.try_receive() else { break };
                 was_moved = was_moved || self.follow(&reply);
-                fates.push(fate_of(line, reply, was_moved));
+                let was_refused = fates.iter().any(|fate| matches!(fate, Fate::Refused));
+                fates.push(fate_of(line, reply, was_moved, was_refused));
             }
         }
         if fates.len() == lines.len()
@@ -143,7 +144,7 @@ impl Worker {
     }
 }
 
-fn fate_of(line: &str, reply: Value, was_moved: bool) -> Fate {
+fn fate_of(line: &str, reply: Value, was_moved: bool, was_refused: bool) -> Fate {
     let Value::Error(_) = reply else { return Fate::Done(reply) };
     match reply.error().split(' ').next() {
         Some("CLUSTERDOWN") => Fate::Refused,
@@ -156,6 +157,8 @@ fn fate_of(line: &str, reply: Value, was_moved: bool) -> Fate {
         }
         Some("EXECABORT") if reply.error().contains("OOM") => Fate::Refused,
         Some("MOVED" | "EXECABORT") if was_moved => Fate::Refused,
+        // A node needs a majority to say where a queued command's slot has gone.
+        Some("EXECABORT") if was_refused => Fate::Refused,
         Some("TIMEOUT") => Fate::Unknown,
         _ => panic!("{line:.60} got {reply}"),
     }
