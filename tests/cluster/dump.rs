@@ -66,6 +66,10 @@ fn exchange(server: &Redis, version: u32) {
         assert_eq!(copy(&mut ours, &mut theirs, &key).text(), "OK", "{key}");
         assert_eq!(theirs.run(&read), expected, "{read}");
     }
+    // What only raftmq has does not keep the rest from arriving.
+    ours.run("MQ.SCHEDULE stream3 IN 600000 job later");
+    assert_eq!(copy(&mut ours, &mut theirs, "stream3").text(), "OK");
+    assert_eq!(theirs.run("XRANGE stream3 - +"), ours.run("XRANGE stream3 - +"));
     if version >= 7 {
         theirs.call(&["FUNCTION", "LOAD", LIBRARY]);
         let copy_libraries = |from: &mut Client, to: &mut Client| {
@@ -132,6 +136,20 @@ fn a_held_message_arrives_on_redis_as_pending_and_a_worker_can_claim_it() {
     assert_eq!(copy(&mut ours, &mut redis, "s").text(), "OK");
     assert_eq!(ids(&redis.run("XPENDING s g - + 9")), ["1-0", "2-0"]);
     assert_eq!(ids(&redis.run("XAUTOCLAIM s g other 600000 0").items()[1]), ["2-0"]);
+}
+
+#[test]
+fn restoring_a_policy_needs_the_right_to_its_dead_letter_key() {
+    let cluster = one_node();
+    let (mut admin, mut ann) = (cluster.client(0), cluster.client(0));
+    admin.run("XGROUP CREATE own g 0 MKSTREAM");
+    admin.run("MQ.POLICY own g ACKWAIT 1 MAXDELIVER 1 DEADLETTER other");
+    admin.run("ACL SETUSER ann on >secret +@all ~own");
+    ann.run("AUTH ann secret");
+    let refusal = copy(&mut admin, &mut ann, "own").to_string();
+    assert!(refusal.starts_with("-NOPERM"), "{refusal}");
+    admin.run("ACL SETUSER ann ~other");
+    assert_eq!(copy(&mut admin, &mut ann, "own").text(), "OK");
 }
 
 #[test]

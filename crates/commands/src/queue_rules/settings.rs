@@ -125,6 +125,17 @@ impl Settings {
         self
     }
 
+    /// Whether a command that takes the `known` settings could have set these.
+    pub fn are_among(&self, known: &[Setting]) -> bool {
+        let is_valid = |setting: &&Setting| match (setting.takes, self.number(**setting)) {
+            (Takes::Nothing, number) => number == Some(1),
+            (Takes::NumberFrom(min), Some(number)) => (min..=i64::MAX as u64).contains(&number),
+            (Takes::NumberFrom(_), None) => false,
+            (Takes::Name, _) => self.name(**setting).is_some(),
+        };
+        known.iter().filter(is_valid).count() == self.numbers.len() + self.names.len()
+    }
+
     /// Checks that each of these has what it needs among `all` the settings that would apply.
     pub fn check(&self, all: &Self) -> Result<()> {
         for (setting, needed, why) in NEEDS {

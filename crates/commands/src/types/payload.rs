@@ -1,5 +1,8 @@
 //! What each type uses to make the payload of `DUMP`, and to take that of `RESTORE` apart.
 
+use std::iter;
+
+use prost::Message;
 use rdb::{Part, PayloadWriter, Version};
 use resp::MAX_REQUEST_BYTES;
 use store::{Purpose, Txn};
@@ -12,32 +15,49 @@ use crate::limits::MAX_OUTPUT_BYTES;
 const ENCODING_BYTES: usize = 16;
 /// About what a part takes in memory, or as an effect, beside its bytes.
 const MEMORY_BYTES: usize = 64;
+/// Begins a payload's trailer, which has what Redis's format cannot hold, as delimited messages.
+const TRAILER_TAG: &[u8] = b"raftmq\0";
 
 /// A payload that is being made.
 pub(crate) struct Dump {
     writer: PayloadWriter,
+    trailer: Vec<u8>,
     bytes: usize,
 }
 
 impl Dump {
     /// `version` is the oldest that holds all the parts, so that as many servers as possible load it.
     pub fn new(kind: rdb::Kind, version: Version) -> Result<Self> {
-        Ok(Self { writer: PayloadWriter::new(&kind, version).map_err(unwritable)?, bytes: 0 })
+        let writer = PayloadWriter::new(&kind, version).map_err(unwritable)?;
+        Ok(Self { writer, trailer: Vec::new(), bytes: 0 })
     }
 
     pub fn add(&mut self, txn: &Txn, part: Part) -> Result<()> {
         let beside = if matches!(part, Part::Pending(_)) { MEMORY_BYTES } else { ENCODING_BYTES };
-        self.bytes += bytes_in(&part) + beside;
-        if self.bytes > MAX_OUTPUT_BYTES {
-            return Err(Error::output_too_large());
-        }
-        // The part is a copy too.
-        txn.reserve(Purpose::Gathered, self.bytes + bytes_in(&part))?;
+        self.count(txn, bytes_in(&part), beside)?;
         self.writer.part(&part).map_err(unwritable)
     }
 
+    pub fn add_to_trailer(&mut self, txn: &Txn, message: &impl Message) -> Result<()> {
+        self.count(txn, message.encoded_len(), ENCODING_BYTES)?;
+        if self.trailer.is_empty() {
+            self.trailer.extend(TRAILER_TAG);
+        }
+        self.trailer.extend(message.encode_length_delimited_to_vec());
+        Ok(())
+    }
+
+    fn count(&mut self, txn: &Txn, bytes: usize, beside: usize) -> Result<()> {
+        self.bytes += bytes + beside;
+        if self.bytes > MAX_OUTPUT_BYTES {
+            return Err(Error::output_too_large());
+        }
+        // What is being added is a copy too, and the trailer will be copied.
+        Ok(txn.reserve(Purpose::Gathered, self.bytes + bytes + self.trailer.len())?)
+    }
+
     pub fn finish(self) -> Result<Vec<u8>> {
-        self.writer.finish().map_err(unwritable)
+        self.writer.finish_with(&self.trailer).map_err(unwritable)
     }
 }
 
@@ -71,6 +91,14 @@ impl<'a> Parts<'a> {
         }
         self.bytes += bytes_in(&part) + MEMORY_BYTES;
         if self.bytes > MAX_OUTPUT_BYTES { Err(Error::output_too_large()) } else { Ok(Some(part)) }
+    }
+
+    /// The messages after the last part. Other bytes there are ignored, as in Redis.
+    pub fn trailer<M: Message + Default>(self) -> impl Iterator<Item = Result<M>> {
+        let mut rest = self.payload.trailer().strip_prefix(TRAILER_TAG).unwrap_or_default();
+        iter::from_fn(move || {
+            (!rest.is_empty()).then(|| M::decode_length_delimited(&mut rest).or(Err(bad_data())))
+        })
     }
 
     /// What `convert` makes of all the parts, of which there must be some.

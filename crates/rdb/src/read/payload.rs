@@ -8,8 +8,9 @@ use crate::error::{Error, Result};
 use crate::value::{Kind, Part};
 use crate::version::Dialect;
 
-/// Reads the value that `DUMP` returned. As in Redis, bytes after the value are ignored.
+/// Reads the value that `DUMP` returned. As in Redis, any bytes may follow the value.
 pub struct Payload<'a> {
+    body: &'a [u8],
     input: Input<&'a [u8]>,
     kind: Kind,
     value: Value,
@@ -23,7 +24,7 @@ impl<'a> Payload<'a> {
         let code = input.byte()?;
         Value::check_type(code, dialect)?;
         let (kind, value) = Value::open(&mut input, code)?;
-        Ok(Self { input, kind, value })
+        Ok(Self { body, input, kind, value })
     }
 
     pub fn kind(&self) -> &Kind {
@@ -32,6 +33,11 @@ impl<'a> Payload<'a> {
 
     pub fn next_part(&mut self) -> Result<Option<Part>> {
         self.value.next(&mut self.input)
+    }
+
+    /// What follows the value, once its last part has been read.
+    pub fn trailer(&self) -> &'a [u8] {
+        self.body.get(self.input.consumed as usize..).unwrap_or_default()
     }
 }
 

@@ -30,8 +30,14 @@ impl PayloadWriter {
     }
 
     /// Fails for a list, a set, a sorted set or a hash that got no parts.
-    pub fn finish(mut self) -> Result<Vec<u8>> {
+    pub fn finish(self) -> Result<Vec<u8>> {
+        self.finish_with(&[])
+    }
+
+    /// Puts `trailer` after the value, where Redis and Valkey ignore it.
+    pub fn finish_with(mut self, trailer: &[u8]) -> Result<Vec<u8>> {
         let version = self.value.end(&mut self.output)?.ok_or(Error::Unwritable("it is empty"))?;
+        self.output.bytes(trailer);
         Ok(seal(self.output, version))
     }
 }

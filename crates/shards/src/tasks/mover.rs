@@ -7,9 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use cluster::Error;
-use commands::shard::{
-    Change, Complete, Cursor, Expect, StepId, Store, checksum_with, last_id, read_piece,
-};
+use commands::shard::{Change, Complete, Cursor, Expect, StepId, Store, checksum_with, read_piece};
 use commands::sharding::{Move, ShardState};
 use prost::Message;
 use tokio::time::sleep;
@@ -96,7 +94,7 @@ async fn take_step(shard: &Shard, state: &ShardState, step: Move) -> Result<usiz
             pieces += 1;
         }
     }
-    let last_id = shard.node.admin().inspect(last_id).await?;
+    let last_id = shard.node.admin().inspect(|ctx| Ok(ctx.last_id()?)).await?;
     let complete = Complete { step: id, pieces, checksum, frozen_at, last_id };
     insist(shard, &target, Change::Complete(complete), CLOCK_WAIT).await?;
     shard.change(Change::HandOver(epoch)).await?;

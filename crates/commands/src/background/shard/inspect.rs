@@ -2,7 +2,6 @@
 
 use prost::Message;
 use resp::Reply;
-use store::layout;
 
 use super::Settings;
 use crate::background::queues::{Order, census, measure};
@@ -44,7 +43,7 @@ pub fn contents(ctx: &mut Context) -> Result<Contents> {
     let mut found = Contents {
         settings_digest: settings.digest(),
         has_letters: !outgoing(ctx, Kind::Letter, 0)?.is_empty(),
-        is_used: !settings.is_empty() || last_id(ctx)? > 0,
+        is_used: !settings.is_empty() || ctx.last_id()? > 0,
         has_settings: !settings.is_empty(),
         ..Contents::default()
     };
@@ -104,11 +103,6 @@ pub fn slot_sizes(ctx: &mut Context, from: Vec<u8>) -> Result<SlotSizes> {
 
 pub fn outgoing(ctx: &mut Context, kind: Kind, after: u64) -> Result<Vec<Envelope>> {
     Ok(sharding::outgoing(&ctx.txn, kind, after)?)
-}
-
-/// The last id that has been given to anything.
-pub fn last_id(ctx: &mut Context) -> Result<u64> {
-    Ok(u64::decode(ctx.txn.get(&layout::last_id())?.unwrap_or_default())?)
 }
 
 /// `CLUSTER COUNTKEYSINSLOT`.

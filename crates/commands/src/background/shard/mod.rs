@@ -11,7 +11,7 @@ use resp::{Reply, Request};
 use store::layout;
 
 pub use self::inspect::{
-    Contents, SlotSizes, contents, count_keys_in_slot, keys_in_slot, last_id, outgoing, slot_sizes,
+    Contents, SlotSizes, contents, count_keys_in_slot, keys_in_slot, outgoing, slot_sizes,
 };
 pub use self::settings::Settings;
 use crate::command::{Args, Context, DATABASES, Touched};

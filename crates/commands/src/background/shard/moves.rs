@@ -4,9 +4,8 @@
 //! epoch. The target learns which as it learns anything else, and then serves the keys or deletes them.
 
 use prost::Message;
-use store::layout;
 
-use super::{Complete, Expect, StepId, Store, checksum_with, last_id};
+use super::{Complete, Expect, StepId, Store, checksum_with};
 use crate::command::Context;
 use crate::error::{Error, Result};
 use crate::keyspace::{self, Piece};
@@ -162,10 +161,7 @@ pub(super) fn complete(
         return Err(Error::new("ERR the target does not have what the source has sent"));
     }
     arrival.is_complete = true;
-    // The handles of scheduled messages come from this counter, and must stay unique in their streams.
-    let last_id = last_id(ctx)?.max(complete.last_id);
-    ctx.txn.put(&layout::last_id(), last_id.encode_to_vec());
-    Ok(())
+    Ok(ctx.skip_ids_through(complete.last_id)?)
 }
 
 pub(super) fn delete_some(ctx: &mut Context, state: &mut ShardState) -> Result<()> {

@@ -81,9 +81,22 @@ impl Context<'_> {
 
     /// An id that no database, object or scheduled message has had before. The first is 1.
     pub(crate) fn next_id(&mut self) -> store::Result<u64> {
-        let id = self.read::<u64>(&layout::last_id())? + 1;
+        let id = self.last_id()? + 1;
         self.txn.put(&layout::last_id(), id.encode_to_vec());
         Ok(id)
+    }
+
+    pub fn last_id(&self) -> store::Result<u64> {
+        self.read(&layout::last_id())
+    }
+
+    /// Keeps later ids above `id`. Scheduled messages that come from another cluster bring its ids
+    /// in their handles, which must stay unique in their streams.
+    pub(crate) fn skip_ids_through(&mut self, id: u64) -> store::Result<()> {
+        if id > self.last_id()? {
+            self.txn.put(&layout::last_id(), id.encode_to_vec());
+        }
+        Ok(())
     }
 
     pub(crate) fn read_database(&self, db: u8) -> store::Result<Database> {

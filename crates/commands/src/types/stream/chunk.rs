@@ -13,7 +13,7 @@
 //! deleting entries never reads one.
 
 use bytes::Bytes;
-use resp::Reply;
+use resp::{MAX_REQUEST_BYTES, Reply};
 use store::varint;
 
 use super::id::StreamId;
@@ -90,6 +90,14 @@ pub fn encode_body(words: &[&[u8]]) -> Vec<u8> {
     let mut bytes = Vec::with_capacity(body_len(words));
     put_body(&mut bytes, words);
     bytes
+}
+
+/// Whether bytes from outside are the body of an entry that `XADD` could have made.
+pub fn is_body(mut bytes: &[u8]) -> bool {
+    const MAX_WORDS: u64 = (MAX_REQUEST_BYTES / b"$0\r\n\r\n".len()) as u64;
+    let is_count = |count: &u64| (2..=MAX_WORDS).contains(count) && count.is_multiple_of(2);
+    let Some(count) = varint::take(&mut bytes).ok().filter(is_count) else { return false };
+    (0..count).all(|_| varint::take_bytes(&mut bytes).is_ok()) && bytes.is_empty()
 }
 
 fn body_len(words: &[&[u8]]) -> usize {

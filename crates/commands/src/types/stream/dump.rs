@@ -1,7 +1,8 @@
-//! A stream in the form of `DUMP`, which has only what Redis's streams have.
+//! A stream in the form of `DUMP`.
 //!
-//! So policies, retention and scheduled messages stay behind. But no entry that a group has yet to
-//! finish may count as done, so one that is held, delayed or spent leaves as pending without an owner.
+//! The value has only what Redis's streams have, and the rest goes in the payload's trailer. No entry
+//! that a group has yet to finish may count as done, so one that is held, delayed or spent leaves as
+//! pending without an owner.
 
 use std::iter;
 
@@ -17,7 +18,7 @@ use super::mq::follow_rules;
 use super::record::{Delivery, Pending};
 use crate::command::Context;
 use crate::error::{Error, Result};
-use crate::keyspace;
+use crate::keyspace::{self, Meta};
 use crate::time::Millis;
 use crate::types::payload::{Dump, Parts, bad_data, require};
 
@@ -74,7 +75,7 @@ pub(crate) fn dump(ctx: &mut Context, key: &[u8]) -> Result<Dump> {
     for message in stream.dumped_messages(txn, ctx.now) {
         dump.add(txn, Part::IdempotentMessage(message?))?;
     }
-    Ok(dump)
+    stream.dump_trailer(txn, &groups, &mut dump).map(|()| dump)
 }
 
 impl Group {
@@ -108,7 +109,7 @@ impl Group {
     }
 }
 
-/// Returns its length. A time in the future counts as now, or its timeout would wait for the clock.
+/// Returns the length that counts against a quota. A time in the future counts as now, or its timeout would wait for the clock.
 pub(crate) fn restore(ctx: &mut Context, key: &[u8], mut parts: Parts) -> Result<u64> {
     let mut stream: Stream = keyspace::create(ctx, key)?;
     let (txn, now) = (&mut ctx.txn, ctx.now);
@@ -136,8 +137,9 @@ pub(crate) fn restore(ctx: &mut Context, key: &[u8], mut parts: Parts) -> Result
         }
     }
     group.map_or(Ok(()), |group| group.finish(txn))?;
+    stream.restore_trailer(ctx, parts)?;
     keyspace::save(ctx, &stream);
-    follow_rules(ctx, key).map(|()| stream.meta.length)
+    follow_rules(ctx, key).map(|()| stream.meta.queue_length())
 }
 
 /// A group whose pending entries are stored once all are known, so that they can share records.

@@ -1,3 +1,3 @@
 mod payloads;
 
-crate::golden::scripts!("dumps": restoring, streams, functions, importing);
+crate::golden::scripts!("dumps": restoring, streams, queues, functions, importing);

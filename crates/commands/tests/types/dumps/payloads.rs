@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use resp::Value;
 
-use crate::node::Node;
+use crate::node::{Node, items};
 
 /// Restores a body of version 14 with a checksum of zero, which matches anything.
 fn restore(node: &mut Node, body: &[u8]) -> String {
@@ -51,6 +51,31 @@ fn a_small_payload_cannot_unpack_to_more_than_the_limits() {
 }
 
 #[test]
+fn a_handle_from_another_cluster_is_never_given_again() {
+    let (mut source, mut target) = (Node::new(), Node::new());
+    for _ in 0..3 {
+        source.run("MQ.SCHEDULE k AT 2000000 from source");
+    }
+    let Value::Bulk(payload) = source.run("DUMP k") else { panic!("no payload") };
+    assert_eq!(restore(&mut target, &payload[..payload.len() - 10]), "+OK");
+    target.run("MQ.SCHEDULE k AT 2000000 from target");
+    let scheduled = target.run("MQ.SCHEDULED k");
+    let senders = items(&scheduled).iter().map(|it| items(&items(it)[1])[1].to_string());
+    assert_eq!(senders.collect::<String>(), r#""source""source""source""target""#);
+}
+
+#[test]
+fn bytes_after_the_value_are_ignored_unless_they_are_our_own() {
+    let mut node = Node::new();
+    node.run("XADD stream 1 f a");
+    let Value::Bulk(payload) = node.run("DUMP stream") else { panic!("no payload") };
+    let mut with =
+        |rest: &[u8]| restore(&mut node, &[&payload[..payload.len() - 10], rest].concat());
+    assert_eq!(with(b"other"), "+OK");
+    assert_eq!(with(b"raftmq\0other"), "-ERR Bad data format");
+}
+
+#[test]
 fn whatever_a_mangled_payload_makes_can_be_used_and_dumped_again() {
     let (mut node, mut rng) = (Node::new(), Rng::with_seed(1));
     for line in [
@@ -63,13 +88,21 @@ fn whatever_a_mangled_payload_makes_can_be_used_and_dumped_again() {
         "XNACK stream g FAIL IDS 1 2",
         "HSETEX hash PX 5000 FIELDS 2 a 1 b 2",
         "ZADD ranked 1 a 2 b",
+        "XGROUP CREATE queue g 0 MKSTREAM",
+        "MQ.POLICY queue g ACKWAIT 5 MAXDELIVER 2 DEADLETTER dead",
+        "MQ.RETENTION queue ACKED MAXAGE 9",
+        "XADD queue 1 f a",
+        "XREADGROUP GROUP g ann STREAMS queue >",
+        "MQ.NACK queue g 1 FATAL",
+        "MQ.REPLAY dead queue g",
+        "MQ.SCHEDULE queue IN 0 f b",
     ] {
         assert!(!matches!(node.run(line), Value::Error(_)), "{line}");
     }
-    let payloads =
-        ["stream", "stream", "hash", "ranked"].map(|key| node.run(&format!("DUMP {key}")));
+    let payloads = ["stream", "stream", "queue", "queue", "hash", "ranked"]
+        .map(|key| node.run(&format!("DUMP {key}")));
     let mut restored = 0;
-    for round in 0..3000 {
+    for round in 0..4500 {
         let Value::Bulk(payload) = &payloads[round % payloads.len()] else { panic!("no payload") };
         let mut body = payload[..payload.len() - 10].to_vec();
         let (index, bytes) = (rng.usize(..body.len()), [0, 1, 0x7f, 0xff, rng.u8(..)]);

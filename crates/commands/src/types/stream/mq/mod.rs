@@ -10,6 +10,7 @@
 //! - [`idle_consumers`]: removing idle consumers.
 //! - [`schedule`]: messages that are appended later.
 //! - [`retention`]: removing entries that no group needs.
+//! - [`trailer`]: carrying all this through `DUMP` and `RESTORE`.
 
 mod dead_letters;
 mod expiry;
@@ -23,6 +24,7 @@ mod retention;
 mod schedule;
 mod timeouts;
 mod timers;
+mod trailer;
 
 use self::timers::Work;
 use super::group::Group;

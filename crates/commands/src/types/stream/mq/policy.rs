@@ -182,7 +182,12 @@ impl Stream<'_> {
 
     /// The settings also apply to the entries that are pending already. The timer and later reads
     /// see to that, so the cost of this call does not depend on their number.
-    fn apply_policy(&mut self, ctx: &mut Context, group: &mut Group, own: &Settings) -> Result<()> {
+    pub(super) fn apply_policy(
+        &mut self,
+        ctx: &mut Context,
+        group: &mut Group,
+        own: &Settings,
+    ) -> Result<()> {
         let (rules, txn) = (ctx.queue_rules()?, &mut ctx.txn);
         let new = own.over(rules.settings(self.name, Setting::OF_POLICY)?).usable();
         let (old, stamp) = (group.settings(txn)?, rules.stamp(self.name));

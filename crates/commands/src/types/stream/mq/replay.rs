@@ -40,8 +40,7 @@ impl Stream<'_> {
         let entry = Entry { id, body: chunk::encode_body(fields.as_flattened()).into() };
         group.acknowledge(txn, &[id])?;
         group.drop_held(txn, id)?;
-        txn.put(&group.keys.replayed_body(id), entry.body.clone());
-        group.state.replayed += 1;
+        group.keep_replayed(txn, &entry);
         match group.order_field(txn)? {
             Some(field) => group.hold(txn, id, Hold::new(lane_of(&entry, Some(&field))?, 0))?,
             None => group.assign(txn, &[id], &Delivery::released(0))?,
@@ -105,6 +104,12 @@ impl Group {
             return Ok(None);
         }
         Ok(txn.get(&self.keys.replayed_body(id))?.map(|body| Entry { id, body }))
+    }
+
+    /// The group may have no copy of this entry yet.
+    pub(super) fn keep_replayed(&mut self, txn: &mut Txn, entry: &Entry) {
+        txn.put(&self.keys.replayed_body(entry.id), entry.body.clone());
+        self.state.replayed += 1;
     }
 
     /// Deletes the copies, if there are any, of entries that are finished.

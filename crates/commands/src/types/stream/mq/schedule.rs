@@ -18,15 +18,29 @@ impl Stream<'_> {
     /// Returns the message's handle. The caller must save the stream.
     pub fn schedule(&mut self, ctx: &mut Context, at: Millis, words: &[&[u8]]) -> Result<StreamId> {
         let handle = StreamId { ms: at.0, seq: ctx.next_id()? };
+        self.store_scheduled(ctx, handle, chunk::encode_body(words)).map(|()| handle)
+    }
+
+    /// No message of this stream may have the handle yet.
+    pub(super) fn store_scheduled(
+        &mut self,
+        ctx: &mut Context,
+        handle: StreamId,
+        body: Vec<u8>,
+    ) -> Result<()> {
         self.keys().schedule().put(&mut ctx.txn, &handle.to_bytes(), b"")?;
-        ctx.txn.put(&self.keys().scheduled_body(handle), chunk::encode_body(words));
+        ctx.txn.put(&self.keys().scheduled_body(handle), body);
         self.meta.scheduled += 1;
-        self.wake_by(ctx, at).map(|()| handle)
+        self.wake_by(ctx, Millis(handle.ms))
+    }
+
+    pub(super) fn is_scheduled(&self, txn: &Txn, handle: StreamId) -> Result<bool> {
+        Ok(self.first_handle_from(txn, handle)? == Some(handle))
     }
 
     /// Returns whether the message was still waiting. If so, the caller must save the stream.
     pub fn cancel(&mut self, txn: &mut Txn, handle: StreamId) -> Result<bool> {
-        let is_waiting = self.first_handle_from(txn, handle)? == Some(handle);
+        let is_waiting = self.is_scheduled(txn, handle)?;
         if is_waiting {
             self.unschedule(txn, handle)?;
         }
