@@ -1,47 +1,16 @@
-//! Addresses as the user gives them.
+//! Addresses to listen on, and lists of peers.
 
-use std::fmt;
 use std::net::SocketAddr;
 use std::str::FromStr;
 
 use anyhow::{Context, Result, ensure};
+use resp::Address;
 
-/// `HOST:PORT`, where the host is a name, an IPv4 address, or an IPv6 address in brackets.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Address(String);
-
-impl Address {
-    pub fn host_and_port(&self) -> (String, u16) {
-        let (host, port) = self.0.rsplit_once(':').unwrap_or_default();
-        (host.trim_matches(['[', ']']).to_owned(), port.parse().unwrap_or_default())
-    }
-
-    /// Where to listen. A name may stand for several addresses, and IPv4 is preferred.
-    pub async fn resolve(&self) -> Result<SocketAddr> {
-        let cannot = || format!("cannot resolve {self}");
-        let found = tokio::net::lookup_host(&self.0).await.with_context(cannot)?;
-        found.min_by_key(SocketAddr::is_ipv6).with_context(cannot)
-    }
-}
-
-impl FromStr for Address {
-    type Err = anyhow::Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        let text = text.trim();
-        let (host, port) = text.rsplit_once(':').context("expected HOST:PORT")?;
-        let in_name = |letter: char| letter.is_ascii_alphanumeric() || "-._".contains(letter);
-        let is_name = !host.is_empty() && host.chars().all(in_name);
-        ensure!(matches!(port.parse::<u16>(), Ok(1..)), "the port must be from 1 to 65535");
-        ensure!(is_name || text.parse::<SocketAddr>().is_ok(), "expected HOST:PORT");
-        Ok(Self(text.to_owned()))
-    }
-}
-
-impl fmt::Display for Address {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
+/// Where to listen. A name may stand for several addresses, and IPv4 is preferred.
+pub async fn resolve(address: &Address) -> Result<SocketAddr> {
+    let cannot = || format!("cannot resolve {address}");
+    let found = tokio::net::lookup_host(address.as_str()).await.with_context(cannot)?;
+    found.min_by_key(SocketAddr::is_ipv6).with_context(cannot)
 }
 
 /// Distinct addresses, separated by commas.
@@ -71,14 +40,5 @@ mod tests {
         let Peers(peers) = " a.example:1, 10.0.0.2:2 ,[::1]:3,".parse().unwrap();
         let peers: Vec<_> = peers.iter().map(Address::to_string).collect();
         assert_eq!(peers, ["a.example:1", "10.0.0.2:2", "[::1]:3"]);
-    }
-
-    #[test]
-    fn an_address_needs_a_host_and_a_port() {
-        for text in
-            ["", "6379", ":6379", "a:", "a:0", "a:65536", "::1:6379", "redis://a:1", "a b:1"]
-        {
-            assert!(text.parse::<Address>().is_err(), "{text}");
-        }
     }
 }

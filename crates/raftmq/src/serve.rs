@@ -10,12 +10,13 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use cluster::Node;
 use console::Console;
+use resp::Address;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use server::{Http, Server};
 use tokio::sync::oneshot;
 use tracing::{info, warn};
 
-use crate::address::Address;
+use crate::address::resolve;
 use crate::cli::Serve;
 use crate::secret::password;
 use crate::{sharding, signals, stateful_set};
@@ -89,9 +90,9 @@ async fn cluster_config(options: &Serve) -> Result<cluster::Config> {
     );
     let roster = |name| stateful_set::roster(name, advertise, &options.service_account_dir);
     let has_peers = !peers.is_empty() || options.stateful_set.is_some() || options.shard.is_some();
-    let host = has_peers.then(|| advertise.host_and_port().0);
+    let host = has_peers.then(|| advertise.host().to_owned());
     let trust = options.cluster_secret.read_for_node(host)?;
-    let listen = options.cluster_listen.resolve().await.context("--cluster-listen")?;
+    let listen = resolve(&options.cluster_listen).await.context("--cluster-listen")?;
     ensure!(
         trust.secret.is_some() || trust.tls.is_some() || listen.ip().is_loopback(),
         "--cluster-listen {listen} is not on loopback, so it needs --cluster-secret, \
@@ -137,8 +138,11 @@ async fn bind_server(options: &Serve) -> Result<Server> {
             exclude: patterns(&options.queue_metrics_exclude),
         },
         sentinel_name: options.sentinel_name.trim().to_owned(),
-        client_address: options.client_advertise.as_ref().map(Address::host_and_port),
-        cluster_host: advertise.host_and_port().0,
+        client_address: options
+            .client_advertise
+            .as_ref()
+            .map(|it| (it.host().to_owned(), it.port())),
+        cluster_host: advertise.host().to_owned(),
         shard: options.shard.clone().map(|name| shards::Config {
             name,
             seeds: options
@@ -168,7 +172,7 @@ async fn guarded_address(
     address: &Address,
     has_password: bool,
 ) -> Result<SocketAddr> {
-    let listen = address.resolve().await.context(flag)?;
+    let listen = resolve(address).await.context(flag)?;
     ensure!(
         has_password || listen.ip().is_loopback(),
         "{flag} {listen} is not on loopback, so it needs --password or --password-file"
@@ -190,7 +194,7 @@ async fn start_console(options: &Serve, server: &Server) -> Result<Option<Consol
 async fn start_http(options: &Serve) -> Result<Http> {
     let http = Http::default();
     if let Some(address) = &options.http_listen {
-        let listen = address.resolve().await.context("--http-listen")?;
+        let listen = resolve(address).await.context("--http-listen")?;
         http.listen(listen).await.with_context(|| format!("cannot listen for HTTP on {listen}"))?;
     }
     Ok(http)

@@ -12,6 +12,7 @@ use http_body_util::{BodyExt, Limited};
 use hyper::header::{AUTHORIZATION, HOST};
 use hyper::{Request, StatusCode};
 use hyper_util::rt::TokioIo;
+use resp::Address;
 use rustls::RootCertStore;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName};
@@ -19,8 +20,6 @@ use serde::Deserialize;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
-
-use crate::address::Address;
 
 const TIMEOUT: Duration = Duration::from_secs(2);
 /// Kubernetes stores no object this large.

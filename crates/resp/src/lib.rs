@@ -1,8 +1,9 @@
 //! The Redis wire protocol, without I/O.
 //!
 //! [`Decoder`] turns a client's bytes into [`Request`]s, and [`Reply`] writes answers in the
-//! client's [`Protocol`]. [`Value`] reads answers back.
+//! client's [`Protocol`]. [`Value`] reads answers back. [`Address`] names a server.
 
+mod address;
 mod decoder;
 mod double;
 mod error;
@@ -12,6 +13,7 @@ mod request;
 mod token;
 mod value;
 
+pub use address::Address;
 pub use decoder::{Decoder, MAX_ARGUMENT_BYTES, MAX_REQUEST_BYTES, Partial};
 pub use double::{DoubleText, parse_double, parse_double_leniently};
 pub use error::ProtocolError;

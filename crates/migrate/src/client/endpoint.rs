@@ -1,11 +1,11 @@
 //! A server as the user names it: a URL, a password and certificates.
 
-use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use percent_encoding::percent_decode_str;
+use resp::Address;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ClientConfig, RootCertStore};
@@ -17,8 +17,7 @@ const DEFAULT_PORT: u16 = 6379;
 pub struct Endpoint {
     /// What messages call it. The flags of a `source` or a `target` begin with that word too.
     pub side: &'static str,
-    /// `HOST:PORT`.
-    pub address: String,
+    pub address: Address,
     pub user: Option<Vec<u8>>,
     pub password: Option<Vec<u8>>,
     pub db: Option<u32>,
@@ -45,9 +44,7 @@ impl Endpoint {
         let alone = if access.password.is_some() { (login, "") } else { ("", login) };
         let (user, password) = login.split_once(':').unwrap_or(alone);
         let (host, db) = place.split_once('/').unwrap_or((place, ""));
-        let address = [host.to_owned(), format!("{host}:{DEFAULT_PORT}")]
-            .into_iter()
-            .find(|it| is_address(it));
+        let address = host.parse().or_else(|_| format!("{host}:{DEFAULT_PORT}").parse()).ok();
         let decoded = |text: &str| (!text.is_empty()).then(|| percent_decode_str(text).collect());
 
         ensure!(
@@ -76,13 +73,7 @@ impl Endpoint {
 
     /// Another node, with the same login.
     pub fn at(&self, host: &str, port: u16) -> Self {
-        let address =
-            if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") };
-        Self { address, ..self.clone() }
-    }
-
-    pub fn host(&self) -> &str {
-        self.address.rsplit_once(':').unwrap_or_default().0.trim_matches(['[', ']'])
+        Self { address: Address::new(host, port), ..self.clone() }
     }
 }
 
@@ -91,13 +82,6 @@ pub(super) fn flag(side: &str, name: &str) -> String {
         "source" | "target" => format!("--{side}-{name}"),
         _ => format!("--{name}"),
     }
-}
-
-fn is_address(text: &str) -> bool {
-    let (host, port) = text.rsplit_once(':').unwrap_or_default();
-    let in_name = |letter: char| letter.is_ascii_alphanumeric() || "-._".contains(letter);
-    let is_name = !host.is_empty() && host.chars().all(in_name);
-    matches!(port.parse::<u16>(), Ok(1..)) && (is_name || text.parse::<SocketAddr>().is_ok())
 }
 
 fn tls_config(side: &str, access: &Access) -> Result<ClientConfig> {

@@ -24,7 +24,7 @@ impl Layout {
             let [host, port] = first_items(master)?;
             // A node that does not know a master's address means the one at which it was reached itself.
             let host = host.parse::<String>().ok().filter(|it| !it.is_empty() && it != "?");
-            let master = asked.at(host.as_deref().unwrap_or(asked.host()), port.parse()?);
+            let master = asked.at(host.as_deref().unwrap_or(asked.address.host()), port.parse()?);
             ranges.push((first.parse::<u16>()?, last.parse::<u16>()?, master));
         }
         ranges.sort_by_key(|(first, ..)| *first);

@@ -47,7 +47,7 @@ impl Link {
 
 fn connect(endpoint: &Endpoint) -> Result<(TcpStream, Box<dyn Duplex>)> {
     let mut connected = Err(ErrorKind::AddrNotAvailable.into());
-    for address in endpoint.address.to_socket_addrs()? {
+    for address in endpoint.address.as_str().to_socket_addrs()? {
         connected = connected.or_else(|_| TcpStream::connect_timeout(&address, CONNECT_TIMEOUT));
     }
     let mut socket: TcpStream = connected?;
@@ -57,7 +57,7 @@ fn connect(endpoint: &Endpoint) -> Result<(TcpStream, Box<dyn Duplex>)> {
         socket.set_read_timeout(Some(REPLY_TIMEOUT))?;
         return Ok((socket.try_clone()?, Box::new(socket)));
     };
-    let mut tls = ClientConnection::new(config, endpoint.host().to_owned().try_into()?)?;
+    let mut tls = ClientConnection::new(config, endpoint.address.host().to_owned().try_into()?)?;
     // A server without TLS may read the handshake as the start of a command, and wait for the rest.
     socket.set_read_timeout(Some(CONNECT_TIMEOUT))?;
     while tls.is_handshaking() {

@@ -97,12 +97,12 @@ pub fn follow(source: &Endpoint, node: &Endpoint, options: Options, hold: Durati
 fn resume(shared: &Shared, to: &mut Connection, options: Options) -> Result<Option<Point>> {
     let Shared { source, node, findings, .. } = shared;
     let is_own = |status: &Status| {
-        status.position.as_ref().is_some_and(|position| position.source == source.address)
+        status.position.as_ref().is_some_and(|position| position.source == source.address.as_str())
             && !status.is_used
             && status.held_until + ABANDONED_AFTER_MS > now()
     };
     if Status::read(to)?.as_ref().is_some_and(is_own) {
-        let (target, status) = Target::claim(node, &source.address, shared.hold)?;
+        let (target, status) = Target::claim(node, source.address.as_str(), shared.hold)?;
         *shared.target.lock() = Some(target);
         if status.is_stale {
             findings.say(EXPIRED);

@@ -34,7 +34,8 @@ impl Shared {
     pub fn commit(&self, commands: &[Words], point: Point) -> Result<Result<(), Refused>> {
         let mut target = self.target.lock();
         let target = target.as_mut().context("the import is not claimed")?;
-        let position = Position { source: self.source.address.clone(), point: Some(point.clone()) };
+        let position =
+            Position { source: self.source.address.to_string(), point: Some(point.clone()) };
         let outcome = target.commit(commands, position, &self.findings);
         match outcome {
             Ok(Ok(())) => *self.applied.lock() = Some(point),

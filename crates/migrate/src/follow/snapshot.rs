@@ -20,9 +20,11 @@ pub fn load(shared: &Shared, file: &File, mut point: Point, may_prune: bool) -> 
     let mut target = shared.target.lock();
     let target = match &mut *target {
         Some(target) => target,
-        none => none.insert(Target::claim(&shared.node, &shared.source.address, shared.hold)?.0),
+        none => {
+            none.insert(Target::claim(&shared.node, shared.source.address.as_str(), shared.hold)?.0)
+        }
     };
-    let loading = Position { source: shared.source.address.clone(), point: None };
+    let loading = Position { source: shared.source.address.to_string(), point: None };
     let position = target.persist(true, &shared.findings, |mut link, stored| {
         if let Some(stored) = stored.point.as_ref().filter(|_| !may_prune) {
             check_unused(link.connection)?;

@@ -177,7 +177,7 @@ impl Target {
             Ok(connection)
         });
         // From here, the address that a node gives for itself may lead to some other server.
-        let is_trusted = self.trusted.contains(&self.nodes[0].address);
+        let is_trusted = self.trusted.contains(self.nodes[0].address.as_str());
         let connection =
             reached.map_err(|it| if is_trusted { it } else { Lost(format!("{it:#}")).into() })?;
         let status = self.claim_on(connection, false)?;
@@ -196,7 +196,7 @@ impl Target {
         let mut claim = words!["MQ.IMPORT", "CLAIM", self.importer, hold];
         claim.extend(takes_over.then(|| b"TAKEOVER".to_vec()));
         let status = Status::parse(&connection.call(&claim)?)?;
-        self.trusted.insert(self.nodes[0].address.clone());
+        self.trusted.insert(self.nodes[0].address.to_string());
         *self.lease.lock() = Some((self.nodes[0].clone(), status.token));
         self.link = Some((connection, Fence::new(status.token, String::new())));
         Ok(status)

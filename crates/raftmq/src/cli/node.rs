@@ -6,8 +6,9 @@ use std::time::Duration;
 use anyhow::{Result, anyhow, ensure};
 use bytesize::ByteSize;
 use clap::{Args, value_parser};
+use resp::Address;
 
-use crate::address::{Address, Peers};
+use crate::address::Peers;
 use crate::logging::LogFormat;
 use crate::secret::{ClientTls, ClusterSecret};
 use crate::sharding;
