@@ -10,7 +10,6 @@ use bytes::Bytes;
 use cluster::{Account, Cost, Node, Outcome, Run, Unavailable, Workload};
 use commands::Args;
 use commands::acl::{Caller, DEFAULT_USER, PasswordHash, Principal, Rights};
-use commands::table::Flags;
 use resp::{Protocol, Request, Value};
 use shards::Shard;
 
@@ -173,12 +172,12 @@ impl Actor {
                 b"this shard was restored, and has not heard from all others",
             ));
         }
-        let mut flags = Flags::empty();
+        let mut is_for_all_shards = false;
         for words in commands.iter().map(Request::arguments) {
             self.check(&words)?;
             if let Ok((row, _)) = table.resolve(&words) {
                 traffic.record(&self.client, db, row, &words);
-                flags |= row.flags;
+                is_for_all_shards |= row.changes_all_shards(&words);
             }
         }
         let mut rest = commands;
@@ -190,7 +189,7 @@ impl Actor {
             replies(&outcome).for_each(&mut each);
             rest = rest.get(outcome.executed..).unwrap_or_default();
         }
-        let missed = self.shared.missed_shards(flags).await;
+        let missed = if is_for_all_shards { self.shared.missed_shards().await } else { None };
         missed.map_or(Ok(()), |error| Err(CallError::refused(&error.message())))
     }
 

@@ -10,7 +10,7 @@ use cluster::{Gauge, Node, Throttle};
 use commands::Error;
 use commands::acl::Users;
 use commands::sharding::ShardState;
-use commands::table::{Flags, Table};
+use commands::table::Table;
 use shards::Shard;
 use tokio::sync::watch;
 
@@ -112,10 +112,10 @@ impl Shared {
         self.shard.as_deref().zip(self.shard_state.borrow().clone()).ok_or_else(Error::not_sharded)
     }
 
-    /// For a command that has succeeded here: the error to give instead, if it is for all shards and some
+    /// For a change of settings that has succeeded here: the error to give instead, if some shards
     /// have not taken it.
-    pub async fn missed_shards(&self, flags: Flags) -> Option<Error> {
-        let (shard, _) = self.sharding().ok().filter(|_| flags.contains(Flags::EVERY_SHARD))?;
+    pub async fn missed_shards(&self) -> Option<Error> {
+        let (shard, _) = self.sharding().ok()?;
         let missed = shard.wait_for_settings().await.ok().filter(|missed| !missed.is_empty())?;
         let missed = Vec::from_iter(missed).join(", ");
         Some(Error::new(format!(

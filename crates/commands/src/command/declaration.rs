@@ -138,6 +138,12 @@ impl Command {
         self.flags.intersects(Flags::WRITE | Flags::ON_LEADER)
     }
 
+    /// Whether `words` ask for a change that holds for all shards. `MQ.RULE` without options only
+    /// shows rules.
+    pub fn changes_all_shards(&self, words: &[&[u8]]) -> bool {
+        self.flags.contains(Flags::EVERY_SHARD) && (self.name != "mq.rule" || words.len() > 2)
+    }
+
     pub fn runs_script(&self) -> bool {
         self.flags.contains(Flags::SCRIPT)
     }

@@ -25,7 +25,7 @@ use store::{Effect, Format, LARGE_WRITE_BYTES, Overlay, Txn, View};
 use self::grants::{Grants, Step};
 use self::open_batch::OpenBatch;
 use self::receipts::Receipts;
-use self::round::Round;
+use self::round::{Batches, Round};
 use self::runs::Runs;
 use self::subscribers::Subscribers;
 use crate::changes::{Changes, Position};
@@ -242,16 +242,10 @@ impl Executor {
         ctx.set_watchdog(watchdog);
         ctx.set_format(self.format);
         ctx.set_logged_time(self.logged_time);
-        let position = Position { reign: self.reign, sequence: self.proposed + 1 };
-        let round = Round::new(
-            (ctx, &self.subscribers),
-            &mut self.runs,
-            changes,
-            watchdog,
-            now,
-            position,
-            self.applied,
-        );
+        let open = Position { reign: self.reign, sequence: self.proposed + 1 };
+        let batches = Batches { open, applied: self.applied };
+        let round =
+            Round::new(ctx, &self.subscribers, &mut self.runs, changes, watchdog, now, batches);
         outputs.extend(round.fill(&mut self.sweep_at)?);
         // Expired keys must be deleted before the time goes back, or they would reappear.
         if let Some(to) = rewind_to.filter(|_| self.sweep_at.is_none_or(|at| at > now.time)) {

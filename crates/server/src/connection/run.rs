@@ -24,6 +24,8 @@ pub(super) struct Commands<Frames = Bytes> {
     pub count: usize,
     /// Whether any of them needs the leader.
     on_leader: bool,
+    /// It is one command, whose reply waits until the other shards have its change.
+    is_for_all_shards: bool,
     cost: Cost,
     /// Their names, each with how many in a row have it.
     names: SmallVec<[(&'static str, usize); 2]>,
@@ -31,8 +33,8 @@ pub(super) struct Commands<Frames = Bytes> {
 
 impl Commands<Vec<u8>> {
     pub fn freeze(self) -> Commands {
-        let Self { frames, count, on_leader, cost, names } = self;
-        Commands { frames: frames.into(), count, on_leader, cost, names }
+        let Self { frames, count, on_leader, is_for_all_shards, cost, names } = self;
+        Commands { frames: frames.into(), count, on_leader, is_for_all_shards, cost, names }
     }
 }
 
@@ -67,15 +69,17 @@ impl Connection {
             };
             let (on_leader, cost) = (command.runs_on_leader(), cost_of(command));
             self.record_command(command, &words);
+            let is_for_all_shards = command.changes_all_shards(&words) && self.shared.is_sharded();
             if request.frame().len() > RUN_BYTES
                 || self.replies == Replies::SkipNext
                 || self.has_caching_exception()
-                || (command.flags.contains(Flags::EVERY_SHARD) && self.shared.is_sharded())
+                || is_for_all_shards
             {
                 return Next::Alone(Commands {
                     frames: request.frame().clone(),
                     count: 1,
                     on_leader,
+                    is_for_all_shards,
                     cost,
                     names: smallvec![(command.name, 1)],
                 });
@@ -99,7 +103,14 @@ impl Connection {
 
     /// Has the cluster execute `commands`, in as many runs as it takes, and writes the replies.
     pub(super) async fn execute(&mut self, commands: Commands) -> Result<(), End> {
-        let Commands { frames: mut commands, mut count, mut on_leader, cost, names } = commands;
+        let Commands {
+            frames: mut commands,
+            mut count,
+            mut on_leader,
+            is_for_all_shards,
+            cost,
+            names,
+        } = commands;
         names.iter().for_each(|(name, count)| self.shared.meters.received(name, *count));
         let (wants_reply, tracked) = (self.wants_next_reply(), self.take_tracked());
         let (total, mut waited_in_all) = (count, Duration::ZERO);
@@ -155,13 +166,11 @@ impl Connection {
             if let Some(slot) = outcome.redirected {
                 outcome.executed = Box::pin(self.redirect(slot, &commands, wants_reply)).await?;
                 outcome.replies.clear();
-            } else if total == 1 && self.shared.is_sharded() && may_be_of_a_change(&outcome.replies)
+            } else if is_for_all_shards
+                && !outcome.replies.starts_with(b"-")
+                && let Some(error) = Box::pin(self.shared.missed_shards()).await
             {
-                let words = Requests::new(&commands).next().unwrap_or_default();
-                let flags = data_command(table, &words).map_or(Flags::empty(), |it| it.flags);
-                if let Some(error) = Box::pin(self.shared.missed_shards(flags)).await {
-                    outcome.replies = [b"-", &*error.message(), b"\r\n"].concat().into();
-                }
+                outcome.replies = [b"-", &*error.message(), b"\r\n"].concat().into();
             }
             self.shared.commands_processed.add(outcome.executed);
             self.note_errors(&commands, &outcome.replies);
@@ -207,11 +216,6 @@ impl Connection {
         }
         Ok(())
     }
-}
-
-/// An error is not, and nor is a list or a map, which only shows settings.
-fn may_be_of_a_change(reply: &[u8]) -> bool {
-    !matches!(reply.first(), Some(b'-' | b'*' | b'%'))
 }
 
 /// The commands after the first `count`.

@@ -225,8 +225,8 @@ async fn change_users(
     client.state.lock().is_changing_users = false;
 
     let replies = outcome?.replies;
-    let flags = if replies.starts_with(b"-") { Flags::empty() } else { Flags::EVERY_SHARD };
-    match conn.shared.missed_shards(flags).await {
+    let missed = if replies.starts_with(b"-") { None } else { conn.shared.missed_shards().await };
+    match missed {
         Some(error) => conn.reply.error(error.message()),
         None => conn.reply.raw(&replies),
     }

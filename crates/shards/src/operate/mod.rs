@@ -162,8 +162,7 @@ impl Shards {
     }
 
     /// Tells all shards the latest at once, so that none redirects a client twice when the command has ended.
-    async fn spread(&self) -> Result<Survey, Error> {
-        let survey = self.survey().await?;
+    async fn spread(&self, survey: &Survey) -> Result<Survey, Error> {
         for shard in survey.shards.iter().filter(|shard| shard.current_state().is_some()) {
             self.change(shard, Change::Learn(survey.topology()?.clone())).await.ok();
         }
@@ -196,8 +195,7 @@ impl Shards {
             "{} to join; see its leader's log, and check that all nodes reach each other",
             names.join(", ")
         );
-        self.wait_until(&what, have_joined).await?;
-        self.spread().await
+        self.spread(&self.wait_until(&what, have_joined).await?).await
     }
 
     async fn wait_until(

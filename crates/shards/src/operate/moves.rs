@@ -27,9 +27,7 @@ impl Shards {
         topology
             .member(name)
             .ok_or_else(|| Error::Config(format!("there is no shard called {name}")))?;
-        if takers(topology).iter().all(|it| *it == name) {
-            return Err(Error::Config(format!("{name} is the last shard")));
-        }
+        takers_beside(topology, name)?;
         if topology.is_active(name)
             && !topology.slots_of(name).is_empty()
             && survey.shard(name)?.state.is_none()
@@ -52,11 +50,8 @@ impl Shards {
             self.set_removed(&survey, name, true).await?;
             let what = format!("a move to {name} to end");
             survey = self.wait_until(&what, |it| Ok(!it.shards.iter().any(is_arriving))).await?;
-            let mut others = takers(survey.topology()?);
-            others.retain(|it| *it != name);
-            if others.is_empty() {
-                return Err(Error::Config(format!("{name} is the last shard")));
-            }
+            // Another operator may have removed the others meanwhile.
+            let others = takers_beside(survey.topology()?, name)?;
             let moves = even_out(survey.topology()?, &others, |owner| owner == name, &[]);
             survey = self.carry_out(moves, &progress).await?;
         }
@@ -122,14 +117,14 @@ impl Shards {
             self.see_through(&wanted, |arrived| progress(done + arrived, total)).await?;
             done += wanted.slots.len();
         }
-        let survey = self.spread().await?;
+        let survey = self.survey().await?;
         // An earlier move that was given up is no longer what the operator wants.
         let has_failed =
             |shard: &&ShardView| shard.current_state().is_some_and(|it| !it.failure.is_empty());
         for shard in survey.shards.iter().filter(has_failed) {
             self.change(shard, Change::Want(Move::default())).await.ok();
         }
-        self.survey().await
+        self.spread(&survey).await
     }
 
     /// Of two commands for the same slots, the later holds, and the earlier fails.
@@ -213,4 +208,14 @@ fn takers(topology: &Topology) -> Vec<&str> {
         .filter(|member| !member.is_removed)
         .map(|member| &*member.name)
         .collect()
+}
+
+/// The shards that can take the slots of `name`, of which there must be some.
+fn takers_beside<'t>(topology: &'t Topology, name: &str) -> Result<Vec<&'t str>, Error> {
+    let mut others = takers(topology);
+    others.retain(|it| *it != name);
+    if others.is_empty() {
+        return Err(Error::Config(format!("{name} is the last shard")));
+    }
+    Ok(others)
 }

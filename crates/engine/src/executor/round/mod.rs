@@ -40,15 +40,22 @@ pub(crate) struct Round<'a, 'c> {
     long_commands: Vec<Output>,
 }
 
+/// How far the executor's batches have come.
+pub(crate) struct Batches {
+    pub open: Position,
+    /// The sequence number of the last that was applied.
+    pub applied: u64,
+}
+
 impl<'a, 'c> Round<'a, 'c> {
     pub(crate) fn new(
-        (mut ctx, subscribers): (Context<'c>, &'c Subscribers),
+        mut ctx: Context<'c>,
+        subscribers: &'c Subscribers,
         runs: &'a mut Runs,
         changes: &'a mut Changes,
         watchdog: &'a Watchdog,
         now: Now,
-        position: Position,
-        applied: u64,
+        Batches { open: position, applied }: Batches,
     ) -> Self {
         let has_batches_in_flight = position.sequence > applied + 1;
         let (blocked, long_commands) = Default::default();
