@@ -33,6 +33,7 @@ fn commands_and_errors_are_counted_as_by_redis() {
         DISCARD
         MULTI
         DECR executed
+        SELECT 99
         EXEC
         CLIENT GETNAME
         MODULE LIST x

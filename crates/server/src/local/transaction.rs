@@ -191,16 +191,18 @@ async fn exec(conn: &mut Connection, _: Args<'_>) -> Answered {
         let denial = conn.rights().and_then(|rights| {
             rights.check(command, &words).map_err(|denial| denial.error_in_transaction())
         });
-        if let Err(error) = denial {
-            conn.reply.error(error.message());
-            continue;
-        }
         conn.in_exec = true;
-        let answered = conn.dispatch(command, args).await;
+        let answered = match denial {
+            Ok(()) => conn.dispatch(command, args).await,
+            Err(error) => Err(error.into()),
+        };
         conn.in_exec = false;
         match answered {
             Ok(()) => {}
-            Err(Failure::Error(error)) => conn.reply.error(error.message()),
+            Err(Failure::Error(error)) => {
+                conn.note_error(&words, &error.message());
+                conn.reply.error(error.message());
+            }
             Err(Failure::Unavailable(cause)) => {
                 let message = conn.refuse(cause)?;
                 conn.reply.error(message);
