@@ -3,13 +3,14 @@
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+use strum::VariantArray;
 use testkit::{FlippedBit, Hang, Process, Signal, Value, files_under, wait_for, wait_until};
 
 use crate::world::World;
 
 const YEAR_SECONDS: i64 = 365 * 86_400;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, VariantArray)]
 pub enum Fault {
     KillOne,
     KillMajority,
@@ -49,42 +50,10 @@ pub enum Fault {
 use Fault::*;
 
 impl Fault {
-    pub const ALL: [Fault; 29] = [
-        KillOne,
-        KillMajority,
-        KillAll,
-        Terminate,
-        Pause,
-        FreezeThenKill,
-        Partition,
-        OneWayPartition,
-        Bridge,
-        Delay,
-        SlowLinks,
-        Resets,
-        ClockJump,
-        BriefJumpOfAllClocks,
-        SlowDisks,
-        HungDisk,
-        PowerCut,
-        TornWrites,
-        FailedSync,
-        NearlyFullDisk,
-        FullDisk,
-        TransferLeader,
-        WipedDisk,
-        DamagedLog,
-        DamagedState,
-        DamagedSnapshot,
-        LostFile,
-        RemoveMember,
-        RemoveMemberInPartition,
-    ];
-
     /// A few different faults. At most one costs data, and only a minority's, since no more than
     /// that can be survived.
     pub fn mix(random: &mut fastrand::Rng) -> Vec<Fault> {
-        let mut faults = Self::ALL.to_vec();
+        let mut faults = Self::VARIANTS.to_vec();
         random.shuffle(&mut faults);
         let mut costly = 0;
         faults.retain(|fault| {

@@ -21,10 +21,11 @@ mod world;
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::thread;
 use std::time::{Duration, Instant};
-use std::{env, thread};
 
-use testkit::{ValueExt, wait_until};
+use strum::VariantArray;
+use testkit::{ValueExt, number_from_env, wait_until};
 
 use crate::faults::Fault;
 use crate::mover::Mover;
@@ -36,8 +37,8 @@ const MIXES: usize = 7;
 
 #[test]
 fn three_nodes_survive_each_fault_alone() {
-    let seed = setting("CHAOS_SEED").unwrap_or(1);
-    let mut faults = Fault::ALL.to_vec();
+    let seed = number_from_env("CHAOS_SEED").unwrap_or(1);
+    let mut faults = Fault::VARIANTS.to_vec();
     fastrand::Rng::with_seed(seed).shuffle(&mut faults);
     run(1, 3, seed, faults.into_iter().map(|fault| vec![fault]).collect());
 }
@@ -58,10 +59,10 @@ fn two_shards_survive_mixed_faults_while_slots_move() {
 }
 
 fn run_mixed(shards: usize, nodes: usize) {
-    let minutes = setting("CHAOS_MINUTES");
+    let minutes = number_from_env("CHAOS_MINUTES");
     let end = Instant::now() + Duration::from_secs(60 * minutes.unwrap_or(0));
     let fresh = minutes.map(|_| fastrand::u64(..1 << 32));
-    for seed in setting("CHAOS_SEED").or(fresh).unwrap_or(nodes as u64).. {
+    for seed in number_from_env("CHAOS_SEED").or(fresh).unwrap_or(nodes as u64).. {
         let mut random = fastrand::Rng::with_seed(seed);
         run(shards, nodes, seed, (0..MIXES).map(|_| Fault::mix(&mut random)).collect());
         if Instant::now() >= end {
@@ -149,9 +150,4 @@ impl Drop for StopOnDrop<'_> {
     fn drop(&mut self) {
         self.0.store(true, Relaxed);
     }
-}
-
-fn setting(name: &str) -> Option<u64> {
-    let text = env::var(name).ok()?;
-    Some(text.trim().parse().unwrap_or_else(|_| panic!("{name} must be a number")))
 }

@@ -2,18 +2,12 @@
 
 use std::time::{Duration, Instant};
 
-use testkit::{Client, Cluster, Value, ValueExt, wait_until};
+use testkit::{Client, Cluster, ValueExt, wait_until};
 
 use crate::support::{entries, ids, one_node, three_nodes};
 
 /// Longer than any test runs.
 const LONG_MS: u64 = 3_600_000;
-
-fn run_all(client: &mut Client, script: &str) {
-    for line in script.lines() {
-        assert!(!matches!(client.run(line), Value::Error(_)), "{line}");
-    }
-}
 
 fn consumers(client: &mut Client) -> Vec<String> {
     let list = client.run("XINFO CONSUMERS s g");
@@ -37,8 +31,7 @@ fn commit_index(cluster: &Cluster) -> String {
 fn timers_wake_the_readers_that_are_blocked_on_any_node() {
     let cluster = three_nodes();
     let mut client = cluster.client(0);
-    run_all(
-        &mut client,
+    client.run_all(
         "XGROUP CREATE s g 0 MKSTREAM
          MQ.POLICY s g ACKWAIT 50 MAXDELIVER 2 DEADLETTER dead",
     );
@@ -71,15 +64,12 @@ fn each_scheduled_message_arrives_once_through_a_failover_and_a_restart() {
     const MESSAGES: usize = 300;
     let mut cluster = three_nodes();
     let mut client = cluster.client(cluster.followers()[0]);
-    run_all(
-        &mut client,
-        &format!(
-            "XGROUP CREATE s g $ MKSTREAM
+    client.run_all(&format!(
+        "XGROUP CREATE s g $ MKSTREAM
              MQ.POLICY s g ACKWAIT 1500 MAXDELIVER 1 DEADLETTER dead
              MQ.RETENTION s MAXLEN 9999
              MQ.SCHEDULE s IN {LONG_MS} n last"
-        ),
-    );
+    ));
     let schedule = |n: usize| format!("MQ.SCHEDULE s IN {} n {n}", n * 8);
     let lines: Vec<String> = (0..MESSAGES).map(schedule).collect();
     let commands: Vec<Vec<&str>> = lines.iter().map(|line| line.split(' ').collect()).collect();
@@ -112,7 +102,7 @@ fn a_blocked_consumer_outlives_idle_ones_and_a_failover_until_it_hangs_up() {
     let mut client = cluster.client(follower);
     client.run("XGROUP CREATE s g 0 MKSTREAM");
     let blocked = cluster.block(follower, "XREADGROUP GROUP g blocked BLOCK 0 STREAMS s >");
-    run_all(&mut client, "XGROUP CREATECONSUMER s g idle\nMQ.POLICY s g CONSUMERTTL 1000");
+    client.run_all("XGROUP CREATECONSUMER s g idle\nMQ.POLICY s g CONSUMERTTL 1000");
     wait_until("the idle consumer has gone", || consumers(&mut client) == ["blocked"]);
 
     client.run("XGROUP CREATECONSUMER s g idle");
@@ -134,16 +124,13 @@ fn an_idle_cluster_with_every_setting_writes_nothing() {
     let mut client = cluster.client(0);
     client.run("XGROUP CREATE s g 0 MKSTREAM");
     client.run("XADD s 1 n 1");
-    run_all(&mut client, "XREADGROUP GROUP g c STREAMS s >\nXACK s g 1");
+    client.run_all("XREADGROUP GROUP g c STREAMS s >\nXACK s g 1");
     let _blocked = cluster.block(0, "XREADGROUP GROUP g c BLOCK 0 STREAMS s >");
-    run_all(
-        &mut client,
-        &format!(
-            "MQ.POLICY s g ACKWAIT 50 BACKOFF 100 MAXDELIVER 2 DEADLETTER dead CONSUMERTTL 50
+    client.run_all(&format!(
+        "MQ.POLICY s g ACKWAIT 50 BACKOFF 100 MAXDELIVER 2 DEADLETTER dead CONSUMERTTL 50
              MQ.RETENTION s ACKED MAXAGE 50 MAXLEN 0
              MQ.SCHEDULE s IN {LONG_MS} n 2"
-        ),
-    );
+    ));
     wait_until("retention has acted", || client.run("XLEN s").integer() == 0);
     let before = commit_index(&cluster);
     let_pass(&mut client, 600);
@@ -155,22 +142,19 @@ fn an_idle_cluster_with_every_setting_writes_nothing() {
 fn they_work_in_transactions_and_what_timers_do_fails_a_watch() {
     let cluster = one_node();
     let [mut client, mut other] = [0, 0].map(|node| cluster.client(node));
-    run_all(
-        &mut client,
-        &format!(
-            "MULTI
+    client.run_all(&format!(
+        "MULTI
              XGROUP CREATE s g 0 MKSTREAM
              MQ.POLICY s g ACKWAIT {LONG_MS} MAXDELIVER 1 DEADLETTER dead
              MQ.RETENTION s MAXLEN 9
              XADD s 1 n 1
              EXEC
              WATCH s"
-        ),
-    );
+    ));
     // These set timers, which go off for nothing.
-    run_all(&mut other, "XREADGROUP GROUP g c STREAMS s >\nXACK s g 1");
+    other.run_all("XREADGROUP GROUP g c STREAMS s >\nXACK s g 1");
     let_pass(&mut other, 300);
-    run_all(&mut client, "WATCH dead\nMULTI\nMQ.SCHEDULE s IN 0 n 2");
+    client.run_all("WATCH dead\nMULTI\nMQ.SCHEDULE s IN 0 n 2");
     assert_eq!(client.run("EXEC").items().len(), 1);
 
     client.run("XREADGROUP GROUP g c BLOCK 0 STREAMS s >");
@@ -185,11 +169,10 @@ fn they_work_in_transactions_and_what_timers_do_fails_a_watch() {
 fn subscribers_hear_of_what_timers_do() {
     let cluster = one_node();
     let [mut client, mut subscriber] = [0, 0].map(|node| cluster.client(node));
-    run_all(&mut client, "XGROUP CREATE s g 0 MKSTREAM\nMQ.RETENTION s ACKED");
+    client.run_all("XGROUP CREATE s g 0 MKSTREAM\nMQ.RETENTION s ACKED");
     client.run("CONFIG SET notify-keyspace-events Kt");
     subscriber.run("SUBSCRIBE __keyspace@0__:s");
-    run_all(
-        &mut client,
+    client.run_all(
         "XGROUP CREATECONSUMER s g c
          MQ.POLICY s g ACKWAIT 1 MAXDELIVER 1 DEADLETTER dead
          MQ.SCHEDULE s IN 1 n 1
@@ -206,14 +189,12 @@ fn subscribers_hear_of_what_timers_do() {
 fn a_user_needs_every_key_that_a_command_names_and_none_that_a_policy_does() {
     let cluster = one_node();
     let [mut admin, mut user] = [0, 0].map(|node| cluster.client(node));
-    run_all(
-        &mut admin,
+    admin.run_all(
         "XGROUP CREATE s g 0 MKSTREAM
          XGROUP CREATE theirs g 0 MKSTREAM
          ACL SETUSER u on >pw +@stream +eval +multi +exec ~s ~dead %R~seen %W~outbox",
     );
-    run_all(
-        &mut user,
+    user.run_all(
         "AUTH u pw
          MQ.POLICY s g ACKWAIT 60000 MAXDELIVER 1 DEADLETTER dead
          MQ.RETENTION s ACKED
@@ -240,7 +221,7 @@ fn a_user_needs_every_key_that_a_command_names_and_none_that_a_policy_does() {
         let words: Vec<&str> = line.split(' ').collect();
         let script = [&["EVAL", "return redis.call(unpack(ARGV))", "0"], &words[..]].concat();
         assert!(user.call(&script).error().contains("ACL"), "{line} in a script");
-        run_all(&mut user, "MULTI");
+        user.run_all("MULTI");
         assert!(user.run(line).error().starts_with("NOPERM"), "{line} in a transaction");
         assert!(user.run("EXEC").error().starts_with("EXECABORT"));
     }
@@ -248,7 +229,7 @@ fn a_user_needs_every_key_that_a_command_names_and_none_that_a_policy_does() {
     assert!(user.run("MQ.RULE s MAXLEN 0").error().starts_with("NOPERM"));
 
     admin.run("MQ.POLICY s g DEADLETTER theirs");
-    run_all(&mut user, "XADD s 1 n 1\nXREADGROUP GROUP g c STREAMS s >\nXNACK s g FATAL IDS 1 1");
+    user.run_all("XADD s 1 n 1\nXREADGROUP GROUP g c STREAMS s >\nXNACK s g FATAL IDS 1 1");
     assert_eq!(admin.run("XLEN theirs").integer(), 1);
     admin.run("ACL SETUSER u -mq.policy");
     assert!(user.run("MQ.POLICY s g").error().starts_with("NOPERM"));
@@ -258,10 +239,9 @@ fn a_user_needs_every_key_that_a_command_names_and_none_that_a_policy_does() {
 fn a_read_finds_a_key_behind_more_than_one_command_can_hold() {
     let mut cluster = three_nodes();
     let (leader, mut client) = (cluster.leader(), cluster.client(cluster.followers()[0]));
-    run_all(
-        &mut client,
-        &format!("XGROUP CREATE s g 0 MKSTREAM\nMQ.POLICY s g ACKWAIT {LONG_MS} ORDERBY k"),
-    );
+    client.run_all(&format!(
+        "XGROUP CREATE s g 0 MKSTREAM\nMQ.POLICY s g ACKWAIT {LONG_MS} ORDERBY k"
+    ));
     let hot = client.pipeline(&[["XADD", "s", "*", "k", "hot"]; 3000]);
     let other = client.run("XADD s * k other");
     let read = ["XREADGROUP", "GROUP", "g", "c", "COUNT", "1", "STREAMS", "s", ">"];
@@ -280,8 +260,7 @@ fn a_read_finds_a_key_behind_more_than_one_command_can_hold() {
 fn a_changed_rule_reaches_a_group_whose_readers_are_blocked() {
     let cluster = one_node();
     let mut client = cluster.client(0);
-    run_all(
-        &mut client,
+    client.run_all(
         "MQ.RULE s MAXPENDING 1
          XGROUP CREATE s g 0 MKSTREAM
          XADD s 1 n 1

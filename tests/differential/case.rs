@@ -105,3 +105,16 @@ impl fmt::Display for Case {
         Ok(())
     }
 }
+
+/// With all its lists in order, for replies whose order is not specified.
+pub fn sorted(mut reply: Value) -> Value {
+    match &mut reply {
+        Value::Array(items) | Value::Set(items) => {
+            *items = items.drain(..).map(sorted).collect();
+            items.sort();
+        }
+        Value::Map(pairs) => pairs.sort(),
+        _ => {}
+    }
+    reply
+}

@@ -4,7 +4,7 @@
 use testkit::{Client, Cluster, Contents, Importer, Redis, ValueExt, raftmq_command, wait_until};
 
 use crate::case::{Case, Command, words};
-use crate::{families, setting};
+use crate::families;
 
 const BINARY: &str = env!("CARGO_BIN_EXE_raftmq");
 const DEFAULT_CASES: u64 = 6;
@@ -25,8 +25,8 @@ fn follow(start: impl Fn(&[&str]) -> Redis, is_avoided: fn(&str) -> bool, ignore
     });
     let mut importer = Importer::start(BINARY, redis.address(), cluster.nodes[0].address());
 
-    let first = setting("RAFTMQ_DIFFERENTIAL_SEED");
-    let cases = setting("RAFTMQ_DIFFERENTIAL_CASES").or(first.and(Some(1)));
+    let first = testkit::number_from_env("RAFTMQ_DIFFERENTIAL_SEED");
+    let cases = testkit::number_from_env("RAFTMQ_DIFFERENTIAL_CASES").or(first.and(Some(1)));
     let mut has_compared = false;
     for seed in (first.unwrap_or(0)..).take(cases.unwrap_or(DEFAULT_CASES) as usize) {
         println!("RAFTMQ_DIFFERENTIAL_SEED={seed}");

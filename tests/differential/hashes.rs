@@ -2,7 +2,7 @@
 
 use testkit::Value;
 
-use crate::case::{Command, Family, Step, words};
+use crate::case::{Command, Family, Step, sorted, words};
 use crate::dice::Dice;
 use crate::keys::KEYS;
 use crate::strings::{DEADLINES, FLOATS, INTEGERS};
@@ -87,21 +87,6 @@ fn listing(dice: &mut Dice, key: &str) -> Step {
     Step {
         view: |_, replies| replies.into_iter().map(sorted).collect(),
         ..Step::exact(words(&line))
-    }
-}
-
-fn sorted(reply: Value) -> Value {
-    match reply {
-        Value::Array(items) => {
-            let mut items: Vec<Value> = items.into_iter().map(sorted).collect();
-            items.sort();
-            Value::Array(items)
-        }
-        Value::Map(mut pairs) => {
-            pairs.sort();
-            Value::Map(pairs)
-        }
-        other => other,
     }
 }
 

@@ -2,7 +2,7 @@
 
 use testkit::{Value, ValueExt};
 
-use crate::case::{Command, Family, Step, words};
+use crate::case::{Command, Family, Step, sorted, words};
 use crate::dice::Dice;
 
 /// All families use these names, so that they run into each other's keys.
@@ -91,12 +91,6 @@ fn listing(dice: &mut Dice) -> Step {
             dice.maybe(2, &["TYPE list", "TYPE zset", "TYPE"])
         ),
     };
-    fn sorted(reply: Value) -> Value {
-        let Value::Array(items) = reply else { return reply };
-        let mut items: Vec<Value> = items.into_iter().map(sorted).collect();
-        items.sort();
-        Value::Array(items)
-    }
     Step {
         view: |_, replies| replies.into_iter().map(sorted).collect(),
         ..Step::exact(words(&line))

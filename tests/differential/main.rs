@@ -68,8 +68,8 @@ fn a_shard_replies_as_a_master_of_redis_cluster_does() {
 }
 
 fn compare(mut servers: Servers, default_cases: u64) {
-    let first = setting("RAFTMQ_DIFFERENTIAL_SEED");
-    let cases = setting("RAFTMQ_DIFFERENTIAL_CASES").or(first.and(Some(1)));
+    let first = testkit::number_from_env("RAFTMQ_DIFFERENTIAL_SEED");
+    let cases = testkit::number_from_env("RAFTMQ_DIFFERENTIAL_CASES").or(first.and(Some(1)));
     for seed in (first.unwrap_or(0)..).take(cases.unwrap_or(default_cases) as usize) {
         let case = Case::generate(seed, families(servers.is_sharded()));
         if let Some(difference) = servers.compare(&case) {
@@ -77,9 +77,4 @@ fn compare(mut servers: Servers, default_cases: u64) {
             panic!("RAFTMQ_DIFFERENTIAL_SEED={seed} finds a difference:\n\n{case}\n{difference}");
         }
     }
-}
-
-fn setting(name: &str) -> Option<u64> {
-    let value = std::env::var(name).ok()?;
-    Some(value.parse().unwrap_or_else(|_| panic!("{name} is not a number")))
 }

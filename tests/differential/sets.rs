@@ -2,7 +2,7 @@
 
 use testkit::Value;
 
-use crate::case::{Command, Family, Step, words};
+use crate::case::{Command, Family, Step, sorted, words};
 use crate::dice::Dice;
 use crate::keys::KEYS;
 
@@ -115,13 +115,6 @@ fn some(dice: &mut Dice, generate: impl Fn(&mut Dice) -> String) -> Vec<String> 
 }
 
 fn in_any_order(commands: &[Command], replies: Vec<Value>) -> Vec<Value> {
-    fn sorted(mut value: Value) -> Value {
-        if let Value::Array(items) | Value::Set(items) = &mut value {
-            *items = items.drain(..).map(sorted).collect();
-            items.sort();
-        }
-        value
-    }
     match commands[0][0].as_str() {
         "SMEMBERS" | "SUNION" | "SINTER" | "SDIFF" | "SSCAN" => {
             replies.into_iter().map(sorted).collect()

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::{env, thread};
+use std::thread;
 
 use testkit::{
     Client, Cluster, Process, Router, Scratch, Shards, Signal, Value, ValueExt, moved_to, wait_for,
@@ -70,7 +70,7 @@ impl Drop for Stop<'_> {
 /// `RAFTMQ_MOVES` sets the number of moves, for `scripts/soak`.
 #[test]
 fn nothing_is_lost_or_doubled_when_leaders_and_operators_die_during_moves() {
-    let moves = env::var("RAFTMQ_MOVES").map_or(3, |text| text.parse().unwrap());
+    let moves = testkit::number_from_env("RAFTMQ_MOVES").unwrap_or(3) as usize;
     let (mut shards, scratch) = (Shards::start(BINARY, 2, 3), Scratch::new("moves"));
     let mut client = shards.router();
     (0..QUEUES)

@@ -1,6 +1,6 @@
 //! Slots move with all that their keys have.
 
-use testkit::{Client, Protocol, Shards, Value, ValueExt, moved_to, wait_for, wait_until};
+use testkit::{Protocol, Shards, ValueExt, moved_to, wait_for, wait_until};
 
 use crate::BINARY;
 
@@ -9,20 +9,11 @@ fn move_to(shards: &Shards, name: &str) {
     shards.run(&format!("move --slots {} --to {name}", shards.slot("b")));
 }
 
-fn run_all(client: &mut Client, script: &str) -> Vec<Value> {
-    let lines = script.split(['\n', ';']).filter(|line| !line.trim().is_empty());
-    let replies = Vec::from_iter(lines.map(|line| client.run(line)));
-    assert!(!replies.iter().any(|reply| matches!(reply, Value::Error(_))), "{replies:?}");
-    replies
-}
-
 #[test]
 fn keys_arrive_as_they_were_and_leave_nothing_behind() {
     let shards = Shards::start(BINARY, 2, 1);
     let [mut source, mut target] = [0, 1].map(|index| shards.client(index));
-    run_all(
-        &mut source,
-        "SET c stays; SET {b}text v PX 900000; HSET {b}hash f 1 g 2; HEXPIRE {b}hash 900 FIELDS 1 f
+    source.run_all("SET c stays; SET {b}text v PX 900000; HSET {b}hash f 1 g 2; HEXPIRE {b}hash 900 FIELDS 1 f
          SADD {b}set x y; ZADD {b}scores 1 x 2 y; XGROUP CREATE b g 0 MKSTREAM
          MQ.POLICY b g ACKWAIT 900000 MAXDELIVER 2 DEADLETTER {b}dead ORDERBY customer
          XADD b 1-1 customer ada; XADD b 2-1 customer ada; XADD b 3-1 customer bob
@@ -35,17 +26,17 @@ fn keys_arrive_as_they_were_and_leave_nothing_behind() {
     let questions = "GET {b}text; PEXPIRETIME {b}text; HGETALL {b}hash; HPEXPIRETIME {b}hash FIELDS 2 f g
         SMEMBERS {b}set; ZRANGE {b}scores 0 -1 WITHSCORES; LRANGE {b}list 0 -1; XRANGE b - +; XPENDING b g
         XINFO GROUPS b; MQ.POLICY b g; MQ.HELD b g; MQ.SCHEDULED b; XRANGE {b}dead - +; CLUSTER COUNTKEYSINSLOT 3300";
-    let before = run_all(&mut source, questions);
+    let before = source.run_all(questions);
 
     move_to(&shards, "shard-2");
-    assert!(run_all(&mut target, questions) == before);
+    assert!(target.run_all(questions) == before);
     assert_eq!(moved_to(&source.run("XLEN b")), Some(shards.clusters[1].nodes[0].address()));
     assert_eq!(source.run("KEYS *").to_string(), r#"["c"]"#);
     wait_until("the source has deleted them", || source.run("DBSIZE").integer() == 1);
     assert_eq!(target.run("DBSIZE").integer(), 7);
 
     move_to(&shards, "shard-1");
-    assert!(run_all(&mut source, questions) == before);
+    assert!(source.run_all(questions) == before);
     source.run("XACK b g 1-1");
     let released = source.run("XREADGROUP GROUP g w STREAMS b >");
     assert_eq!(released.to_string(), r#"[["b", [["2-1", ["customer", "ada"]]]]]"#);
@@ -95,8 +86,8 @@ fn those_who_wait_for_a_slot_are_sent_after_it_and_others_stay() {
     subscriber.run("SSUBSCRIBE b");
     subscriber.run("SSUBSCRIBE c");
     let [mut in_transaction, mut watcher] = [0, 0].map(|index| shards.client(index));
-    run_all(&mut in_transaction, "MULTI; INCR {b}n");
-    run_all(&mut watcher, "WATCH {b}n; MULTI; INCR {b}n");
+    in_transaction.run_all("MULTI; INCR {b}n");
+    watcher.run_all("WATCH {b}n; MULTI; INCR {b}n");
 
     move_to(&shards, "shard-2");
     for mut waiter in waiters {
@@ -121,8 +112,8 @@ fn those_who_wait_for_a_slot_are_sent_after_it_and_others_stay() {
 fn a_watch_fails_if_its_key_has_left_though_the_transaction_s_keys_have_not() {
     let shards = Shards::start(BINARY, 2, 1);
     let mut client = shards.client(0);
-    assert!(!run_all(&mut client, "WATCH b; MULTI; INCR c; EXEC")[3].is_null());
-    run_all(&mut client, "WATCH b; MULTI; INCR c");
+    assert!(!client.run_all("WATCH b; MULTI; INCR c; EXEC")[3].is_null());
+    client.run_all("WATCH b; MULTI; INCR c");
     move_to(&shards, "shard-2");
     assert!(client.run("EXEC").is_null());
 }
@@ -156,9 +147,6 @@ fn dead_letters_stay_in_their_stream_s_slot() {
     client.run("XGROUP CREATE {b}:in g 0 MKSTREAM");
     assert_eq!(client.run("MQ.POLICY {b}:in g").field("deadletter").text(), "dead:{b}:in");
     client.run("MQ.RULE c ACKWAIT 10 MAXDELIVER 1 DEADLETTER {{key}}:dead").text();
-    run_all(
-        &mut client,
-        "XGROUP CREATE c g 0 MKSTREAM; XADD c * f v; XREADGROUP GROUP g w STREAMS c >",
-    );
+    client.run_all("XGROUP CREATE c g 0 MKSTREAM; XADD c * f v; XREADGROUP GROUP g w STREAMS c >");
     wait_for("it is a dead letter", || (client.run("XLEN {c}:dead").integer() == 1).then_some(()));
 }

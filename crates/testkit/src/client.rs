@@ -57,6 +57,15 @@ impl Client {
         self.call(&words(line))
     }
 
+    /// Runs commands that end with a line or a semicolon. None may fail.
+    pub fn run_all(&mut self, script: &str) -> Vec<Value> {
+        let run = |line| match self.run(line) {
+            error @ Value::Error(_) => panic!("{line}: {error}"),
+            reply => reply,
+        };
+        script.split(['\n', ';']).filter(|line| !line.trim().is_empty()).map(run).collect()
+    }
+
     pub fn try_run(&mut self, line: &str) -> io::Result<Value> {
         self.try_call(&words(line))
     }

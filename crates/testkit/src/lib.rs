@@ -37,3 +37,9 @@ pub use resp::{Protocol, Value};
 pub use scratch::Scratch;
 pub use value::ValueExt;
 pub use wait::{PATIENCE, wait_for, wait_until, wait_until_engines_end};
+
+/// A seed or a count that the environment gives a test.
+pub fn number_from_env(name: &str) -> Option<u64> {
+    let text = std::env::var(name).ok()?;
+    Some(text.trim().parse().unwrap_or_else(|_| panic!("{name} must be a number")))
+}

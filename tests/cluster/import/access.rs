@@ -6,13 +6,13 @@ use testkit::{
     Authority, Cluster, Importer, Port, Redis, Scratch, SecretVolume, ValueExt, wait_until,
 };
 
-use super::{assert_incomplete, assert_same, import, import_urls, run_all, start_server, url};
+use super::{assert_incomplete, assert_same, import, import_urls, start_server, url};
 use crate::support::{BINARY, assert_refuses, one_node, output_of};
 
 #[test]
 fn passwords_come_from_files_or_variables_and_are_never_printed() {
     let (redis, scratch) = (Redis::start(), Scratch::new("import"));
-    run_all(&mut redis.client(), "SET a 1\nCONFIG SET requirepass hush-source");
+    redis.client().run_all("SET a 1\nCONFIG SET requirepass hush-source");
     let mut cluster = Cluster::new(BINARY, 1);
     cluster.nodes[0].password = Some("hush-target".into());
     cluster.start_all();
@@ -64,7 +64,7 @@ fn tls_needs_a_certificate_that_is_trusted() {
     output_of(&mut trusting(&authority));
     assert_eq!(cluster.client(0).run("GET a").text(), "1");
 
-    run_all(&mut redis.client(), "CONFIG SET repl-diskless-sync-delay 0");
+    redis.client().run_all("CONFIG SET repl-diskless-sync-delay 0");
     let mut importer = Importer::run(trusting(&authority).args(["--follow", "--prune", "--yes"]));
     importer.wait_for("Following");
     redis.client().run("SET a 2");
@@ -83,14 +83,14 @@ fn following_needs_only_the_rights_of_a_replica_and_may_be_of_a_replica() {
     replica.run("ACL SETUSER mover on >hush +psync +replconf +info");
     wait_until("it replicates", || replica.info("replication")["master_link_status"] == "up");
     // A replica passes the stream on as it is, so no SELECT follows the snapshot.
-    run_all(&mut writer, "SELECT 3\nRPUSH jobs a\nWAIT 1 0");
+    writer.run_all("SELECT 3\nRPUSH jobs a\nWAIT 1 0");
     let from = format!("redis://mover:hush@{}", redis.address());
     let mut importer =
         Importer::run(import_urls(&from, &url(cluster.nodes[0].address())).arg("--follow"));
     importer.wait_for("Following");
-    run_all(&mut writer, "RPUSH jobs b\nWAIT 1 0");
+    writer.run_all("RPUSH jobs b\nWAIT 1 0");
     // A promotion gives the stream a new id.
-    run_all(&mut replica, "REPLICAOF NO ONE\nSELECT 3\nRPUSH jobs c");
+    replica.run_all("REPLICAOF NO ONE\nSELECT 3\nRPUSH jobs c");
     importer.finish();
     assert_eq!(replica.info("stats")["sync_full"], "1");
     assert_same(&mut replica, &mut cluster.client(0), "8.8");
@@ -99,7 +99,7 @@ fn following_needs_only_the_rights_of_a_replica_and_may_be_of_a_replica() {
 #[test]
 fn keys_that_the_user_may_not_read_are_named() {
     let (redis, cluster) = (Redis::start(), one_node());
-    run_all(&mut redis.client(), "MSET open 1 shut 1\nACL SETUSER ann on >hush ~open +@all");
+    redis.client().run_all("MSET open 1 shut 1\nACL SETUSER ann on >hush ~open +@all");
     let from = format!("redis://ann:hush@{}", redis.address());
     let mut command = import_urls(&from, &url(cluster.nodes[0].address()));
     assert_incomplete(&mut command, &["key shut: the source says: NOPERM", "Keys copied: 1."]);

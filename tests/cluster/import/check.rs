@@ -5,7 +5,7 @@ use std::process::Command;
 use testkit::{Redis, ValueExt, raftmq_command};
 
 use super::contents::add_everything;
-use super::{assert_incomplete, on_every_server, run_all, start_server, url};
+use super::{assert_incomplete, on_every_server, start_server, url};
 use crate::support::{BINARY, output_of};
 
 fn check(source: &str) -> Command {
@@ -30,8 +30,7 @@ fn commands_keys_and_settings_that_would_not_work_are_listed() {
     let redis = Redis::start_with(&settings);
     let mut source = redis.client();
     source.call(&["ARSET", "array\x1b[2J", "0", "a"]).integer();
-    run_all(
-        &mut source,
+    source.run_all(
         "GEOADD places 1 1 a\nGEOPOS places a\nGEOPOS places a\nSETRANGE huge 70000000 x
         MEMORY PURGE\nSAVE\nCONFIG SET notify-keyspace-events Ex\nSELECT 20\nSET far 1\nSAVE",
     );

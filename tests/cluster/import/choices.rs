@@ -5,15 +5,15 @@ use std::process::{Command, Stdio};
 
 use testkit::{Redis, ValueExt, wait_until};
 
-use super::{assert_incomplete, import, on_every_server, run_all, sorted_keys, start_server, url};
+use super::{assert_incomplete, import, on_every_server, sorted_keys, start_server, url};
 use crate::support::{BINARY, assert_refuses, one_node, output_of};
 
 #[test]
 fn a_pattern_limits_what_is_copied_compared_and_pruned() {
     let (redis, cluster) = (Redis::start(), one_node());
     let mut target = cluster.client(0);
-    run_all(&mut redis.client(), "MSET mail:1 1 mail:2 2 shop:1 1 shop:2 2");
-    run_all(&mut target, "MSET mail:old 1 shop:2 other shop:old 1\nSELECT 3\nSET mail:far 1");
+    redis.client().run_all("MSET mail:1 1 mail:2 2 shop:1 1 shop:2 2");
+    target.run_all("MSET mail:old 1 shop:2 other shop:old 1\nSELECT 3\nSET mail:far 1");
     let mut command = import(redis.address(), &cluster);
     let output = output_of(command.args(["--match", "mail:*"]));
     assert!(output.contains("copied: 2.") && output.contains("Only in the target: 2."), "{output}");
@@ -70,22 +70,21 @@ fn users_come_along_if_asked_and_are_named_if_not(version: &str) {
     }
     assert_eq!(cluster.client(0).run("ACL USERS").items().len(), 2);
     let mut ann = cluster.client(0);
-    run_all(&mut ann, "AUTH ann hush\nRPUSH jobs:1 a");
-    run_all(&mut ann, if version == "6.2" { "" } else { "SET seen 1" });
+    ann.run_all("AUTH ann hush\nRPUSH jobs:1 a");
+    ann.run_all(if version == "6.2" { "" } else { "SET seen 1" });
     assert!(ann.run("RPUSH other a").error().starts_with("NOPERM"));
 
     source.run("ACL SETUSER ann ~other");
     assert_incomplete(&mut command, &["user ann: the target has another"]);
     output_of(command.arg("--overwrite"));
-    run_all(&mut ann, "RPUSH other a");
+    ann.run_all("RPUSH other a");
 }
 
 #[test]
 fn rules_policies_and_held_messages_pass_from_one_raftmq_to_another() {
     let (from, to) = (one_node(), one_node());
     let (mut source, mut target) = (from.client(0), to.client(0));
-    run_all(
-        &mut source,
+    source.run_all(
         "MQ.RULE jobs:* ACKWAIT 600000 MAXDELIVER 5 DEADLETTER dead:{key} ACKED
         XGROUP CREATE jobs:a g 0 MKSTREAM
         XGROUP CREATE jobs:a paused 0
@@ -122,12 +121,12 @@ fn a_replayed_dead_letter_is_named() {
             XADD # 1-1 n 1
             XREADGROUP GROUP g ann STREAMS # >
             MQ.NACK # g 1-1 FATAL";
-        run_all(&mut source, &script.replace('#', key));
+        source.run_all(&script.replace('#', key));
         wait_until("it is dead", || source.run("XLEN dead").integer() == 1);
-        run_all(&mut source, &format!("MQ.REPLAY dead {key} g {change}"));
+        source.run_all(&format!("MQ.REPLAY dead {key} g {change}"));
     }
-    run_all(&mut source, "XTRIM trimmed MAXLEN 0\nXREADGROUP GROUP g ann STREAMS trimmed >");
-    run_all(&mut source, "XREADGROUP GROUP g ann STREAMS mended >");
+    source.run_all("XTRIM trimmed MAXLEN 0\nXREADGROUP GROUP g ann STREAMS trimmed >");
+    source.run_all("XREADGROUP GROUP g ann STREAMS mended >");
     let findings =
         ["mended", "trimmed"].map(|key| format!("{key}: it was copied without any replayed"));
     assert_incomplete(&mut import(from.nodes[0].address(), &to), &[&findings[0], &findings[1]]);

@@ -2,7 +2,7 @@
 
 use testkit::{Client, Redis, Value, ValueExt};
 
-use super::{assert_incomplete, assert_same, import, import_urls, run_all, sorted_keys, url};
+use super::{assert_incomplete, assert_same, import, import_urls, sorted_keys, url};
 use crate::support::{one_node, output_of};
 
 const EVERY_TYPE: &str = "
@@ -50,12 +50,12 @@ const SINCE_8: &str = "
 
 /// Every type, with all that this version of the server has.
 pub fn add_everything(client: &mut Client, version: &str) {
-    run_all(client, EVERY_TYPE);
+    client.run_all(EVERY_TYPE);
     add_bulk(client);
     match version {
         "6.2" => return,
-        "8.8" => run_all(client, SINCE_8),
-        "valkey" => run_all(client, "HPEXPIREAT hash 4102444800789 FIELDS 1 a"),
+        "8.8" => _ = client.run_all(SINCE_8),
+        "valkey" => _ = client.run_all("HPEXPIREAT hash 4102444800789 FIELDS 1 a"),
         _ => {}
     }
     let library = "#!lua name=shop\nredis.register_function('one', function() return 1 end)";
@@ -113,10 +113,10 @@ fn assert_same_fields(one: &Value, other: &Value, fields: &[&str]) {
 
 fn everything_arrives(redis: &Redis, version: u8) {
     let (cluster, mut source) = (one_node(), redis.client());
-    run_all(&mut source, EVERY_TYPE);
-    run_all(&mut source, if version >= 8 { SINCE_8 } else { "" });
+    source.run_all(EVERY_TYPE);
+    source.run_all(if version >= 8 { SINCE_8 } else { "" });
     add_bulk(&mut source);
-    run_all(&mut source, "ACL SETUSER reader on >hush ~* +@read +@connection -@dangerous +select");
+    source.run_all("ACL SETUSER reader on >hush ~* +@read +@connection -@dangerous +select");
     let from = format!("redis://reader:hush@{}", redis.address());
     let output = output_of(&mut import_urls(&from, &url(cluster.nodes[0].address())));
     assert!(output.contains("copied: 368.") && output.contains("both sides: 368."), "{output}");
@@ -209,7 +209,7 @@ fn what_cannot_be_carried_is_named_and_the_rest_arrives() {
     let mut source = redis.client();
     source.call(&[b"RPUSH".as_slice(), b"huge", b"first", &vec![0; 65 << 20]]).integer();
     source.call(&["ARSET", "array\x1b[2J", "0", "a"]).integer();
-    run_all(&mut source, "SET fine 1\nXADD once IDMP p 1 * n 1\nSELECT 20\nSET far 1");
+    source.run_all("SET fine 1\nXADD once IDMP p 1 * n 1\nSELECT 20\nSET far 1");
     assert_incomplete(
         &mut import(redis.address(), &cluster),
         &[
@@ -238,7 +238,7 @@ fn pending_entries_past_a_last_id_that_was_moved_back_are_named() {
         XREADGROUP GROUP billing ann STREAMS orders >
         XTRIM orders MAXLEN 0
         XSETID orders 5-0";
-    run_all(&mut redis.client(), rewind);
+    redis.client().run_all(rewind);
     let finding = "key orders: it was copied without the pending entries past its last id";
     assert_incomplete(&mut import(redis.address(), &cluster), &[finding]);
 }
@@ -246,7 +246,7 @@ fn pending_entries_past_a_last_id_that_was_moved_back_are_named() {
 #[test]
 fn the_scheduled_messages_of_another_raftmq_are_named() {
     let (source, target) = (one_node(), one_node());
-    run_all(&mut source.client(0), "XADD plain * n 1\nMQ.SCHEDULE later IN 3600000 n 1");
+    source.client(0).run_all("XADD plain * n 1\nMQ.SCHEDULE later IN 3600000 n 1");
     assert_incomplete(
         &mut import(source.nodes[0].address(), &target),
         &["key later: it was copied without its scheduled messages", "incomplete: 1 not carried"],

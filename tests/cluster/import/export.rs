@@ -3,7 +3,7 @@
 use testkit::{Redis, Scratch, ValueExt};
 
 use super::contents::add_everything;
-use super::{assert_incomplete, assert_same, export, on_every_server, run_all, start_server, url};
+use super::{assert_incomplete, assert_same, export, on_every_server, start_server, url};
 use crate::support::{BINARY, assert_refuses, one_node, output_of};
 
 on_every_server!(everything_arrives);
@@ -32,10 +32,7 @@ fn a_file_loads_on_the_servers_that_are_named() {
         assert_same(&mut source, &mut load(version).client(), version);
     }
 
-    run_all(
-        &mut source,
-        "HPEXPIREAT hash 4102444800789 FIELDS 1 a\nXCFGSET orders IDMP-DURATION 77",
-    );
+    source.run_all("HPEXPIREAT hash 4102444800789 FIELDS 1 a\nXCFGSET orders IDMP-DURATION 77");
     assert_refuses(&mut command, "exists; --overwrite");
     assert!(output_of(command.arg("--overwrite")).contains("loads on Redis 8.6 or later."));
     let redis = load("8.8");
@@ -46,8 +43,7 @@ fn a_file_loads_on_the_servers_that_are_named() {
 #[test]
 fn what_redis_cannot_hold_is_named_and_a_held_message_arrives_as_pending() {
     let (cluster, scratch) = (one_node(), Scratch::new("export"));
-    run_all(
-        &mut cluster.client(0),
+    cluster.client(0).run_all(
         "MQ.RULE other:* QUOTA 5
         XGROUP CREATE jobs g 0 MKSTREAM
         MQ.POLICY jobs g ACKWAIT 600000 ORDERBY customer

@@ -7,13 +7,12 @@ use testkit::{Cluster, Redis, ValueExt, wait_until};
 
 use super::contents::add_everything;
 use super::{
-    assert_incomplete, assert_same, import_urls, on_every_server, run_all, sorted_keys,
-    start_server, url,
+    assert_incomplete, assert_same, import_urls, on_every_server, sorted_keys, start_server, url,
 };
 use crate::support::{assert_refuses, one_node, output_of};
 
 fn import_dump(redis: &Redis, target: &Cluster) -> Command {
-    run_all(&mut redis.client(), "SAVE");
+    redis.client().run_all("SAVE");
     import_urls(redis.dump_file().to_str().unwrap(), &url(target.nodes[0].address()))
 }
 
@@ -31,10 +30,9 @@ fn a_stream_larger_than_the_memory_for_it_passes_both_ways() {
     let (redis, cluster) = (Redis::start(), one_node());
     let fill = "for n = 1, 60 do redis.call('XADD', 'long', n, 'n', n .. ARGV[1]) end";
     redis.client().call(&["EVAL", fill, "0", &"x".repeat(100_000)]);
-    run_all(
-        &mut redis.client(),
-        "XGROUP CREATE long g 0\nXCLAIM long g ann 0 2 59 60 FORCE\nXDEL long 59",
-    );
+    redis
+        .client()
+        .run_all("XGROUP CREATE long g 0\nXCLAIM long g ann 0 2 59 60 FORCE\nXDEL long 59");
     output_of(&mut import_dump(&redis, &cluster));
     output_of(super::export(&cluster, redis.dump_file()).arg("--overwrite"));
     let loaded =
@@ -65,12 +63,9 @@ fn a_damaged_file_is_refused_before_anything_is_written() {
 fn a_file_is_matched_pruned_and_judged_like_a_server() {
     let (redis, cluster) = (Redis::start(), one_node());
     let (mut source, mut target) = (redis.client(), cluster.client(0));
-    run_all(
-        &mut source,
-        "MSET a:new 1 a:kept 1 b 1\nARSET a:array 0 a\nXADD a:once IDMP p 1 * n 1",
-    );
-    run_all(&mut source, "SET a:brief 1 PX 500\nHSETEX a:fields PX 500 FIELDS 1 f 1");
-    run_all(&mut target, "MSET a:kept 2 a:old 1 c 1");
+    source.run_all("MSET a:new 1 a:kept 1 b 1\nARSET a:array 0 a\nXADD a:once IDMP p 1 * n 1");
+    source.run_all("SET a:brief 1 PX 500\nHSETEX a:fields PX 500 FIELDS 1 f 1");
+    target.run_all("MSET a:kept 2 a:old 1 c 1");
     let mut command = import_dump(&redis, &cluster);
     wait_until("both have expired", || source.run("HGET a:fields f").is_null());
     let findings =
@@ -84,7 +79,7 @@ fn a_file_is_matched_pruned_and_judged_like_a_server() {
 #[test]
 fn a_group_that_claims_to_have_read_more_than_was_added_is_no_failure() {
     let (redis, cluster) = (Redis::start_version("7.0"), one_node());
-    run_all(&mut redis.client(), "XADD s 1 n 1\nXGROUP CREATE s g 1 ENTRIESREAD 7");
+    redis.client().run_all("XADD s 1 n 1\nXGROUP CREATE s g 1 ENTRIESREAD 7");
     output_of(&mut import_dump(&redis, &cluster));
     output_of(super::import(redis.address(), &cluster).arg("--overwrite"));
     let groups = cluster.client(0).run("XINFO GROUPS s");

@@ -3,7 +3,7 @@
 use testkit::{Importer, Signal, ValueExt, wait_until};
 
 use super::contents::add_everything;
-use super::{assert_same, import, on_every_server, run_all, sorted_keys, start_server};
+use super::{assert_same, import, on_every_server, sorted_keys, start_server};
 use crate::support::{BINARY, assert_refuses, one_node};
 
 on_every_server!(everything_arrives_in_the_snapshot_and_in_the_stream);
@@ -18,11 +18,8 @@ fn everything_arrives_in_the_snapshot_and_in_the_stream(version: &str) {
         if !is_in_snapshot {
             add_everything(&mut source, version);
             // Redis 7.0 does not replicate how many entries a group has read, but it does this.
-            run_all(
-                &mut source,
-                "XGROUP SETID orders billing 5-1\nXGROUP SETID drained billing 7-7",
-            );
-            run_all(&mut source, "XGROUP SETID long-stream g 500-0");
+            source.run_all("XGROUP SETID orders billing 5-1\nXGROUP SETID drained billing 7-7");
+            source.run_all("XGROUP SETID long-stream g 500-0");
         }
         importer.finish();
         let mut target = cluster.client(0);
@@ -35,7 +32,7 @@ fn everything_arrives_in_the_snapshot_and_in_the_stream(version: &str) {
 fn a_groups_lag_is_right_although_redis_7_0_does_not_replicate_its_count() {
     let (redis, cluster) = (start_server("7.0", &[]), one_node());
     let (mut source, read) = (redis.client(), "XREADGROUP GROUP g ann COUNT 1 STREAMS s >");
-    run_all(&mut source, &format!("XADD s 1 n 1\nXADD s 2 n 2\nXGROUP CREATE s g 0\n{read}"));
+    source.run_all(&format!("XADD s 1 n 1\nXADD s 2 n 2\nXGROUP CREATE s g 0\n{read}"));
     let mut importer = Importer::start(BINARY, redis.address(), cluster.nodes[0].address());
     source.run(read);
     importer.finish();
@@ -96,8 +93,7 @@ fn a_command_that_raftmq_refuses_is_named_and_fails_the_import_even_after_a_rest
     let (redis, cluster) = (start_server("8.8", &["--databases", "32"]), one_node());
     let (mut source, mut target) = (redis.client(), cluster.client(0));
     let mut importer = Importer::start(BINARY, redis.address(), cluster.nodes[0].address());
-    run_all(
-        &mut source,
+    source.run_all(
         "MULTI\nINCR n\nARSET array 0 a\nINCR n\nSETRANGE huge 70000000 x\nINCR n\nEXEC
         SELECT 20\nSET far 1\nSELECT 0\nARSET other 0 a\nINCR n",
     );

@@ -14,7 +14,7 @@ use std::ffi::OsStr;
 use std::net::SocketAddr;
 use std::process::Command;
 
-use testkit::{Client, Cluster, Contents, Redis, Value, ValueExt, raftmq_command};
+use testkit::{Client, Cluster, Contents, Redis, ValueExt, raftmq_command};
 
 use crate::support::{BINARY, finish};
 
@@ -96,13 +96,6 @@ fn assert_incomplete(command: &mut Command, findings: &[&str]) -> String {
 
 /// Runs the commands in `script`, which has one on each line.
 #[track_caller]
-fn run_all(client: &mut Client, script: &str) {
-    for line in script.lines().filter(|line| !line.trim().is_empty()) {
-        let reply = client.run(line);
-        assert!(!matches!(reply, Value::Error(_)), "{line}: {reply}");
-    }
-}
-
 fn sorted_keys(client: &mut Client) -> Vec<Vec<u8>> {
     let mut keys: Vec<_> =
         client.run("KEYS *").items().iter().map(|it| it.bytes().to_vec()).collect();

@@ -8,7 +8,7 @@ use std::thread;
 
 use testkit::{Cluster, Process, Redis, Scratch, ValueExt, wait_until};
 
-use super::{assert_incomplete, import, run_all, sorted_keys};
+use super::{assert_incomplete, import, sorted_keys};
 use crate::support::{one_node, output_of};
 
 #[test]
@@ -17,9 +17,9 @@ fn nothing_is_overwritten_unless_asked_and_every_difference_is_named() {
     let (mut source, mut target) = (redis.client(), cluster.client(0));
     let alike = "SET same 1\nSET ttl 1\nXADD s 1-1 n 1\nXGROUP CREATE s g 0
         XREADGROUP GROUP g ann STREAMS s >";
-    run_all(&mut source, &format!("{alike}\nSET new 1\nRPUSH order a b\nSET kind 1"));
-    run_all(&mut target, &format!("{alike}\nSET own 1\nRPUSH order b a\nSADD kind 1"));
-    run_all(&mut source, "EXPIRE ttl 1000\nXACK s g 1-1");
+    source.run_all(&format!("{alike}\nSET new 1\nRPUSH order a b\nSET kind 1"));
+    target.run_all(&format!("{alike}\nSET own 1\nRPUSH order b a\nSADD kind 1"));
+    source.run_all("EXPIRE ttl 1000\nXACK s g 1-1");
     assert_incomplete(
         &mut import(redis.address(), &cluster),
         &[

@@ -8,7 +8,7 @@ use std::thread;
 
 use testkit::{Client, Importer, Redis, Signal, ValueExt, wait_until};
 
-use super::{assert_same, run_all, sorted_keys, start_server};
+use super::{assert_same, sorted_keys, start_server};
 use crate::support::{BINARY, one_node, three_nodes};
 
 /// Pushes numbers to a list in each of two databases for as long as `work` runs.
@@ -122,10 +122,10 @@ fn a_batch_whose_reply_is_lost_is_applied_once() {
 fn once_the_backlog_has_gone_it_loads_again_and_prunes() {
     let redis = start_server("8.8", &["--repl-backlog-size", "16384"]);
     let (cluster, mut source) = (one_node(), redis.client());
-    run_all(&mut source, "RPUSH drained a\nRPUSH jobs a");
+    source.run_all("RPUSH drained a\nRPUSH jobs a");
     let mut importer = Importer::start(BINARY, redis.address(), cluster.nodes[0].address());
     importer.process.signal(Signal::STOP);
-    run_all(&mut source, "CLIENT KILL TYPE replica\nLPOP drained\nRPUSH jobs b");
+    source.run_all("CLIENT KILL TYPE replica\nLPOP drained\nRPUSH jobs b");
     (0..20).for_each(|_| _ = source.call(&["SET", "filler", &"x".repeat(50_000)]));
     importer.process.signal(Signal::CONT);
     importer.finish();
@@ -143,7 +143,7 @@ fn a_source_that_has_lost_its_data_does_not_take_the_copy_with_it() {
     let mut first = spawn(&["--prune", "--yes"]);
     first.wait_for("Following");
     first.process.signal(Signal::STOP);
-    run_all(&mut source, "CLIENT KILL TYPE replica\nFLUSHALL\nRPUSH jobs c\nDEBUG CHANGE-REPL-ID");
+    source.run_all("CLIENT KILL TYPE replica\nFLUSHALL\nRPUSH jobs c\nDEBUG CHANGE-REPL-ID");
     first.process.signal(Signal::CONT);
     let assert_stops = |mut importer: Importer| {
         assert!(!importer.process.wait().success());
@@ -175,7 +175,7 @@ fn a_target_that_clients_have_begun_to_use_is_no_copy_and_is_not_emptied_unasked
     let mut afresh = spawn(&["--prune", "--yes"]);
     afresh.wait_for("Following");
     // These change nothing.
-    run_all(&mut target, "LPOP none\nLRANGE jobs 0 -1");
+    target.run_all("LPOP none\nLRANGE jobs 0 -1");
     afresh.finish();
     assert_same(&mut source, &mut target, "8.8");
 }
@@ -188,10 +188,7 @@ fn it_does_not_end_while_a_source_that_is_a_replica_lacks_its_master() {
     let has_link = |status| replica.client().info("replication")["master_link_status"] == status;
     wait_until("the replica follows", || has_link("up"));
     let mut importer = Importer::start(BINARY, replica.address(), cluster.nodes[0].address());
-    run_all(
-        &mut admin,
-        "ACL SETUSER default -psync -sync\nCLIENT KILL TYPE replica\nRPUSH jobs late",
-    );
+    admin.run_all("ACL SETUSER default -psync -sync\nCLIENT KILL TYPE replica\nRPUSH jobs late");
     wait_until("the link is down", || has_link("down"));
     importer.process.signal(Signal::INT);
     importer.wait_for("has lost its master");
@@ -217,10 +214,10 @@ fn an_importer_that_was_replaced_stops_and_changes_nothing() {
 
 /// Stops the importer while the source extends a key and a field, until the target hides both.
 fn extend_unseen(source: &mut Client, target: &mut Client, importer: &mut Importer, hold_ms: &str) {
-    run_all(source, "MULTI\nSET lock 1 EX 3600\nHSETEX hash EX 3600 FIELDS 1 a 1\nEXEC");
+    source.run_all("MULTI\nSET lock 1 EX 3600\nHSETEX hash EX 3600 FIELDS 1 a 1\nEXEC");
     wait_until("both arrive", || target.run("EXISTS lock hash").integer() == 2);
     importer.process.signal(Signal::STOP);
-    run_all(source, "EXPIRE lock 7200\nHEXPIRE hash 7200 FIELDS 1 a");
+    source.run_all("EXPIRE lock 7200\nHEXPIRE hash 7200 FIELDS 1 a");
     // This stands for the hour passing, so it is done in the importer's name.
     let status = target.run("MQ.IMPORT STATUS");
     let claim = target.call(&["MQ.IMPORT", "CLAIM", status.field("importer").text(), hold_ms]);
@@ -232,7 +229,7 @@ fn extend_unseen(source: &mut Client, target: &mut Client, importer: &mut Import
         "1",
         claim.field("position").text(),
     ]);
-    run_all(target, "PEXPIRE lock 50\nHPEXPIRE hash 50 FIELDS 1 a\nEXEC");
+    target.run_all("PEXPIRE lock 50\nHPEXPIRE hash 50 FIELDS 1 a\nEXEC");
     wait_until("both have expired", || target.run("EXISTS lock hash").integer() == 0);
 }
 

@@ -266,3 +266,8 @@ fn context(txn: Txn, now: Millis) -> Context {
     ctx.set_principal(&Principal::Node).unwrap();
     ctx
 }
+
+pub fn text(value: &Value) -> String {
+    let Value::Bulk(bytes) = value else { panic!("{value} is not a string") };
+    String::from_utf8(bytes.clone()).unwrap()
+}

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use fastrand::Rng;
 use resp::Value;
 
-use crate::node::{Node, items};
+use crate::node::{Node, items, text};
 
 struct Model {
     node: Node,
@@ -138,11 +138,6 @@ fn counted(names: &[String]) -> String {
 
 fn integer(number: usize) -> Value {
     Value::Integer(number as i64)
-}
-
-fn text(value: &Value) -> String {
-    let Value::Bulk(bytes) = value else { panic!("{value} is not a string") };
-    String::from_utf8(bytes.clone()).unwrap()
 }
 
 fn sorted_pairs(flat: &[Value]) -> Vec<[String; 2]> {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use fastrand::Rng;
 use resp::Value;
 
-use crate::node::{Node, items};
+use crate::node::{Node, items, text};
 
 const KEYS: [&str; 2] = ["a", "b"];
 
@@ -100,11 +100,6 @@ impl Model {
     fn expect(&mut self, command: &str, reply: usize) {
         assert_eq!(self.node.run(command), Value::Integer(reply as i64), "{command}");
     }
-}
-
-fn text(value: &Value) -> String {
-    let Value::Bulk(bytes) = value else { panic!("{value} is not a string") };
-    String::from_utf8(bytes.clone()).unwrap()
 }
 
 pub fn texts(value: &Value) -> Vec<String> {

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use fastrand::Rng;
 use resp::Value;
 
-use crate::node::{Node, items};
+use crate::node::{Node, items, text};
 
 type Scored = (u32, String);
 
@@ -121,11 +121,6 @@ impl Model {
 
 fn integer(number: usize) -> Value {
     Value::Integer(number as i64)
-}
-
-fn text(value: &Value) -> String {
-    let Value::Bulk(bytes) = value else { panic!("{value} is not a string") };
-    String::from_utf8(bytes.clone()).unwrap()
 }
 
 fn listing<'a>(members: impl IntoIterator<Item = &'a Scored>) -> Value {

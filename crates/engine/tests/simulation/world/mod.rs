@@ -1,47 +1,24 @@
-//! The nodes, the log and the links between them.
+//! The nodes and their log, and the steps that a seed chooses among.
 
-use std::collections::{BTreeMap, VecDeque};
+mod links;
+mod node;
+
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use bytes::Bytes;
 use commands::Millis;
-use engine::proto::{Answer, ToNode};
-use engine::{Arrival, Committed, Engine, Event, LinkId, Now, Outbox, Output, Read};
+use engine::{Arrival, Committed, Event, LinkId, Now, Output, Read};
 use resp::Value;
 use store::{Allowance, Direction, Effect, Format, Key, Overlay, Store, Txn};
 
+use self::links::Wire;
+use self::node::Node;
 use crate::clients::{Call, Clients, items, reply_of, run_of};
 
 const NODES: usize = 3;
 /// The node that may be removed from the cluster. It goes on trying, as one that has not heard.
 const REMOVABLE: usize = 2;
-
-struct Node {
-    store: Store,
-    engine: Engine,
-    applied: usize,
-    boot: u64,
-    outbox: Outbox<Call>,
-    unanswered: Vec<u64>,
-    /// Answers with pops, which it has yet to write to their clients.
-    delivering: Vec<(Call, Answer)>,
-    /// How many pops it has sent since it started, less those that it has delivered.
-    open_pops: usize,
-    /// Its current link, the reign that this is for, and whether the leader has accepted it.
-    link: Option<(LinkId, u64, bool)>,
-    proposals: VecDeque<(u64, Bytes)>,
-    /// A nonce, and how long the log was when the confirmation was asked for.
-    confirmations: VecDeque<(u64, usize)>,
-}
-
-/// What is on its way over a link. It still arrives after the node has moved on.
-struct Wire {
-    node: usize,
-    leader: usize,
-    to_leader: VecDeque<Event>,
-    /// `None` closes the link.
-    to_node: VecDeque<Option<ToNode>>,
-}
 
 pub struct World {
     seed: u64,
@@ -185,13 +162,6 @@ impl World {
         (0..NODES).filter(|node| Some(*node) != self.frozen).collect()
     }
 
-    fn busy_wires(&self) -> Vec<LinkId> {
-        let is_busy = |wire: &Wire| {
-            !wire.to_leader.is_empty() || !wire.to_node.is_empty() && Some(wire.node) != self.frozen
-        };
-        self.wires.iter().filter(|(_, wire)| is_busy(wire)).map(|(id, _)| *id).collect()
-    }
-
     fn for_one_of(&mut self, wanted: fn(&Node) -> bool, step: fn(&mut Self, usize)) {
         let nodes: Vec<usize> = (0..NODES).filter(|node| wanted(&self.nodes[*node])).collect();
         self.random.choice(nodes).into_iter().for_each(|node| step(self, node));
@@ -201,58 +171,6 @@ impl World {
         let node = &mut self.nodes[node];
         node.open_pops += usize::from(call.pops());
         node.unanswered.push(node.outbox.submit(call.run(), call));
-    }
-
-    /// Links to the reign that the node last saw, and sends what it can.
-    fn send(&mut self, index: usize) {
-        let progress = self.nodes[index].engine.progress();
-        if self.nodes[index].link.is_none_or(|(_, reign, _)| reign != progress.reign) {
-            self.drop_link(index);
-            self.links_opened += 1;
-            let (link, node) = (LinkId(self.links_opened), &mut self.nodes[index]);
-            let hello = Event::LinkOpened(link, node.outbox.open_link(&progress));
-            let (to_leader, to_node) = ([hello].into(), VecDeque::new());
-            self.wires.insert(
-                link,
-                Wire { node: index, leader: progress.leader as usize, to_leader, to_node },
-            );
-            node.link = Some((link, progress.reign, false));
-        } else if let Some((link, _, true)) = self.nodes[index].link
-            && let Some(message) = self.nodes[index].outbox.next_message(self.now.monotonic)
-        {
-            self.wires
-                .get_mut(&link)
-                .unwrap()
-                .to_leader
-                .push_back(Event::LinkMessage(link, message));
-        }
-    }
-
-    fn drop_link(&mut self, node: usize) {
-        if let Some((link, ..)) = self.nodes[node].link.take() {
-            self.wires.get_mut(&link).unwrap().to_leader.push_back(Event::LinkClosed(link));
-        }
-    }
-
-    fn deliver_one(&mut self) {
-        let Some(link) = self.random.choice(self.busy_wires()) else { return };
-        let wire = self.wires.get_mut(&link).unwrap();
-        let (index, leader) = (wire.node, wire.leader);
-        if (wire.to_node.is_empty() || Some(index) == self.frozen || self.random.bool())
-            && let Some(event) = wire.to_leader.pop_front()
-        {
-            return self.tell(leader, event);
-        }
-        let (message, node) = (wire.to_node.pop_front().unwrap(), &mut self.nodes[index]);
-        let Some((_, _, accepted)) = node.link.as_mut().filter(|(current, ..)| *current == link)
-        else {
-            return;
-        };
-        let Some(message) = message else { return self.drop_link(index) };
-        *accepted = true;
-        let answers = node.outbox.receive(message, self.now.monotonic, |_| {});
-        answers.into_iter().for_each(|answer| self.answer(index, answer));
-        self.send(index);
     }
 
     fn answer(&mut self, node: usize, Arrival { client: call, answer, .. }: Arrival<Call>) {
@@ -398,24 +316,6 @@ impl Drop for World {
     }
 }
 
-impl Node {
-    fn boot(id: u64, boot: u64, store: Store, applied: usize, seed: u64) -> Self {
-        Self {
-            engine: Engine::new(id, store.clone(), seed, jumpy_watchdog(seed)).unwrap(),
-            store,
-            applied,
-            boot,
-            outbox: Outbox::new(id, boot),
-            unanswered: Vec::new(),
-            delivering: Vec::new(),
-            open_pops: 0,
-            link: None,
-            proposals: VecDeque::new(),
-            confirmations: VecDeque::new(),
-        }
-    }
-}
-
 fn contents(store: &Store) -> Vec<(Bytes, Bytes)> {
     let (state, mut overlay) = (store.state(), Overlay::default());
     let everything = Key::default()..Key::default().byte(0xff);
@@ -425,15 +325,4 @@ fn contents(store: &Store) -> Vec<(Bytes, Bytes)> {
 
 fn idle_watchdog() -> commands::Watchdog {
     commands::Watchdog::new(Duration::default, Duration::from_secs(1))
-}
-
-/// Its clock makes some commands slow, so that rounds end early and runs change places.
-fn jumpy_watchdog(seed: u64) -> commands::Watchdog {
-    let state = std::sync::Mutex::new((fastrand::Rng::with_seed(seed), Duration::ZERO));
-    let clock = move || {
-        let (random, now) = &mut *state.lock().unwrap();
-        *now += Duration::from_millis(random.choice([0, 0, 0, 0, 0, 0, 1, 30]).unwrap());
-        *now
-    };
-    commands::Watchdog::new(clock, Duration::from_hours(1))
 }
