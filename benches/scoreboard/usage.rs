@@ -110,7 +110,11 @@ pub async fn throttled<T>(
                     (std::mem::replace(used, process_nanos(node)?), *credit < 0.0);
                 *credit = BURST_NANOS.min(*credit + earned - (*used - before));
                 if was_stopped != (*credit < 0.0) {
-                    node.process().signal(if was_stopped { Signal::CONT } else { Signal::STOP });
+                    node.process().signal_if_running(if was_stopped {
+                        Signal::CONT
+                    } else {
+                        Signal::STOP
+                    });
                 }
             }
         }

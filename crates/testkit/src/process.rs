@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 
 pub use rustix::process::Signal;
-use rustix::process::{Pid, kill_process};
+use rustix::process::{Pid, WaitId, WaitIdOptions, kill_process, waitid};
 
 use crate::{Scratch, wait_for};
 
@@ -46,11 +46,15 @@ impl Process {
         self.child.id()
     }
 
-    /// Signals the process alone, not its children.
+    /// Signals the process alone, not its children. After `STOP` it waits until all threads have stopped.
     #[track_caller]
     pub fn signal(&mut self, signal: Signal) {
         self.assert_running();
         self.signal_if_running(signal);
+        if signal == Signal::STOP {
+            let options = WaitIdOptions::STOPPED | WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+            waitid(WaitId::Pid(Pid::from_child(&self.child)), options).expect("cannot wait for it");
+        }
     }
 
     pub fn signal_if_running(&mut self, signal: Signal) {
