@@ -1,8 +1,11 @@
 //! A backup covers all shards, and a restored shard finds its place.
 
+use std::collections::BTreeMap;
+use std::fs;
+
 use testkit::{
-    Process, Scratch, Shards, Signal, ValueExt, finish, moved_to, output_of, raftmq_command,
-    wait_until,
+    Cluster, Process, Scratch, Shards, Signal, ValueExt, files_under, finish, moved_to, output_of,
+    raftmq_command, wait_until,
 };
 
 use crate::BINARY;
@@ -76,4 +79,66 @@ fn a_restored_shard_serves_nothing_until_it_knows_which_slots_have_moved_since()
     restored.run("ACL DELUSER ada").integer();
     assert!(shards.client(1).run("ACL GETUSER ada").is_null());
     wait_until("it has deleted the key that left", || restored.run("DBSIZE").integer() == 1);
+}
+
+#[test]
+fn a_backup_that_fails_leaves_the_last_set_of_files() {
+    let (mut shards, scratch) = (Shards::start(BINARY, 2, 1), Scratch::new("backups"));
+    let files = || {
+        let files = files_under(scratch.path()).into_iter();
+        BTreeMap::from_iter(files.map(|path| (path.clone(), fs::read(path).unwrap())))
+    };
+    output_of(shards.raftmq("backup").arg(scratch.path()));
+    let before = files();
+    shards.run(&format!("move --slots {} --to shard-2", shards.slot("b")));
+    shards.clusters[1].kill_all();
+    let (succeeded, output) = finish(shards.raftmq("backup --overwrite").arg(scratch.path()));
+    assert!(!succeeded && output.contains("so no file was written"), "{output}");
+    assert!(files() == before);
+}
+
+/// Restores each shard's backup at new addresses. The copies are seeded only with each other.
+fn restore_elsewhere(shards: &Shards, count: usize) -> Shards {
+    let (mut copies, scratch) = (Shards::default(), Scratch::new("backups"));
+    output_of(shards.raftmq("backup").arg(scratch.path()));
+    (0..count).for_each(|_| copies.push(Cluster::new(BINARY, 1)));
+    for index in 0..count {
+        copies.seed_with(index, (index + 1) % count);
+        let file = scratch.join(format!("shard-{}.raftmq", index + 1));
+        let data_dir = copies.clusters[index].nodes[0].data_dir();
+        output_of(shards.raftmq("restore").arg(file).arg("--data-dir").arg(data_dir));
+    }
+    copies
+}
+
+#[test]
+fn a_copy_at_new_addresses_takes_a_shards_place_only_when_it_is_added() {
+    let mut shards = Shards::start(BINARY, 2, 1);
+    shards.router().run("SET b old");
+    let mut copy = restore_elsewhere(&shards, 1);
+    shards.router().run("SET b new");
+
+    shards.clusters[0].kill_all();
+    copy.clusters[0].start_all();
+    wait_until("it has decided", || copy.clusters[0].nodes[0].log().contains("at new addresses"));
+    shards.clusters[0].start_all();
+    assert_eq!(shards.router().run("GET b").text(), "new");
+    copy.assert_refuses("add shard-1", "two clusters are called shard-1");
+
+    shards.clusters[0].kill_all();
+    copy.run("add shard-1");
+    assert_eq!(copy.client(0).run("GET b").text(), "old");
+    assert_eq!(moved_to(&shards.client(1).run("GET b")), Some(copy.clusters[0].nodes[0].address()));
+}
+
+#[test]
+fn all_shards_can_be_restored_at_new_addresses() {
+    let mut shards = Shards::start(BINARY, 2, 1);
+    ["SET a 1", "SET b 2"].into_iter().for_each(|line| _ = shards.router().run(line));
+    let mut copies = restore_elsewhere(&shards, 2);
+    shards.clusters.iter_mut().for_each(Cluster::kill_all);
+    copies.clusters.iter_mut().for_each(Cluster::start_all);
+    ["add shard-1", "add shard-2", "status"].into_iter().for_each(|line| _ = copies.run(line));
+    let mut client = copies.router();
+    assert_eq!([client.run("GET a").text(), client.run("GET b").text()], ["1", "2"]);
 }

@@ -10,7 +10,7 @@
 //! | `transfer` | One copy and its comparison, with libraries, rules and users |
 //! | `read`, `write` | Keys to parts, and parts to keys, for a server and for a dump file |
 //! | `abilities`, `progress`, `findings` | What a server can hold, and what the user is told |
-//! | `part`, `rules`, `stash`, `names` | The parts, and small containers |
+//! | `part`, `rules`, `stash`, `names`, `partial_file` | The parts, and small containers |
 //! | [`client`] | A blocking client |
 
 mod abilities;
@@ -20,6 +20,7 @@ mod findings;
 mod follow;
 mod names;
 mod part;
+mod partial_file;
 mod progress;
 mod read;
 mod rules;
@@ -30,4 +31,5 @@ mod write;
 pub use check::check;
 pub use findings::one_line;
 pub use follow::follow;
+pub use partial_file::PartialFile;
 pub use transfer::{Confirm, Options, Place, export, import};

@@ -9,6 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use cluster::Operator;
 use cluster::backup::{self, Summary};
+use migrate::PartialFile;
 use shards::Shards;
 
 use crate::operate::Target;
@@ -56,7 +57,7 @@ pub async fn backup(options: Backup) -> Result<()> {
         (_, operator) = found.with_context(|| format!("there is no shard called {wanted}"))?;
     } else if !shards.is_empty() {
         return tokio::select! {
-            () = signals::stop_requested()? => bail!("interrupted; not every shard was backed up"),
+            () = signals::stop_requested()? => bail!("interrupted; no backup was made"),
             saved = save_shards(shards, &options) => saved,
         };
     }
@@ -65,14 +66,16 @@ pub async fn backup(options: Backup) -> Result<()> {
         let summary = fetch(&operator, io::stdout()).await?;
         return Ok(writeln!(io::stderr(), "Backed up {}.", describe(&summary))?);
     }
-    let summary = tokio::select! {
+    let (partial, summary) = tokio::select! {
         () = signals::stop_requested()? => bail!("interrupted; no backup was made"),
-        summary = save(&operator, &options.file, options.overwrite) => summary?,
+        saved = save(&operator, &options.file, options.overwrite) => saved?,
     };
+    partial.persist()?;
     Ok(writeln!(io::stdout(), "Backed up {}.", describe(&summary))?)
 }
 
-/// A shard that fails does not keep the others from being backed up.
+/// Files of different backups may lack slots that moved in between, so an earlier set is replaced whole or not
+/// at all. Otherwise a shard that fails does not keep the others from being backed up.
 async fn save_shards(shards: Vec<(String, Operator)>, options: &Backup) -> Result<()> {
     let (directory, mut failures) = (&options.file, Vec::new());
     ensure!(
@@ -83,38 +86,33 @@ async fn save_shards(shards: Vec<(String, Operator)>, options: &Backup) -> Resul
         format!("cannot use {directory:?} as the directory for the shards' backups")
     })?;
     let all = Shards::new(options.target.operator()?);
-    let before = all.ranges().await?;
+    let (before, mut saved, mut replaces) = (all.ranges().await?, Vec::new(), false);
     for (name, operator) in shards {
-        match save(&operator, &directory.join(format!("{name}.raftmq")), options.overwrite).await {
-            Ok(summary) => writeln!(io::stdout(), "Backed up {name}: {}.", describe(&summary))?,
+        let path = directory.join(format!("{name}.raftmq"));
+        replaces |= path.exists();
+        match save(&operator, &path, options.overwrite).await {
+            Ok((partial, summary)) => saved.push((name, partial, summary)),
             Err(error) => failures.push(format!("{name} was not backed up: {error:#}")),
         }
     }
-    ensure!(failures.is_empty(), "{}", failures.join("; "));
+    let failures = failures.join("; ");
+    ensure!(failures.is_empty() || !replaces, "{failures}; so no file was written");
     ensure!(
         all.ranges().await? == before,
-        "slots have moved meanwhile, so the files may lack some; take them again"
+        "slots have moved meanwhile, so no file was written; take the backup again"
     );
+    for (name, partial, summary) in saved {
+        partial.persist()?;
+        writeln!(io::stdout(), "Backed up {name}: {}.", describe(&summary))?;
+    }
+    ensure!(failures.is_empty(), "{failures}");
     Ok(())
 }
 
-/// Writes to a temporary file, which is renamed to `path` only once it is complete and synced.
-async fn save(operator: &Operator, path: &Path, overwrite: bool) -> Result<Summary> {
-    if let Ok(found) = path.symlink_metadata() {
-        ensure!(found.is_file(), "{path:?} is not a plain file; give a file's name, or -");
-        ensure!(overwrite, "{path:?} exists; give another name, or --overwrite");
-    }
-    let cannot = || format!("cannot write {path:?}");
-    let directory = path.parent().filter(|it| *it != Path::new("")).unwrap_or(Path::new("."));
-    let handle = File::open(directory).with_context(cannot)?;
-    let mut names = tempfile::Builder::new();
-    let mut file =
-        names.prefix(".raftmq-").suffix(".partial").tempfile_in(directory).with_context(cannot)?;
-    let summary = fetch(operator, file.as_file_mut()).await?;
-    file.as_file().sync_all().with_context(cannot)?;
-    let named = if overwrite { file.persist(path) } else { file.persist_noclobber(path) };
-    named.map_err(io::Error::from).and_then(|_| handle.sync_all()).with_context(cannot)?;
-    Ok(summary)
+async fn save(operator: &Operator, path: &Path, overwrite: bool) -> Result<(PartialFile, Summary)> {
+    let partial = PartialFile::create(path, overwrite)?;
+    let summary = fetch(operator, partial.file()).await?;
+    Ok((partial, summary))
 }
 
 async fn fetch(operator: &Operator, output: impl Write) -> Result<Summary> {

@@ -159,7 +159,8 @@ impl Survey {
                 }
                 (_, Some(state)) if state.cluster != shard.cluster => {
                     problems.push(format!(
-                        "{name} was restored, and serves nothing until it has heard from all others"
+                        "{name} was restored, and serves nothing until it has heard from all others. \
+                         At new addresses it also needs raftmq shards add {name}"
                     ));
                 }
                 (_, Some(state)) if state.is_replaced() => problems

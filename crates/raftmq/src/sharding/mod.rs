@@ -33,7 +33,7 @@ pub enum Command {
         #[command(flatten)]
         target: Target,
     },
-    /// Take in an empty cluster that runs with --shard. It has no slots until some are moved
+    /// Take in an empty cluster that runs with --shard, which has no slots until some are moved, or a shard that was restored at new addresses
     #[command(after_help = SHARDS)]
     Add {
         /// The value of its --shard

@@ -77,8 +77,8 @@ impl Shards {
         Ok(Survey::of_nodes(&self.0).await?.topology()?.ranges.clone())
     }
 
-    /// An empty cluster with a new name joins by itself. This waits for that, and takes back a removal. With
-    /// `accepts_loss`, the shard serves as empty the slots whose keys it lacks, which may be all of them.
+    /// An empty cluster with a new name joins by itself. This waits for that, takes back a removal, and lets a
+    /// restored shard take its place. With `accepts_loss`, the shard serves as empty the slots whose keys it lacks, which may be all of them.
     pub async fn add(&self, name: &str, accepts_loss: bool) -> Result<Survey, Error> {
         self.survey().await?.topology()?;
         let answers =
@@ -98,10 +98,7 @@ impl Shards {
             }
             self.join(&survey, shard).await?;
         } else if shard.state.is_some() && shard.current_state().is_none() {
-            return Err(Error::Config(format!(
-                "{name} was restored, and waits to hear from all other shards. For each that is lost for good, start an empty \
-                 cluster with its name, and add that with --accept-loss"
-            )));
+            self.rejoin(&survey, shard).await?;
         }
         let survey = self.wait_until_joined(&[name]).await?;
         let shard = survey.shard(name)?;
@@ -132,6 +129,24 @@ impl Shards {
     async fn join(&self, survey: &Survey, shard: &ShardView) -> Result<(), Error> {
         let settings = self.settings_for(survey, &shard.name).await?;
         self.change(shard, Change::Join(shard.joining(survey.topology()?.clone(), settings))).await
+    }
+
+    /// A restored shard may claim slots that have left it, and only their new owners know.
+    async fn rejoin(&self, survey: &Survey, shard: &ShardView) -> Result<(), Error> {
+        let (name, topology) = (&shard.name, survey.topology()?);
+        if !topology.active().all(|it| survey.shard(&it.name).is_ok_and(|it| it.state.is_some())) {
+            return Err(Error::Config(format!(
+                "{name} was restored, and waits to hear from all other shards. For each that is lost for good, start an empty \
+                 cluster with its name, and add that with --accept-loss"
+            )));
+        }
+        let is_current =
+            |it: &ShardView| it.current_state().is_some() && topology.is_active(&it.name);
+        let settings = match survey.shards.iter().any(is_current) {
+            true => self.settings_for(survey, name).await?,
+            false => None,
+        };
+        self.change(shard, Change::Rejoin(shard.joining(topology.clone(), settings))).await
     }
 
     /// Those of another shard, and if possible of one that has not just been restored.

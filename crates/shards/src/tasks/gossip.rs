@@ -55,6 +55,7 @@ async fn learn(shard: &Shard, heard: &Heard) -> Result<(), Error> {
     let mut topology = merged(&state, heard);
     if state.cluster != cluster {
         check_all_heard(name, cluster, &topology, heard)?;
+        check_in_place(shard, &topology)?;
         let settings = match current_shards(shard, &topology, heard).next() {
             Some((address, other)) => {
                 Some(shard.remote.settings(&other.name, from_ref(address)).await?)
@@ -176,4 +177,17 @@ fn check_all_heard(
         ))),
         None => Ok(()),
     }
+}
+
+/// Silence does not prove that the earlier shard is gone, and this one may be a drill. Having one of its
+/// addresses does.
+fn check_in_place(shard: &Shard, topology: &Topology) -> Result<(), Error> {
+    let (name, own) = (&shard.config.name, shard.node.admin().member_addresses());
+    let mut earlier = topology.member(name).into_iter().flat_map(|member| &member.nodes);
+    if earlier.any(|node| own.contains(&node.cluster_address)) {
+        return Ok(());
+    }
+    Err(Error::Config(format!(
+        "this shard was restored at new addresses. If the earlier {name} is gone for good, run raftmq shards add {name}"
+    )))
 }
