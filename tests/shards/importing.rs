@@ -117,3 +117,15 @@ fn what_the_shards_have_stays_unless_it_is_to_be_replaced() {
         "{output}"
     );
 }
+
+#[test]
+fn a_database_that_the_source_cannot_have_is_left_alone() {
+    let (shards, redis) = (Shards::start(BINARY, 1, 1), Redis::start());
+    let mut target = redis.client();
+    shards.client(0).run_all("SET job 1");
+    target.run_all("SET stale 1; SELECT 1; SET cache 1");
+    let urls = [shards.clusters[0].nodes[0].address(), redis.address()].map(url);
+    output_of(&mut carry("export --prune --yes", &urls[0], &urls[1]));
+    assert_eq!(target.run("KEYS *").to_string(), r#"["cache"]"#);
+    assert_eq!(redis.client().run("KEYS *").to_string(), r#"["job"]"#);
+}

@@ -51,7 +51,7 @@ pub use error::{Error, Result};
 pub use keyspace::{KeyCount, Postponed, key_count, key_identity, parse_database};
 pub use lua::{Abandonment, Attempt, Suspension, Watchdog};
 pub use printable::printable;
-pub use queue_rules::fill_in as dead_letter_key;
+pub use queue_rules::{IMPORT_PREFIX, fill_in as dead_letter_key};
 pub use time::Millis;
 pub use transaction::execute_transaction;
 pub use types::stream::{

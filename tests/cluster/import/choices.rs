@@ -112,6 +112,22 @@ fn rules_policies_and_held_messages_pass_from_one_raftmq_to_another() {
 }
 
 #[test]
+fn a_rule_for_all_keys_does_not_act_on_a_queue_that_is_still_being_built() {
+    let (redis, cluster) = (Redis::start(), one_node());
+    let (mut source, mut target) = (redis.client(), cluster.client(0));
+    source.run_all(
+        "XGROUP CREATE jobs g 0 MKSTREAM; XADD jobs 1 customer ann; XADD jobs 2 customer bob
+        XREADGROUP GROUP g worker STREAMS jobs >; RPUSH list a b c",
+    );
+    target.run_all("MQ.RULE * ACKWAIT 600000 ORDERBY customer ACKED QUOTA 2");
+    output_of(&mut import(redis.address(), &cluster));
+    for line in ["XPENDING jobs g", "XRANGE jobs - +", "LRANGE list 0 -1"] {
+        assert_eq!(target.run(line), source.run(line), "{line}");
+    }
+    assert_eq!(target.run("MQ.POLICY jobs g").field("orderby").text(), "customer");
+}
+
+#[test]
 fn a_replayed_dead_letter_is_named() {
     let (from, to) = (one_node(), one_node());
     let mut source = from.client(0);

@@ -33,7 +33,7 @@ fn a_file_loads_on_the_servers_that_are_named() {
     }
 
     source.run_all("HPEXPIREAT hash 4102444800789 FIELDS 1 a\nXCFGSET orders IDMP-DURATION 77");
-    assert_refuses(&mut command, "exists; --overwrite");
+    assert_refuses(&mut command, "exists; give another name, or --overwrite");
     assert!(output_of(command.arg("--overwrite")).contains("loads on Redis 8.6 or later."));
     let redis = load("8.8");
     assert_same(&mut source, &mut redis.client(), "8.8");

@@ -89,6 +89,25 @@ fn ctrl_c_waits_for_a_target_that_is_behind() {
 }
 
 #[test]
+fn a_write_after_ctrl_c_that_has_not_arrived_fails_the_import() {
+    let (redis, mut cluster) = (start_server("8.8", &[]), one_node());
+    let mut importer = Importer::start(BINARY, redis.address(), cluster.nodes[0].address());
+    let (mut source, mut monitor) = (redis.client(), redis.client());
+    cluster.nodes[0].kill();
+    source.run("SET last 1");
+    importer.wait_for("Waiting for the target");
+    importer.process.signal(Signal::INT);
+    importer.wait_for("Waiting for the source's last writes");
+    // The importer then knows where the source was at Ctrl-C.
+    monitor.run("MONITOR");
+    while !monitor.receive().text().contains("INFO") {}
+    source.run_all("CONFIG SET maxclients 1; CLIENT KILL TYPE replica; SET late 1");
+    cluster.start_all();
+    let (status, output) = (importer.process.wait(), importer.process.output());
+    assert!(!status.success() && output.contains("lacks its later writes"), "{output}");
+}
+
+#[test]
 fn a_command_that_raftmq_refuses_is_named_and_fails_the_import_even_after_a_restart() {
     let (redis, cluster) = (start_server("8.8", &["--databases", "32"]), one_node());
     let (mut source, mut target) = (redis.client(), cluster.client(0));

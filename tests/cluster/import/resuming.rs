@@ -6,10 +6,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::thread;
 
-use testkit::{Client, Importer, Redis, Signal, ValueExt, wait_until};
+use testkit::{Client, Cluster, Importer, Redis, Signal, ValueExt, wait_until};
 
 use super::{assert_same, sorted_keys, start_server};
-use crate::support::{BINARY, one_node, three_nodes};
+use crate::support::{BINARY, one_node};
 
 /// Pushes numbers to a list in each of two databases for as long as `work` runs.
 fn under_load(redis: &Redis, work: impl FnOnce()) {
@@ -63,7 +63,9 @@ fn a_broken_link_to_the_source_and_a_killed_importer_resume() {
 
 #[test]
 fn the_import_outlives_the_node_that_it_was_given_and_the_leader() {
-    let (redis, mut cluster) = (roomy_source(), three_nodes());
+    let (redis, mut cluster) = (roomy_source(), Cluster::new(BINARY, 3));
+    cluster.nodes.iter_mut().for_each(|node| node.flags.push("--sentinel-name=orders".into()));
+    cluster.start_all();
     let leader = cluster.leader();
     let mut importer = Importer::start(BINARY, redis.address(), cluster.nodes[leader].address());
     let mut target = cluster.client((leader + 1) % 3);

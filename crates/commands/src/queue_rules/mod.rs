@@ -16,6 +16,9 @@ use crate::glob;
 use crate::limits::{MAX_RULE_BYTES, MAX_RULES};
 use crate::sharding::{has_tag, slot_of, slot_of_pattern};
 
+/// An import builds keys under names that begin so. No rule matches them, or it would act on a queue that
+/// is not whole yet.
+pub const IMPORT_PREFIX: &str = "raftmq-import-in-progress:";
 /// In a rule's `DEADLETTER`, this stands for the name of the stream.
 const KEY_PLACEHOLDER: &[u8] = b"{key}";
 /// And this for the name with a hash tag: its own, or else braces around it.
@@ -40,6 +43,12 @@ struct Rule {
     /// A hash of the pattern and of the settings other than the quota, or zero if there are none.
     #[prost(fixed64, tag = "4")]
     hash: u64,
+}
+
+impl Rule {
+    fn matches(&self, key: &[u8]) -> bool {
+        glob::matches(&self.pattern, key) && !key.starts_with(IMPORT_PREFIX.as_bytes())
+    }
 }
 
 impl Rules {
@@ -87,10 +96,7 @@ impl Rules {
     }
 
     pub fn quota(&self, key: &[u8]) -> Option<u64> {
-        self.rules
-            .iter()
-            .rev()
-            .find_map(|rule| rule.quota.filter(|_| glob::matches(&rule.pattern, key)))
+        self.rules.iter().rev().find_map(|rule| rule.quota.filter(|_| rule.matches(key)))
     }
 
     /// It changes whenever the settings for this stream do, and is zero if there are none.
@@ -115,7 +121,7 @@ impl Rules {
     }
 
     fn for_stream(&self, key: &[u8]) -> impl Iterator<Item = &Rule> {
-        self.rules.iter().filter(move |rule| rule.hash != 0 && glob::matches(&rule.pattern, key))
+        self.rules.iter().filter(move |rule| rule.hash != 0 && rule.matches(key))
     }
 }
 

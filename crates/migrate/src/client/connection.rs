@@ -295,6 +295,7 @@ impl Connection {
         let message = format!("the {} says: {text}", self.side);
         match text.split(' ').next().unwrap_or_default() {
             code if OUTAGES.contains(&code) => Lost(message).into(),
+            _ if text.starts_with("ERR max number of clients") => Lost(message).into(),
             "MOVED" | "ASK" | "TRYAGAIN" => anyhow!(self.slots_are_moving()),
             "OOM" => anyhow!(message),
             _ => Refused(message).into(),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use parking_lot::Mutex;
 
 use super::outage::Outage;
@@ -235,7 +235,12 @@ fn connect(node: &Endpoint) -> Result<Connection> {
 
 /// Every node answers as a sentinel, and names the others.
 fn other_nodes(connection: &mut Connection, named: &Endpoint) -> Result<Vec<Endpoint>> {
-    let listed = Refused::catch(connection.call(&words!["SENTINEL", "SENTINELS", "mymaster"]))?;
+    let mut list = || {
+        let masters = connection.call(&words!["SENTINEL", "MASTERS"])?.items()?;
+        let name = masters.first().context("the target names no master")?.field("name").bytes()?;
+        connection.call(&words!["SENTINEL", "SENTINELS", name])
+    };
+    let listed = Refused::catch(list())?;
     let node = |it: &Reply| {
         Some(named.at(&it.field("ip").parse::<String>().ok()?, it.field("port").parse().ok()?))
     };

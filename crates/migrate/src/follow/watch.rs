@@ -147,12 +147,12 @@ fn finish(shared: &Shared, goal: &Head) -> Result<Option<Point>> {
 
 fn conclude(shared: &Shared, point: &Point, head: Option<Head>, stopped_at: Instant) -> Result<()> {
     let findings = &shared.findings;
-    if head.and_then(|head| head.lag_of(point)).is_some_and(|lag| lag > PING_BYTES) {
-        findings
-            .say("The source is still being written to, and the target lacks its later writes.");
-    } else if let Some(age) =
-        shared.written_at.lock().map(|at| at.elapsed()).filter(|age| *age < RECENT)
-    {
+    ensure!(
+        head.and_then(|head| head.lag_of(point)).is_none_or(|lag| lag <= PING_BYTES),
+        "the source is still being written to, and the target lacks its later writes. Stop its clients, \
+         and run the import again with --prune"
+    );
+    if let Some(age) = shared.written_at.lock().map(|at| at.elapsed()).filter(|age| *age < RECENT) {
         let seconds = age.as_secs_f64();
         findings.say(&format!("The source's last write came {seconds:.2} s ago. Make sure that its clients have stopped."));
     }

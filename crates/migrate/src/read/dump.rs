@@ -39,6 +39,23 @@ pub struct Contents {
     pub is_aof: bool,
 }
 
+/// The keys of one database, which a file has together.
+pub struct DatabaseKeys<'a> {
+    pub db: u32,
+    dump: Dump<'a>,
+    next: Option<(u32, rdb::Key)>,
+}
+
+impl DatabaseKeys<'_> {
+    /// Returns whether there was another key.
+    pub fn read_next(&mut self, sink: &mut dyn Sink) -> Result<bool> {
+        let Some((_, key)) = self.next.take_if(|(db, _)| *db == self.db) else { return Ok(false) };
+        self.dump.read(&key, sink)?;
+        self.next = self.dump.next_key()?;
+        Ok(true)
+    }
+}
+
 impl<'a> Dump<'a> {
     /// Starts from the beginning, and passes over keys that do not match `pattern`.
     pub fn open(mut file: &'a File, pattern: Option<&'a [u8]>) -> Result<Self> {
@@ -69,6 +86,22 @@ impl<'a> Dump<'a> {
             }
         }
         Ok(contents)
+    }
+
+    /// Passes over the keys that `visit` does not read.
+    pub fn each_database(
+        mut self,
+        mut visit: impl FnMut(&mut DatabaseKeys) -> Result<()>,
+    ) -> Result<()> {
+        let mut keys = DatabaseKeys { next: self.next_key()?, dump: self, db: 0 };
+        while let Some((db, _)) = keys.next {
+            keys.db = db;
+            visit(&mut keys)?;
+            while keys.next.as_ref().is_some_and(|(next, _)| *next == db) {
+                keys.next = keys.dump.next_key()?;
+            }
+        }
+        Ok(())
     }
 
     /// The next key, with its database. Its content is skipped unless [`Self::read`] is called.

@@ -6,6 +6,6 @@ mod scan;
 mod server;
 mod stream;
 
-pub use dump::{Contents, Dump};
+pub use dump::{Contents, DatabaseKeys, Dump};
 pub use scan::Scan;
 pub use server::Reader;

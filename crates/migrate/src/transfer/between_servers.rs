@@ -38,7 +38,7 @@ pub fn carry(
         "the target's URL names a database, so the source's must name one too"
     );
     plan::check_sides(source, target, direction)?;
-    let pairs = plan::pairs(plan::sizes(source)?, source.db.is_none(), target, findings)?;
+    let pairs = plan::pairs(plan::sizes(source)?, false, target, findings)?;
     let abilities = Abilities::probe(&mut Connection::greet(target)?.0)?;
     let what = if direction == Direction::In { "import" } else { "export" };
     let run = Move { source, target, abilities, options, findings }.run(&pairs);

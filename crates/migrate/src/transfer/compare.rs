@@ -11,7 +11,8 @@ use crate::abilities::{DEFAULT_IDEMPOTENCE, STAND_IN_OWNER};
 use crate::client::Refused;
 use crate::findings::Findings;
 use crate::part::{Expiry, Part, Sink, now};
-use crate::read::Reader;
+use crate::progress::Gauge;
+use crate::read::{DatabaseKeys, Reader};
 
 /// How far apart two deadlines may be, if one was worked out from a time to live.
 const SLACK_MS: u64 = 5000;
@@ -151,6 +152,16 @@ impl Fingerprint {
             Part::Retention(_) => add(extras, "retention", part),
             Part::LeftBehind(what) => _ = left_behind.insert(what),
         }
+    }
+}
+
+impl Fingerprints {
+    /// Of the next of a file's keys, if any are left.
+    pub fn of_next(keys: &mut DatabaseKeys, gauge: &Gauge) -> Result<Option<Self>> {
+        const AT_A_TIME: usize = 1000;
+        let mut some = Self::default();
+        while some.all.len() < AT_A_TIME && keys.read_next(&mut gauge.count(&mut some))? {}
+        Ok(Some(some).filter(|it| !it.all.is_empty()))
     }
 }
 

@@ -5,18 +5,16 @@ use std::fs::File;
 use anyhow::{Result, ensure};
 
 use super::compare::{Fingerprints, compare};
-use super::plan::{self, Pair};
+use super::plan;
 use super::strangers::{Origin, Strangers};
 use super::{Options, libraries};
 use crate::client::{Connection, Endpoint, Refused};
 use crate::findings::Findings;
-use crate::part::{IDEMPOTENT_IDS, Sink};
+use crate::part::IDEMPOTENT_IDS;
 use crate::progress::Gauge;
 use crate::read::{Contents, Dump, Reader};
 use crate::rules::Rules;
 use crate::write::{Claim, Fence, Placing, Writer};
-
-const KEYS_PER_COMPARISON: usize = 1000;
 
 /// There is a `fence` if the source's later writes will come too.
 pub fn load(
@@ -44,9 +42,11 @@ pub fn load(
     }
     let rules = Refused::catch(Rules::read(to))?.unwrap_or_default();
 
+    let pair_of = |db| pairs.iter().find(|pair| pair.source_db == db);
     let keys = contents.names.count() as u64;
     let gauge = Gauge::new(&findings.bars, "Copying", keys);
-    each_database(Dump::open(file, pattern)?, &pairs, |pair, keys| {
+    Dump::open(file, pattern)?.each_database(|keys| {
+        let Some(pair) = pair_of(keys.db) else { return Ok(()) };
         let mut connection = Connection::open(target, pair.target_db)?;
         let (claim, overwrite) = (Claim::take(&mut connection)?, options.overwrite);
         let placing = Placing { claim: &claim, overwrite, rules: &rules, findings };
@@ -59,16 +59,10 @@ pub fn load(
     drop(gauge);
 
     let gauge = Gauge::new(&findings.bars, "Comparing", keys);
-    each_database(Dump::open(file, pattern)?, &pairs, |pair, keys| {
+    Dump::open(file, pattern)?.each_database(|keys| {
+        let Some(pair) = pair_of(keys.db) else { return Ok(()) };
         let mut target = Reader::open(target, pair.target_db)?;
-        loop {
-            let mut wanted = Fingerprints::default();
-            while wanted.all.len() < KEYS_PER_COMPARISON
-                && keys.read_next(&mut gauge.count(&mut wanted))?
-            {}
-            if wanted.all.is_empty() {
-                return Ok(());
-            }
+        while let Some(wanted) = Fingerprints::of_next(keys, &gauge)? {
             let verdicts = compare(&wanted.all, true, &mut target)?;
             for (mut key, verdict) in wanted.all.into_iter().zip(verdicts) {
                 // A source in use may always have some, and these will have expired by the move.
@@ -80,41 +74,8 @@ pub fn load(
                 key.report(verdict, findings);
             }
         }
+        Ok(())
     })?;
     drop(gauge);
     strangers.report()
-}
-
-/// The keys of one database, which a file has together.
-struct Keys<'a> {
-    dump: Dump<'a>,
-    db: u32,
-    next: Option<(u32, rdb::Key)>,
-}
-
-impl Keys<'_> {
-    /// Returns whether there was another key.
-    fn read_next(&mut self, sink: &mut dyn Sink) -> Result<bool> {
-        let Some((_, key)) = self.next.take_if(|(db, _)| *db == self.db) else { return Ok(false) };
-        self.dump.read(&key, sink)?;
-        self.next = self.dump.next_key()?;
-        Ok(true)
-    }
-}
-
-/// `visit` must read all the keys that it is given.
-fn each_database(
-    mut dump: Dump,
-    pairs: &[Pair],
-    mut visit: impl FnMut(&Pair, &mut Keys) -> Result<()>,
-) -> Result<()> {
-    let mut keys = Keys { next: dump.next_key()?, dump, db: 0 };
-    while let Some((db, _)) = keys.next {
-        keys.db = db;
-        match pairs.iter().find(|pair| pair.source_db == db) {
-            Some(pair) => visit(pair, &mut keys)?,
-            None => keys.next = keys.dump.next_key()?,
-        }
-    }
-    Ok(())
 }

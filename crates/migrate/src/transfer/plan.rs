@@ -26,10 +26,11 @@ pub struct Pair {
     pub target_keys: u64,
 }
 
-/// The databases that have keys on either side. `source` has the size of each that is to be read.
+/// The databases that have keys on either side. `source` has the size of each that is to be read. If it
+/// `omits_empty` ones, as a file does, those count too. One that a server does not have at all is left alone.
 pub fn pairs(
     mut source: BTreeMap<u32, u64>,
-    is_whole: bool,
+    omits_empty: bool,
     target: &Endpoint,
     findings: &Findings,
 ) -> Result<Vec<Pair>> {
@@ -39,7 +40,7 @@ pub fn pairs(
         count => format!("{count} databases"),
     };
     ensure!(target.db < Some(present.len() as u32), "the target has only {databases}");
-    if is_whole {
+    if omits_empty {
         present.keys().for_each(|db| _ = source.entry(*db).or_default());
     }
     let mut pairs = Vec::new();

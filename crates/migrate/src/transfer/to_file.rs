@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use parking_lot::Mutex;
 use rdb::Version;
 
@@ -13,24 +13,22 @@ use super::{Options, libraries, settings};
 use crate::abilities::Abilities;
 use crate::client::{Connection, Endpoint, Refused};
 use crate::findings::Findings;
+use crate::partial_file::PartialFile;
 use crate::progress::Gauge;
 use crate::read::{Dump, Reader, Scan};
 use crate::write::DumpWriter;
 
-const KEYS_PER_COMPARISON: usize = 1000;
 /// Only Redis 8.8 would load a file that had a pending entry without an owner.
 const FILE: Abilities =
     Abilities { released_entries: false, is_raftmq: false, ..Abilities::RAFTMQ };
 
 pub fn save(source: &Endpoint, path: &Path, options: Options, findings: &Findings) -> Result<()> {
-    ensure!(options.overwrite || !path.exists(), "{path:?} exists; --overwrite replaces it");
+    let partial = PartialFile::create(path, options.overwrite)?;
     let from = &mut Connection::greet(source)?.0;
     plan::check_raftmq(from, Direction::Out)?;
     let cannot = || format!("cannot write {path:?}");
-    let directory = path.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(".".as_ref());
-    let draft = tempfile::NamedTempFile::new_in(directory).with_context(cannot)?;
 
-    let mut writer = DumpWriter::new(draft.reopen()?, findings)?;
+    let mut writer = DumpWriter::new(partial.file().try_clone()?, findings)?;
     libraries::read(from, findings)?.values().try_for_each(|code| writer.file.library(code))?;
     settings::carry_rules(from, None, false, findings)?;
     settings::name_what_stays(from, None, false, findings)?;
@@ -52,7 +50,6 @@ pub fn save(source: &Endpoint, path: &Path, options: Options, findings: &Finding
     let DumpWriter { mut file, names, .. } = writer.into_inner();
     let version = file.version()?;
     let file = file.finish().with_context(cannot)?;
-    file.sync_all().with_context(cannot)?;
 
     compare(&file, source, &Gauge::new(&findings.bars, "Comparing", keys), findings)?;
     for (db, _) in sizes {
@@ -66,40 +63,29 @@ pub fn save(source: &Endpoint, path: &Path, options: Options, findings: &Finding
             },
         )?;
     }
-    draft.persist(path).with_context(cannot)?;
-    File::open(directory).and_then(|it| it.sync_all()).with_context(cannot)?;
+    partial.persist()?;
     findings.say(&format!("The file loads on {}.", servers(version)));
     Ok(())
 }
 
 fn compare(file: &File, source: &Endpoint, gauge: &Gauge, findings: &Findings) -> Result<()> {
-    let (mut dump, mut reader) = (Dump::open(file, None)?, None);
-    let mut next = dump.next_key()?;
-    while let Some((db, _)) = next {
-        let mut found = Fingerprints::default();
-        while found.all.len() < KEYS_PER_COMPARISON
-            && let Some((_, key)) = next.take_if(|(next, _)| *next == db)
-        {
-            dump.read(&key, &mut gauge.count(&mut found))?;
-            next = dump.next_key()?;
-        }
-        let (_, reader) = match &mut reader {
-            Some(open @ (_, _)) if open.0 == db => open,
-            other => other.insert((db, Reader::open(source, db)?)),
-        };
-        let keys: Vec<_> = found.all.iter().map(|it| it.key.clone()).collect();
-        let mut wanted = Fingerprints::default();
-        reader.read(&keys, &mut FILE.fit(&mut wanted))?;
-        for (wanted, mut found) in wanted.all.into_iter().zip(found.all) {
-            found.assume_default_idempotence();
-            let verdict = wanted.judge(&found, true);
-            if matches!(verdict, Ok(false)) {
-                findings.note_stranger(db, &found.key);
+    Dump::open(file, None)?.each_database(|keys| {
+        let (db, mut reader) = (keys.db, Reader::open(source, keys.db)?);
+        while let Some(found) = Fingerprints::of_next(keys, gauge)? {
+            let keys: Vec<_> = found.all.iter().map(|it| it.key.clone()).collect();
+            let mut wanted = Fingerprints::default();
+            reader.read(&keys, &mut FILE.fit(&mut wanted))?;
+            for (wanted, mut found) in wanted.all.into_iter().zip(found.all) {
+                found.assume_default_idempotence();
+                let verdict = wanted.judge(&found, true);
+                if matches!(verdict, Ok(false)) {
+                    findings.note_stranger(db, &found.key);
+                }
+                wanted.report(verdict, findings);
             }
-            wanted.report(verdict, findings);
         }
-    }
-    Ok(())
+        Ok(())
+    })
 }
 
 fn servers(version: Version) -> &'static str {

@@ -15,7 +15,7 @@ use super::Fence;
 use crate::client::{Connection, Discarded, Reply, Words, tag_for, words};
 
 /// The prefix of all the temporary keys that an import keeps in the target.
-pub const PREFIX: &str = "raftmq-import-in-progress:";
+pub const PREFIX: &str = commands::IMPORT_PREFIX;
 const OWNER: &str = "raftmq-import-in-progress:owner";
 /// How often a transaction is tried while clients change the keys that it guards.
 const ATTEMPTS: usize = 100;
