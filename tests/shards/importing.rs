@@ -129,3 +129,17 @@ fn a_database_that_the_source_cannot_have_is_left_alone() {
     assert_eq!(target.run("KEYS *").to_string(), r#"["cache"]"#);
     assert_eq!(redis.client().run("KEYS *").to_string(), r#"["job"]"#);
 }
+
+#[test]
+fn a_payload_whose_dead_letters_go_to_another_slot_is_refused() {
+    let (plain, shards) = (Cluster::start(BINARY, 1), Shards::start(BINARY, 1, 1));
+    let mut source = plain.client(0);
+    source.run_all(
+        "XGROUP CREATE orders g 0 MKSTREAM; MQ.POLICY orders g ACKWAIT 9 MAXDELIVER 2 DEADLETTER dead",
+    );
+    let payload = source.run("DUMP orders");
+    let restore =
+        |key: &str| shards.client(0).call(&[b"RESTORE", key.as_bytes(), b"0", payload.bytes()]);
+    assert!(restore("orders").error().starts_with("CROSSSLOT"));
+    assert_eq!(restore("{dead}orders").text(), "OK");
+}

@@ -88,8 +88,8 @@ fn ctrl_c_waits_for_a_target_that_is_behind() {
     assert_eq!(cluster.client(0).run("GET last").text(), "1");
 }
 
-#[test]
-fn a_write_after_ctrl_c_that_has_not_arrived_fails_the_import() {
+/// Has the source do something after Ctrl-C that never reaches the importer.
+fn finish_after(unseen: &str) -> (bool, String) {
     let (redis, mut cluster) = (start_server("8.8", &[]), one_node());
     let mut importer = Importer::start(BINARY, redis.address(), cluster.nodes[0].address());
     let (mut source, mut monitor) = (redis.client(), redis.client());
@@ -100,11 +100,22 @@ fn a_write_after_ctrl_c_that_has_not_arrived_fails_the_import() {
     importer.wait_for("Waiting for the source's last writes");
     // The importer then knows where the source was at Ctrl-C.
     monitor.run("MONITOR");
-    while !monitor.receive().text().contains("INFO") {}
-    source.run_all("CONFIG SET maxclients 1; CLIENT KILL TYPE replica; SET late 1");
+    while !monitor.receive().text().contains("persistence") {}
+    source.run_all(&format!("CONFIG SET maxclients 1; CLIENT KILL TYPE replica; {unseen}"));
     cluster.start_all();
-    let (status, output) = (importer.process.wait(), importer.process.output());
-    assert!(!status.success() && output.contains("lacks its later writes"), "{output}");
+    (importer.process.wait().success(), importer.process.output())
+}
+
+#[test]
+fn a_write_after_ctrl_c_that_has_not_arrived_fails_the_import() {
+    let (succeeded, output) = finish_after("SET late 1");
+    assert!(!succeeded && output.contains("lacks its later writes"), "{output}");
+}
+
+#[test]
+fn what_is_no_write_of_a_client_does_not_fail_the_import() {
+    let (succeeded, output) = finish_after("PUBLISH __sentinel__:hello from-a-sentinel");
+    assert!(succeeded, "{output}");
 }
 
 #[test]

@@ -38,6 +38,9 @@ pub struct Head {
     offset: u64,
     /// The source is a replica that has lost its master, so the true end is unknown.
     is_cut_off: bool,
+    /// Rises with clients' writes, and not with expiry or published messages, which are in the
+    /// stream too. A replica cannot tell those apart.
+    changes: Option<u64>,
 }
 
 impl Head {
@@ -48,7 +51,10 @@ impl Head {
         let (history, offset) =
             head.context("the source has no replication to follow; import without --follow")?;
         let is_cut_off = info.get("master_link_status").is_some_and(|status| status == "down");
-        Ok(Self { history, offset, is_cut_off })
+        let is_master = info.get("role").is_some_and(|role| role == "master");
+        let changes = source.info("persistence")?.remove("rdb_changes_since_last_save");
+        let changes = changes.filter(|_| is_master).and_then(|count| count.parse().ok());
+        Ok(Self { history, offset, is_cut_off, changes })
     }
 
     /// `None` if the point is in another history.
@@ -119,7 +125,7 @@ pub fn watch(
             && let Some(point) = finish(shared, goal)?
         {
             drop(status);
-            return conclude(shared, &point, source.head()?, stopped_at);
+            return conclude(shared, &point, goal, source.head()?, stopped_at);
         }
     }
 }
@@ -145,14 +151,26 @@ fn finish(shared: &Shared, goal: &Head) -> Result<Option<Point>> {
     }
 }
 
-fn conclude(shared: &Shared, point: &Point, head: Option<Head>, stopped_at: Instant) -> Result<()> {
+fn conclude(
+    shared: &Shared,
+    point: &Point,
+    goal: &Head,
+    head: Option<Head>,
+    stopped_at: Instant,
+) -> Result<()> {
     let findings = &shared.findings;
+    let ahead = head.filter(|head| head.lag_of(point).is_some_and(|lag| lag > PING_BYTES));
     ensure!(
-        head.and_then(|head| head.lag_of(point)).is_none_or(|lag| lag <= PING_BYTES),
+        ahead.as_ref().is_none_or(|head| head.changes <= goal.changes),
         "the source is still being written to, and the target lacks its later writes. Stop its clients, \
          and run the import again with --prune"
     );
-    if let Some(age) = shared.written_at.lock().map(|at| at.elapsed()).filter(|age| *age < RECENT) {
+    if ahead.is_some_and(|head| head.changes.is_none()) {
+        findings
+            .say("The source has gone on since. Make sure that its master's clients have stopped.");
+    } else if let Some(age) =
+        shared.written_at.lock().map(|at| at.elapsed()).filter(|age| *age < RECENT)
+    {
         let seconds = age.as_secs_f64();
         findings.say(&format!("The source's last write came {seconds:.2} s ago. Make sure that its clients have stopped."));
     }

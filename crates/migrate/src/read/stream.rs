@@ -66,7 +66,7 @@ pub fn read(
     }
     if abilities.is_raftmq {
         if !server.call(&words!["MQ.SCHEDULED", key, "COUNT", "1"])?.items()?.is_empty() {
-            sink.add(Part::LeftBehind("its scheduled messages, which only a backup carries"))?;
+            sink.add(Part::LeftBehind("its scheduled messages, which a backup or DUMP carries"))?;
         }
         let unreadable = "any policies and retention, which only a user who may write can see";
         let parts = Refused::catch(settings(server, abilities, key, names))?;
@@ -92,7 +92,9 @@ fn settings(
             false => settings.has("maxdeliver"),
         };
         if has_replayed {
-            parts.push(Part::LeftBehind("any replayed dead letters, which only a backup carries"));
+            parts.push(Part::LeftBehind(
+                "any replayed dead letters, which a backup or DUMP carries",
+            ));
         }
         parts.extend(settings.remove("paused").then(|| Part::Paused(group.clone())));
         parts.extend((!settings.is_empty()).then_some(Part::Policy { group, settings }));

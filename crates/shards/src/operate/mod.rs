@@ -83,7 +83,9 @@ impl Shards {
         self.survey().await?.topology()?;
         let answers =
             |survey: &Survey| Ok(survey.shard(name).is_ok_and(|it| it.contents.is_some()));
-        let what = format!("{name} to answer; check its --shard and --shard-seeds");
+        let what = format!(
+            "{name} to answer; check its --shard and --shard-seeds, or give one of its nodes in --peers"
+        );
         let survey = self.wait_until(&what, answers).await?;
         let (shard, topology) = (survey.shard(name)?, survey.topology()?);
         if let Some(other) = &shard.namesake {

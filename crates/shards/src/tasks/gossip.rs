@@ -188,6 +188,7 @@ fn check_in_place(shard: &Shard, topology: &Topology) -> Result<(), Error> {
         return Ok(());
     }
     Err(Error::Config(format!(
-        "this shard was restored at new addresses. If the earlier {name} is gone for good, run raftmq shards add {name}"
+        "this shard was restored at new addresses. If the earlier {name} is gone for good, run raftmq shards add {name} --peers {}",
+        shard.config.cluster_address
     )))
 }

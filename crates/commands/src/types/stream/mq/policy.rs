@@ -182,12 +182,7 @@ impl Stream<'_> {
 
     /// The settings also apply to the entries that are pending already. The timer and later reads
     /// see to that, so the cost of this call does not depend on their number.
-    pub(super) fn apply_policy(
-        &mut self,
-        ctx: &mut Context,
-        group: &mut Group,
-        own: &Settings,
-    ) -> Result<()> {
+    fn apply_policy(&mut self, ctx: &mut Context, group: &mut Group, own: &Settings) -> Result<()> {
         let (rules, txn) = (ctx.queue_rules()?, &mut ctx.txn);
         let new = own.over(rules.settings(self.name, Setting::OF_POLICY)?).usable();
         let (old, stamp) = (group.settings(txn)?, rules.stamp(self.name));

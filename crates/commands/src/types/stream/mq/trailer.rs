@@ -9,6 +9,7 @@ use store::Txn;
 use crate::command::{Context, check_effects};
 use crate::error::{Error, Result};
 use crate::queue_rules::{Setting, Settings};
+use crate::sharding::slot_of;
 use crate::types::payload::{Dump, Parts, bad_data, require};
 use crate::types::stream::chunk::{self, Entry};
 use crate::types::stream::group::Group;
@@ -120,10 +121,15 @@ impl Stream<'_> {
         if let Some(key) = own.name(Setting::DEAD_LETTER) {
             let words = [b"MQ.POLICY", self.name, &group.name, b"DEADLETTER", key];
             ctx.rights.check(ctx.table.resolve(&words)?.0, &words).map_err(|it| it.error())?;
+            if ctx.is_sharded()? && slot_of(key) != slot_of(self.name) {
+                let template = "CROSSSLOT the payload's DEADLETTER '{}' is in another slot";
+                return Err(Error::quoting(template, &[key]));
+            }
         }
         require(i64::try_from(dumped.dead_letters).is_ok())?;
         (group.state.is_paused, group.state.dead_letters) = (dumped.is_paused, dumped.dead_letters);
-        self.apply_policy(ctx, &mut group, &own)
+        self.set_policy(ctx, &mut group, &own)?;
+        self.save_group(ctx, &mut group)
     }
 
     fn restore_replayed(&self, txn: &mut Txn, dumped: DumpedEntry) -> Result<()> {
