@@ -8,6 +8,7 @@
 
 mod faults;
 mod heavy;
+mod invoices;
 mod jobs;
 mod linearizable;
 mod mover;
@@ -74,10 +75,11 @@ fn run_mixed(shards: usize, nodes: usize) {
 fn run(shards: usize, nodes: usize, seed: u64, plan: Vec<Vec<Fault>>) {
     let mut worlds = World::start(shards, nodes, seed);
     let mover = (shards > 1).then(|| Mover::new(worlds.iter().map(|it| &it.cluster)));
-    let workloads: [&dyn Workload; 8] = [
+    let workloads: [&dyn Workload; 9] = [
         &heavy::Heavy::default(),
         &queue::Queue::default(),
         &jobs::Jobs::default(),
+        &invoices::Invoices::default(),
         &ordered::Ordered::default(),
         &linearizable::Registers::default(),
         &pops::Pops::default(),

@@ -8,8 +8,8 @@ use commands::sharding::slot_of;
 use testkit::{FaultyCluster, finish, output_of, raftmq_command};
 
 /// The keys of the workloads, and their tags. Those with numbers are added to these.
-const KEYS: [&str; 9] =
-    ["queue", "tasks", "events", "jobs", "ranked", "bank", "news", "turns", "parcels"];
+const KEYS: [&str; 10] =
+    ["queue", "tasks", "events", "jobs", "ranked", "bank", "news", "turns", "parcels", "invoices"];
 
 pub struct Mover {
     peers: String,
