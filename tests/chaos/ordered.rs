@@ -61,12 +61,16 @@ impl Workload for Ordered {
 
     fn check(&self, cluster: &Cluster) -> String {
         let mut client = cluster.client(0);
-        wait_until("every event is finished", || {
-            let reply = client.run("XREADGROUP GROUP workers last STREAMS events >");
-            delivered(&reply).flat_map(finish).for_each(|line| _ = client.run(&line).integer());
-            let group = client.run("XINFO GROUPS events");
-            ["pending", "lag"].iter().all(|name| group.items()[0].field(name).integer() == 0)
-        });
+        // Only a few go out at a time, so the backlog may take longer than any one wait.
+        while has_events_left(&mut client) {
+            wait_until("another event goes out", || {
+                let reply = client.run("XREADGROUP GROUP workers last STREAMS events >");
+                let lines = Vec::from_iter(delivered(&reply).flat_map(finish));
+                let commands = Vec::from_iter(lines.iter().map(|it| Vec::from_iter(it.split(' '))));
+                client.pipeline(&commands).iter().for_each(|reply| _ = reply.integer());
+                !lines.is_empty() || !has_events_left(&mut client)
+            });
+        }
         let entries = agreed_entries(cluster, "events");
         let with_key =
             entries.iter().map(Value::items).map(|it| (id_of(&it[0]), it[1].field("key").text()));
@@ -82,6 +86,11 @@ impl Workload for Ordered {
         assert!(seen.iter().eq(keys.keys()), "an event was never finished");
         format!("{} events in order, {} finished twice", seen.len(), log.items().len() - seen.len())
     }
+}
+
+fn has_events_left(client: &mut Client) -> bool {
+    let groups = client.run("XINFO GROUPS events");
+    ["pending", "lag"].iter().any(|name| groups.items()[0].field(name).integer() > 0)
 }
 
 fn delivered(reply: &Value) -> impl Iterator<Item = &str> {
