@@ -60,6 +60,8 @@ bitflags::bitflags! {
         const GROUP_READ = 1 << 17;
         /// What it changes holds for all shards, so the others execute it too.
         const EVERY_SHARD = 1 << 18;
+        /// With one argument or none, it only shows settings.
+        const SHOWS_WITHOUT_OPTIONS = 1 << 19;
 
         // The rest are for commands with a local handler.
 
@@ -138,10 +140,10 @@ impl Command {
         self.flags.intersects(Flags::WRITE | Flags::ON_LEADER)
     }
 
-    /// Whether `words` ask for a change that holds for all shards. `MQ.RULE` without options only
-    /// shows rules.
+    /// Whether `words` ask for a change that holds for all shards.
     pub fn changes_all_shards(&self, words: &[&[u8]]) -> bool {
-        self.flags.contains(Flags::EVERY_SHARD) && (self.name != "mq.rule" || words.len() > 2)
+        let only_shows = self.flags.contains(Flags::SHOWS_WITHOUT_OPTIONS) && words.len() <= 2;
+        self.flags.contains(Flags::EVERY_SHARD) && !only_shows
     }
 
     pub fn runs_script(&self) -> bool {

@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Result, ensure};
+use commands::IMPORT_PREFIX;
 use parking_lot::Mutex;
 
 use super::Confirm;
@@ -12,7 +13,6 @@ use crate::findings::Findings;
 use crate::names::Names;
 use crate::progress::Gauge;
 use crate::read::Scan;
-use crate::write::PREFIX;
 
 #[derive(Clone, Copy)]
 pub enum Origin<'a> {
@@ -85,7 +85,7 @@ impl Strangers<'_> {
                 } else if let Origin::File(names) = self.origin {
                     strangers.retain(|key| !names.contains(pair.source_db, key));
                 }
-                strangers.retain(|key| !key.starts_with(PREFIX.as_bytes()));
+                strangers.retain(|key| !key.starts_with(IMPORT_PREFIX.as_bytes()));
                 gauge.add_keys(keys.len());
                 visit(db, target.connection(), strangers)
             })

@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
+use commands::IMPORT_PREFIX;
 use commands::printable;
 
 use crate::client::{Connection, Refused, Reply, Words, words};
 use crate::findings::Findings;
-use crate::write::PREFIX;
 
 const DEFAULT: &[u8] = b"default";
 
@@ -58,7 +58,7 @@ fn carry_one(target: &mut Connection, name: &[u8], rules: &[Vec<u8>], replace: b
     }
     // Servers spell the same rules in different ways, so the target spells both. The user that is
     // made for that cannot sign in.
-    let scratch = format!("{PREFIX}user");
+    let scratch = format!("{IMPORT_PREFIX}user");
     target.call(&[set(scratch.as_bytes()), words!["off"]].concat())?;
     let wanted = target.call(&words!["ACL", "GETUSER", scratch])?;
     target.call(&words!["ACL", "DELUSER", scratch])?;

@@ -10,12 +10,12 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::{Result, bail, ensure};
+use commands::IMPORT_PREFIX;
 
 use super::Fence;
 use crate::client::{Connection, Discarded, Reply, Words, tag_for, words};
 
-/// The prefix of all the temporary keys that an import keeps in the target.
-pub const PREFIX: &str = commands::IMPORT_PREFIX;
+/// Starts with `IMPORT_PREFIX`, like every temporary key that an import keeps in the target.
 const OWNER: &str = "raftmq-import-in-progress:owner";
 /// How often a transaction is tried while clients change the keys that it guards.
 const ATTEMPTS: usize = 100;
@@ -39,7 +39,7 @@ impl Claim {
     pub fn scratch_name(&self, key: &[u8], target: &Connection) -> Vec<u8> {
         let number = self.scratch_names.fetch_add(1, Ordering::Relaxed);
         let tag = if target.is_to_cluster() { tag_for(key) } else { String::new() };
-        format!("{PREFIX}{}:{number}{tag}", self.token).into_bytes()
+        format!("{IMPORT_PREFIX}{}:{number}{tag}", self.token).into_bytes()
     }
 
     pub fn check(&self, target: &mut Connection) -> Result<()> {
@@ -95,7 +95,8 @@ impl Claim {
     fn delete_leftovers(&self, target: &mut Connection, master: usize) -> Result<()> {
         let mut cursor = b"0".to_vec();
         loop {
-            let scan = words!["SCAN", cursor, "MATCH", format!("{PREFIX}*"), "COUNT", "1000"];
+            let scan =
+                words!["SCAN", cursor, "MATCH", format!("{IMPORT_PREFIX}*"), "COUNT", "1000"];
             let [next, keys] = target.call_master(master, &scan)?.tuple()?;
             let mut keys = keys.strings()?;
             keys.retain(|key| key != OWNER.as_bytes());

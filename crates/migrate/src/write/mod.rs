@@ -7,7 +7,7 @@ mod dump;
 mod fence;
 mod server;
 
-pub use claim::{Claim, PREFIX};
+pub use claim::Claim;
 pub use commands::{check_size, size_of};
 pub use dump::DumpWriter;
 pub use fence::Fence;

@@ -6,11 +6,12 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::{Result, bail};
+use commands::IMPORT_PREFIX;
 use commands::printable;
 use commands::sharding::slot_of;
 
 use super::Fence;
-use super::claim::{Claim, PREFIX};
+use super::claim::Claim;
 use super::commands::{check_size, commands};
 use super::draft::{Draft, place_each, place_together, refusal};
 use crate::client::{Connection, Discarded, Refused, Words, words};
@@ -154,7 +155,7 @@ impl Sink for Writer<'_> {
         let Some(draft) = self.drafts.last_mut() else { bail!("a part came before its key") };
         draft.outcome.clone()?;
         let is_large = check_size(&part)? > PIPELINE_BYTES;
-        if draft.key.starts_with(PREFIX.as_bytes()) {
+        if draft.key.starts_with(IMPORT_PREFIX.as_bytes()) {
             bail!(Refused("the import needs names that begin so for itself".into()));
         }
         // Quotas and policies would act on a list or a stream that was built under its own name.

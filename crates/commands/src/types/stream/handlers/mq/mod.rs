@@ -160,7 +160,10 @@ pub(crate) const COMMANDS: &[Command] = &[
     Command {
         name: "mq.rule",
         arity: -1,
-        flags: Flags::WRITE.union(Flags::DANGEROUS).union(Flags::EVERY_SHARD),
+        flags: Flags::WRITE
+            .union(Flags::DANGEROUS)
+            .union(Flags::EVERY_SHARD)
+            .union(Flags::SHOWS_WITHOUT_OPTIONS),
         syntax: "[pattern [CLEAR <setting | ALL>] [QUOTA count] [option [option ...]]]",
         summary: "Sets or shows the settings for all queues whose names match a pattern.",
         handler: Handler::Data(settings::rule),
