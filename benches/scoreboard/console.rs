@@ -50,7 +50,7 @@ pub async fn measure(options: &Options) -> Result<String> {
         );
         let [mut with, mut without, mut page] = <[Samples; 3]>::default();
         times.try_iter().for_each(|time: Duration| page.push(time.as_secs_f64() * 1000.0));
-        for _ in 0..options.rounds {
+        for _ in 0..3 * options.rounds {
             for (samples, target) in [(&mut with, watched), (&mut without, plain)] {
                 let mut clients = target.connect_many(16).await?;
                 samples.push(

@@ -47,7 +47,7 @@ struct Options {
     #[arg(long, conflicts_with_all = ["workload", "system", "matching"])]
     write: bool,
 
-    /// How often to take each measurement
+    /// How often to take each measurement. Those that vary most are taken three times as often.
     #[arg(long, default_value_t = 3, value_parser = value_parser!(u16).range(1..))]
     rounds: u16,
 

@@ -41,7 +41,7 @@ pub async fn measure(options: &Options) -> Result<String> {
         ("4 unrelated clusters", 4, false),
     ];
     let mut all = settings.map(|_| Figures::default());
-    for _ in 0..options.rounds {
+    for _ in 0..3 * options.rounds {
         for ((_, count, is_sharded), Figures { micros, rates }) in
             settings.into_iter().zip(&mut all)
         {
@@ -90,8 +90,8 @@ pub async fn measure_moves(options: &Options) -> Result<String> {
         filler.pipeline(&Vec::from_iter((0..1024).map(add))).iter().for_each(|id| _ = id.text());
     }
     // The slots of `b` and `c` begin in the first shard, and that of `a` in the second.
-    for (source, neighbour) in [(0, "c"), (1, "a")].into_iter().cycle().take(options.rounds.into())
-    {
+    let rounds = 3 * usize::from(options.rounds);
+    for (source, neighbour) in [(0, "c"), (1, "a")].into_iter().cycle().take(rounds) {
         let mut command =
             shards.command(&format!("move --slots {} --to shard-{}", shards.slot("b"), 2 - source));
         let (target, is_over) =
