@@ -100,7 +100,7 @@ fn finish_after(unseen: &str) -> (bool, String) {
     importer.wait_for("Waiting for the source's last writes");
     // The importer then knows where the source was at Ctrl-C.
     monitor.run("MONITOR");
-    while !monitor.receive().text().contains("persistence") {}
+    while !monitor.receive().text().contains("INFO") {}
     source.run_all(&format!("CONFIG SET maxclients 1; CLIENT KILL TYPE replica; {unseen}"));
     cluster.start_all();
     (importer.process.wait().success(), importer.process.output())
@@ -108,8 +108,10 @@ fn finish_after(unseen: &str) -> (bool, String) {
 
 #[test]
 fn a_write_after_ctrl_c_that_has_not_arrived_fails_the_import() {
-    let (succeeded, output) = finish_after("SET late 1");
-    assert!(!succeeded && output.contains("lacks its later writes"), "{output}");
+    for unseen in ["SET late 1", "SET late 1; SAVE", "SAVE; SET late 1"] {
+        let (succeeded, output) = finish_after(unseen);
+        assert!(!succeeded && output.contains("lacks its later writes"), "{unseen}: {output}");
+    }
 }
 
 #[test]

@@ -24,6 +24,8 @@ const PRINT_EVERY: Duration = Duration::from_secs(10);
 const SOURCE_TIMEOUT: Duration = Duration::from_secs(5);
 /// What a `PING` adds to the stream of a source that is idle.
 const PING_BYTES: u64 = 14;
+/// The count starts again with each save, so a save has to count as a change.
+const CHANGE_FIELDS: [&str; 3] = ["rdb_changes_since_last_save", "rdb_last_save_time", "rdb_saves"];
 /// A write this soon before Ctrl-C may be from a client that is still at work.
 const RECENT: Duration = Duration::from_secs(1);
 const SOURCE_SILENT: &str = "The source does not answer. If it is gone for good, press Ctrl-C again, and run \
@@ -38,22 +40,22 @@ pub struct Head {
     offset: u64,
     /// The source is a replica that has lost its master, so the true end is unknown.
     is_cut_off: bool,
-    /// Rises with clients' writes, and not with expiry or published messages, which are in the
-    /// stream too. A replica cannot tell those apart.
-    changes: Option<u64>,
+    /// The values of `CHANGE_FIELDS`. They differ after a client's write, and not after expiry or
+    /// a published message, which are in the stream too. A replica cannot tell those apart.
+    changes: Option<[Option<String>; 3]>,
 }
 
 impl Head {
     pub fn read(source: &mut Connection) -> Result<Self> {
-        let mut info = source.info("replication")?;
+        let mut info = source.info("default")?;
         let offset = info.get("master_repl_offset").and_then(|offset| offset.parse().ok());
         let head = info.remove("master_replid").zip(offset);
         let (history, offset) =
             head.context("the source has no replication to follow; import without --follow")?;
         let is_cut_off = info.get("master_link_status").is_some_and(|status| status == "down");
         let is_master = info.get("role").is_some_and(|role| role == "master");
-        let changes = source.info("persistence")?.remove("rdb_changes_since_last_save");
-        let changes = changes.filter(|_| is_master).and_then(|count| count.parse().ok());
+        let changes = is_master.then(|| CHANGE_FIELDS.map(|field| info.remove(field)));
+        let changes = changes.filter(|[count, ..]| count.is_some());
         Ok(Self { history, offset, is_cut_off, changes })
     }
 
@@ -161,7 +163,7 @@ fn conclude(
     let findings = &shared.findings;
     let ahead = head.filter(|head| head.lag_of(point).is_some_and(|lag| lag > PING_BYTES));
     ensure!(
-        ahead.as_ref().is_none_or(|head| head.changes <= goal.changes),
+        ahead.as_ref().is_none_or(|head| head.changes == goal.changes),
         "the source is still being written to, and the target lacks its later writes. Stop its clients, \
          and run the import again with --prune"
     );
