@@ -100,6 +100,17 @@ fn the_memory_of_a_pod_follows_its_budget_unless_it_is_given() {
     assert_eq!(stateful_set("resources.limits.memory=400Mi").matches("memory: ").count(), 1);
 }
 
+/// `helm upgrade --reuse-values` leaves them out.
+#[test]
+fn the_values_that_an_older_chart_lacked_may_be_missing() {
+    let newer = "clientBuffersMiB,shards,sentinel,console,tls.clientAuthoritySecret,networkPolicy.consoleFrom";
+    let missing = newer.split(',').map(|name| format!(",{name}=null")).collect::<String>();
+    let fixed = "auth.existingSecret=a,auth.existingClusterSecret=b,networkPolicy.enabled=true";
+    let [with, without] =
+        [fixed, &format!("{fixed}{missing}")].map(|it| output_of(&mut template(it)));
+    assert_eq!(with, without);
+}
+
 #[test]
 fn values_that_cannot_work_are_refused_with_the_cause() {
     for (values, cause) in [

@@ -41,7 +41,7 @@
 - name: RAFTMQ_MEMORY
   value: {{ int .Values.memoryMiB }}MiB
 - name: RAFTMQ_CLIENT_BUFFERS
-  value: {{ int .Values.clientBuffersMiB }}MiB
+  value: {{ include "raftmq.clientBuffersMiB" . }}MiB
 - name: RAFTMQ_LOG_FORMAT
   value: {{ .Values.logFormat }}
 # Time for the Service to stop sending new clients to a pod that is being deleted.

@@ -43,11 +43,16 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- include "raftmq.text" $password }}
 {{- end }}
 
+{{/* `helm upgrade --reuse-values` does not bring in the default of a value that the old chart lacked. */}}
+{{- define "raftmq.clientBuffersMiB" -}}
+{{- .Values.clientBuffersMiB | default 256 | int }}
+{{- end }}
+
 {{- define "raftmq.resources" -}}
 {{- $resources := deepCopy (.Values.resources | default dict) }}
 {{- if not (or ($resources.requests).memory ($resources.limits).memory) }}
 {{- $request := dict "memory" (printf "%dMi" (add .Values.memoryMiB 320)) }}
-{{- $limit := dict "memory" (printf "%dMi" (add .Values.memoryMiB .Values.clientBuffersMiB 352 224)) }}
+{{- $limit := dict "memory" (printf "%dMi" (add .Values.memoryMiB (include "raftmq.clientBuffersMiB" .) 352 224)) }}
 {{- $resources = merge $resources (dict "requests" $request "limits" $limit) }}
 {{- end }}
 {{- toYaml $resources }}
