@@ -97,6 +97,17 @@ fn a_backup_that_fails_leaves_the_last_set_of_files() {
     assert!(files() == before);
 }
 
+#[test]
+fn a_backup_that_cannot_report_still_replaces_the_whole_set() {
+    let (shards, scratch) = (Shards::start(BINARY, 2, 1), Scratch::new("backups"));
+    let files = ["shard-1.raftmq", "shard-2.raftmq"].map(|name| scratch.join(name));
+    files.iter().for_each(|file| fs::write(file, "old").unwrap());
+    let full = fs::File::options().write(true).open("/dev/full").unwrap();
+    let status = shards.raftmq("backup --overwrite").arg(scratch.path()).stdout(full).status();
+    assert!(!status.unwrap().success());
+    files.iter().for_each(|file| _ = output_of(shards.raftmq("restore --check").arg(file)));
+}
+
 /// Restores each shard's backup at new addresses. The copies are seeded only with each other.
 fn restore_elsewhere(shards: &Shards, count: usize) -> Shards {
     let (mut copies, scratch) = (Shards::default(), Scratch::new("backups"));

@@ -33,12 +33,22 @@ impl PartialFile {
     }
 
     pub fn persist(self) -> Result<()> {
-        let Self { draft, directory, path, overwrite } = self;
-        let persist = || {
-            draft.as_file().sync_all()?;
-            if overwrite { draft.persist(&path) } else { draft.persist_noclobber(&path) }?;
-            directory.sync_all()
-        };
-        persist().with_context(|| format!("cannot write {path:?}"))
+        Self::persist_all(vec![self])
+    }
+
+    /// None gets its name until all are on disk.
+    pub fn persist_all(files: Vec<Self>) -> Result<()> {
+        let cannot = |path: &Path| format!("cannot write {path:?}");
+        for Self { draft, path, .. } in &files {
+            draft.as_file().sync_all().with_context(|| cannot(path))?;
+        }
+        let mut renamed = Vec::new();
+        for Self { draft, directory, path, overwrite } in files {
+            let named =
+                if overwrite { draft.persist(&path) } else { draft.persist_noclobber(&path) };
+            named.with_context(|| cannot(&path))?;
+            renamed.push((directory, path));
+        }
+        renamed.iter().try_for_each(|(it, path)| it.sync_all().with_context(|| cannot(path)))
     }
 }

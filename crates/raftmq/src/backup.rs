@@ -91,7 +91,7 @@ async fn save_shards(shards: Vec<(String, Operator)>, options: &Backup) -> Resul
         let path = directory.join(format!("{name}.raftmq"));
         replaces |= path.exists();
         match save(&operator, &path, options.overwrite).await {
-            Ok((partial, summary)) => saved.push((name, partial, summary)),
+            Ok((partial, summary)) => saved.push((partial, (name, summary))),
             Err(error) => failures.push(format!("{name} was not backed up: {error:#}")),
         }
     }
@@ -101,8 +101,9 @@ async fn save_shards(shards: Vec<(String, Operator)>, options: &Backup) -> Resul
         all.ranges().await? == before,
         "slots have moved meanwhile, so no file was written; take the backup again"
     );
-    for (name, partial, summary) in saved {
-        partial.persist()?;
+    let (files, summaries): (_, Vec<_>) = saved.into_iter().unzip();
+    PartialFile::persist_all(files)?;
+    for (name, summary) in summaries {
         writeln!(io::stdout(), "Backed up {name}: {}.", describe(&summary))?;
     }
     ensure!(failures.is_empty(), "{failures}");
