@@ -143,3 +143,24 @@ fn a_payload_whose_dead_letters_go_to_another_slot_is_refused() {
     assert!(restore("orders").error().starts_with("CROSSSLOT"));
     assert_eq!(restore("{dead}orders").text(), "OK");
 }
+
+#[test]
+fn a_rule_does_not_act_on_a_queue_whose_own_settings_override_it() {
+    let (source, shards) = (Cluster::start(BINARY, 1), Shards::start(BINARY, 2, 1));
+    let (from, to) = (url(source.nodes[0].address()), url(shards.clusters[0].nodes[0].address()));
+    let (mut old, mut new) = (source.client(0), shards.router());
+    let keys = Vec::from_iter((0..40).map(|number| format!("jobs:{number}")));
+    for key in &keys {
+        old.run_all(&format!(
+            "XGROUP CREATE {key} g 0 MKSTREAM; MQ.POLICY {key} g ACKWAIT 3600000
+            XADD {key} 1 f v; XREADGROUP GROUP g w STREAMS {key} >"
+        ));
+    }
+    old.run("MQ.RULE * ACKWAIT 1 MAXDELIVER 1 DEADLETTER {{key}}:dead").text();
+    for verb in ["import", "import", "import --overwrite"] {
+        output_of(&mut carry(verb, &from, &to));
+        for line in keys.iter().map(|key| format!("XPENDING {key} g")) {
+            assert_eq!(new.run(&line), old.run(&line), "{verb}: {line}");
+        }
+    }
+}

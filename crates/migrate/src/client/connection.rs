@@ -130,13 +130,18 @@ impl Connection {
         self.layout.is_some()
     }
 
+    /// Sends the next transactions to the master that has `key`.
+    pub fn transact_beside(&mut self, key: &[u8]) {
+        self.layout.iter_mut().for_each(|layout| layout.route_keyless_with(key));
+    }
+
     pub fn master_count(&self) -> usize {
         self.links.len()
     }
 
     /// Fails if any master has other slots than at the start, since a scan may then have missed keys.
     pub fn check_layout(&mut self) -> Result<()> {
-        let Some(Layout { masters, owners }) = &self.layout else { return Ok(()) };
+        let Some(Layout { masters, owners, .. }) = &self.layout else { return Ok(()) };
         let (masters, owners) = (masters.clone(), owners.clone());
         for (index, master) in masters.iter().enumerate() {
             ensure!(self.read_layout(index, master)?.owners == owners, self.slots_are_moving());

@@ -13,6 +13,8 @@ pub(super) struct Layout {
     pub masters: Vec<Endpoint>,
     /// For each slot, its master's place among those.
     pub owners: Vec<usize>,
+    /// The master for commands without a key.
+    keyless: usize,
 }
 
 impl Layout {
@@ -43,15 +45,19 @@ impl Layout {
             asked.side,
             owners.len()
         );
-        Ok(Self { masters, owners })
+        Ok(Self { masters, owners, keyless: 0 })
     }
 
-    /// The master that has the command's first key, or else the first.
+    /// The master that has the command's first key.
     pub fn route(&self, command: &[Vec<u8>]) -> usize {
         let words = Vec::from_iter(command.iter().map(Vec::as_slice));
         let row = commands::table::get().lookup(&words).ok();
         let key = row.and_then(|(row, _)| row.keys.among(&words).first().copied());
-        key.map_or(0, |key| self.owners[slot_of(key) as usize])
+        key.map_or(self.keyless, |key| self.owners[slot_of(key) as usize])
+    }
+
+    pub fn route_keyless_with(&mut self, key: &[u8]) {
+        self.keyless = self.owners[slot_of(key) as usize];
     }
 }
 

@@ -59,8 +59,12 @@ impl Claim {
         guarded: &[Vec<u8>],
         mut commands: impl FnMut(&[bool]) -> Vec<Words>,
     ) -> Result<Vec<Reply>> {
+        let mut watch = [&words!["WATCH"], guarded].concat();
+        watch.extend((!target.is_to_cluster()).then(|| OWNER.into()));
         for _ in 0..ATTEMPTS {
-            target.call(&[&words!["WATCH", OWNER], guarded].concat())?;
+            if watch.len() > 1 {
+                target.call(&watch)?;
+            }
             self.check(target)?;
             let exists = target.exist(guarded)?.into_iter().collect::<Result<Vec<_>, _>>()?;
             let outcome = match fence {

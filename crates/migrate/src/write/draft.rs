@@ -1,5 +1,7 @@
 //! A key that is being written to a server, and the step that puts it in place.
 
+use std::slice;
+
 use anyhow::Result;
 
 use super::Fence;
@@ -107,25 +109,30 @@ pub fn place_each(
     target: &mut Connection,
 ) -> Result<Vec<Placed>> {
     claim.check(target)?;
-    for Draft { key, scratch, outcome, .. } in drafts {
+    let plain = || drafts.iter().filter(|draft| draft.settings.is_empty());
+    for Draft { key, scratch, outcome, .. } in plain() {
         let scratch = scratch.as_ref().unwrap_or(key);
         if let Ok(Expiry::At(deadline)) = outcome {
             target.send(&words!["PEXPIREAT", scratch, deadline.to_string()]);
         }
         target.send(&words![if overwrite { "RENAME" } else { "RENAMENX" }, scratch, key]);
     }
-    let mut placed = Vec::new();
-    for draft in drafts {
+    let mut renames = Vec::new();
+    for draft in plain() {
         let dated =
             matches!(draft.outcome, Ok(Expiry::At(_))).then(|| Refused::catch(target.receive()));
         let (dated, renamed) = (dated.transpose()?.transpose(), Refused::catch(target.receive())?);
-        placed.push(dated.and(renamed).map(|reply| reply != Reply::Text(b"0".into())));
+        renames.push(dated.and(renamed).map(|reply| reply != Reply::Text(b"0".into())));
     }
-    for (draft, placed) in drafts.iter().zip(&mut placed).filter(|(_, it)| matches!(it, Ok(true))) {
-        *placed = target
-            .pipeline(&draft.settings)?
-            .into_iter()
-            .try_fold(true, |_, reply| reply.and(Ok(true)));
+    let (mut renames, mut placed) = (renames.into_iter(), Vec::new());
+    for draft in drafts {
+        if draft.settings.is_empty() {
+            placed.extend(renames.next());
+        } else {
+            // Between a rename and the settings, a rule that those override would act on the key.
+            target.transact_beside(&draft.key);
+            placed.extend(place_together(slice::from_ref(draft), overwrite, claim, None, target)?);
+        }
     }
     Ok(placed)
 }
