@@ -1,6 +1,6 @@
 //! `raftmq import --follow`, while nothing breaks. The differential test adds random commands.
 
-use testkit::{Importer, Signal, ValueExt, wait_until};
+use testkit::{Client, Cluster, Importer, Redis, Signal, ValueExt, wait_until};
 
 use super::contents::add_everything;
 use super::{assert_same, import, on_every_server, sorted_keys, start_server};
@@ -88,36 +88,74 @@ fn ctrl_c_waits_for_a_target_that_is_behind() {
     assert_eq!(cluster.client(0).run("GET last").text(), "1");
 }
 
-/// Has the source do something after Ctrl-C that never reaches the importer.
-fn finish_after(unseen: &str) -> (bool, String) {
-    let (redis, mut cluster) = (start_server("8.8", &[]), one_node());
-    let mut importer = Importer::start(BINARY, redis.address(), cluster.nodes[0].address());
-    let (mut source, mut monitor) = (redis.client(), redis.client());
-    cluster.nodes[0].kill();
-    source.run("SET last 1");
-    importer.wait_for("Waiting for the target");
-    importer.process.signal(Signal::INT);
-    importer.wait_for("Waiting for the source's last writes");
-    // The importer then knows where the source was at Ctrl-C.
-    monitor.run("MONITOR");
-    while !monitor.receive().text().contains("INFO") {}
-    source.run_all(&format!("CONFIG SET maxclients 1; CLIENT KILL TYPE replica; {unseen}"));
-    cluster.start_all();
-    (importer.process.wait().success(), importer.process.output())
+/// An import that has had Ctrl-C, and cannot end until its target is started again.
+struct Ending {
+    redis: Option<Redis>,
+    cluster: Cluster,
+    importer: Importer,
+    source: Client,
 }
 
-#[test]
-fn a_write_after_ctrl_c_that_has_not_arrived_fails_the_import() {
-    for unseen in ["SET late 1", "SET late 1; SAVE", "SAVE; SET late 1"] {
-        let (succeeded, output) = finish_after(unseen);
-        assert!(!succeeded && output.contains("lacks its later writes"), "{unseen}: {output}");
+impl Ending {
+    /// From here on, nothing that the source does reaches the importer.
+    fn without_link() -> Self {
+        let (redis, mut cluster) = (start_server("8.8", &[]), one_node());
+        let mut importer = Importer::start(BINARY, redis.address(), cluster.nodes[0].address());
+        let (mut source, mut monitor) = (redis.client(), redis.client());
+        cluster.nodes[0].kill();
+        source.run("SET last 1");
+        importer.wait_for("Waiting for the target");
+        importer.process.signal(Signal::INT);
+        importer.wait_for("Waiting for the source's last writes");
+        // The importer then knows where the source was at Ctrl-C.
+        monitor.run("MONITOR");
+        while !monitor.receive().text().contains("INFO") {}
+        source.run_all("CONFIG SET maxclients 1; CLIENT KILL TYPE replica");
+        Self { redis: Some(redis), cluster, importer, source }
+    }
+
+    fn assert_ends(&mut self, succeeds: bool, with: &str) {
+        let (status, output) = (self.importer.process.wait(), self.importer.process.output());
+        assert!(status.success() == succeeds && output.contains(with), "{output}");
     }
 }
 
 #[test]
+fn a_write_after_ctrl_c_that_has_not_arrived_fails_the_import() {
+    let mut ending = Ending::without_link();
+    ending.source.run("SET late 1");
+    ending.cluster.start_all();
+    ending.assert_ends(false, "lacks its later writes");
+}
+
+#[test]
+fn a_source_that_is_gone_at_the_end_fails_the_import() {
+    let mut ending = Ending::without_link();
+    ending.source.run("SET late 1");
+    ending.redis = None;
+    ending.cluster.start_all();
+    ending.assert_ends(false, "has stopped answering");
+}
+
+#[test]
 fn what_is_no_write_of_a_client_does_not_fail_the_import() {
-    let (succeeded, output) = finish_after("PUBLISH __sentinel__:hello from-a-sentinel");
-    assert!(succeeded, "{output}");
+    let mut ending = Ending::without_link();
+    ending.source.run("PUBLISH __sentinel__:hello from-a-sentinel");
+    ending.cluster.start_all();
+    ending.assert_ends(true, "has all that the source had");
+}
+
+/// A save resets the source's count of changes.
+#[test]
+fn after_a_save_the_import_waits_for_what_came_before_it() {
+    let mut ending = Ending::without_link();
+    ending.source.run_all("SET late 1; SAVE");
+    ending.cluster.start_all();
+    let mut target = ending.cluster.client(0);
+    wait_until("the target has caught up with Ctrl-C", || !target.run("GET last").is_null());
+    ending.source.run("CONFIG SET maxclients 100");
+    ending.assert_ends(true, "Make sure that its clients have stopped");
+    assert_eq!(target.run("GET late").text(), "1");
 }
 
 #[test]

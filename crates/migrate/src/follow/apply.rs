@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::io::{BufReader, ErrorKind};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use anyhow::{Context, Result, bail};
 use commands::{DATABASES, printable};
@@ -156,7 +157,8 @@ impl<'a> Applier<'a> {
         point.history = self.spool.history();
         let outcome = self.shared.commit(&commands, point.clone())?;
         if outcome.is_ok() {
-            self.shared.count(steps.iter().filter(|step| !step.commands.is_empty()).count());
+            let writes = steps.iter().filter(|step| !step.commands.is_empty()).count();
+            self.shared.writes.fetch_add(writes as u64, Ordering::Relaxed);
             self.point = point;
         }
         Ok(outcome)

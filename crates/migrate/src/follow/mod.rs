@@ -8,6 +8,7 @@
 //! One thread receives, one writes, and one renews the hold on expiry. The caller's thread watches.
 
 mod apply;
+mod head;
 mod outage;
 mod position;
 mod replica;
@@ -26,11 +27,11 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use self::apply::Applier;
+use self::head::Head;
 use self::position::Point;
 use self::replica::{Replica, Session, forbidden};
 use self::shared::Shared;
 use self::target::{Stale, Status, Target, check_unused};
-use self::watch::Head;
 use crate::client::{Connection, Endpoint, Refused, words};
 use crate::findings::Findings;
 use crate::part::now;
@@ -73,7 +74,6 @@ pub fn follow(source: &Endpoint, node: &Endpoint, options: Options, hold: Durati
         target: None.into(),
         applied: None.into(),
         writes: 0.into(),
-        written_at: None.into(),
     });
     let start = resume(&shared, to, options)?;
     let interrupted = watch::catch_interrupt()?;

@@ -1,7 +1,7 @@
 //! What the threads of a live import share.
 
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::{Duration, Instant};
+use std::sync::atomic::AtomicU64;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
@@ -25,8 +25,6 @@ pub struct Shared {
     pub applied: Mutex<Option<Point>>,
     /// How many of the source's writes this process has applied.
     pub writes: AtomicU64,
-    /// When it applied the last.
-    pub written_at: Mutex<Option<Instant>>,
 }
 
 impl Shared {
@@ -43,12 +41,5 @@ impl Shared {
             Err(_) => *self.applied.lock() = None,
         }
         outcome
-    }
-
-    pub fn count(&self, writes: usize) {
-        self.writes.fetch_add(writes as u64, Ordering::Relaxed);
-        if writes > 0 {
-            *self.written_at.lock() = Some(Instant::now());
-        }
     }
 }

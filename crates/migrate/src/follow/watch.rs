@@ -11,59 +11,26 @@ use indicatif::{HumanBytes, HumanCount};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::flag;
 
+use super::head::{Head, Probe};
 use super::position::Point;
 use super::shared::Shared;
 use super::target::Stale;
-use crate::client::{Connection, Lost};
 use crate::progress;
 
 const TICK: Duration = Duration::from_millis(20);
 const MEASURE_EVERY: Duration = Duration::from_millis(500);
 /// How often the lag is printed if there is no terminal to show it on.
 const PRINT_EVERY: Duration = Duration::from_secs(10);
-const SOURCE_TIMEOUT: Duration = Duration::from_secs(5);
-/// What a `PING` adds to the stream of a source that is idle.
-const PING_BYTES: u64 = 14;
-/// The count starts again with each save, so a save has to count as a change.
-const CHANGE_FIELDS: [&str; 3] = ["rdb_changes_since_last_save", "rdb_last_save_time", "rdb_saves"];
 /// A write this soon before Ctrl-C may be from a client that is still at work.
 const RECENT: Duration = Duration::from_secs(1);
 const SOURCE_SILENT: &str = "The source does not answer. If it is gone for good, press Ctrl-C again, and run \
     MQ.IMPORT CLEAR on the target, which keeps what has arrived.";
 const SOURCE_CUT_OFF: &str = "The source is a replica that has lost its master, whose last writes it may lack. \
     Waiting until the link is back, or the replica is promoted.";
-
-/// The end of the source's stream at some moment.
-#[derive(Clone)]
-pub struct Head {
-    history: String,
-    offset: u64,
-    /// The source is a replica that has lost its master, so the true end is unknown.
-    is_cut_off: bool,
-    /// The values of `CHANGE_FIELDS`. They differ after a client's write, and not after expiry or
-    /// a published message, which are in the stream too. A replica cannot tell those apart.
-    changes: Option<[Option<String>; 3]>,
-}
-
-impl Head {
-    pub fn read(source: &mut Connection) -> Result<Self> {
-        let mut info = source.info("default")?;
-        let offset = info.get("master_repl_offset").and_then(|offset| offset.parse().ok());
-        let head = info.remove("master_replid").zip(offset);
-        let (history, offset) =
-            head.context("the source has no replication to follow; import without --follow")?;
-        let is_cut_off = info.get("master_link_status").is_some_and(|status| status == "down");
-        let is_master = info.get("role").is_some_and(|role| role == "master");
-        let changes = is_master.then(|| CHANGE_FIELDS.map(|field| info.remove(field)));
-        let changes = changes.filter(|[count, ..]| count.is_some());
-        Ok(Self { history, offset, is_cut_off, changes })
-    }
-
-    /// `None` if the point is in another history.
-    fn lag_of(&self, point: &Point) -> Option<u64> {
-        (self.history == point.history).then(|| self.offset.saturating_sub(point.offset))
-    }
-}
+const SOURCE_RECENT: &str = "The source was still changing just before Ctrl-C, or after it. Make sure that its \
+    clients have stopped.";
+const SOURCE_GONE: &str = "the source has stopped answering. The target has all that it had at Ctrl-C, but may \
+    lack what clients wrote after that";
 
 /// Returns a flag that Ctrl-C sets. A second one, or SIGTERM, ends the process and leaves the
 /// import to be resumed.
@@ -81,9 +48,9 @@ pub fn watch(
     interrupted: &AtomicBool,
     failures: &Receiver<anyhow::Error>,
 ) -> Result<()> {
-    let (findings, mut source) = (&shared.findings, Probe { shared, connection: None });
+    let (findings, mut source) = (&shared.findings, Probe::new(&shared.source));
     let status = progress::status(&findings.bars);
-    let (mut measured_at, mut printed_at) = (Instant::now(), Instant::now());
+    let (mut measured_at, mut printed_at) = (None::<Instant>, Instant::now());
     // When Ctrl-C was pressed, and the first head that could be read after that.
     let (mut stopped_at, mut goal) = (None::<Instant>, None::<Head>);
     let mut told = None;
@@ -98,9 +65,10 @@ pub fn watch(
             stopped_at = Some(Instant::now());
             findings.say("Waiting for the source's last writes. Ctrl-C again gives up for now.");
         }
-        if is_new_stop || measured_at.elapsed() >= MEASURE_EVERY {
+        let is_at_goal = goal.as_ref().is_some_and(|goal| reached(shared, goal).is_some());
+        if is_new_stop || is_at_goal || measured_at.is_none_or(|at| at.elapsed() >= MEASURE_EVERY) {
             let head = source.head()?;
-            measured_at = Instant::now();
+            measured_at = Some(Instant::now());
             let line = describe(shared, head.as_ref());
             if !io::stderr().is_terminal() && printed_at.elapsed() >= PRINT_EVERY {
                 printed_at = Instant::now();
@@ -116,29 +84,32 @@ pub fn watch(
             {
                 obstacle.inspect(|text| findings.say(text));
             }
-            // An offset means nothing once the source has begun another history.
+            // Where it is unknown whether clients have written since the goal, the goal moves on.
             if let Some(head) = head.filter(|it| stopped_at.is_some() && !it.is_cut_off)
-                && goal.as_ref().is_none_or(|goal| goal.history != head.history)
+                && goal.as_ref().is_none_or(|goal| !head.is_comparable(goal))
             {
                 goal = Some(head);
             }
         }
-        if let Some((goal, stopped_at)) = goal.as_ref().zip(stopped_at)
+        if let Some((goal, stopped_at)) = goal.as_ref().filter(|_| is_at_goal).zip(stopped_at)
             && let Some(point) = finish(shared, goal)?
         {
             drop(status);
-            return conclude(shared, &point, goal, source.head()?, stopped_at);
+            return conclude(shared, &point, goal, &mut source, stopped_at);
         }
     }
 }
 
+fn reached(shared: &Shared, goal: &Head) -> Option<Point> {
+    shared.applied.lock().clone().filter(|point| goal.lag_of(point) == Some(0))
+}
+
 /// Ends the import if the target has reached `goal`, and returns where it ended.
 fn finish(shared: &Shared, goal: &Head) -> Result<Option<Point>> {
-    let reached = || shared.applied.lock().clone().filter(|point| goal.lag_of(point) == Some(0));
-    let Some(mut guard) = reached().and_then(|_| shared.target.try_lock_for(MEASURE_EVERY)) else {
+    let Some(mut guard) = shared.target.try_lock_for(MEASURE_EVERY) else { return Ok(None) };
+    let (Some(point), Some(target)) = (reached(shared, goal), guard.as_mut()) else {
         return Ok(None);
     };
-    let (Some(point), Some(target)) = (reached(), guard.as_mut()) else { return Ok(None) };
     match target.release(&shared.findings) {
         // The next batch finds that too, and asks for a snapshot.
         Err(error) if error.is::<Stale>() => {
@@ -157,24 +128,18 @@ fn conclude(
     shared: &Shared,
     point: &Point,
     goal: &Head,
-    head: Option<Head>,
+    source: &mut Probe,
     stopped_at: Instant,
 ) -> Result<()> {
     let findings = &shared.findings;
-    let ahead = head.filter(|head| head.lag_of(point).is_some_and(|lag| lag > PING_BYTES));
+    let head = source.head()?.context(SOURCE_GONE)?;
     ensure!(
-        ahead.as_ref().is_none_or(|head| head.changes == goal.changes),
+        !head.has_writes_beyond(goal, point),
         "the source is still being written to, and the target lacks its later writes. Stop its clients, \
          and run the import again with --prune"
     );
-    if ahead.is_some_and(|head| head.changes.is_none()) {
-        findings
-            .say("The source has gone on since. Make sure that its master's clients have stopped.");
-    } else if let Some(age) =
-        shared.written_at.lock().map(|at| at.elapsed()).filter(|age| *age < RECENT)
-    {
-        let seconds = age.as_secs_f64();
-        findings.say(&format!("The source's last write came {seconds:.2} s ago. Make sure that its clients have stopped."));
+    if source.written_at.is_some_and(|at| at + RECENT > stopped_at) {
+        findings.say(SOURCE_RECENT);
     }
     let problems = point.problems + findings.problems.load(Ordering::Relaxed);
     ensure!(problems == 0, "the import is incomplete: {problems} not carried");
@@ -199,24 +164,4 @@ fn describe(shared: &Shared, head: Option<&Head>) -> String {
         String::new()
     };
     format!("Lag: {lag}. Writes applied: {writes}.{problems}")
-}
-
-/// A second connection to the source, since a replica's own gets no replies.
-struct Probe<'a> {
-    shared: &'a Shared,
-    connection: Option<Connection>,
-}
-
-impl Probe<'_> {
-    /// `None` while the source cannot be reached.
-    fn head(&mut self) -> Result<Option<Head>> {
-        let open = || Connection::greet(&self.shared.source).map(|(connection, _)| connection);
-        let outcome = self.connection.take().map_or_else(open, Ok).and_then(|mut connection| {
-            connection.set_read_timeout(SOURCE_TIMEOUT)?;
-            let head = Head::read(&mut connection)?;
-            self.connection = Some(connection);
-            Ok(Some(head))
-        });
-        outcome.or_else(|error| error.downcast::<Lost>().map(|_| None))
-    }
 }
