@@ -164,3 +164,17 @@ fn a_rule_does_not_act_on_a_queue_whose_own_settings_override_it() {
         }
     }
 }
+
+#[test]
+fn a_stream_whose_policy_is_refused_is_said_to_be_there_without_it() {
+    let (source, shards) = (Cluster::start(BINARY, 1), Shards::start(BINARY, 1, 1));
+    let (from, to) = (url(source.nodes[0].address()), url(shards.clusters[0].nodes[0].address()));
+    source.client(0).run_all(
+        "XGROUP CREATE o g 0 MKSTREAM; MQ.POLICY o g ACKWAIT 1000 MAXDELIVER 2 DEADLETTER {o}:dead",
+    );
+    shards.router().run("SET {o}:dead text").text();
+    for finding in ["not with all its settings", "polic"] {
+        let (succeeded, output) = finish(&mut carry("import", &from, &to));
+        assert!(!succeeded && output.contains(finding), "{output}");
+    }
+}

@@ -53,8 +53,9 @@ impl Draft {
         }
     }
 
-    fn put_in_place(&self, overwrite: bool, steps: &mut Vec<Words>) {
-        let key = &self.key;
+    /// Returns how many steps come before the settings.
+    fn put_in_place(&self, overwrite: bool, steps: &mut Vec<Words>) -> usize {
+        let (key, before) = (&self.key, steps.len());
         match &self.scratch {
             Some(scratch) => steps.push(words!["RENAME", scratch, key]),
             None => {
@@ -62,10 +63,12 @@ impl Draft {
                 steps.extend_from_slice(&self.unsent);
             }
         }
+        let placing = steps.len() - before;
         steps.extend_from_slice(&self.settings);
         if let Ok(Expiry::At(deadline)) = self.outcome {
             steps.push(words!["PEXPIREAT", key, deadline.to_string()]);
         }
+        placing
     }
 }
 
@@ -79,24 +82,30 @@ pub fn place_together(
 ) -> Result<Vec<Placed>> {
     let guarded =
         Words::from_iter(drafts.iter().filter(|_| !overwrite).map(|draft| draft.key.clone()));
-    // For each key, how many of the transaction's commands are its own.
+    // For each key, how many of the transaction's commands are its own, and how many of those place it.
     let mut shares = Vec::new();
     let replies = claim.transact(target, fence, &guarded, |exists| {
         let mut steps = Vec::new();
         shares.clear();
         for (index, draft) in drafts.iter().enumerate() {
             let before = steps.len();
-            if exists.get(index) != Some(&true) {
-                draft.put_in_place(overwrite, &mut steps);
-            }
-            shares.push(steps.len() - before);
+            let stays = exists.get(index) == Some(&true);
+            let placing = if stays { 0 } else { draft.put_in_place(overwrite, &mut steps) };
+            shares.push((steps.len() - before, placing));
         }
         steps
     });
     let mut replies = replies?.into_iter();
-    let placed = |share| {
-        let first_error = replies.by_ref().take(share).filter_map(refusal).reduce(|first, _| first);
-        first_error.map_or(Ok(share > 0), Err)
+    let placed = |(share, placing)| {
+        let mut first_error =
+            |count| replies.by_ref().take(count).filter_map(refusal).reduce(|first, _| first);
+        match (first_error(placing), first_error(share - placing)) {
+            (Some(refused), _) => Err(refused),
+            (_, Some(Refused(why))) => {
+                Err(Refused(format!("it is in the target, but not with all its settings; {why}")))
+            }
+            _ => Ok(share > 0),
+        }
     };
     Ok(shares.into_iter().map(placed).collect())
 }
