@@ -108,6 +108,17 @@ fn a_backup_that_cannot_report_still_replaces_the_whole_set() {
     files.iter().for_each(|file| _ = output_of(shards.raftmq("restore --check").arg(file)));
 }
 
+#[test]
+fn the_file_of_a_shard_that_is_gone_is_named_and_kept() {
+    let (shards, scratch) = (Shards::start(BINARY, 1, 1), Scratch::new("backups"));
+    fs::write(scratch.join("gone.raftmq"), "old").unwrap();
+    let output = shards.raftmq("backup --overwrite").arg(scratch.path()).output().unwrap();
+    let notes = String::from_utf8(output.stderr).unwrap();
+    assert!(output.status.success() && notes.contains("gone.raftmq"), "{notes}");
+    assert!(!notes.contains("shard-1"), "{notes}");
+    assert_eq!(fs::read(scratch.join("gone.raftmq")).unwrap(), b"old");
+}
+
 /// Restores each shard's backup at new addresses. The copies are seeded only with each other.
 fn restore_elsewhere(shards: &Shards, count: usize) -> Shards {
     let (mut copies, scratch) = (Shards::default(), Scratch::new("backups"));

@@ -18,6 +18,7 @@ use crate::{progress, signals};
 
 /// As a file's name, it stands for the standard input or output.
 const PIPE: &str = "-";
+const EXTENSION: &str = "raftmq";
 
 #[derive(Args)]
 pub struct Backup {
@@ -85,10 +86,11 @@ async fn save_shards(shards: Vec<(String, Operator)>, options: &Backup) -> Resul
     fs::create_dir_all(directory).with_context(|| {
         format!("cannot use {directory:?} as the directory for the shards' backups")
     })?;
+    let path_of = |name: &str| directory.join(format!("{name}.{EXTENSION}"));
     let all = Shards::new(options.target.operator()?);
     let (before, mut saved, mut replaces) = (all.ranges().await?, Vec::new(), false);
     for (name, operator) in shards {
-        let path = directory.join(format!("{name}.raftmq"));
+        let path = path_of(&name);
         replaces |= path.exists();
         match save(&operator, &path, options.overwrite).await {
             Ok((partial, summary)) => saved.push((partial, (name, summary))),
@@ -103,8 +105,18 @@ async fn save_shards(shards: Vec<(String, Operator)>, options: &Backup) -> Resul
     );
     let (files, summaries): (_, Vec<_>) = saved.into_iter().unzip();
     PartialFile::persist_all(files)?;
-    for (name, summary) in summaries {
-        writeln!(io::stdout(), "Backed up {name}: {}.", describe(&summary))?;
+    for (name, summary) in &summaries {
+        writeln!(io::stdout(), "Backed up {name}: {}.", describe(summary))?;
+    }
+    for entry in fs::read_dir(directory)? {
+        let path = entry?.path();
+        let is_new = summaries.iter().any(|(name, _)| path == path_of(name));
+        if path.extension().is_some_and(|it| it == EXTENSION) && !is_new {
+            writeln!(
+                io::stderr(),
+                "{path:?} is of no present shard, so leave it out of a restore."
+            )?;
+        }
     }
     ensure!(failures.is_empty(), "{failures}");
     Ok(())
