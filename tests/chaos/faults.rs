@@ -4,8 +4,11 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use strum::VariantArray;
-use testkit::{FlippedBit, Hang, Process, Signal, Value, files_under, wait_for, wait_until};
+use testkit::{
+    FlippedBit, Hang, Process, Scratch, Signal, Value, files_under, wait_for, wait_until,
+};
 
+use crate::backups;
 use crate::world::World;
 
 const YEAR_SECONDS: i64 = 365 * 86_400;
@@ -38,6 +41,7 @@ pub enum Fault {
     NearlyFullDisk,
     FullDisk,
     TransferLeader,
+    Backup,
     WipedDisk,
     DamagedLog,
     DamagedState,
@@ -155,6 +159,7 @@ impl Fault {
                 let moved = operate(world, &["transfer-leader"]);
                 assert!(moved || !world.undisturbed, "the leadership did not move");
             }
+            Backup => back_up(world),
             WipedDisk => replace_data(world, |world, node| world.cluster.nodes[node].wipe()),
             DamagedLog => {
                 replace_data(world, |world, node| assert!(flip(world, node, "raftmq-log", ".log")))
@@ -322,6 +327,18 @@ fn damage_snapshot(world: &mut World) {
         world.let_pass(2..5);
     }
     assert!(!world.flipped.is_empty() || !world.undisturbed, "no snapshot came");
+}
+
+fn back_up(world: &mut World) {
+    let (scratch, node) = (Scratch::new("backup"), world.victim());
+    let (file, receipt) = (scratch.join("backup"), backups::add_receipt(world, node));
+    let shard = world.cluster.shard().map(|name| format!("--only-shard={name}"));
+    let arguments = ["backup", file.to_str().unwrap()].into_iter().chain(shard.as_deref());
+    if operate(world, &Vec::from_iter(arguments)) {
+        backups::check(world, &file, receipt);
+    } else {
+        assert!(!world.undisturbed, "the backup failed");
+    }
 }
 
 /// Gives an operator's command a while, and returns whether it succeeded.

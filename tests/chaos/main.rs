@@ -6,6 +6,8 @@
 #![cfg(target_os = "linux")]
 #![allow(clippy::unwrap_used)]
 
+mod backups;
+mod caches;
 mod faults;
 mod heavy;
 mod invoices;
@@ -17,6 +19,7 @@ mod pops;
 mod pubsub;
 mod queue;
 mod transfers;
+mod users;
 mod worker;
 mod world;
 
@@ -74,8 +77,9 @@ fn run_mixed(shards: usize, nodes: usize) {
 
 fn run(shards: usize, nodes: usize, seed: u64, plan: Vec<Vec<Fault>>) {
     let mut worlds = World::start(shards, nodes, seed);
-    let mover = (shards > 1).then(|| Mover::new(worlds.iter().map(|it| &it.cluster)));
-    let workloads: [&dyn Workload; 9] = [
+    let mover =
+        (shards > 1).then(|| Mover::new(&Vec::from_iter(worlds.iter().map(|it| &it.cluster))));
+    let workloads: [&dyn Workload; 11] = [
         &heavy::Heavy::default(),
         &queue::Queue::default(),
         &jobs::Jobs::default(),
@@ -84,6 +88,8 @@ fn run(shards: usize, nodes: usize, seed: u64, plan: Vec<Vec<Fault>>) {
         &linearizable::Registers::default(),
         &pops::Pops::default(),
         &transfers::Transfers::default(),
+        &caches::Caches::default(),
+        &users::Users::default(),
         &pubsub::Broadcast::new(shards > 1),
     ];
     workloads.iter().for_each(|workload| workload.prepare(&mut worlds[0].cluster.client(0)));

@@ -8,23 +8,28 @@ use commands::sharding::slot_of;
 use testkit::{FaultyCluster, finish, output_of, raftmq_command};
 
 /// The keys of the workloads, and their tags. Those with numbers are added to these.
-const KEYS: [&str; 10] =
-    ["queue", "tasks", "events", "jobs", "ranked", "bank", "news", "turns", "parcels", "invoices"];
+const KEYS: [&str; 12] = [
+    "queue", "tasks", "events", "jobs", "ranked", "bank", "news", "turns", "parcels", "invoices",
+    "prices", "payroll",
+];
 
 pub struct Mover {
     peers: String,
+    flags: Vec<String>,
     slots: Vec<String>,
     pub moves: AtomicUsize,
 }
 
 impl Mover {
-    pub fn new<'a>(clusters: impl Iterator<Item = &'a FaultyCluster>) -> Self {
+    pub fn new(clusters: &[&FaultyCluster]) -> Self {
         let peers =
-            Vec::from_iter(clusters.flat_map(|it| &it.nodes).map(|it| &*it.advertise)).join(",");
+            Vec::from_iter(clusters.iter().flat_map(|it| &it.nodes).map(|it| &*it.advertise))
+                .join(",");
         let numbered = (0..30).map(|number| format!("register{number}"));
         let keys = KEYS.map(String::from).into_iter().chain(numbered);
         Self {
             peers,
+            flags: clusters[0].operator_flags.clone(),
             slots: keys.map(|key| slot_of(key.as_bytes()).to_string()).collect(),
             moves: 0.into(),
         }
@@ -46,7 +51,7 @@ impl Mover {
     fn command(&self, slots: &[String], shard: usize) -> Command {
         let mut command = raftmq_command(env!("CARGO_BIN_EXE_raftmq"));
         command.args(["shards", "move", "--peers", &self.peers, "--slots", &slots.join(",")]);
-        command.arg(format!("--to=shard-{shard}"));
+        command.arg(format!("--to=shard-{shard}")).args(&self.flags);
         command
     }
 }

@@ -68,7 +68,7 @@ impl Workload for Transfers {
     }
 
     fn check(&self, cluster: &Cluster) -> String {
-        assert_whole(&AUDIT.map(|line| agreed(cluster, line)));
+        assert_whole_in(cluster);
         let [moved, aborted, audits] =
             [&self.moved, &self.aborted, &self.audits].map(|it| it.load(Relaxed));
         let [sure, unsure] = [&self.deposited, &self.perhaps_deposited].map(|it| it.load(Relaxed));
@@ -126,6 +126,10 @@ impl Transfers {
             worker.call_one("UNWATCH".into());
         }
     }
+}
+
+pub fn assert_whole_in(cluster: &Cluster) {
+    assert_whole(&AUDIT.map(|line| agreed(cluster, line)));
 }
 
 fn assert_whole(places: &[Value]) {

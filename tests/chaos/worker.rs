@@ -149,7 +149,7 @@ fn fate_of(line: &str, reply: Value, was_moved: bool, was_refused: bool) -> Fate
     match reply.error().split(' ').next() {
         Some("CLUSTERDOWN") => Fate::Refused,
         Some("OOM")
-            if ["XADD", "RPUSH", "ZADD", "SADD", "INCR", "EVAL", "FCALL", "MQ.SCHEDULE"]
+            if ["SET", "XADD", "RPUSH", "ZADD", "SADD", "INCR", "EVAL", "FCALL", "MQ.SCHEDULE"]
                 .iter()
                 .any(|it| line.starts_with(it)) =>
         {

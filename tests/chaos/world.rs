@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use testkit::{FaultyCluster, FlippedBit, Signal, output_of};
+use testkit::{Authority, FaultyCluster, FlippedBit, Signal, output_of};
 
 use crate::faults::Fault;
 
@@ -37,7 +37,10 @@ impl World {
         let new = |_| FaultyCluster::new(env!("CARGO_BIN_EXE_raftmq"), nodes, FLAGS);
         let mut clusters = Vec::from_iter((0..shards).map(new));
         let seeds = Vec::from_iter(clusters.iter().map(|it| &*it.nodes[0].advertise)).join(",");
+        // Half the seeds have TLS between the nodes.
+        let authority = (seed & 2 != 0).then(|| Authority::new("chaos"));
         for (number, cluster) in (1..).zip(&mut clusters) {
+            authority.iter().for_each(|authority| cluster.use_tls(authority));
             // Some nodes close the connections that the cluster does not answer, and some send errors.
             for node in cluster.nodes.iter_mut().skip(seed as usize % 2).step_by(2) {
                 node.flags.push("--outage-errors".into());

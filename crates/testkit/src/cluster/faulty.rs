@@ -7,7 +7,7 @@ use std::process::{Command, Output};
 
 use serde::Deserialize;
 
-use crate::{Cluster, Machine, Network, raftmq_command, wait_for};
+use crate::{Authority, Cluster, Machine, Network, SecretVolume, raftmq_command, wait_for};
 
 #[derive(Debug)]
 pub struct FaultyCluster {
@@ -15,6 +15,8 @@ pub struct FaultyCluster {
     pub network: Network,
     /// One for each node.
     pub machines: Vec<Machine>,
+    /// What an operator needs to be let in.
+    pub operator_flags: Vec<String>,
     binary: PathBuf,
 }
 
@@ -46,7 +48,13 @@ impl FaultyCluster {
             node.flags.extend(flags.iter().map(ToString::to_string));
             machines.push(Machine::attach(node, Network::source_of(index)));
         }
-        Self { cluster, network, machines, binary: binary.as_ref().to_owned() }
+        Self {
+            cluster,
+            network,
+            machines,
+            operator_flags: Vec::new(),
+            binary: binary.as_ref().to_owned(),
+        }
     }
 
     #[track_caller]
@@ -56,12 +64,26 @@ impl FaultyCluster {
         cluster
     }
 
+    /// Puts the cluster port under TLS, from each node's next start on.
+    pub fn use_tls(&mut self, authority: &Authority) {
+        let directory = self.nodes[0].data_dir().with_file_name("tls");
+        let flags =
+            SecretVolume::new(&directory, &authority.issue("127.0.0.1")).cluster_port_flags();
+        self.nodes.iter_mut().for_each(|node| node.flags.extend_from_slice(&flags));
+        self.operator_flags = flags;
+    }
+
+    /// The name of the shard that it is, if it is one.
+    pub fn shard(&self) -> Option<&str> {
+        self.nodes[0].flags.iter().find_map(|flag| flag.strip_prefix("--shard="))
+    }
+
     /// An operator's subcommand, aimed at the started nodes.
     pub fn operator_command(&self, arguments: &[&str]) -> Command {
         let started = self.nodes.iter().filter(|node| node.is_started());
         let peers: Vec<_> = started.map(|node| node.advertise.as_str()).collect();
         let mut command = raftmq_command(&self.binary);
-        command.args(arguments).args(["--peers", &peers.join(",")]);
+        command.args(arguments).args(["--peers", &peers.join(",")]).args(&self.operator_flags);
         command
     }
 
@@ -74,9 +96,7 @@ impl FaultyCluster {
         let output =
             Some(self.operate(&["status", "--json"]).stdout).filter(|it| !it.is_empty())?;
         let mut status = serde_json::from_slice::<Status>(&output).expect("malformed status");
-        if let Some(shard) =
-            self.nodes[0].flags.iter().find_map(|flag| flag.strip_prefix("--shard="))
-        {
+        if let Some(shard) = self.shard() {
             status = status.shards.remove(shard).unwrap_or(Some(status))?;
         }
         status.leader.map(|_| status.nodes)
