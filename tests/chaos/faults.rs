@@ -331,11 +331,13 @@ fn damage_snapshot(world: &mut World) {
 
 fn back_up(world: &mut World) {
     let (scratch, node) = (Scratch::new("backup"), world.victim());
-    let (file, receipt) = (scratch.join("backup"), backups::add_receipt(world, node));
+    let (file, add) = (scratch.join("backup"), || backups::add_receipt(world, node));
+    let receipt = if world.undisturbed { Some(wait_for("a receipt is added", add)) } else { add() };
     let shard = world.cluster.shard().map(|name| format!("--only-shard={name}"));
     let arguments = ["backup", file.to_str().unwrap()].into_iter().chain(shard.as_deref());
     if operate(world, &Vec::from_iter(arguments)) {
         backups::check(world, &file, receipt);
+        println!("a backup is whole");
     } else {
         assert!(!world.undisturbed, "the backup failed");
     }

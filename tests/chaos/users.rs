@@ -83,8 +83,8 @@ impl Users {
                 self.refused.fetch_add(1, Relaxed);
             }
             Some(error @ Value::Error(_)) => {
-                assert!(!error.error().starts_with("WRONGPASS"), "{name} was not known");
-                worker.follow(&error);
+                let is_outage = ["CLUSTERDOWN", "TIMEOUT"].map(|it| error.error().starts_with(it));
+                assert!(worker.follow(&error) || is_outage.contains(&true), "{name} got {error}");
             }
             Some(_) => {
                 assert!(before != Rights::Revoked, "{name} read without the right to");

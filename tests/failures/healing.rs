@@ -6,8 +6,8 @@ use std::process::Command;
 use std::time::Duration;
 
 use testkit::{
-    FaultyCluster, FlippedBit, Value, ValueExt, files_under, files_with_extension, wait_for,
-    wait_until,
+    FaultyCluster, FlippedBit, Value, ValueExt, files_under, files_with_extension, finish,
+    wait_for, wait_until,
 };
 
 use crate::support::{
@@ -92,6 +92,48 @@ fn a_node_with_a_damaged_identity_replaces_itself() {
 #[test]
 fn a_node_that_finds_damage_in_its_state_replaces_itself() {
     assert_replaced(|cluster, node| flip_all(cluster, node, "sst"));
+}
+
+#[test]
+fn a_node_that_finds_damage_while_it_loads_its_state_replaces_itself() {
+    assert_replaced(|cluster, node| {
+        cluster.start_all();
+        damage_a_user(cluster, node);
+    });
+}
+
+#[test]
+fn a_node_starts_again_once_a_bad_read_has_passed() {
+    let mut cluster = FaultyCluster::start(BINARY, 1, &[]);
+    let flipped = damage_a_user(&mut cluster, 0);
+    let (started, output) = finish(&mut cluster.nodes[0].command());
+    assert!(!started && output.contains("has no peers to copy from"), "{output}");
+    flipped.into_iter().for_each(FlippedBit::restore);
+    cluster.start_all();
+    assert_eq!(cluster.client(0).run("ACL USERS").items().len(), 601);
+}
+
+/// Stops a node, and damages a block that holds only users, which it loads at the start.
+fn damage_a_user(cluster: &mut FaultyCluster, node: usize) -> Vec<FlippedBit> {
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut pattern = || String::from_iter((0..200).map(|_| random.alphanumeric()));
+    let patterns = Vec::from_iter((0..600).map(|_| format!("~{}", pattern())));
+    let users = patterns.iter().zip(100..).map(|(pattern, number)| {
+        ["ACL".into(), "SETUSER".into(), format!("user{number}"), pattern.clone()]
+    });
+    let mut client = cluster.client(node);
+    client.pipeline(&Vec::from_iter(users));
+    client.run("ACL GETUSER user699").field("keys");
+    cluster.nodes[node].terminate();
+
+    let middle = &patterns[300].as_bytes()[100..116];
+    let flipped = files(cluster, node, "sst").filter_map(|file| {
+        let offset = fs::read(&file).unwrap().windows(16).position(|it| it == middle)?;
+        Some(FlippedBit::at(&file, offset as u64))
+    });
+    let flipped = Vec::from_iter(flipped);
+    assert!(!flipped.is_empty());
+    flipped
 }
 
 #[test]

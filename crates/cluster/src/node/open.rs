@@ -16,6 +16,7 @@ use crate::host::throttle::Throttle;
 use crate::log::Log;
 use crate::membership::quorum::confirm_majority;
 use crate::state::position;
+use crate::state::thread::EngineHandle;
 use crate::transport::dialer::Dialer;
 
 const ASK_INTERVAL: Duration = Duration::from_millis(250);
@@ -87,6 +88,7 @@ fn open_files(config: &Config, data_dir: &DataDir, health: Health) -> Result<(Lo
     let disk_bytes = DiskSpace::measure(data_dir.path())?.total;
     let store = Store::open_on_disk(&data_dir.state_path(), config.memory_bytes, disk_bytes)?;
 
+    EngineHandle::check_state(&store.state().view())?;
     let applied = position(&store.state().view())?.last_membership;
     // A restored state still lists the members of the old cluster, so those are ignored.
     let has_peers =

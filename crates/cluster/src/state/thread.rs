@@ -16,7 +16,7 @@ use engine::{Applied, Committed, Engine, Event, LinkId, NodeId, Output, load_pro
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
-use store::{Checkpoint, Effect, Format, Store};
+use store::{Checkpoint, Effect, Format, Store, View};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::{oneshot, watch};
 
@@ -89,6 +89,14 @@ pub(crate) struct Link {
 }
 
 impl EngineHandle {
+    /// Reads all that [`Self::start`] will, so that damage there is found while the data can still
+    /// be set aside.
+    pub(crate) fn check_state(view: &View) -> store::Result<()> {
+        load_progress(view)?;
+        Users::load(view)?;
+        ShardState::load(view).map(drop)
+    }
+
     /// Starts the thread. Returns its handle and its queue of requests to Raft. For each reign, the
     /// queue holds at most the two batches and the one confirmation that an executor has
     /// outstanding.
