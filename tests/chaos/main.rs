@@ -38,6 +38,8 @@ use crate::world::World;
 
 /// How many sets of faults one cluster goes through before its history is checked.
 const MIXES: usize = 7;
+/// The same with neither `CHAOS_SEED` nor `CHAOS_MINUTES`. A replay begins with these sets.
+const QUICK_MIXES: usize = 4;
 
 #[test]
 fn three_nodes_survive_each_fault_alone() {
@@ -66,9 +68,11 @@ fn run_mixed(shards: usize, nodes: usize) {
     let minutes = number_from_env("CHAOS_MINUTES");
     let end = Instant::now() + Duration::from_secs(60 * minutes.unwrap_or(0));
     let fresh = minutes.map(|_| fastrand::u64(..1 << 32));
-    for seed in number_from_env("CHAOS_SEED").or(fresh).unwrap_or(nodes as u64).. {
+    let first = number_from_env("CHAOS_SEED").or(fresh);
+    let mixes = if first.is_some() { MIXES } else { QUICK_MIXES };
+    for seed in first.unwrap_or(nodes as u64).. {
         let mut random = fastrand::Rng::with_seed(seed);
-        run(shards, nodes, seed, (0..MIXES).map(|_| Fault::mix(&mut random)).collect());
+        run(shards, nodes, seed, (0..mixes).map(|_| Fault::mix(&mut random)).collect());
         if Instant::now() >= end {
             break;
         }

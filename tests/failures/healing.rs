@@ -110,23 +110,24 @@ fn a_node_starts_again_once_a_bad_read_has_passed() {
     assert!(!started && output.contains("has no peers to copy from"), "{output}");
     flipped.into_iter().for_each(FlippedBit::restore);
     cluster.start_all();
-    assert_eq!(cluster.client(0).run("ACL USERS").items().len(), 601);
+    assert_eq!(cluster.client(0).run("ACL USERS").items().len(), 61);
 }
 
 /// Stops a node, and damages a block that holds only users, which it loads at the start.
 fn damage_a_user(cluster: &mut FaultyCluster, node: usize) -> Vec<FlippedBit> {
     let mut random = fastrand::Rng::with_seed(1);
-    let mut pattern = || String::from_iter((0..200).map(|_| random.alphanumeric()));
-    let patterns = Vec::from_iter((0..600).map(|_| format!("~{}", pattern())));
+    // Each user is a little too small for a blob file.
+    let mut pattern = || String::from_iter((0..1100).map(|_| random.alphanumeric()));
+    let patterns = Vec::from_iter((0..60).map(|_| format!("~{}", pattern())));
     let users = patterns.iter().zip(100..).map(|(pattern, number)| {
         ["ACL".into(), "SETUSER".into(), format!("user{number}"), pattern.clone()]
     });
     let mut client = cluster.client(node);
     client.pipeline(&Vec::from_iter(users));
-    client.run("ACL GETUSER user699").field("keys");
+    client.run("ACL GETUSER user159").field("keys");
     cluster.nodes[node].terminate();
 
-    let middle = &patterns[300].as_bytes()[100..116];
+    let middle = &patterns[30].as_bytes()[100..116];
     let flipped = files(cluster, node, "sst").filter_map(|file| {
         let offset = fs::read(&file).unwrap().windows(16).position(|it| it == middle)?;
         Some(FlippedBit::at(&file, offset as u64))
